@@ -1,0 +1,1 @@
+"""From Python kernels and .mlir text to a per-tile Program."""

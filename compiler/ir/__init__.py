@@ -1,0 +1,1 @@
+"""The IR: types, attributes, affine maps, ops, the printer and the verifier."""

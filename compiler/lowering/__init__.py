@@ -1,0 +1,1 @@
+"""From IR to Program: placement, memory, routing, descriptors and code."""

@@ -1,0 +1,1 @@
+"""Runs a Program on a device and reports what happened."""

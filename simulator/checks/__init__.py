@@ -1,0 +1,1 @@
+"""Finds and explains deadlocks, races and uninitialised reads."""

@@ -1,0 +1,1 @@
+"""Evaluates core code, and costs it in cycles."""

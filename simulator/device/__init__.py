@@ -1,0 +1,1 @@
+"""The description of a device, and its presets."""

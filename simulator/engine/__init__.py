@@ -1,0 +1,1 @@
+"""The SimPy model of cores, DMA channels, streams and DRAM."""

@@ -1,0 +1,6 @@
+"""The largest inputs that herdsim takes. Each is far above real use, and past it the refusal is `limit`."""
+
+MAX_FILE_BYTES = 64 << 20
+MAX_NESTING = 100
+MAX_BUFFER_BYTES = 8 << 30
+MAX_EVENTS = 50_000_000

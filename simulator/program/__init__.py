@@ -1,0 +1,1 @@
+"""The Program: the plain data that the compiler hands to the simulator."""

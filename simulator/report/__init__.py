@@ -1,0 +1,1 @@
+"""The Result of a run, and the ways to look at it."""

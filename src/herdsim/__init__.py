@@ -1,0 +1,1 @@
+"""Run MLIR-AIR programs without an NPU."""
