@@ -1,0 +1,56 @@
+"""A call to an external function, and the stand-in that is bound to it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from herdsim.simulator.diagnostics import Location
+
+Args = Sequence[Any]
+
+
+class Operand(NamedTuple):
+    """The type of an operand or a result. A scalar has no shape."""
+
+    dtype: str
+    shape: tuple[int, ...] | None
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape or ())
+
+    def __str__(self) -> str:
+        return self.dtype if self.shape is None else f"{self.dtype}[{', '.join(map(str, self.shape))}]"
+
+
+class Call(NamedTuple):
+    """What is known of a call before it runs."""
+
+    name: str
+    object_file: str
+    operands: tuple[Operand, ...]
+    results: tuple[Operand, ...]
+    architecture: str
+    location: Location
+
+    @property
+    def memrefs(self) -> tuple[int, ...]:
+        return tuple(i for i, operand in enumerate(self.operands) if operand.shape is not None)
+
+    def __str__(self) -> str:
+        return f"@{self.name}" + (f" in {self.object_file}" if self.object_file else "")
+
+
+class BoundKernel(NamedTuple):
+    """A stand-in, ready for one call site.
+
+    `run(args)` gives the function's results. `cycles(args)` looks at no array's contents. `reads` are the
+    operands that are wholly read before being written, and `writes` those that may be written.
+    """
+
+    run: Callable[[Args], tuple[Any, ...]]
+    cycles: Callable[[Args], int]
+    reads: tuple[int, ...]
+    writes: tuple[int, ...]

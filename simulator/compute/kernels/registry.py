@@ -1,0 +1,119 @@
+"""The stand-ins that users register."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+import numbers
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, NamedTuple, TypeVar
+
+from herdsim.simulator.diagnostics import Location, error
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+class StandIn(NamedTuple):
+    """One use of the `kernel` decorator."""
+
+    function: Callable[..., Any]
+    cycles: float | Callable[..., float]
+    reads: tuple[int, ...]
+    writes: tuple[int, ...] | None
+    location: Location
+
+
+# By function name, then by object file. The empty object file stands for any.
+_stand_ins: dict[tuple[str, str], StandIn] = {}
+
+
+def kernel(
+    name: str | None = None,
+    *,
+    object: str | None = None,
+    cycles: float | Callable[..., float] | None = None,
+    reads: Iterable[int] = (),
+    writes: Iterable[int] | None = None,
+) -> Callable[[Function], Function]:
+    """Make a Python function the stand-in for an external kernel.
+
+    The function gets a NumPy view for each memref and a Python number for each scalar. It writes in place,
+    and returns the kernel's results if there are any. It wins over a stand-in that herdsim ships.
+
+    Args:
+        name: The external function. Defaults to the Python function's name.
+        object: The object file (`link_with`), where one name means different code in different files.
+        cycles: Required. The cost of one call: a number, or a function of the same arguments that looks
+            only at scalars and shapes.
+        reads: Positions of the operands that are wholly read, for the `uninitialized-read` check.
+        writes: Positions of the operands that are written. The others are passed read-only. Defaults to
+            every memref.
+    """
+    caller = sys._getframe(1)
+    location = Location(caller.f_code.co_filename, caller.f_lineno)
+
+    def refuse(message: str, hint: str) -> Exception:
+        return error("input", f"herdsim.kernel: {message}", location, hint=hint)
+
+    def positions(keyword: str, given: Iterable[int]) -> tuple[int, ...]:
+        found = tuple(given) if isinstance(given, Iterable) else (given,)
+        if not all(isinstance(i, numbers.Integral) and i >= 0 for i in found):
+            raise refuse(f"{keyword} is {given!r}", f"list operand positions from 0, as in {keyword}=(0, 1)")
+        return tuple(sorted({int(i) for i in found}))
+
+    if cycles is None:
+        raise refuse(
+            "a stand-in needs a cost", "give the cycles of one call, as in @herdsim.kernel(cycles=100)"
+        )
+    if not callable(cycles) and not is_cycle_count(cycles):
+        raise refuse(
+            f"cycles is {cycles!r}", "give a number that is 0 or more, or a function of the arguments"
+        )
+    for keyword, text in (("the name", name), ("object", object)):
+        if text is not None and not (isinstance(text, str) and text):
+            raise refuse(
+                f"{keyword} is {text!r}", 'give a string, as in @herdsim.kernel("f", object="f.o", ...)'
+            )
+    read = positions("reads", reads)
+    written = None if writes is None else positions("writes", writes)
+
+    def register(function: Function) -> Function:
+        symbol = name or getattr(function, "__name__", "")
+        if not callable(function) or not symbol or symbol == "<lambda>":
+            raise refuse(
+                f"{function!r} is not a named function", "give the kernel's name as the first argument"
+            )
+        key = symbol.removeprefix("@"), file_name(object or "")
+        _stand_ins[key] = StandIn(function, cycles, read, written, location)
+        return function
+
+    return register
+
+
+@contextlib.contextmanager
+def registry_scope() -> Iterator[None]:
+    """Forget, on leaving, the stand-ins that were registered inside."""
+    before = dict(_stand_ins)
+    try:
+        yield
+    finally:
+        _stand_ins.clear()
+        _stand_ins.update(before)
+
+
+def find(name: str, object_file: str) -> StandIn | None:
+    """The user's stand-in for a function. One that names the object file wins over one that names none."""
+    return _stand_ins.get((name, object_file)) or _stand_ins.get((name, ""))
+
+
+def registered() -> dict[tuple[str, str], StandIn]:
+    return dict(_stand_ins)
+
+
+def file_name(path: str) -> str:
+    return path.replace("\\", "/").rpartition("/")[2]
+
+
+def is_cycle_count(value: Any) -> bool:
+    return isinstance(value, numbers.Real) and not isinstance(value, bool) and 0 <= float(value) < math.inf
