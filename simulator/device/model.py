@@ -1,0 +1,133 @@
+"""What a device file holds. docs/devices.md explains each field, and the presets give their sources."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+from herdsim.simulator.device.core import CoreCosts
+
+DEVICE_FORMAT = 1
+
+Count = Annotated[int, Field(ge=0)]
+Positive = Annotated[int, Field(gt=0)]
+Amount = Annotated[float, Field(ge=0, le=1e12)]
+Rate = Annotated[float, Field(ge=1e-6, le=1e15)]
+
+Tile = tuple[int, int]
+"""Column and row. Row 0 holds the shims, then come the memtiles, then the cores."""
+
+TileKind = Literal["shim", "memtile", "core"]
+
+
+class _Table(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+
+
+class TileLimits(_Table):
+    """The memory and the DMA of one kind of tile. Lengths, wraps and steps are in words."""
+
+    memory_bytes: Count
+    channels: Positive
+    descriptors: Positive
+    locks: Positive
+    word_bytes: Positive
+    alignment_bytes: Positive
+    dimensions: Positive
+    max_wrap: Positive
+    max_step: Positive
+    max_length: Positive
+    max_iterations: Positive
+    max_repeat: Positive
+    max_padding: tuple[Count, ...] = ()
+
+
+class Streams(_Table):
+    bytes_per_cycle: Rate
+    hop_cycles: Count
+    hop_buffer_bytes: Count
+    dma_buffer_bytes: Count
+    descriptor_cycles: Count
+    lock_cycles: Count
+    cascade_bytes_per_cycle: Rate
+    cascade_buffer_bytes: Count
+    mmio_cycles_per_word: Rate
+
+
+class Control(_Table):
+    """The costs of the host, and of the one controller that programs every shim."""
+
+    dispatch_us: Amount
+    reconfigure_us: Amount
+    descriptor_cycles: Count
+    push_cycles: Count
+    wait_cycles: Count
+    queue_depth: Positive
+    read_start_cycles: Count
+    first_read_cycles: Count
+    write_start_cycles: Count
+
+
+class Dram(_Table):
+    read_bytes_per_cycle: Rate
+    write_bytes_per_cycle: Rate
+    total_bytes_per_cycle: Rate
+    full_rate_run_bytes: Amount
+    aliasing_stride_bytes: Count
+    aliasing_run_bytes: Amount
+    aliasing_efficiency: Annotated[float, Field(gt=0, le=1)]
+
+    def efficiency(self, run_bytes: int, stride_bytes: int) -> float:
+        """The share of the peak rate for runs of `run_bytes` that start `stride_bytes` apart."""
+        if not stride_bytes:
+            return 1.0
+        share = run_bytes / max(run_bytes, self.full_rate_run_bytes)
+        if self.aliasing_stride_bytes and stride_bytes % self.aliasing_stride_bytes == 0:
+            aliased = run_bytes / max(run_bytes, self.aliasing_run_bytes)
+            share = min(share, max(aliased, self.aliasing_efficiency))
+        return share
+
+
+class KernelCost(_Table):
+    cycles_per_unit: Amount
+    cycles_per_call: Amount = 0
+
+
+class Device(_Table):
+    format: Literal[1] = 1
+    name: str
+    description: str = ""
+    architecture: Literal["aie1", "aie2", "aie2p"]
+    clock_hz: Rate
+    columns: Annotated[int, Field(gt=0, le=1024)]
+    core_rows: Annotated[int, Field(gt=0, le=1024)]
+    memtile_rows: Annotated[int, Field(ge=0, le=16)]
+    shim_columns: tuple[Count, ...] = ()
+    free_placement: bool = False
+    stack_bytes: Count
+    core_tile: TileLimits
+    memtile: TileLimits
+    shim: TileLimits
+    streams: Streams
+    control: Control
+    dram: Dram
+    core: CoreCosts
+    kernels: dict[str, KernelCost] = {}
+    custom_kernels: dict[str, Count] = {}
+
+    @model_validator(mode="after")
+    def _shims_are_on_the_array(self) -> Self:
+        if any(column >= self.columns for column in self.shim_columns):
+            raise ValueError(f"shim_columns must all be below columns, which is {self.columns}")
+        return self
+
+    def kind_of(self, tile: Tile) -> TileKind:
+        return "shim" if tile[1] == 0 else "memtile" if tile[1] <= self.memtile_rows else "core"
+
+    def limits(self, kind: TileKind) -> TileLimits:
+        return self.shim if kind == "shim" else self.memtile if kind == "memtile" else self.core_tile
+
+    def shims(self) -> list[Tile]:
+        return [(column, 0) for column in self.shim_columns or range(self.columns)]
+
+    def memtiles(self) -> list[Tile]:
+        return [(column, 1 + row) for column in range(self.columns) for row in range(self.memtile_rows)]

@@ -1,0 +1,348 @@
+"""The Program: buffers with addresses, routes on DMA channels, and instructions with their loops rolled.
+
+Instructions name registers by string. A register holds an integer, a buffer, a token, or a result of core code.
+The compiler builds these objects and fills them in pass by pass; nothing changes them afterwards.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple
+
+from herdsim.simulator.device.model import Device, Tile
+from herdsim.simulator.diagnostics import Diagnostic, Location
+from herdsim.simulator.program.code import Code
+from herdsim.simulator.program.descriptors import Chain, Padding
+from herdsim.simulator.program.expr import Expr
+
+Level = Literal["L1", "L2", "L3"]
+ChannelKind = Literal["stream", "packet", "cascade", "mmio"]
+
+_record = dataclass(slots=True, eq=False, repr=False, match_args=False)
+
+
+class Home(NamedTuple):
+    """Where a buffer, or one part of it, lives. Further copies follow the first."""
+
+    tile: Tile
+    address: int
+    size_bytes: int
+
+
+@_record
+class Buffer:
+    """An argument, a global or an allocation. An L1 buffer exists once for each core, unless it is `shared`.
+
+    Accesses wait for earlier ones to the same elements. Between the cores that share a `locked` buffer, locks
+    decide the order instead. Buffers of one `address_group` share their storage.
+    """
+
+    name: str
+    level: Level
+    dtype: str
+    shape: tuple[int, ...]
+    size_bytes: int
+    location: Location
+    homes: tuple[Home, ...] = ()
+    copies: int = 1
+    shared: bool = False
+    locked: bool = False
+    address_group: int | None = None
+    initial: tuple[int | float, ...] = ()
+
+
+class View(NamedTuple):
+    """Elements of the buffer in `register`, which is one of `buffers`: at (offset + i) x stride after `start_bytes`."""
+
+    register: str
+    buffers: tuple[int, ...]
+    dtype: str
+    start_bytes: Expr
+    offsets: tuple[Expr, ...]
+    sizes: tuple[Expr, ...]
+    strides: tuple[Expr, ...]
+
+
+class Port(NamedTuple):
+    """One DMA channel of a tile. A cascade or mmio end has no DMA channel, and is named by its kind."""
+
+    tile: Tile
+    direction: Literal["MM2S", "S2MM"]
+    number: int
+    kind: Literal["dma", "cascade", "mmio"] = "dma"
+
+    def __str__(self) -> str:
+        return f"{self.direction} {self.number}" if self.kind == "dma" else f"{self.kind} {'out' if self.direction == 'MM2S' else 'in'}"
+
+
+class Stream(NamedTuple):
+    """One index of a channel, or one core's instance of a DMA: a FIFO from its senders to every receiver."""
+
+    name: str
+    kind: ChannelKind
+    receivers: tuple[str, ...]
+    hops: int
+    room_bytes: int
+
+
+class Route(NamedTuple):
+    """How a transfer goes when `core` (or the controller, None) executes it with the channel index `index`."""
+
+    core: Tile | None
+    indices: tuple[int, ...]
+    stream: int
+    receiver: int
+    port: Port
+
+
+@_record
+class Assign:
+    registers: tuple[str, ...]
+    values: tuple[Expr, ...]
+
+
+@_record
+class Await:
+    """Wait for a result of core code, because an address or a branch depends on it."""
+
+    register: str
+    source: str
+    location: Location
+
+
+@_record
+class Loop:
+    variable: str
+    lower: Expr
+    upper: Expr
+    step: Expr
+    body: list[Instruction]
+    location: Location
+
+
+@_record
+class Break:
+    pass
+
+
+@_record
+class If:
+    condition: Expr
+    body: list[Instruction]
+    otherwise: list[Instruction]
+    location: Location
+
+
+@_record
+class Alloc:
+    """Begin a lifetime, in the buffer's next copy."""
+
+    register: str
+    buffer: int
+
+
+@_record
+class Free:
+    register: str
+    location: Location
+
+
+@_record
+class Transfer:
+    """One end of a DMA or of a channel. The two ends of a DMA stand together, the put first.
+
+    `ahead` lets it start as soon as its dependences allow, before its issuer gets there. A shim does
+    `trips_per_task` executions with one task of `task_descriptors` descriptors, whose DRAM accesses are runs of
+    `run_bytes` that start `gap_bytes` apart. `descriptors` is None when sizes are known only at run time.
+    """
+
+    put: bool
+    channel: str
+    is_dma: bool
+    indices: tuple[Expr, ...]
+    view: View
+    location: Location
+    padding: Padding = ()
+    after: tuple[str, ...] = ()
+    token: str = ""
+    is_async: bool = False
+    ahead: bool = False
+    descriptors: Chain | None = None
+    routes: tuple[Route, ...] = ()
+    trips_per_task: int = 1
+    task_descriptors: int = 1
+    run_bytes: int = 0
+    gap_bytes: int = 0
+
+
+class Operand(NamedTuple):
+    """A buffer that core code takes. `exact` means that it is known to touch every element of the view."""
+
+    view: View
+    reads: bool
+    writes: bool
+    exact: bool
+
+
+@_record
+class Compute:
+    """A run of core or host code. An input is an Operand, or an expression or a register for a scalar."""
+
+    name: str
+    code: Code
+    inputs: tuple[Operand | Expr, ...]
+    results: tuple[str, ...]
+    location: Location
+    after: tuple[str, ...] = ()
+    token: str = ""
+    is_async: bool = False
+
+
+@_record
+class Join:
+    """Make one token of several. If `blocking`, whatever follows waits for it."""
+
+    token: str
+    after: tuple[str, ...]
+    blocking: bool
+
+
+@_record
+class Barrier:
+    location: Location
+
+
+@_record
+class Lock:
+    """Take or hand on a shared L1 buffer, which goes round stages of `stage_sizes` cores, the writers first."""
+
+    acquire: bool
+    buffer: int
+    stage: int
+    stage_sizes: tuple[int, ...]
+    cores: tuple[Tile, ...]
+    location: Location
+
+
+@_record
+class Herd:
+    """Run `body` on `cores`, which are in row-major order of their ids.
+
+    Cores normally unroll their own code a little ahead of time. If they share a buffer with others, so that
+    dependences have to be found in program order, `in_order` is set.
+    """
+
+    name: str
+    ids: tuple[str, ...]
+    shape: tuple[int, ...]
+    body: list[Instruction]
+    location: Location
+    after: tuple[str, ...] = ()
+    token: str = ""
+    is_async: bool = False
+    cores: tuple[Tile, ...] = ()
+    in_order: bool = False
+
+
+@_record
+class Segment:
+    """One copy of a segment. An `air.execute` that holds transfers is one too, without a name."""
+
+    name: str
+    body: list[Instruction]
+    location: Location
+    after: tuple[str, ...] = ()
+    token: str = ""
+    is_async: bool = False
+
+
+@_record
+class Launch:
+    """Run `body` for each point of a grid. `repeats` says that no timing or check depends on the point."""
+
+    name: str
+    ids: tuple[str, ...]
+    shape: tuple[Expr, ...]
+    body: list[Instruction]
+    location: Location
+    after: tuple[str, ...] = ()
+    token: str = ""
+    repeats: bool = False
+
+
+@_record
+class Configuration:
+    """Code that is placed and allocated together, and runs to its end before anything later starts.
+
+    `written` lists the buffers that it writes. Reads of the others need no ordering.
+    """
+
+    body: list[Instruction]
+    location: Location
+    streams: tuple[Stream, ...] = ()
+    written: tuple[int, ...] = ()
+
+
+Instruction = (
+    Assign | Await | Loop | Break | If | Alloc | Free | Transfer | Compute | Join | Barrier | Lock
+) | (Herd | Segment | Launch | Configuration)
+
+
+class Parameter(NamedTuple):
+    """An argument: a scalar, or a buffer. Each -1 in the buffer's shape has a register in `sizes`."""
+
+    register: str
+    dtype: str
+    buffer: int | None = None
+    sizes: tuple[str, ...] = ()
+
+
+@_record
+class Program:
+    """A compiled function, for one device. `herdsim.compile` makes it, and `herdsim.run` runs it."""
+
+    name: str
+    device: Device
+    arguments: tuple[Parameter, ...]
+    results: tuple[tuple[str, Operand | Expr], ...]
+    buffers: list[Buffer]
+    body: list[Instruction]
+    location: Location
+    stack_bytes: int = 0
+    passes: tuple[str, ...] = ()
+    diagnostics: tuple[Diagnostic, ...] = ()
+
+    def __str__(self) -> str:
+        from herdsim.simulator.program.listing import format_program
+
+        return format_program(self)
+
+    def save(self, path: Any) -> None:
+        """Write the program as JSON, for `herdsim run` or `herdsim.load_program`."""
+        from herdsim.simulator.program.storage import save_program
+
+        save_program(self, path)
+
+
+def bodies(instruction: Instruction) -> tuple[list[Instruction], ...]:
+    if isinstance(instruction, If):
+        return instruction.body, instruction.otherwise
+    return (instruction.body,) if isinstance(instruction, Loop | Herd | Segment | Launch | Configuration) else ()
+
+
+def walk(body: Iterable[Instruction]) -> Iterator[Instruction]:
+    """Every instruction, parents first."""
+    for instruction in body:
+        yield instruction
+        for inner in bodies(instruction):
+            yield from walk(inner)
+
+
+def operands(instruction: Instruction) -> list[Operand]:
+    """The buffers that one instruction reads or writes."""
+    if isinstance(instruction, Transfer):
+        return [Operand(instruction.view, instruction.put, not instruction.put, True)]
+    if isinstance(instruction, Compute):
+        return [entry for entry in instruction.inputs if isinstance(entry, Operand)]
+    return []
