@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from herdsim.simulator.diagnostics import Location
+from herdsim.simulator.diagnostics import Diagnostic, Location
 
 Args = Sequence[Any]
 
@@ -34,6 +34,7 @@ class Call(NamedTuple):
     results: tuple[Operand, ...]
     architecture: str
     location: Location
+    warnings: list[Diagnostic]
 
     @property
     def memrefs(self) -> tuple[int, ...]:
@@ -47,10 +48,13 @@ class BoundKernel(NamedTuple):
     """A stand-in, ready for one call site.
 
     `run(args)` gives the function's results. `cycles(args)` looks at no array's contents. `reads` are the
-    operands that are wholly read before being written, and `writes` those that may be written.
+    operands that are wholly read before being written, and `writes` those that may be written. `families`
+    are the entries of the device's kernel costs that the call uses. `run` may add to `warnings`.
     """
 
     run: Callable[[Args], tuple[Any, ...]]
     cycles: Callable[[Args], int]
     reads: tuple[int, ...]
     writes: tuple[int, ...]
+    families: tuple[str, ...] = ()
+    warnings: Sequence[Diagnostic] = ()

@@ -65,7 +65,7 @@ class _UserKernel:
         return math.ceil(cycles)
 
     def _invoke(self, function: Callable[..., Any], args: Args, writable: tuple[int, ...]) -> Any:
-        given = []
+        given: list[Any] = []
         for position, (value, operand) in enumerate(zip(args, self.call.operands, strict=True)):
             if operand.shape is None:
                 given.append(float(value) if is_float(operand.dtype) else int(value))
@@ -80,7 +80,10 @@ class _UserKernel:
             raise self._raised(raised) from raised
 
     def _result(self, value: Any, wanted: Operand) -> Any:
-        array = np.asarray(value)
+        try:
+            array = np.asarray(value)
+        except ValueError:  # A ragged list.
+            array = np.asarray(None)
         numeric = array.dtype.kind in "biuf" or array.dtype.name == "bfloat16"
         if not numeric or array.shape != (wanted.shape or ()):
             found = Operand(array.dtype.name, array.shape or None) if numeric else type(value).__name__

@@ -1,0 +1,93 @@
+"""Matrix products on tiles that are packed for the core's matrix instruction.
+
+A matrix that is packed in blocks of r x w, with the blocks in column-major order, is a row of *panels*: it
+has the shape [columns / w][rows][w], whatever r is.
+"""
+
+import math
+
+import numpy as np
+
+from herdsim.simulator.compute.kernels.call import Call
+from herdsim.simulator.compute.kernels.library import moves
+from herdsim.simulator.compute.kernels.library.plan import (
+    Entry,
+    Plan,
+    Work,
+    product_shape,
+    require_shapes,
+    sizes,
+    takes,
+)
+from herdsim.simulator.program.dtypes import Array
+
+
+def unpack(panels: Array, rows: int, width: int, dtype: type = np.float32) -> Array:
+    """The plain matrix that some panels hold."""
+    return panels.reshape(-1, rows, width).transpose(1, 0, 2).astype(dtype, order="C").reshape(rows, -1)
+
+
+def accumulate(target: Array, addend: Array) -> None:
+    """Add at the addend's precision, then store once: rounding a float and wrapping an integer."""
+    if target.dtype == addend.dtype:
+        target += addend.ravel()
+    elif target.dtype.kind in "iu":
+        target += addend.ravel().astype(np.int64).astype(target.dtype)
+    else:
+        target[:] = target.astype(addend.dtype) + addend.ravel()
+
+
+def product_work(family: str, m: int, k: int, n: int) -> Work:
+    return {family: m * k * n, "matmul_output": m * n}
+
+
+def _working_type(call: Call) -> tuple[str, type]:
+    """The cost family, and a type that BLAS multiplies in. float64 is exact for any integer tile."""
+    a, b, c = (operand.dtype.removeprefix("s") for operand in call.operands)
+    outputs = {"bf16": ("bf16", "f32"), "i8": ("i8", "i16", "i32"), "i16": ("i16", "i32")}
+    require_shapes(a == b and c in outputs.get(a, ()), call, "bf16, i8 or i16 inputs, and an output as wide")
+    return f"matmul_{a}", np.float32 if a == "bf16" else np.float64
+
+
+@takes("in any, in any, inout any")
+def _packed(call: Call) -> Plan:
+    family, dtype = _working_type(call)
+    shapes = [operand.shape or () for operand in call.operands]
+    wanted = "packed tiles of [K/s, M/r, r, s], [N/t, K/s, s, t] and [N/t, M/r, r, t]"
+    require_shapes(all(len(shape) >= 4 and math.prod(shape[:-4]) == 1 for shape in shapes), call, wanted)
+    (k_blocks, m_blocks, r, s), b_shape, c_shape = (shape[-4:] for shape in shapes)
+    n_blocks, t = c_shape[0], c_shape[3]
+    require_shapes(
+        (b_shape, c_shape) == ((n_blocks, k_blocks, s, t), (n_blocks, m_blocks, r, t)), call, wanted
+    )
+    m, k, n = m_blocks * r, k_blocks * s, n_blocks * t
+
+    def run(a: Array, b: Array, c: Array) -> None:
+        # Each panel of C is A times that panel of B, so only A needs unpacking.
+        accumulate(c, unpack(a, m, s, dtype) @ b.astype(dtype).reshape(n_blocks, k, t))
+
+    return Plan(run, product_work(family, m, k, n))
+
+
+@takes("in any, in any, inout any")
+def row_major(call: Call) -> Plan:
+    _, dtype = _working_type(call)
+    m, k, n = product_shape(call, *sizes(call))
+
+    def run(a: Array, b: Array, c: Array) -> None:
+        accumulate(c, a.astype(dtype).reshape(m, k) @ b.astype(dtype).reshape(k, n))
+
+    return Plan(run, {"scalar": m * k * n})
+
+
+MM = {
+    "op_has_no_registered_library_name": _packed,
+    "linalg_fill_*": moves.zero,
+    "zero_f32_mn": moves.zero,
+    "f32_to_bf16_mn": moves.narrow,
+    "f32_to_bf16_n": moves.narrow_some,
+    **{
+        f"matmul_scalar_{source}_{result}": Entry(f"in {source}, in {source}, inout {result}", row_major.plan)
+        for source, result in [("bf16", "bf16"), ("bf16", "f32"), ("i8", "i16"), ("i16", "i16")]
+    },
+}

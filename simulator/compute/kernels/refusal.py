@@ -1,0 +1,36 @@
+"""The `unknown-kernel` error, which shows the stand-in to write."""
+
+import keyword
+
+from herdsim.simulator.compute.kernels import registry
+from herdsim.simulator.compute.kernels.call import Call
+from herdsim.simulator.diagnostics import HerdsimError, Related, error
+
+
+def unknown_kernel(call: Call, reason: str = "") -> HerdsimError:
+    """The refusal of a call, with the stand-in to write."""
+    near = [
+        Related(stand_in.location, f"this stand-in is for @{name} in {object_file} only")
+        for (name, object_file), stand_in in registry.registered().items()
+        if name == call.name
+    ]
+    lines = [f"the external function {call} has no stand-in" + (f": {reason}" if reason else "")]
+    lines += ["", *(f"    {line}".rstrip() for line in _template(call)), ""]
+    hint = "complete this stand-in, and put it in the script or in a file passed with --kernels FILE"
+    return error("unknown-kernel", "\n".join(lines), call.location, related=near, hint=hint)
+
+
+def _template(call: Call) -> list[str]:
+    plain = call.name.isidentifier() and not keyword.iskeyword(call.name)
+    options = [] if plain else [repr(call.name)]
+    options += [f"object={call.object_file!r}"] if call.object_file else []
+    names = [f"arg{i}" for i in range(len(call.operands))]
+    outcome = f"return {', '.join(map(str, call.results))}" if call.results else "write the output in place"
+    return [
+        "import herdsim",
+        "",
+        f"@herdsim.kernel({', '.join([*options, 'cycles=...'])})  # the cycles that one call takes",
+        f"def {call.name if plain else 'stand_in'}({', '.join(names)}):",
+        *(f"    # {name}: {operand}" for name, operand in zip(names, call.operands, strict=True)),
+        f"    raise NotImplementedError  # {outcome}",
+    ]

@@ -1,0 +1,147 @@
+"""Binding a call to a stand-in from the library."""
+
+from __future__ import annotations
+
+import functools
+import importlib
+import math
+import re
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from herdsim.simulator.compute.kernels.call import Args, BoundKernel, Call, Operand
+from herdsim.simulator.compute.kernels.costs import default_rate
+from herdsim.simulator.compute.kernels.library import OBJECTS
+from herdsim.simulator.compute.kernels.library.plan import Entry, Overrun, Plan, Unfit, Work
+from herdsim.simulator.compute.kernels.refusal import unknown_kernel
+from herdsim.simulator.diagnostics import error
+
+# One design may link several builds of mm.o, with the tile size after the names of the file and functions.
+_TILE_SUFFIX = re.compile(r"mm(_m\d+(?:_?[nk]\d+)*)\.o")
+
+
+def bind_shipped(call: Call, rates: Mapping[str, Any]) -> BoundKernel:
+    """`rates` is the device's cost for each family that it describes."""
+    entry = _entry(call)
+    parameters = [text.split() for text in entry.signature.split(", ")]
+    if (
+        call.results
+        or len(parameters) != len(call.operands)
+        or not all(map(_fits, parameters, call.operands))
+    ):
+        wanted = ", ".join(f"{words[1]}[]" if words[1:] else words[0] for words in parameters)
+        found = ", ".join(map(str, call.operands))
+        raise unknown_kernel(call, f"the shipped one takes ({wanted}) and has no result, but got ({found})")
+    reads = tuple(i for i, words in enumerate(parameters) if words[0] in ("in", "inout"))
+    writes = tuple(i for i, words in enumerate(parameters) if words[0] in ("out", "inout"))
+
+    @functools.cache
+    def sized(operands: tuple[Operand, ...]) -> _ShippedKernel:
+        return _ShippedKernel(call._replace(operands=operands), entry, rates)
+
+    if all(isinstance(size, int) and size >= 0 for operand in call.operands for size in operand.shape or ()):
+        kernel = sized(call.operands)
+        return BoundKernel(kernel.run, kernel.cycles, reads, writes, kernel.families, call.warnings)
+
+    def sized_by(args: Args) -> _ShippedKernel:
+        pairs = zip(call.operands, args, strict=True)
+        return sized(tuple(o if o.shape is None else Operand(o.dtype, arg.shape) for o, arg in pairs))
+
+    return BoundKernel(
+        lambda args: sized_by(args).run(args),
+        lambda args: sized_by(args).cycles(args),
+        reads,
+        writes,
+        (),
+        call.warnings,
+    )
+
+
+@functools.cache
+def functions_of(object_file: str) -> Mapping[str, Entry]:
+    module, table = OBJECTS[object_file].split(".")
+    return getattr(importlib.import_module(f"{__package__}.library.{module}"), table)
+
+
+def _entry(call: Call) -> Entry:
+    object_file, name = call.object_file, call.name
+    if variant := _TILE_SUFFIX.fullmatch(object_file):
+        object_file, name = "mm.o", name.removesuffix(variant[1])
+    if object_file not in OBJECTS:
+        owners = [known for known in OBJECTS if name in functions_of(known)]
+        reason = f"one is shipped only for link_with = {' or '.join(owners)}" if owners else ""
+        raise unknown_kernel(call, reason)
+    functions = functions_of(object_file)
+    # air-linalg-to-func spells the operand's type after the name of a fill.
+    entry = functions.get(name) or functions.get(re.sub(r"^linalg_fill_\w+", "linalg_fill_*", name))
+    if entry is None:
+        raise unknown_kernel(call, f"those shipped for {object_file} are {', '.join(functions)}")
+    if entry.signature == "out any" and name.startswith("linalg_fill_") and len(call.operands) == 2:
+        # It also passes the fill's value, which the C++ does not take: it always writes zeros.
+        return entry._replace(signature="scalar, out any")
+    return entry
+
+
+def _fits(parameter: list[str], operand: Operand) -> bool:
+    dtype = operand.dtype.lstrip("su")
+    if len(parameter) == 1:
+        return operand.shape is None and (parameter == ["scalar"] or dtype.startswith("i"))
+    return operand.shape is not None and parameter[1] in ("any", dtype)
+
+
+class _ShippedKernel:
+    def __init__(self, call: Call, entry: Entry, rates: Mapping[str, Any]) -> None:
+        self.call = call
+        self.rates = rates
+        try:
+            if any(operand.size == 0 for operand in call.operands):
+                raise Unfit("an operand is empty")
+            self.plan: Plan = entry.plan(call)
+        except Unfit as unfit:
+            raise unknown_kernel(call, str(unfit)) from None
+        self.memrefs = call.memrefs
+        self.integers = [i for i, o in enumerate(call.operands) if o.shape is None and "i" in o.dtype]
+        work = self.plan.work
+        self.cycles: Callable[[Args], int]
+        if callable(work):
+            # Few sizes recur on every trip, while an offset or a position may never recur.
+            cost = functools.lru_cache(256)(lambda *scalars: self._cost(work(*map(int, scalars))))
+            self.cycles = lambda args: cost(*[args[i] for i in self.integers])
+            self.families = tuple(work(*[1] * len(self.integers)))
+        else:
+            cycles = self._cost(work)
+            self.cycles = lambda args: cycles
+            self.families = tuple(work)
+
+    def _cost(self, work: Work) -> int:
+        cycles = 0.0
+        for family, units in work.items():
+            rate = self.rates.get(family) or default_rate(family, self.call.architecture)
+            cycles += rate.cycles_per_call + rate.cycles_per_unit * max(units, 0)
+        return math.ceil(round(cycles, 6))
+
+    def run(self, args: Args) -> tuple[()]:
+        """Hand the plan what the C++ gets: flat memory and plain integers."""
+        given = list(args)
+        try:
+            for i in self.memrefs:
+                if not given[i].flags.c_contiguous:
+                    raise Unfit(
+                        f"operand {i} is a strided view, and the C++ gets only a pointer to its start"
+                    )
+                given[i] = given[i].ravel()
+            for i in self.integers:
+                given[i] = int(given[i])
+            with np.errstate(all="ignore"):
+                self.plan.run(*given)
+        except Unfit as unfit:
+            raise unknown_kernel(self.call, str(unfit)) from None
+        except Overrun as overrun:
+            pairs = zip(self.call.operands, args, strict=True)
+            shown = ", ".join(str(arg if operand.shape is None else operand) for operand, arg in pairs)
+            message = f"{self.call} {overrun}\nit was called with ({shown})"
+            hint = "make the sizes and offsets that are passed agree with the buffers"
+            raise error("out-of-bounds", message, self.call.location, hint=hint) from None
+        return ()
