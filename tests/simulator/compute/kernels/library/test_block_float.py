@@ -51,3 +51,15 @@ def test_shuffle_and_back():
     call("mm_bfp.o", "scalar_shuffle", blocked, again, 24, 16, 1)
     assert np.array_equal(blocked, blocks(rows, 8, 9, by_rows=True).ravel())
     assert np.array_equal(again, rows)
+
+
+def test_the_error_of_a_long_sum_is_that_of_hardware():
+    """MLIR-AIR's bfp16 example reports a mean relative error of 0.27 on a Strix NPU after 32 calls."""
+    total, exact, out = zeros(1152, dtype=np.int8), np.zeros((32, 32)), zeros(1024, dtype=np.float32)
+    for step in range(32):
+        a, b = (normal(32, 64, dtype=np.float32, seed=2 * step + side) / 2048**0.5 for side in (0, 1))
+        call("mm_bfp.o", "matmul_vectorized_bfp16", encoded(a)[0], encoded(b)[0], total)
+        exact += a @ b.T
+    call("mm_bfp.o", "bfp16_to_f32_mn", total, out)
+    error = abs(out - blocks(exact, 8, 8, by_rows=True).ravel()).mean() / abs(exact).mean()
+    assert error == pytest.approx(0.27, abs=0.03)
