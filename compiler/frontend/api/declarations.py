@@ -1,0 +1,105 @@
+"""Tensors and symbols. Both wait here, in order, for the next `air.launch` to claim them."""
+
+from __future__ import annotations
+
+import itertools
+import operator
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from herdsim.compiler.frontend.api.dtypes import DType
+from herdsim.compiler.frontend.api.errors import WrongType, WrongValue, integer
+from herdsim.compiler.frontend.api.index import IndexExpr
+from herdsim.compiler.frontend.api.memory import Tensor
+from herdsim.compiler.frontend.source import assigned_name
+
+_tensors: list[Tensor] = []
+_symbols: list[Symbol] = []
+
+
+def claim_declarations() -> tuple[list[Tensor], list[Symbol]]:
+    """Take everything that has been declared since the last call."""
+    claimed = list(_tensors), list(_symbols)
+    _tensors.clear()
+    _symbols.clear()
+    return claimed
+
+
+def _unused(name: str, stem: str, taken: Iterable[Tensor | Symbol]) -> str:
+    """`name`, numbered if it is empty or, as in a comprehension, already in use."""
+    names = {other.name for other in taken}
+    numbered = (f"{name or stem}{i}" for i in itertools.count(1 if name else len(names)))
+    return next(candidate for candidate in itertools.chain([name], numbered) if candidate not in {"", *names})
+
+
+def tensor(shape: Any, dtype: DType, name: str | None = None) -> Tensor:
+    """An array in L3, which becomes the next argument of the next launch. Declare inputs before outputs."""
+    _tensors.append(Tensor(shape, dtype, name or _unused(assigned_name(), "t", _tensors)))
+    return _tensors[-1]
+
+
+def _arithmetic(
+    operation: Callable[[Any, Any], Any], *, reflected: bool = False
+) -> Callable[[Symbol, Any], Any]:
+    def method(self: Symbol, other: Any) -> Any:
+        other = other if isinstance(other, IndexExpr) else integer(other, "what a symbol is combined with")
+        return operation(other, self.value) if reflected else operation(self.value, other)
+
+    return method
+
+
+class Symbol:
+    """A named integer, fixed before tracing: `hint`, or else the first of `choices`, or else `default`.
+
+    Nothing is searched. The value is reported in the launch's `search_space`, and arithmetic gives ints.
+    """
+
+    def __init__(
+        self, choices: Any = None, hint: Any = None, default: int = 64, name: str | None = None
+    ) -> None:
+        if hint is not None and not isinstance(hint, int):
+            raise WrongType.here(f"hint= is one integer, not {hint!r}", "pass candidates as choices=")
+        if choices is not None:
+            choices = _candidates(choices)
+            if hint is not None and hint not in choices:
+                raise WrongValue.here(f"hint={hint} is not among choices={choices}")
+        self.choices = choices
+        self.hint = hint
+        self.value = integer(hint if hint is not None else choices[0] if choices else default, "default=")
+        self.name: str = name or _unused(assigned_name(), "sym", _symbols)
+        _symbols.append(self)
+
+    def __index__(self) -> int:
+        return self.value
+
+    __add__ = __radd__ = _arithmetic(operator.add)
+    __mul__ = __rmul__ = _arithmetic(operator.mul)
+    __sub__, __rsub__ = _arithmetic(operator.sub), _arithmetic(operator.sub, reflected=True)
+    __mod__, __rmod__ = _arithmetic(operator.mod), _arithmetic(operator.mod, reflected=True)
+    __floordiv__, __rfloordiv__ = (
+        _arithmetic(operator.floordiv),
+        _arithmetic(operator.floordiv, reflected=True),
+    )
+
+    def __eq__(self, other: object) -> bool:
+        return other == self.value
+
+    def __hash__(self) -> int:
+        return hash(self.value)
+
+    def __repr__(self) -> str:
+        return f"air.api.symbol({self.name}={self.value})"
+
+
+def _candidates(choices: Any) -> list[int]:
+    listed = list(choices) if isinstance(choices, Iterable) else None
+    if listed is None or not all(isinstance(choice, int) for choice in listed):
+        raise WrongType.here(f"choices= is a list of integers, not {choices!r}", "pass one value as hint=")
+    if not listed:
+        raise WrongValue.here("choices= is empty")
+    return listed
+
+
+def symbol(choices: Any = None, hint: Any = None, default: int = 64, name: str | None = None) -> Symbol:
+    """A named integer, such as a tile size. Without `name`, it is called after its variable."""
+    return Symbol(choices, hint, default, name)

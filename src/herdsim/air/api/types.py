@@ -1,0 +1,17 @@
+"""The element types of `air.api`."""
+
+from herdsim.compiler.frontend.api.dtypes import (
+    DType,
+    bf16,
+    dtype_of,
+    f16,
+    f32,
+    i8,
+    i16,
+    i32,
+    ui8,
+    ui16,
+    ui32,
+)
+
+__all__ = ["DType", "bf16", "dtype_of", "f16", "f32", "i8", "i16", "i32", "ui8", "ui16", "ui32"]
