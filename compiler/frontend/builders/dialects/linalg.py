@@ -1,0 +1,209 @@
+"""The `linalg` dialect. Named ops have no body here: their name says what they compute."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from herdsim.compiler.frontend.builders.arguments import (
+    as_shaped,
+    enumeration,
+    enumerations,
+    keywords,
+    split_mixed,
+)
+from herdsim.compiler.frontend.builders.context import builder
+from herdsim.compiler.frontend.builders.dialects.arith import constant
+from herdsim.compiler.frontend.builders.errors import misuse
+from herdsim.compiler.frontend.builders.module import region_op, results_or_op
+from herdsim.compiler.frontend.builders.opview import Dialect, OpView
+from herdsim.compiler.frontend.builders.structure import ValueList, as_values, wrap_values
+from herdsim.compiler.frontend.builders.types import RankedTensorType, ShapedType
+from herdsim.compiler.ir.types import TensorType
+
+UNARY = "exp log abs ceil floor negf reciprocal round sqrt rsqrt square tanh erf"
+BINARY = "add sub mul div div_unsigned max_signed min_signed max_unsigned min_unsigned powf"
+
+IteratorType = keywords("IteratorType", "parallel reduction")
+TypeFn = keywords("TypeFn", "cast_signed cast_unsigned")
+UnaryFn = keywords("UnaryFn", UNARY)
+BinaryFn = keywords("BinaryFn", BINARY)
+TernaryFn = keywords("TernaryFn", "select")
+ElementwiseKind = keywords("ElementwiseKind", f"{UNARY} {BINARY} select")
+
+_CAST = "cast:cast?"
+_WINDOW = "strides:elements? dilations:elements?"
+
+# The named ops: how many inputs they take, their attributes, and their mnemonics.
+_NAMED = (
+    (1, "", f"{UNARY} fill"),
+    (1, _CAST, "copy"),
+    (2, "", "add sub mul div div_unsigned max min powf"),
+    (2, "", "dot matvec vecmat batch_matvec batch_vecmat mmt4d batch_mmt4d conv_1d conv_2d conv_3d"),
+    (2, f"indexing_maps:maps? {_CAST}", "matmul batch_matmul batch_reduce_matmul"),
+    (2, f"indexing_maps:maps {_CAST}", "contract"),
+    (3, "", "select fill_rng_2d"),
+    (4, "", "quantized_matmul quantized_batch_matmul"),
+    (
+        2,
+        _WINDOW,
+        """conv_1d_nwc_wcf conv_1d_ncw_fcw conv_2d_nhwc_hwcf conv_2d_nhwc_fhwc conv_2d_nchw_fchw conv_2d_ngchw_fgchw
+        conv_2d_ngchw_gfchw conv_2d_nhwgc_gfhwc conv_3d_ndhwc_dhwcf conv_3d_ncdhw_fcdhw depthwise_conv_1d_nwc_wc
+        depthwise_conv_1d_ncw_cw depthwise_conv_1d_nwc_wcm depthwise_conv_2d_nhwc_hwc depthwise_conv_2d_nchw_chw
+        depthwise_conv_2d_nhwc_hwcm depthwise_conv_3d_ndhwc_dhwc depthwise_conv_3d_ncdhw_cdhw
+        depthwise_conv_3d_ndhwc_dhwcm pooling_nhwc_sum pooling_nchw_sum pooling_nhwc_max pooling_nhwc_max_unsigned
+        pooling_nchw_max pooling_nhwc_min pooling_nhwc_min_unsigned pooling_nwc_sum pooling_ncw_sum pooling_nwc_max
+        pooling_nwc_max_unsigned pooling_ncw_max pooling_nwc_min pooling_nwc_min_unsigned pooling_ndhwc_sum
+        pooling_ndhwc_max pooling_ndhwc_min""",
+    ),
+    (
+        4,
+        _WINDOW,
+        """conv_2d_nhwc_hwcf_q conv_2d_nhwc_fhwc_q conv_2d_nchw_fchw_q conv_2d_nhwgc_gfhwc_q conv_2d_ngchw_gfchw_q
+        conv_3d_ndhwc_dhwcf_q depthwise_conv_2d_nhwc_hwc_q depthwise_conv_2d_nhwc_hwcm_q""",
+    ),
+    (None, "kind:elementwise indexing_maps:maps?", "elementwise"),
+)
+
+
+def _class_name(mnemonic: str) -> str:
+    return {"negf": "NegF", "powf": "PowF"}.get(mnemonic, mnemonic.title().replace("_", "")) + "Op"
+
+
+_STRUCTURED = "result_tensors:types inputs:values outputs:values"
+_TILES = "inner_dims_pos:dense inner_tiles:indices static_inner_tiles:dense"
+
+DIALECT = Dialect(
+    "linalg",
+    "".join(
+        f"{mnemonic} {_class_name(mnemonic)} {_STRUCTURED} {attributes}\n"
+        for _, attributes, mnemonics in _NAMED
+        for mnemonic in mnemonics.split()
+    )
+    + f"""\
+generic GenericOp {_STRUCTURED} indexing_maps:maps iterator_types:iterators doc:string? library_call:string?
+    region:region
+map MapOp result:types inputs:values init:shaped mapper:region
+reduce ReduceOp result:types inputs:values inits:values dimensions:dense combiner:region
+transpose TransposeOp result:types input:shaped init:shaped permutation:dense
+broadcast BroadcastOp result:types input:shaped init:shaped dimensions:dense
+softmax SoftmaxOp result:types input:shaped output:shaped dimension:int
+pack PackOp source:shaped dest:shaped padding_value? outer_dims_perm:dense? {_TILES} -> packed
+unpack UnPackOp source:shaped dest:shaped outer_dims_perm:dense? {_TILES} -> packed
+index IndexOp dim:int -> index
+yield YieldOp values:values
+""",
+    attributes={
+        "cast": enumeration(TypeFn, "linalg.type_fn"),
+        "elementwise": enumeration(ElementwiseKind, "linalg.elementwise_kind"),
+        "iterators": enumerations(IteratorType, "linalg.iterator_type"),
+    },
+    rules={
+        "packed": lambda op: [dest.type for dest in op.operands[1:2] if isinstance(dest.type, TensorType)]
+    },
+    names=(IteratorType, TypeFn, UnaryFn, BinaryFn, TernaryFn, ElementwiseKind),
+)
+
+
+def destinations(outs: Any, op_name: str, count: int | None = 1) -> tuple[ValueList, list[Any]]:
+    """An op's outputs, and the types of its results: one for each output that is a tensor."""
+    outputs = wrap_values(as_values(outs, f"`outs` of {op_name}", as_shaped))
+    if len(outputs) != (count or max(len(outputs), 1)):
+        raise misuse(f"{op_name} has {len(outputs)} entries in `outs`, and needs {count or 'at least one'}")
+    return outputs, [type for type in outputs.types if isinstance(type, RankedTensorType)]
+
+
+def element_types(values: ValueList) -> list[Any]:
+    return [type.element_type if isinstance(type, ShapedType) else type for type in values.types]
+
+
+def _named(mnemonic: str, arity: int | None) -> Callable[..., Any]:
+    def function(*ins: Any, outs: Any, emit_generic: bool = False, **attributes: Any) -> Any:
+        outputs, results = destinations(outs, f"linalg.{mnemonic}")
+        if arity not in (None, len(ins)):
+            raise misuse(
+                f"linalg.{mnemonic} takes {arity} inputs, not {len(ins)}", "its output goes in `outs=[...]`"
+            )
+        if mnemonic == "fill" and isinstance(ins[0], int | float):
+            ins = (constant(outputs[0].type.element_type, ins[0]),)
+        return results_or_op(DIALECT.build(_class_name(mnemonic), results, ins, outputs, **attributes))
+
+    function.__name__ = function.__qualname__ = mnemonic
+    function.__doc__ = f"Build `linalg.{mnemonic}` from its inputs and `outs=[output]`."
+    return builder(function)
+
+
+DIALECT.names |= {name: _named(name, arity) for arity, _, mnemonics in _NAMED for name in mnemonics.split()}
+
+
+@DIALECT.add
+@builder
+def transpose(input: Any, *, outs: Any, permutation: Any) -> Any:
+    (output,), results = destinations(outs, "linalg.transpose")
+    return DIALECT.build("TransposeOp", results, input, output, permutation)
+
+
+@DIALECT.add
+@builder
+def broadcast(input: Any, *, outs: Any, dimensions: Any) -> Any:
+    (output,), results = destinations(outs, "linalg.broadcast")
+    return DIALECT.build("BroadcastOp", results, input, output, dimensions)
+
+
+def _tiling(class_name: str) -> Callable[..., Any]:
+    def function(source: Any, dest: Any, inner_dims_pos: Any, inner_tiles: Any, **optional: Any) -> Any:
+        tiles = split_mixed(inner_tiles, "`inner_tiles`")
+        return results_or_op(DIALECT.build(class_name, source, dest, inner_dims_pos, *tiles, **optional))
+
+    function.__name__ = function.__qualname__ = class_name.removesuffix("Op").lower()
+    return builder(function)
+
+
+class _WithBody(OpView):
+    def _argument_types(self, count: int) -> list[Any]:
+        """One element of each operand. Since LLVM 22, the body of a map may take its output's as well."""
+        return element_types(self.operands)[
+            : max(count, len(self.inputs)) if self.op.name == "linalg.map" else None
+        ]
+
+
+@DIALECT.add
+class MapOp(_WithBody):
+    pass
+
+
+@DIALECT.add
+class ReduceOp(_WithBody):
+    pass
+
+
+@DIALECT.add
+class GenericOp(OpView):
+    pass
+
+
+@DIALECT.add
+class GenericOp_(GenericOp):
+    """A `linalg.generic` with its results and the block of its body."""
+
+    def __init__(
+        self, inputs: Any, outputs: Any, indexing_maps: Any, iterator_types: Any, **optional: Any
+    ) -> None:
+        outputs, results = destinations(outputs, "linalg.generic", None)
+        super().__init__(results, inputs, outputs, indexing_maps, iterator_types, **optional)
+        self.region.blocks.append(*element_types(self.operands))
+
+
+@DIALECT.add
+def fill_builtin_region(op: Any) -> None:
+    """A named op needs no body."""
+
+
+DIALECT.names |= {
+    "pack": _tiling("PackOp"),
+    "unpack": _tiling("UnPackOp"),
+    **{
+        name: region_op(view, DIALECT.names["YieldOp"])
+        for name, view in (("generic", GenericOp_), ("map", MapOp), ("reduce", ReduceOp))
+    },
+}

@@ -1,0 +1,129 @@
+"""The errors that builders raise, and the checks of plain Python arguments."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Iterable
+from typing import Any, TypeVar
+
+from herdsim.compiler.frontend.source import user_location
+from herdsim.simulator.diagnostics import Diagnostic, ProgramError, UnsupportedError
+
+_T = TypeVar("_T")
+
+
+class BuilderError(ProgramError, ValueError, TypeError):
+    """A builder was given something it cannot use. Scripts written for MLIR catch it by the other two bases."""
+
+
+class MissingAttributeError(UnsupportedError, AttributeError):
+    """A script uses a name that herdsim lacks."""
+
+
+class MissingImportError(UnsupportedError, ImportError):
+    """A script imports a name that herdsim lacks."""
+
+
+class MissingModuleError(UnsupportedError, ModuleNotFoundError):
+    """A script imports a module that herdsim lacks."""
+
+
+def misuse(message: str, hint: str = "") -> BuilderError:
+    return BuilderError(Diagnostic("error", "invalid", message, user_location(), hint=hint))
+
+
+def unsupported(message: str, hint: str = "") -> UnsupportedError:
+    return UnsupportedError(Diagnostic("error", "unsupported", message, user_location(), hint=hint))
+
+
+def lacking(owner: str, name: str, known: Iterable[str] = ()) -> Diagnostic:
+    """Say that herdsim has no `owner.name`, and suggest the nearest of the `known` names."""
+    hint = ""
+    # Python and its tools probe for private names all the time, and nobody reads those errors.
+    if not name.startswith("_"):
+        import difflib
+
+        if near := difflib.get_close_matches(name, [k for k in known if not k.startswith("_")], 1, 0.75):
+            hint = f"did you mean `{near[0]}`?"
+    return Diagnostic("error", "unsupported", f"herdsim has no `{owner}.{name}`", user_location(), hint=hint)
+
+
+class Named(type):
+    """The metaclass of the builders' classes, so that a method of MLIR's that we lack says so."""
+
+    def __getattr__(cls, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        raise MissingAttributeError(lacking(cls.__name__, name, dir(cls)))
+
+
+class View(metaclass=Named):
+    """The base of everything that stands for a piece of IR."""
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        raise MissingAttributeError(lacking(type(self).__name__, name, dir(self)))
+
+    def _describe(self) -> str:
+        return f"the {type(self).__name__} {self}"
+
+
+def describe(thing: object) -> str:
+    """What the user passed, in a few words."""
+    if isinstance(thing, View):
+        return thing._describe()
+    if thing is None:
+        return "None"
+    if callable(thing):
+        return f"`{getattr(thing, '__name__', type(thing).__name__)}` itself"
+    text = " ".join(repr(thing).split())
+    return f"the {type(thing).__name__} {text if len(text) <= 40 else text[:37] + '...'}"
+
+
+def wrong(what: str, wanted: str, given: object, hint: str = "") -> BuilderError:
+    return misuse(f"{what} must be {wanted}, not {describe(given)}", hint)
+
+
+def expect(given: object, kind: type[_T], what: str, wanted: str = "") -> _T:
+    if not isinstance(given, kind):
+        name = kind.__name__
+        raise wrong(what, wanted or f"{'an' if name[0] in 'AEIO' else 'a'} {name}", given)
+    return given
+
+
+def is_integer(given: object) -> bool:
+    """Whether this is a Python or NumPy integer."""
+    return hasattr(type(given), "__index__") and getattr(given, "ndim", 0) == 0 and _converts(given)
+
+
+def _converts(given: Any) -> bool:
+    try:
+        operator.index(given)
+    except TypeError:
+        return False
+    return True
+
+
+def as_int(given: Any, what: str, minimum: int = -(2**63)) -> int:
+    if not is_integer(given):
+        raise wrong(what, "an integer", given, "divide with `//`" if isinstance(given, float) else "")
+    number = int(given)
+    if not minimum <= number < 2**64:
+        raise wrong(what, "an integer of 64 bits" if number >= minimum else f"at least {minimum}", given)
+    return number
+
+
+def as_list(given: Any, what: str) -> list[Any]:
+    try:
+        if not isinstance(given, str | bytes | dict):
+            entries = iter(given)
+        else:
+            raise TypeError
+    except TypeError:
+        raise wrong(what, "a list", given) from None
+    return list(entries)
+
+
+def as_ints(given: Any, what: str) -> tuple[int, ...]:
+    return tuple(as_int(entry, f"each of {what}") for entry in as_list(given, what))
