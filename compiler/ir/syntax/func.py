@@ -1,0 +1,92 @@
+"""Modules, functions and calls."""
+
+from typing import Any
+
+from herdsim.compiler.ir.literals import format_dictionary, format_symbol
+from herdsim.compiler.ir.ops import Op
+from herdsim.compiler.ir.syntax.base import Argument, Reader, Syntax, Writer
+from herdsim.compiler.ir.syntax.formats import YIELD, form
+from herdsim.compiler.ir.types import FunctionType, Type
+
+_VISIBILITIES = ("private", "public", "nested")
+_SHOWN = ("sym_name", "sym_visibility", "function_type", "arg_attrs", "res_attrs")
+
+
+def _parse_module(reader: Reader, op: Op) -> None:
+    if reader.peek()[0] == "@":
+        op.attributes["sym_name"] = reader.symbol()
+    reader.attributes(op, "attributes")
+    reader.region(op)
+
+
+def _print_module(writer: Writer, op: Op) -> str:
+    name = f" {format_symbol(op.attributes['sym_name'])}" if "sym_name" in op.attributes else ""
+    return f"{name}{writer.attributes(op, ['sym_name'], 'attributes')} {writer.region(op.body)}"
+
+
+def _parse_entries(reader: Reader, op: Op, attribute: str, arguments: list[Argument]) -> list[Type]:
+    """`(` ((`%name` `:`)? type dictionary?),* `)`"""
+
+    def entry() -> tuple[Type, dict[str, Any]]:
+        if attribute == "arg_attrs" and reader.peek()[0] == "%":
+            arguments.append(reader.argument())
+            type = arguments[-1][1]
+        else:
+            type = reader.type()
+        attributes = reader.dictionary() if reader.peek() == "{" else {}
+        reader.skip_location()
+        return type, attributes
+
+    entries = reader.enclosed("(", entry)
+    if any(attributes for _, attributes in entries):
+        op.attributes[attribute] = tuple(attributes for _, attributes in entries)
+    return [type for type, _ in entries]
+
+
+def _entries(op: Op, attribute: str, texts: list[str]) -> str:
+    dictionaries = op.attributes.get(attribute) or [{}] * len(texts)
+    pairs = zip(texts, dictionaries, strict=True)
+    return ", ".join(f"{text} {format_dictionary(entries)}" if entries else text for text, entries in pairs)
+
+
+def _parse_function(reader: Reader, op: Op) -> None:
+    """visibility? name arguments (`->` results)? (`attributes` dictionary)? region?"""
+    if reader.peek() in _VISIBILITIES:
+        op.attributes["sym_visibility"] = reader.word()
+    op.attributes["sym_name"] = reader.symbol()
+    arguments: list[Argument] = []
+    inputs = _parse_entries(reader, op, "arg_attrs", arguments)
+    if len(arguments) not in (0, len(inputs)):
+        raise reader.reject("either all arguments of a function have names, or none has")
+    results = []
+    if reader.accept("->"):
+        results = _parse_entries(reader, op, "res_attrs", []) if reader.peek() == "(" else [reader.type()]
+    op.attributes["function_type"] = FunctionType(tuple(inputs), tuple(results))
+    reader.attributes(op, "attributes")
+    if reader.peek() != "{":
+        reader.empty_region(op)
+    elif not reader.region(op, arguments).ops:
+        raise reader.reject("the body of a function cannot be empty", hint="end it with `return`")
+
+
+def _print_function(writer: Writer, op: Op) -> str:
+    signature = op.attributes["function_type"]
+    inputs = list(map(str, signature.inputs))
+    if op.body.ops:
+        inputs = [f"{name}: {type}" for name, type in zip(writer.define(op.body.args), inputs, strict=True)]
+    visibility = f" {op.attributes['sym_visibility']}" if "sym_visibility" in op.attributes else ""
+    text = f"{visibility} {format_symbol(op.attributes['sym_name'])}({_entries(op, 'arg_attrs', inputs)})"
+    if results := _entries(op, "res_attrs", list(map(str, signature.results))):
+        bare = results == str(signature.results[0]) and results[0] != "("
+        text += f" -> {results}" if bare else f" -> ({results})"
+    text += writer.attributes(op, _SHOWN, "attributes")
+    return f"{text} {writer.region(op.body)}" if op.body.ops else text
+
+
+SYNTAX = {
+    "builtin.module": Syntax(_parse_module, _print_module),
+    "builtin.unrealized_conversion_cast": form("<typed inputs> to <types result> {}"),
+    "func.func": Syntax(_parse_function, _print_function),
+    "func.call": form("<symbol callee>($arguments*) {} : <signature>"),
+    "func.return": YIELD,
+}

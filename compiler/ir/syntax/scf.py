@@ -1,0 +1,203 @@
+"""Structured control flow, and `cf.assert`."""
+
+from herdsim.compiler.ir.attributes import UNIT, DenseArray
+from herdsim.compiler.ir.ops import Op, Value
+from herdsim.compiler.ir.syntax.base import (
+    Reader,
+    Syntax,
+    Writer,
+    add_results,
+    arrow,
+    bindings,
+    branches,
+    carried,
+    parse_arrow,
+    parse_bindings,
+    parse_branches,
+    parse_carried,
+    set_groups,
+    type_list,
+)
+from herdsim.compiler.ir.syntax.formats import YIELD, form
+from herdsim.compiler.ir.types import I64, INDEX, FunctionType
+
+_BOUNDS = {"staticLowerBound": "lowerBound", "staticUpperBound": "upperBound", "staticStep": "step"}
+_STATIC_BOUNDS = {theirs: f"static_{group}" for theirs, group in _BOUNDS.items()}
+
+
+def _parse_for(reader: Reader, op: Op) -> None:
+    """`%i` `=` lower `to` upper `step` step (`iter_args` bindings `->` types)? (`:` type)? region"""
+    if reader.accept("unsigned"):
+        op.attributes["unsignedCmp"] = UNIT
+    counter = reader.new_name()
+    for keyword in ("=", "to", "step"):
+        reader.expect(keyword)
+        op.operands.append(reader.operand())
+    arguments, inits = parse_carried(reader, op, "iter_args")
+    type = reader.type() if reader.accept(":") else INDEX
+    reader.check_types(op.operands, [type] * 3)
+    op.operands += inits
+    reader.region(op, [(counter, type), *arguments])
+    reader.attributes(op)
+
+
+def _print_for(writer: Writer, op: Op) -> str:
+    counter = op.body.args[0]
+    lower, upper, step = map(writer.value, op.operands[:3])
+    text = " unsigned" if "unsignedCmp" in op.attributes else ""
+    text += (
+        f" {writer.define([counter])[0]} = {lower} to {upper} step {step}{carried(writer, op, 'iter_args')}"
+    )
+    text += "" if counter.type == INDEX else f" : {counter.type}"
+    return f"{text} {writer.region(op.body)}{writer.attributes(op, ['unsignedCmp'])}"
+
+
+def _parse_if(reader: Reader, op: Op) -> None:
+    op.operands = [reader.operand()]
+    parse_branches(reader, op)
+
+
+def _print_if(writer: Writer, op: Op) -> str:
+    return f" {writer.value(op.operands[0])}{branches(writer, op)}"
+
+
+def _parse_parallel(reader: Reader, op: Op) -> None:
+    """`(` ids `)` `=` lowers `to` uppers `step` steps (`init` values)? (`->` types)? region"""
+    ids = reader.enclosed("(", reader.new_name)
+    bounds = []
+    for keyword in ("=", "to", "step"):
+        reader.expect(keyword)
+        bounds.append(reader.enclosed("(", reader.operand))
+    set_groups(op, *bounds, reader.enclosed("(", reader.operand) if reader.accept("init") else [])
+    parse_arrow(reader, op)
+    last = reader.region(op, [(name, INDEX) for name in ids]).ops[-1]
+    if last.name == "scf.yield" and not last.operands:
+        # Before 2024, `scf.reduce` was an ordinary op and the body ended with `scf.yield`.
+        if len(op.body.ops) > 1 and op.body.ops[-2].name == "scf.reduce":
+            last.detach()
+        else:
+            last.name = "scf.reduce"
+    elif len(op.body.ops) > 1 and op.body.ops[-2].name == last.name == "scf.reduce":
+        raise reader.reject("an scf.parallel has one scf.reduce, with a region for each result")
+    reader.attributes(op)
+
+
+def _print_parallel(writer: Writer, op: Op) -> str:
+    lower, upper, steps, inits = (
+        writer.values(op.group(name)) for name in ("lower", "upper", "steps", "inits")
+    )
+    text = f" ({', '.join(writer.define(op.body.args))}) = ({lower}) to ({upper}) step ({steps})"
+    text += f" init ({inits})" if inits else ""
+    return f"{text}{arrow(op.results)} {writer.region(op.body)}{writer.attributes(op)}"
+
+
+def _parse_reduce(reader: Reader, op: Op) -> None:
+    """(`(` values `:` types `)` region (`,` region)*)?"""
+    if reader.accept("("):
+        op.operands = reader.operands()
+        if reader.accept(")"):  # The older `(%value) : type`.
+            reader.expect(":")
+            reader.types_of(op.operands)
+        else:
+            reader.expect(":")
+            reader.types_of(op.operands)
+            reader.expect(")")
+        reader.separated(lambda: reader.region(op))
+    reader.attributes(op)
+
+
+def _print_reduce(writer: Writer, op: Op) -> str:
+    if not op.operands:
+        return writer.attributes(op)
+    regions = ", ".join(writer.region(block, label=True) for block in op.blocks)
+    return f"({writer.values(op.operands)} : {type_list(op.operands)}) {regions}{writer.attributes(op)}"
+
+
+def _parse_forall(reader: Reader, op: Op) -> None:
+    """`(` ids `)` (`in` uppers | `=` lowers `to` uppers `step` steps) (`shared_outs` bindings `->` types)? region"""
+    ids = reader.enclosed("(", reader.new_name)
+    bounds: list[tuple[list[Value], DenseArray]] = []
+    if reader.accept("in"):
+        zeros, ones = (DenseArray(I64, (number,) * len(ids)) for number in (0, 1))
+        bounds = [([], zeros), reader.mixed("("), ([], ones)]
+    else:
+        for keyword in ("=", "to", "step"):
+            reader.expect(keyword)
+            bounds.append(reader.mixed("("))
+    arguments, outputs = parse_carried(reader, op, "shared_outs")
+    set_groups(op, *(values for values, _ in bounds), outputs)
+    op.attributes.update(zip(_STATIC_BOUNDS.values(), (static for _, static in bounds), strict=True))
+    reader.region(op, [*((name, INDEX) for name in ids), *arguments])
+    reader.attributes(op)
+
+
+def _print_forall(writer: Writer, op: Op) -> str:
+    lower, upper, step = (
+        writer.mixed(op.group(name), op.attr(f"static_{name}")) for name in _BOUNDS.values()
+    )
+    normal = set(op.mixed("lowerBound")) <= {0} and set(op.mixed("step")) <= {1}
+    text = f" ({', '.join(writer.define(op.body.args[: len(op.mixed('step'))]))})"
+    text += f" in ({upper})" if normal else f" = ({lower}) to ({upper}) step ({step})"
+    text += carried(writer, op, "shared_outs")
+    return f"{text} {writer.region(op.body)}{writer.attributes(op, _STATIC_BOUNDS.values())}"
+
+
+def _parse_while(reader: Reader, op: Op) -> None:
+    """bindings? `:` function-type region `do` region (`attributes` dictionary)?"""
+    arguments, op.operands = parse_bindings(reader) if reader.peek() == "(" else ([], [])
+    reader.expect(":")
+    signature = reader.function_type()
+    reader.check_types(op.operands, signature.inputs)
+    add_results(op, signature.results)
+    reader.region(op, arguments)
+    reader.expect("do")
+    reader.region(op)
+    reader.attributes(op, "attributes")
+
+
+def _print_while(writer: Writer, op: Op) -> str:
+    signature = FunctionType(tuple(v.type for v in op.operands), tuple(v.type for v in op.results))
+    text = f" {bindings(writer, op.body.args, op.operands)}" if op.operands else ""
+    text += f" : {signature} {writer.region(op.body)} do {writer.region(op.blocks[1], label=True)}"
+    return text + writer.attributes(op, (), "attributes")
+
+
+def _parse_switch(reader: Reader, op: Op) -> None:
+    """value attributes? (`->` types)? (`case` integer region)* `default` region"""
+    op.operands = [reader.operand()]
+    reader.attributes(op)
+    if reader.accept("->"):
+        add_results(op, reader.separated(reader.type))
+    cases = []
+    while reader.accept("case"):
+        cases.append(reader.integer())
+        reader.region(op)
+    reader.expect("default")
+    reader.region(op)
+    op.blocks.insert(0, op.blocks.pop())
+    op.attributes["cases"] = DenseArray(I64, tuple(cases))
+
+
+def _print_switch(writer: Writer, op: Op) -> str:
+    text = f" {writer.value(op.operands[0])}{writer.attributes(op, ['cases'])}"
+    text += f" -> {type_list(op.results)}" if op.results else ""
+    for case, block in zip(op.attr("cases"), op.blocks[1:], strict=True):
+        text += f"{writer.newline()}case {case} {writer.region(block)}"
+    return f"{text}{writer.newline()}default {writer.region(op.body)}"
+
+
+SYNTAX = {
+    "scf.for": Syntax(_parse_for, _print_for),
+    "scf.if": Syntax(_parse_if, _print_if),
+    "scf.parallel": Syntax(_parse_parallel, _print_parallel),
+    "scf.reduce": Syntax(_parse_reduce, _print_reduce),
+    "scf.reduce.return": form("$value {} : <type value>"),
+    "scf.forall": Syntax(_parse_forall, _print_forall, renamed=_STATIC_BOUNDS),
+    "scf.forall.in_parallel": form("<region> {}"),
+    "scf.while": Syntax(_parse_while, _print_while),
+    "scf.condition": form("($condition) {} <typed values>"),
+    "scf.index_switch": Syntax(_parse_switch, _print_switch),
+    "scf.execute_region": form("<arrow> <flag no_inline> <region> {}"),
+    "scf.yield": YIELD,
+    "cf.assert": form("$condition, <string msg> {}"),
+}
