@@ -1,5 +1,9 @@
 """Types, attributes, affine maps, values, ops and modules, by the names of MLIR's Python bindings."""
 
+import typing as _typing
+
+import numpy as _numpy
+
 from herdsim.air._exports import publish
 from herdsim.compiler.frontend.builders import affine_maps as _affine_maps
 from herdsim.compiler.frontend.builders import attributes as _attributes
@@ -17,6 +21,8 @@ def _take(module: object, names: str) -> dict[str, object]:
 
 __getattr__ = publish(
     globals(),
+    # Scripts rely on whatever `import *` happens to give them in MLIR, above all `np`.
+    {"np": _numpy, **_take(_typing, "Any Iterable List Optional Sequence Tuple Union")},
     _take(
         _types,
         """Type IndexType NoneType IntegerType FloatType F16Type BF16Type F32Type F64Type FloatTF32Type ComplexType

@@ -41,18 +41,25 @@ def _dimensions(*expressions: lang.TensorExpression) -> list[str]:
     return [name for name in dict.fromkeys(found) if name.startswith("D.")]
 
 
-class DefinedOpCallable(Scope):
+class _Domain(Scope):
+    """The order of the loops, while a definition is being read."""
+
+    def __init__(self) -> None:
+        self.dimensions: list[str] = []
+
+
+class DefinedOpCallable:
     """An op defined in OpDSL. Call it with its inputs, `outs=[...]`, and any of its parameters by keyword."""
 
     def __init__(self, name: str, function: Callable[..., Any]) -> None:
         self.op_name = self.__name__ = name
-        self.domain: list[str] = []
         self._parameters = {n: p.default for n, p in signature_of(function, "an OpDSL op").parameters.items()}
         for parameter, given in self._parameters.items():
             if not isinstance(given, _PARAMETERS):
                 raise wrong(f"the default of `{parameter}`", "a TensorDef, a ScalarDef or an AttrDef", given)
-        with self:
+        with _Domain() as stated:
             function(*self._parameters.values())
+        self.domain = stated.dimensions
         operands = [p for p in self._parameters.values() if isinstance(p, lang.TensorDef | lang.ScalarDef)]
         self._outputs = [p for p in operands if isinstance(p, lang.TensorDef) and p.output]
         self._inputs = [p for p in operands if p not in self._outputs]
@@ -192,10 +199,10 @@ def linalg_structured_op(
 
 def domain(*dimensions: lang.DimDef) -> None:
     """Set the order of the loops."""
-    definition = DefinedOpCallable.innermost()
-    if definition is None:
+    stated = _Domain.innermost()
+    if stated is None:
         raise misuse("`domain` is used outside a function under `@linalg_structured_op`")
-    definition.domain += lang.dimension_names(dimensions)
+    stated.dimensions += lang.dimension_names(dimensions)
 
 
 def implements(*_: object) -> None:

@@ -1,7 +1,6 @@
-"""The builders of the `air` dialect. As in MLIR-AIR, this module also has `T`, `arith` and the names of `air.ir`."""
+"""The builders of the `air` dialect. As in MLIR-AIR, it also has `T`, `arith` and all of `air.ir`."""
 
 import functools
-import typing
 
 from herdsim.air import ir as _ir
 from herdsim.air._exports import publish
@@ -9,9 +8,4 @@ from herdsim.air.dialects import arith
 from herdsim.air.extras import types as T
 from herdsim.compiler.frontend.builders.dialects.air import DIALECT
 
-# Scripts come to rely on whatever `import *` gives them, and in MLIR-AIR it gives these too.
-_INCIDENTAL = {"functools": functools} | {
-    name: getattr(typing, name) for name in ("Optional", "Sequence", "Union")
-}
-
-__getattr__ = publish(globals(), _ir, _INCIDENTAL, {"T": T, "arith": arith}, DIALECT.names)
+__getattr__ = publish(globals(), _ir, {"T": T, "arith": arith, "functools": functools}, DIALECT.names)
