@@ -90,7 +90,7 @@ def _check_budget(tracing: trace.Trace, holder: trace.Frame, new: Buffer) -> Non
 def dealloc(buffer: Buffer) -> None:
     """End a buffer here, and not after its last use."""
     if not isinstance(buffer, Buffer):
-        raise WrongType.here(f"air.dealloc takes a buffer from air.alloc, not a {kind_of(buffer)}")
+        raise WrongType.here(f"air.dealloc takes a buffer from air.alloc, not {kind_of(buffer)}")
     if buffer.released:
         first = Related(buffer.released, "first released here")
         raise WrongValue.here(f"`{buffer.name}` is released twice", "remove one air.dealloc", related=[first])

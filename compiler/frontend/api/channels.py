@@ -132,7 +132,7 @@ class Channel:
 def _operand_shape(pack: Any) -> PackedShape:
     if not isinstance(pack, PackedShape):
         raise WrongType.here(
-            f"pack= takes a micro-tiled shape, not a {kind_of(pack)}", "use air.micro_tile(...).a or .b"
+            f"pack= takes a micro-tiled shape, not {kind_of(pack)}", "use air.micro_tile(...).a or .b"
         )
     if pack.role == "C":
         raise NotOffered.here(

@@ -64,7 +64,7 @@ def dot(
 
 def _operand(name: str, buffer: Any) -> Buffer:
     if not isinstance(buffer, Buffer):
-        found = "is missing" if buffer is None else f"is a {kind_of(buffer)}"
+        found = "is missing" if buffer is None else f"is {kind_of(buffer)}"
         raise WrongType.here(f"`{name}` of ops.dot {found}", "pass a whole L1 buffer, with no subscript")
     buffer.require_core("compute on")
     require_signless(buffer.dtype, f"`{buffer.name}`, an operand of ops.dot,")

@@ -76,7 +76,9 @@ def reserved(name: str, hint: str) -> Callable[..., NoReturn]:
 
 
 def kind_of(value: object) -> str:
-    return type(value).__name__
+    """A value's class, with its article."""
+    name = type(value).__name__
+    return f"{'an' if name[0] in 'aeioAEIO' else 'a'} {name}"
 
 
 def integer(value: Any, what: str) -> int:

@@ -78,7 +78,7 @@ def _function(name: str, operation: str, *arguments: Any) -> BufferExpr:
     for argument in arguments:
         if not isinstance(argument, allowed):
             raise WrongType.here(
-                f"ops.{name} cannot take a {kind_of(argument)}", "pass a whole L1 buffer, as `buffer[:]`"
+                f"ops.{name} cannot take {kind_of(argument)}", "pass a whole L1 buffer, as `buffer[:]`"
             )
     result = BufferExpr(operation, *map(as_expression, arguments))
     if not result.leaves():

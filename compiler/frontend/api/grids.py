@@ -56,7 +56,9 @@ def parse_grid(grid: Any, kind: str) -> list[range]:
         axes = list(grid) if isinstance(grid, list | tuple) else [grid]
     for axis in axes:
         if not isinstance(axis, range):
-            raise WrongType.here(f"the grid of a {kind} is made of ranges, not of {kind_of(axis)}", _AS_LIST)
+            raise WrongType.here(
+                f"the grid of a {kind} is made of ranges, but holds {kind_of(axis)}", _AS_LIST
+            )
         _check_axis(axis)
     if len(axes) > 2 or (kind == "herd" and not axes):
         raise NotOffered.here(

@@ -150,7 +150,7 @@ def as_index(value: Any) -> IndexExpr:
         return value
     if not is_integer(value):
         raise WrongType.here(
-            f"{value!r} is a {kind_of(value)}, which cannot be an index",
+            f"{value!r} is {kind_of(value)}, which cannot be an index",
             "use integers, symbols and coordinates, and divide with //",
         )
     return IndexExpr(operator.index(value))

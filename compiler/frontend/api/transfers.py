@@ -25,7 +25,7 @@ class Token:
 def check_tokens(tokens: Any, what: str = "dependency=") -> None:
     for token in tokens if isinstance(tokens, list | tuple) else [] if tokens is None else [tokens]:
         if not isinstance(token, Token):
-            raise WrongType.here(f"{what} takes the tokens that transfers return, not a {kind_of(token)}")
+            raise WrongType.here(f"{what} takes the tokens that transfers return, not {kind_of(token)}")
 
 
 def wait(*tokens: Token) -> Token:
@@ -36,7 +36,7 @@ def wait(*tokens: Token) -> Token:
 
 def _wrong_end(value: Any, what: str, wanted: str) -> WrongType:
     hint = "`buffer[:]` is an expression; pass the buffer itself" if isinstance(value, BufferExpr) else ""
-    return WrongType.here(f"{what} must be {wanted}, not a {kind_of(value)}", hint)
+    return WrongType.here(f"{what} must be {wanted}, not {kind_of(value)}", hint)
 
 
 def as_region(value: Any, what: str) -> Region:

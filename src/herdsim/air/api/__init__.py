@@ -5,6 +5,7 @@ allocates buffers, moves data with `ops.load`, `ops.store` and channels, and com
 expressions (`c[:] = a[:] + b[:]`), `ops.dot` or an `extern` kernel.
 """
 
+from herdsim.air._exports import publish as _publish
 from herdsim.air.api import ops
 from herdsim.air.api import types as types
 from herdsim.air.api._kernel import CompiledKernel, LaunchContext, compile, launch
@@ -75,3 +76,5 @@ Scratchpad = _reserved("Scratchpad", "use air.alloc")
 jit = _reserved("jit", "use air.launch and its compile()")
 parallel = _reserved("parallel", "use air.sequential, or a herd")
 requires = _reserved("requires", _NO_EQUIVALENT)
+
+__getattr__ = _publish(globals())

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from herdsim.compiler.frontend.api.errors import WrongType, WrongValue
+from herdsim.compiler.frontend.api.errors import WrongType, WrongValue, kind_of
 from herdsim.compiler.frontend.api.launch import Launch
 from herdsim.compiler.frontend.api.memory import Tensor
 from herdsim.simulator.diagnostics import Related
@@ -36,7 +36,7 @@ class LaunchContext(Launch):
 def _check_argument(array: Any, tensor: Tensor) -> None:
     declared = [Related(tensor.location, f"`{tensor.name}` is declared here")]
     if not isinstance(array, np.ndarray):
-        message = f"the input `{tensor.name}` must be a NumPy array, not a {type(array).__name__}"
+        message = f"the input `{tensor.name}` must be a NumPy array, not {kind_of(array)}"
         raise WrongType.here(message, related=declared)
     if array.shape != tensor.shape or array.dtype != tensor.dtype.np_dtype:
         raise WrongValue.here(
