@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable
 from typing import Literal, NamedTuple
 
 from herdsim.compiler.ir.ops import Op, Value, constant_of
-from herdsim.compiler.ir.types import MemRefType, TensorType
+from herdsim.compiler.ir.types import MemRefType, OpaqueType, TensorType, Type
 
 
 class Effects(NamedTuple):
@@ -76,7 +76,7 @@ def _linalg(op: Op) -> Effects:
         if covered and len(maps[covered[0]].results) == len(loops):
             in_step = tuple(i for i in shaped if maps[i] == maps[covered[0]])
     whole = tuple(i for i in covered if i not in accumulated)
-    return Effects(inputs + accumulated, outputs, whole, _updated(op, outputs), in_step)
+    return Effects(inputs + accumulated, outputs, whole, _updated(op, outputs), in_step, regions="parallel")
 
 
 def _covers(op: Op, side: str) -> bool:
@@ -237,6 +237,10 @@ def is_pure(op: Op) -> bool:
     return not op.blocks and effects_of(op).pure
 
 
+def _is_tensor(type: Type) -> bool:
+    return isinstance(type, TensorType) or (isinstance(type, OpaqueType) and type.text.startswith("tensor<"))
+
+
 def has_tensors(module: Op) -> bool:
     """Whether there is anything to bufferize: a tensor, or a barrier on values."""
     for op in module.walk():
@@ -244,6 +248,6 @@ def has_tensors(module: Op) -> bool:
         if op.name == "func.func":
             signature = op.attributes["function_type"]
             types += signature.inputs + signature.results
-        if op.name.startswith("iree_gpu.") or any(isinstance(type, TensorType) for type in types):
+        if op.name.startswith("iree_gpu.") or any(map(_is_tensor, types)):
             return True
     return False
