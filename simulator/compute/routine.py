@@ -1,0 +1,180 @@
+"""One piece of core code, ready to run on any core of its herd."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from herdsim.simulator.compute import flow, memory
+from herdsim.simulator.compute.arithmetic import unchanged
+from herdsim.simulator.compute.costs import Prices
+from herdsim.simulator.compute.fault import Fault
+from herdsim.simulator.compute.footprint import Footprint, Footprints
+from herdsim.simulator.compute.interpreter import CLOCK, Interpreter, Registers, Step, getter, to_register
+from herdsim.simulator.compute.timing import Timing
+from herdsim.simulator.diagnostics import Diagnostic, Location, error
+from herdsim.simulator.program.code import Code, Instruction
+
+if TYPE_CHECKING:
+    from herdsim.simulator.device.model import Device
+
+Args = tuple[Any, ...]
+
+__all__ = ["Footprint", "Routine"]
+
+
+class Routine:
+    """Runs code, counts its cycles, and says which elements it needs and writes.
+
+    `args` has an entry for each input: an int, an earlier output, or an array for a memref. Arrays are
+    recognised by identity, so passing the same ones again is quick. With `whole_loops` off, only the
+    reference evaluator is used.
+
+    `data_dependence` is the first loop or branch that memory decides. `timing_inputs` are the scalar inputs
+    that the cycles may depend on.
+    """
+
+    def __init__(self, code: Code, device: Device, *, on_core: bool, whole_loops: bool = True) -> None:
+        self._code = code
+        self._on_core = on_core
+        self._whole_loops = whole_loops
+        self._kernels = {id(i): self._bind(i, device) for i in code.block.walk() if i.opcode == "call"}
+        self._caches = memory.Caches()
+        self._refs = self._caches.new()
+        self._cycles = memory.Cache()
+        self._timing = Timing(code, Prices(code, device.core), self._kernels)
+        self._inputs = [(register, self._converter(register)) for register in code.block.args]
+        self._outputs = [
+            (register, memory.export if code.types[register].kind == "memref" else unchanged)
+            for register in code.block.yields
+        ]
+
+        decided = flow.first_data_dependence(code.block.body)
+        self.data_dependence: Location | None = decided.location if decided else None
+        needed = self._timing.needed(code.block.body)
+        inputs = [i for i, register in enumerate(code.block.args) if register in needed]
+        self.timing_inputs = frozenset(i for i in inputs if code.types[code.block.args[i]].kind != "memref")
+        self._timed_inputs = inputs
+        self._timing_key = getter(inputs)
+        self._keyed_by_value = all(code.types[code.block.args[i]].kind == "scalar" for i in inputs)
+
+    @property
+    def warnings(self) -> list[Diagnostic]:
+        """What the stand-ins of external kernels have had to say so far."""
+        return [warning for kernel in self._kernels.values() for warning in kernel.warnings]
+
+    @property
+    def kernel_families(self) -> set[str]:
+        """The entries of the device's kernel costs that the cycles rest on."""
+        return {family for kernel in self._kernels.values() for family in kernel.families}
+
+    def run(self, args: Args) -> tuple[Args, int]:
+        """The outputs and the cycles."""
+        registers, step = self._evaluator
+        r = registers.copy()
+        for (register, convert), value in zip(self._inputs, args, strict=True):
+            r[register] = convert(value)
+        outputs = self._execute(step, r, self._outputs)
+        return outputs, self.cycles(args) if self.data_dependence is None else _whole(r[CLOCK])
+
+    def cycles(self, args: Args) -> int:
+        """The cycles that `run` would give, without touching data."""
+        if not self._on_core:
+            return 0
+        key = self._timing_key(args)  # type: ignore[arg-type]
+        if not self._keyed_by_value:
+            key = tuple(self._key_of(i, args[i]) for i in self._timed_inputs)
+        cycles = self._cycles.get(key)
+        return self._cycles.keep(key, self._count(args)) if cycles is None else cycles
+
+    def footprint(self, args: Args) -> list[Footprint]:
+        """For each memref input, the elements that are used before being written, and those written."""
+        return self._footprints.of(
+            [convert(value) for (_, convert), value in zip(self._inputs, args, strict=True)]
+        )
+
+    @staticmethod
+    @np.errstate(all="ignore")
+    def _execute(step: Step, r: Registers, outputs: list[tuple[int, Any]]) -> Args:
+        try:
+            step(r)
+            return tuple([convert(r[register]) for register, convert in outputs]) if outputs else ()
+        except Fault as fault:
+            raise fault.as_error() from None
+
+    def _key_of(self, index: int, value: Any) -> Any:
+        kind = self._code.types[self._code.block.args[index]].kind
+        if value is None or kind == "scalar":
+            return value
+        return (value.shape, value.strides) if kind == "memref" else value.tobytes()
+
+    def _count(self, args: Args) -> int:
+        if self.data_dependence is not None or any(args[i] is None for i in self._timed_inputs):
+            control = (i.location for i in self._code.block.walk() if i.blocks or i.opcode == "call")
+            message = "the cycles of this code depend on data, which a timing-only run does not have"
+            location = self.data_dependence or next(control, Location())
+            raise error("unsupported", message, location, hint="run without --timing-only")
+        registers, step = self._counter
+        r = registers.copy()
+        for i in self._timed_inputs:
+            register, convert = self._inputs[i]
+            r[register] = convert(args[i])
+        self._execute(step, r, [])
+        return _whole(r[CLOCK])
+
+    @functools.cached_property
+    def _evaluator(self) -> tuple[Registers, Step]:
+        block, kind = self._code.block, Interpreter
+        if self._whole_loops and any(instruction.opcode == "for" for instruction in block.walk()):
+            from herdsim.simulator.compute.loops import WholeLoopInterpreter
+
+            kind = WholeLoopInterpreter
+        if self._on_core and self.data_dependence is not None:
+            block = self._timing.metered(block)
+        interpreter = kind(self._code, self._kernels, self._caches, with_data=True)
+        return interpreter.registers, interpreter.block(block)
+
+    @functools.cached_property
+    def _counter(self) -> tuple[Registers, Step]:
+        interpreter = Interpreter(self._code, self._kernels, self._caches, with_data=False)
+        return interpreter.registers, interpreter.block(self._timing.skeleton())
+
+    @functools.cached_property
+    def _footprints(self) -> Footprints:
+        return Footprints(self._code, self._kernels, self._caches)
+
+    def _converter(self, register: int) -> Callable[[Any], Any]:
+        type, refs = self._code.types[register], self._refs
+        if type.kind != "memref":
+            return to_register(type)
+
+        def ref_of(array: Any) -> memory.Ref:
+            known = refs.get(key := (id(array), register))
+            if known is None:  # The array is kept too, so that no other can take its id.
+                known = refs.keep(
+                    key, (self._caches.admit(memory.ref_of(array, self._code.names[register])), array)
+                )
+            return known[0]
+
+        return ref_of
+
+    def _bind(self, call: Instruction, device: Device) -> Any:
+        from herdsim.simulator.compute.kernels import bind
+
+        operands, results = (
+            [
+                (t.dtype, None if t.kind == "scalar" else t.shape)
+                for t in map(self._code.types.__getitem__, registers)
+            ]
+            for registers in (call.operands, call.results)
+        )
+        name, object_file = call.attributes
+        return bind(name, object_file, operands, results, device, call.location)
+
+
+def _whole(cycles: float) -> int:
+    return math.ceil(round(cycles, 6))

@@ -1,0 +1,144 @@
+"""Turns code into code that counts cycles, which the interpreter then runs.
+
+Two instructions are added for this. `tick` adds to the clock what its one attribute, a function, gives for its
+operands. `repeat` runs its block once and counts it for every trip of a loop.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+from herdsim.simulator.compute import flow, memory
+from herdsim.simulator.compute.costs import WHOLE_BUFFER, Prices
+from herdsim.simulator.program.code import Block, Code, Instruction
+from herdsim.simulator.program.dtypes import is_float
+
+
+def _tick(cycles: Callable[..., float], operands: tuple[int, ...] = ()) -> Instruction:
+    return Instruction("tick", (), operands, (cycles,))
+
+
+def _fixed(cycles: float) -> Instruction:
+    return _tick(lambda: cycles)
+
+
+class Timing:
+    """`kernels` has the bound kernel for the `id` of each call."""
+
+    def __init__(self, code: Code, prices: Prices, kernels: Mapping[int, Any]) -> None:
+        self._code = code
+        self._prices = prices
+        self._kernels = kernels
+        self._data = flow.from_memory(code.block.body)
+        self._constants = {i.results[0] for i in code.block.walk() if i.opcode == "const"}
+
+    def skeleton(self) -> Block:
+        """Only what decides the cycles: for code whose control flow does not depend on data."""
+        block = self._code.block
+        needed = self.needed(block.body)
+        return Block(block.args, (self._pass(block, None), *self._sliced(block.body, needed)), ())
+
+    def metered(self, block: Block, owner: Instruction | None = None) -> Block:
+        """The whole block, counting as it goes."""
+        body = [self._pass(block, owner)]
+        for instruction in block.body:
+            by_rate = instruction.opcode == "structured" and self._by_rate
+            if instruction.blocks and not by_rate and flow.first_data_dependence([instruction]):
+                blocks = tuple(self.metered(inner, instruction) for inner in instruction.blocks)
+                body += [self._entry(instruction), instruction._replace(blocks=blocks)]
+            else:
+                body += [*self._sliced((instruction,), self.needed((instruction,))), instruction]
+        return block._replace(body=tuple(body))
+
+    def needed(self, body: tuple[Instruction, ...]) -> set[int]:
+        """The registers that the cycles of these instructions depend on."""
+        return flow.reachable(self._inputs(body), flow.sources(body))
+
+    @property
+    def _by_rate(self) -> bool:
+        return self._prices.core.ops_per_cycle is not None
+
+    def _inputs(self, body: tuple[Instruction, ...]) -> Iterator[int]:
+        for instruction in body:
+            yield from flow.deciders(instruction)
+            if instruction.opcode == "structured" and self._by_rate:
+                yield from instruction.operands
+            elif instruction.opcode == "call" or instruction.opcode in WHOLE_BUFFER:
+                yield from filter(lambda operand: self._matters(instruction, operand), instruction.operands)
+            else:
+                for block in instruction.blocks:
+                    yield from self._inputs(block.body)
+
+    def _matters(self, instruction: Instruction, operand: int) -> bool:
+        """Whether a price may look at an operand. A run without data must come to the same price."""
+        type = self._code.types[operand]
+        if type.kind == "memref":
+            return not type.is_static
+        is_count = type.kind == "scalar" and not is_float(type.dtype) and operand not in self._data
+        return instruction.opcode == "call" and (is_count or operand in self._constants)
+
+    def _pass(self, block: Block, owner: Instruction | None) -> Instruction:
+        in_loop = owner is not None and owner.opcode in ("for", "while")
+        return _fixed(self._prices.block(block, in_loop=in_loop) + in_loop * self._prices.core.trip_cycles)
+
+    def _entry(self, instruction: Instruction) -> Instruction:
+        core = self._prices.core
+        return _fixed(
+            {"switch": core.branch_cycles, "structured": 0}.get(instruction.opcode, core.loop_cycles)
+        )
+
+    def _priced(self, instruction: Instruction) -> Instruction:
+        """The tick of a call or of a whole-buffer instruction."""
+        known = tuple(r for r in dict.fromkeys(instruction.operands) if self._matters(instruction, r))
+        prices: dict[tuple[Any, ...], float] = memory.Cache()
+
+        def price(values: dict[int, Any]) -> float:
+            types = [self._code.types[operand] for operand in instruction.operands]
+            pairs = [(t, values.get(r)) for r, t in zip(instruction.operands, types, strict=True)]
+            shapes = [value if t.kind == "memref" and value is not None else t.shape for t, value in pairs]
+            if instruction.opcode != "call":
+                return self._prices.whole_buffer(instruction, shapes)
+            args = [
+                memory.allocate(shape, t.dtype, "", with_data=False).array() if t.kind == "memref" else value
+                for (t, value), shape in zip(pairs, shapes, strict=True)
+            ]
+            return self._kernels[id(instruction)].cycles(tuple(args))
+
+        def cycles(*values: Any) -> float:
+            key = tuple(value.shape if isinstance(value, memory.Ref) else value for value in values)
+            if key not in prices:
+                prices[key] = price(dict(zip(known, key, strict=True)))
+            return prices[key]
+
+        return _tick(cycles, known)
+
+    def _sliced(self, body: tuple[Instruction, ...], needed: set[int]) -> Iterator[Instruction]:
+        for instruction in body:
+            opcode = instruction.opcode
+            if opcode == "structured" and self._by_rate:
+                yield self._rated(instruction)
+            elif instruction.blocks:
+                yield self._entry(instruction)
+                yield self._control(instruction, needed)
+            elif opcode == "call" or opcode in WHOLE_BUFFER:
+                yield self._priced(instruction)
+            elif needed.intersection(instruction.results):
+                yield instruction
+
+    def _rated(self, instruction: Instruction) -> Instruction:
+        name, dtype, work = instruction.attributes
+        return _tick(
+            lambda *sizes: self._prices.by_rate(name, dtype, work * math.prod(sizes)), instruction.operands
+        )
+
+    def _control(self, instruction: Instruction, needed: set[int]) -> Instruction:
+        """A loop or a branch with only the instructions that are needed. Other values are carried as None."""
+        blocks = [
+            block._replace(body=(self._pass(block, instruction), *self._sliced(block.body, needed)))
+            for block in instruction.blocks
+        ]
+        if instruction.opcode == "for" and needed.isdisjoint(instruction.results + blocks[0].args):
+            return instruction._replace(opcode="repeat", blocks=tuple(blocks))
+        return instruction._replace(blocks=tuple(blocks))
