@@ -47,9 +47,10 @@ class Call(NamedTuple):
 class BoundKernel(NamedTuple):
     """A stand-in, ready for one call site.
 
-    `run(args)` gives the function's results. `cycles(args)` looks at no array's contents. `reads` are the
-    operands that are wholly read before being written, and `writes` those that may be written. `families`
-    are the entries of the device's kernel costs that the call uses. `run` may add to `warnings`.
+    `run(args)` gives the function's results, and may add to `warnings`. `cycles(args)` looks at no array's
+    contents, and may get None for a scalar that comes from memory. `reads` are the operands that are wholly
+    read before being written, and `writes` those that may be written. `families` are the entries of the
+    device's kernel costs that the call uses.
     """
 
     run: Callable[[Args], tuple[Any, ...]]

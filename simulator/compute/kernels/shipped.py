@@ -107,13 +107,22 @@ class _ShippedKernel:
         self.cycles: Callable[[Args], int]
         if callable(work):
             # Few sizes recur on every trip, while an offset or a position may never recur.
-            cost = functools.lru_cache(256)(lambda *scalars: self._cost(work(*map(int, scalars))))
+            cost = functools.lru_cache(256)(functools.partial(self._counted_cost, work))
             self.cycles = lambda args: cost(*[args[i] for i in self.integers])
             self.families = tuple(work(*[1] * len(self.integers)))
         else:
             cycles = self._cost(work)
             self.cycles = lambda args: cycles
             self.families = tuple(work)
+
+    def _counted_cost(self, work: Callable[..., Work], *scalars: Any) -> int:
+        try:
+            return self._cost(work(*[None if scalar is None else int(scalar) for scalar in scalars]))
+        except TypeError:
+            if None not in scalars:
+                raise
+            reason = "the cycles of the shipped one depend on a count that this call reads from memory"
+            raise unknown_kernel(self.call, reason) from None
 
     def _cost(self, work: Work) -> int:
         cycles = 0.0

@@ -67,7 +67,9 @@ class _UserKernel:
     def _invoke(self, function: Callable[..., Any], args: Args, writable: tuple[int, ...]) -> Any:
         given: list[Any] = []
         for position, (value, operand) in enumerate(zip(args, self.call.operands, strict=True)):
-            if operand.shape is None:
+            if value is None:
+                given.append(None)
+            elif operand.shape is None:
                 given.append(float(value) if is_float(operand.dtype) else int(value))
             else:
                 # A view of its own, so that setting `.shape` or `.flags` leaves the simulator's alone.
@@ -77,7 +79,7 @@ class _UserKernel:
         try:
             return function(*given)
         except Exception as raised:
-            raise self._raised(raised) from raised
+            raise self._raised(raised, given) from raised
 
     def _result(self, value: Any, wanted: Operand) -> Any:
         try:
@@ -105,7 +107,7 @@ class _UserKernel:
             hint = f"take one argument for each of ({', '.join(map(str, self.call.operands))})"
             raise self._fault(problem, hint) from None
 
-    def _raised(self, raised: Exception) -> HerdsimError:
+    def _raised(self, raised: Exception, given: Args) -> HerdsimError:
         frames = traceback.extract_tb(raised.__traceback__)[1:]
         del frames[_FRAMES_AT_EACH_END:-_FRAMES_AT_EACH_END]
         places = [
@@ -117,6 +119,8 @@ class _UserKernel:
         hint = f"mend the stand-in; its operands are ({', '.join(map(str, self.call.operands))})"
         if isinstance(raised, ValueError) and "read-only" in str(raised):
             hint = f"list every operand that the stand-in writes; it has writes={self.writes}"
+        if unknown := [i for i, value in enumerate(given) if value is None]:
+            hint = f"cycles cannot depend on data, so operands {unknown} are None; work from the shapes"
         return self._fault(f"raised {type(raised).__name__}: {raised}".rstrip(": "), hint, places)
 
     def _fault(self, problem: str, hint: str, places: list[Related] | None = None) -> HerdsimError:

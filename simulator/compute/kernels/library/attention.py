@@ -174,13 +174,8 @@ def _mask(variant: _Variant, call: Call) -> Plan:
         elif key in (query, oldest):
             scores[(later if key == query else ~later).ravel()] = -np.inf
 
-    def work(query: int, key: int, window: int | None = None) -> dict[str, float]:
-        oldest = -np.inf if window is None else query - window
-        hidden = key > query or key < oldest
-        ragged = not hidden and key in (query, oldest)
-        return {"fill": 2 * later.size * hidden, "scalar": later.size / variant.panel * ragged}
-
-    return Plan(run, work)
+    # The tiles' indices come from memory, so the cost cannot follow them. Each costs what a hidden one does.
+    return Plan(run, {"fill": size_bytes(call, 0)})
 
 
 def _combine(formula: Callable[..., Array], call: Call) -> Plan:

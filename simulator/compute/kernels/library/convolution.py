@@ -102,7 +102,7 @@ def _conv_3x3(dtype: type, call: Call) -> Plan:
         span(out, offset, sums.size).view(np.uint8)[:] = _requantize(sums, shift, np.uint8)
 
     def work(width: int, inputs: int, outputs: int, kx: int, ky: int, place: int, *rest: int) -> Work:
-        return product_work("matmul_i8", width, inputs * kx * (ky if place == 1 else ky - 1), outputs)
+        return product_work("matmul_i8", width, inputs * kx * (ky - abs(place - 1)), outputs)
 
     return Plan(run, work)
 

@@ -76,3 +76,11 @@ def test_a_count_past_the_end_is_out_of_bounds():
     with pytest.raises(ProgramError, match="elements 0 to 47 of a buffer that has 32") as raised:
         call("silu_and_mul.o", "silu_and_mul_bf16", zeros(32), zeros(32), zeros(32), 48)
     assert (raised.value.diagnostic.code, raised.value.diagnostic.location) == ("out-of-bounds", CALL_SITE)
+
+
+def test_a_scalar_from_memory_matters_only_if_it_sets_the_cost():
+    buffers = zeros(128), zeros(64), zeros(2)
+    found = bound("mv.o", "matvec_vectorized_bf16_bf16", 2, 64, 0, *buffers)
+    assert found.cycles([2, 64, None, *buffers]) == 30 + 8 + 80
+    with pytest.raises(UnsupportedError, match="reads from memory"):
+        found.cycles([None, 64, 0, *buffers])

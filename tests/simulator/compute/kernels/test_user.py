@@ -155,3 +155,11 @@ def test_a_faulty_decorator_names_its_own_line(options):
     with pytest.raises(InputError) as raised:
         kernel("f", **options)
     assert raised.value.diagnostic.file == __file__
+
+
+def test_cycles_cannot_depend_on_a_scalar_from_memory():
+    kernel("f", cycles=lambda a, count, shift: 2 * count)(lambda a, count, shift: None)
+    found = bound("", "f", zeros(2), 1, 1)
+    assert found.cycles([zeros(2), 4, None]) == 8
+    with pytest.raises(ProgramError, match=r"operands \[1\] are None"):
+        found.cycles([zeros(2), None, 0])
