@@ -1,0 +1,93 @@
+"""Which tokens say that the asynchronous ops on a buffer have finished."""
+
+from herdsim.compiler.ir.ops import Block, Op, Value
+from herdsim.compiler.ir.types import TOKEN
+from herdsim.compiler.passes.buffer_flow import Flow, Origin, is_isolated, terminator_of
+from herdsim.simulator.diagnostics import HerdsimError, Related, error
+
+_REPEATING = ("scf.for", "affine.for")
+
+
+def is_async(op: Op) -> bool:
+    return op.name.startswith("air.") and bool(op.results) and op.results[0].type == TOKEN
+
+
+def _tokens(values: list[Value]) -> list[Value]:
+    return [value for value in values if value.type == TOKEN]
+
+
+def _implied(tokens: list[Value]) -> set[Value]:
+    """The tokens that have certainly fired once all of `tokens` have."""
+    found: set[Value] = set()
+    pending = list(tokens)
+    while pending:
+        token = pending.pop()
+        op = token.op
+        if token in found:
+            continue
+        found.add(token)
+        if op is None:
+            continue
+        back = op.results.index(token) - len(op.results)
+        if is_async(op):
+            pending += _tokens(op.operands)
+        elif op.name == "scf.parallel" or (op.name in _REPEATING and _is_chained(op, back)):
+            pending.append(op.operands[back])
+        elif op.name in ("scf.if", "affine.if", "scf.index_switch"):
+            found |= set.intersection(*(_implied([block.ops[-1].operands[back]]) for block in op.blocks))
+    return found
+
+
+def _is_chained(loop: Op, back: int) -> bool:
+    """Whether the token that each trip yields, `back` from the end, waits for the previous trip's."""
+    return loop.body.args[back] in _implied([loop.body.ops[-1].operands[back]])
+
+
+def untracked(op: Op, around: Op) -> HerdsimError:
+    return error(
+        "unsupported",
+        f"cannot tell when the asynchronous {op.name} has finished with its buffer",
+        op.location,
+        related=[Related(around.location, f"no token of this {around.name} covers it")],
+        hint="wait for it with air.wait_all in its own block, or yield a token that depends on it",
+    )
+
+
+def unfinished(flow: Flow, block: Block, origins: set[Origin], callers: tuple[Op, ...] = ()) -> list[Value]:
+    """The tokens to wait for at the end of `block`, so that nothing in it is still using the buffers."""
+    tokens: list[Value] = []
+    for op in block.ops:
+        joins_in = is_async(op) and flow.touches(op, origins)
+        if tokens and (joins_in or (op.name.startswith("air.") and not is_async(op))):
+            done = _implied(_tokens(op.operands))
+            tokens = [token for token in tokens if token not in done]
+        if is_async(op):
+            tokens += op.results[:1] if joins_in else []
+        elif (callee := flow.callee(op)) is not None and callee not in callers:
+            if inner := flow.passed(op, origins):
+                tokens += _results_after(
+                    op, callee.body, unfinished(flow, callee.body, inner, (*callers, callee))
+                )
+        elif not is_isolated(op):
+            for body in op.blocks:
+                tokens += _results_after(op, body, unfinished(flow, body, origins, callers))
+    tokens = list(dict.fromkeys(tokens))
+    return [token for token in tokens if token not in _implied([t for t in tokens if t is not token])]
+
+
+def _results_after(op: Op, body: Block, tokens: list[Value]) -> list[Value]:
+    """Results of `op` that fire after `tokens`, which are in `body`, on every trip."""
+    end = terminator_of(body)
+    yielded = end.operands if end is not None and op.name != "scf.while" else []
+    results = []
+    for token in tokens:
+        for i, (value, result) in enumerate(zip(yielded, op.results, strict=False)):
+            if token in _implied([value]) and (
+                op.name not in _REPEATING or _is_chained(op, i - len(yielded))
+            ):
+                results.append(result)
+                break
+        else:
+            assert token.op is not None
+            raise untracked(token.op, op)
+    return results
