@@ -47,7 +47,7 @@ def _take_air_modules() -> dict[str, ModuleType]:
 
 @contextmanager
 def serving_air() -> Iterator[None]:
-    """Inside the block, `import air` gives `herdsim.air`. An installed MLIR-AIR is back in its place afterwards."""
+    """Inside the block, `import air` gives `herdsim.air`. An installed MLIR-AIR is back afterwards."""
     alias, displaced = _Alias(), _take_air_modules()
     sys.meta_path.insert(0, alias)
     try:

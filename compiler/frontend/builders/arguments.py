@@ -100,7 +100,8 @@ RESULTS: dict[str, Converter] = {
 }
 
 
-SLICE = "offsets:indices sizes:indices strides:indices static_offsets:dense static_sizes:dense static_strides:dense"
+SLICE = """offsets:indices sizes:indices strides:indices
+    static_offsets:dense static_sizes:dense static_strides:dense"""
 
 
 def split_mixed(given: Any, what: str) -> tuple[list[Any], list[int]]:
@@ -145,7 +146,8 @@ def _symbol(given: Any, what: str) -> Symbol:
 
 
 def _bool(given: Any, what: str) -> bool:
-    return bool(_int(given, what)) if type(given).__name__ != "bool" else bool(given)
+    is_numpy_bool = getattr(given, "shape", None) == () and given.dtype.kind == "b"
+    return bool(given if is_numpy_bool else _int(given, what))
 
 
 _ints = _array(_int)
@@ -198,7 +200,7 @@ class Flags(enum.IntFlag):
 
 def keywords(name: str, members: str) -> Any:
     """A new enumeration, numbered from 0."""
-    return Keyword(name, members, start=0)  # type: ignore[call-overload]
+    return Keyword(name, members, start=0)  # type: ignore[call-arg, arg-type]
 
 
 def enumeration(members: type[Keyword] | type[Flags], attribute: str | types.Type) -> Converter:

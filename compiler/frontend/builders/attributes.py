@@ -46,7 +46,7 @@ class Attribute(Constant):
         return NamedAttribute(name, self)
 
     def __str__(self) -> str:
-        from herdsim.compiler.frontend.builders.parsing import format_attribute
+        from herdsim.compiler.ir.literals import format_attribute
 
         return format_attribute(self.ir)
 
@@ -75,7 +75,7 @@ def as_number(element: types.Type, given: Any) -> int | float:
     """A number as an element type holds it. Integers wrap, as they do in MLIR."""
     kind, what = wrap_type(element), f"a constant of type {element}"
     if isinstance(kind, FloatType):
-        if not hasattr(type(given), "__float__") or getattr(given, "ndim", 0):
+        if not hasattr(type(given), "__float__") or getattr(given, "ndim", 0) != 0:
             raise wrong(what, "a number", given)
         return float(given)
     if not isinstance(kind, IntegerType | IndexType):

@@ -13,7 +13,7 @@ _T = TypeVar("_T")
 
 
 class BuilderError(ProgramError, ValueError, TypeError):
-    """A builder was given something it cannot use. Scripts written for MLIR catch it by the other two bases."""
+    """A builder was given something it cannot use. Scripts for MLIR catch it by the other bases."""
 
 
 class MissingAttributeError(UnsupportedError, AttributeError):

@@ -4,10 +4,10 @@ A row of a dialect's table is
 
     mnemonic Class name:kind name:kind? ... -> rule
 
-with the arguments in MLIR's order, results first. `kind` is one of `arguments.py` or of the dialect's own, and is
-`value` if left out. An argument with `?` is optional and taken by keyword. `name:region` is no argument, but gives
-the op a region, and `name:regions` is a count of further ones. `rule` says how result types follow from the
-operands. Rows are read when their op is first used, which keeps importing cheap.
+with the arguments in MLIR's order, results first. `kind` is one of `arguments.py` or of the dialect's own,
+and is `value` if left out. An argument with `?` is optional and taken by keyword. `name:region` is no
+argument, but gives the op a region, and `name:regions` is a count of further ones. `rule` says how result
+types follow from the operands. Rows are read when their op is first used, which keeps importing cheap.
 """
 
 from __future__ import annotations
@@ -237,10 +237,9 @@ class OpView(OperationBase):
 
 
 _VIEWS: dict[str, type[OpView]] = {}
-_MODULES = dict.fromkeys(("builtin", "gpu", "ub"), "small") | {
-    name: name
-    for name in ["affine", "air", "arith", "bufferization", "func", "iree_gpu", "linalg", "math", "memref", "scf", "tensor", "vector"]
-}
+_SMALL = ("builtin", "gpu", "ub")
+_LARGE = "affine air arith bufferization func iree_gpu linalg math memref scf tensor vector"
+_MODULES = dict.fromkeys(_SMALL, "small") | {name: name for name in _LARGE.split()}
 
 
 def view_class(op_name: str) -> type[OpView]:
@@ -253,9 +252,9 @@ def view_class(op_name: str) -> type[OpView]:
 class Dialect:
     """A table of ops, and the hand-written builders that go with it.
 
-    `attributes` are the dialect's own kinds of argument, and `rules` its own rules for result types. `defaults`
-    holds attributes that an op gets when they are left out, and `renamed` the IR's names for those that MLIR calls
-    otherwise. `names` are further things to give the user.
+    `attributes` are the dialect's own kinds of argument, and `rules` its own rules for result types.
+    `defaults` holds attributes that an op gets when they are left out, and `renamed` the IR's names for those
+    that MLIR calls otherwise. `names` are further things to give the user.
     """
 
     def __init__(

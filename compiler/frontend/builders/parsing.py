@@ -15,7 +15,7 @@ from herdsim.simulator.files import read_text
 
 
 def parse_module(asm: str | bytes) -> Op:
-    """Parse text that a script holds. If it stands word for word in the script, its ops get the script's lines."""
+    """Parse text that a script holds. If it stands there word for word, its ops get the script's lines."""
     text = (
         asm.decode(errors="replace") if isinstance(asm, bytes) else expect(asm, str, "the text of a module")
     )

@@ -25,8 +25,12 @@ from herdsim.compiler.ir.groups import operand_groups
 class _Handle(InContext):
     """A view of a mutable piece of IR. Views of the same piece are equal."""
 
+    ir: Any
+
     def __init__(self, wrapped: Any) -> None:
-        self.ir = wrapped.ir if isinstance(wrapped, _Handle) else wrapped
+        """Takes the IR object, or casts another view as MLIR does: `OpResult(value)`."""
+        is_ir = isinstance(wrapped, ir.Value | ir.Block)
+        self.ir = wrapped if is_ir else expect(wrapped, _Handle, "what is cast", "a value or a block").ir
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, _Handle) and self.ir is other.ir
@@ -338,13 +342,13 @@ class OperationBase(InContext, _NoArithmetic):
         (Placement.innermost() or Placement()).place(twin)
         return view_of(twin)
 
-    def get_asm(self, *_: object, **__: object) -> str:
-        from herdsim.compiler.ir.printer import print_op
+    def get_asm(self, *_: object, print_generic_op_form: bool = False, **__: object) -> str:
+        from herdsim.compiler.frontend.builders.printing import print_as_mlir
 
-        return print_op(self.op)
+        return print_as_mlir(self.op, generic=print_generic_op_form)
 
-    def print(self, *_: object, file: Any = None, **__: object) -> None:
-        print(self.get_asm().rstrip("\n"), file=file or sys.stdout)
+    def print(self, *_: object, file: Any = None, **options: Any) -> None:
+        print(self.get_asm(**options).rstrip("\n"), file=file or sys.stdout)
 
     def _describe(self) -> str:
         return f"the op {self.op.name}"

@@ -143,7 +143,19 @@ class FloatTF32Type(FloatType, only=ir.ScalarType("tf32")):
 
 SMALL_FLOATS: dict[str, type[FloatType]] = {
     name: type(f"Float{name[1:]}Type", (FloatType,), {}, only=ir.ScalarType(name))
-    for name in ["f4E2M1FN", "f6E2M3FN", "f6E3M2FN", "f8E3M4", "f8E4M3", "f8E4M3B11FNUZ", "f8E4M3FN", "f8E4M3FNUZ", "f8E5M2", "f8E5M2FNUZ", "f8E8M0FNU"]
+    for name in [
+        "f4E2M1FN",
+        "f6E2M3FN",
+        "f6E3M2FN",
+        "f8E3M4",
+        "f8E4M3",
+        "f8E4M3B11FNUZ",
+        "f8E4M3FN",
+        "f8E4M3FNUZ",
+        "f8E5M2",
+        "f8E5M2FNUZ",
+        "f8E8M0FNU",
+    ]
 }
 
 

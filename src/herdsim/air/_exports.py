@@ -1,4 +1,4 @@
-"""Fills the modules of `herdsim.air` with their names, and says so when a script asks for one that we lack."""
+"""Fills the modules of `herdsim.air` with their names, and says so when one is missing."""
 
 from __future__ import annotations
 

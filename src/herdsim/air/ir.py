@@ -25,9 +25,9 @@ __getattr__ = publish(
     {"np": _numpy, **_take(_typing, "Any Iterable List Optional Sequence Tuple Union")},
     _take(
         _types,
-        """Type IndexType NoneType IntegerType FloatType F16Type BF16Type F32Type F64Type FloatTF32Type ComplexType
-        ShapedType VectorType RankedTensorType UnrankedTensorType MemRefType UnrankedMemRefType FunctionType
-        TupleType OpaqueType""",
+        """Type IndexType NoneType IntegerType FloatType F16Type BF16Type F32Type F64Type FloatTF32Type
+        ComplexType ShapedType VectorType RankedTensorType UnrankedTensorType MemRefType UnrankedMemRefType
+        FunctionType TupleType OpaqueType""",
     ),
     _take(
         _attributes,
@@ -37,13 +37,13 @@ __getattr__ = publish(
     ),
     _take(
         _affine_maps,
-        """AffineExpr AffineConstantExpr AffineDimExpr AffineSymbolExpr AffineBinaryExpr AffineAddExpr AffineMulExpr
-        AffineModExpr AffineFloorDivExpr AffineCeilDivExpr AffineMap IntegerSet""",
+        """AffineExpr AffineConstantExpr AffineDimExpr AffineSymbolExpr AffineBinaryExpr AffineAddExpr
+        AffineMulExpr AffineModExpr AffineFloorDivExpr AffineCeilDivExpr AffineMap IntegerSet""",
     ),
     _take(
         _structure,
-        """Value OpResult BlockArgument OpOperand OpOperandList Block BlockList Region Operation OpAttributeMap
-        InsertionPoint WalkOrder WalkResult""",
+        """Value OpResult BlockArgument OpOperand OpOperandList Block BlockList Region Operation
+        OpAttributeMap InsertionPoint WalkOrder WalkResult""",
     ),
     {kind.__name__: kind for kind in (*_types.SMALL_FLOATS.values(), *_attributes.DENSE_ARRAYS.values())},
     {kind.__name__: kind for kind in (Context, Location, Module, SymbolTable, OpView)},

@@ -29,7 +29,8 @@ load AffineLoadOp result:type {_ACCESS}
 store AffineStoreOp value {_ACCESS}
 vector_load AffineVectorLoadOp result:type {_ACCESS}
 vector_store AffineVectorStoreOp value:vector {_ACCESS}
-prefetch AffinePrefetchOp memref:memref indices:indices isWrite:bool localityHint:int32 isDataCache:bool map:map
+prefetch AffinePrefetchOp memref:memref indices:indices isWrite:bool localityHint:int32 isDataCache:bool
+    map:map
 for AffineForOp results_:types lowerBoundOperands:indices upperBoundOperands:indices inits:values
     lowerBoundMap:map upperBoundMap:map step:index_number region:region
 if AffineIfOp results_:types operands_:indices condition:set thenRegion:region elseRegion:region
@@ -69,11 +70,9 @@ class AffineForOp(Loop):
 
 
 @DIALECT.add
-def for_(
-    start: Any, stop: Any, step: Any = None, iter_args: Any = None, *, loc: Any = None, ip: Any = None
-) -> Iterator[Any]:
+def for_(start: Any, stop: Any, step: Any = None, iter_args: Any = None, **where: Any) -> Iterator[Any]:
     """Like `scf.for_`, but with `iter_args` it gives only the index and the carried values."""
-    loop = AffineForOp(start, stop, step, iter_args, loc=loc, ip=ip)  # type: ignore[call-arg]
+    loop = AffineForOp(start, stop, step, iter_args, **where)
     index, *values = loop.body.arguments
     with InsertionPoint(loop.body):
         yield (index, tuple(values) if len(values) > 1 else values[0]) if values else index

@@ -58,9 +58,10 @@ herd_terminator HerdTerminatorOp
 dma_memcpy_nd DmaMemcpyNdOp {_ASYNC} {_dynamic("dst")} {_dynamic("src")} {_static("dst")} {_static("src")}
     {_PADDING} src_rank:int? dst_rank:int?
 channel ChannelOp sym_name:string size:ints? channel_type:string?
-channel.put ChannelPutOp {_ASYNC} chan_name:symbol indices:indices {_dynamic("src")} dest:index? {_static("src")}
-    {_PADDING}
-channel.get ChannelGetOp {_ASYNC} chan_name:symbol indices:indices {_dynamic("dst")} {_static("dst")} {_PADDING}
+channel.put ChannelPutOp {_ASYNC} chan_name:symbol indices:indices {_dynamic("src")} dest:index?
+    {_static("src")} {_PADDING}
+channel.get ChannelGetOp {_ASYNC} chan_name:symbol indices:indices {_dynamic("dst")}
+    {_static("dst")} {_PADDING}
 wait_all WaitAllOp {_ASYNC}
 execute ExecuteOp async_token:type results_:types async_dependencies:tokens region:region
 execute_terminator ExecuteTerminatorOp results_:values
@@ -72,10 +73,6 @@ universe.alloc UniverseAllocOp capacity:index -> universe
     defaults={"size": ()},
     names=(MemorySpace, AsyncTokenType, FuncOp, CallOp, module_builder, region_op),
 )
-
-
-def _base(class_name: str) -> Any:
-    return DIALECT.names[class_name]
 
 
 class _Hierarchy(OpView):
@@ -91,7 +88,7 @@ class _Hierarchy(OpView):
         block = self.body.blocks.append(*[IndexType.get()] * (2 * rank))
         for value in passed:
             block.ir.add_arg(value.type, value.name)
-        self._arguments_hint = f"give it {rank} ids, then {rank} sizes, then one parameter for each of the {len(passed)} `operands`"
+        self._arguments_hint = f"give it {rank} ids, then {rank} sizes, then {len(passed)} for `operands`"
 
 
 class _Level(_Hierarchy):
@@ -107,24 +104,58 @@ class _Level(_Hierarchy):
         self._build(name, sizes, async_token, async_dependencies, operands, attributes)
 
 
-_LaunchOp, _SegmentOp, _HerdOp, _RankOp = map(_base, ("LaunchOp", "SegmentOp", "HerdOp", "RankOp"))
-_ChannelOp, _PutOp, _GetOp, _DmaOp = map(
-    _base, ("ChannelOp", "ChannelPutOp", "ChannelGetOp", "DmaMemcpyNdOp")
-)
+@DIALECT.add
+class RankOp(OpView):
+    pass
 
 
 @DIALECT.add
-class Launch(_Level, _LaunchOp):
+class LaunchOp(OpView):
+    pass
+
+
+@DIALECT.add
+class SegmentOp(OpView):
+    pass
+
+
+@DIALECT.add
+class HerdOp(OpView):
+    pass
+
+
+@DIALECT.add
+class ChannelOp(OpView):
+    pass
+
+
+@DIALECT.add
+class ChannelPutOp(OpView):
+    pass
+
+
+@DIALECT.add
+class ChannelGetOp(OpView):
+    pass
+
+
+@DIALECT.add
+class DmaMemcpyNdOp(OpView):
+    pass
+
+
+@DIALECT.add
+class Launch(_Level, LaunchOp):
     """A grid of runs of its body. The body sees only the ids, the sizes and `operands`."""
 
 
 @DIALECT.add
-class Segment(_Level, _SegmentOp):
+class Segment(_Level, SegmentOp):
     """A part of the device, with its L2 memory. The body sees only the ids, the sizes and `operands`."""
 
 
 @DIALECT.add
-class Herd(_Hierarchy, _HerdOp):
+class Herd(_Hierarchy, HerdOp):
     """A grid of cores that each run the body, which sees only the ids, the sizes and `operands`."""
 
     def __init__(
@@ -141,7 +172,7 @@ class Herd(_Hierarchy, _HerdOp):
 
 
 @DIALECT.add
-class Rank(_Hierarchy, _RankOp):
+class Rank(_Hierarchy, RankOp):
     """A grid of devices."""
 
     def __init__(
@@ -165,13 +196,13 @@ DIALECT.names |= {level.__name__.lower(): _decorator(level) for level in (Rank, 
 
 
 @DIALECT.add
-class Channel(_ChannelOp):
+class Channel(ChannelOp):
     """Declares a channel. `buffer_resources` is its depth."""
 
     def __init__(
         self, sym_name: Any, broadcast_shape: Any = None, size: Any = None, *, buffer_resources: Any = None
     ) -> None:
-        more = {}
+        more: dict[str, Any] = {}
         if isinstance(broadcast_shape, ArrayAttr):
             more["broadcast_shape"] = broadcast_shape
         elif broadcast_shape is not None:
@@ -185,7 +216,7 @@ class Channel(_ChannelOp):
 
 
 def _pattern(op_name: str, side: str, prefix: str, *lists: Any) -> dict[str, Any]:
-    """The arguments of a transfer for one side's offsets, sizes and strides, which mix integers and values."""
+    """A transfer's arguments for one side's offsets, sizes and strides, which mix integers and values."""
     arguments: dict[str, Any] = {}
     for part, given in zip(_PARTS, lists, strict=True):
         split = split_mixed(given, f"`{prefix}{part}` of {op_name}")
@@ -200,7 +231,7 @@ def _padding(before: Any, after: Any) -> dict[str, Any]:
 
 
 @DIALECT.add
-class ChannelPut(_PutOp):
+class ChannelPut(ChannelPutOp):
     """Sends a region of `src` into a channel. `dest` picks the receiver of a packet at run time."""
 
     def __init__(
@@ -224,7 +255,7 @@ class ChannelPut(_PutOp):
 
 
 @DIALECT.add
-class ChannelGet(_GetOp):
+class ChannelGet(ChannelGetOp):
     """Fills a region of `dst` from a channel."""
 
     def __init__(
@@ -247,8 +278,8 @@ class ChannelGet(_GetOp):
 
 
 @DIALECT.add
-class DmaMemcpyNd(_DmaOp):
-    """Copies a region of `src` to a region of `dst`. A side without offsets, sizes and strides is the whole buffer."""
+class DmaMemcpyNd(DmaMemcpyNdOp):
+    """Copies a region of `src` to a region of `dst`. A side with three empty lists is the whole buffer."""
 
     def __init__(
         self,

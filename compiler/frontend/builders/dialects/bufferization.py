@@ -16,6 +16,5 @@ materialize_in_destination MaterializeInDestinationOp result:maybe_type source:t
 to_buffer ToBufferOp buffer:memref_type tensor:tensor read_only:unit?
 to_tensor ToTensorOp result:tensor_type buffer:memref restrict:unit? writable:unit?
 """,
-    # Each buffer to free has a condition, and the rest are retained.
-    rules={"ownership": lambda op: [I1] * (len(op.operands) - 2 * sum(v.type == I1 for v in op.operands))},
+    rules={"ownership": lambda op: [I1] * len(op.group("retained"))},
 )

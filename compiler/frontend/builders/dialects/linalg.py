@@ -47,20 +47,22 @@ _NAMED = (
     (
         2,
         _WINDOW,
-        """conv_1d_nwc_wcf conv_1d_ncw_fcw conv_2d_nhwc_hwcf conv_2d_nhwc_fhwc conv_2d_nchw_fchw conv_2d_ngchw_fgchw
-        conv_2d_ngchw_gfchw conv_2d_nhwgc_gfhwc conv_3d_ndhwc_dhwcf conv_3d_ncdhw_fcdhw depthwise_conv_1d_nwc_wc
-        depthwise_conv_1d_ncw_cw depthwise_conv_1d_nwc_wcm depthwise_conv_2d_nhwc_hwc depthwise_conv_2d_nchw_chw
-        depthwise_conv_2d_nhwc_hwcm depthwise_conv_3d_ndhwc_dhwc depthwise_conv_3d_ncdhw_cdhw
-        depthwise_conv_3d_ndhwc_dhwcm pooling_nhwc_sum pooling_nchw_sum pooling_nhwc_max pooling_nhwc_max_unsigned
-        pooling_nchw_max pooling_nhwc_min pooling_nhwc_min_unsigned pooling_nwc_sum pooling_ncw_sum pooling_nwc_max
+        """conv_1d_nwc_wcf conv_1d_ncw_fcw conv_2d_nhwc_hwcf conv_2d_nhwc_fhwc conv_2d_nchw_fchw
+        conv_2d_ngchw_fgchw conv_2d_ngchw_gfchw conv_2d_nhwgc_gfhwc conv_3d_ndhwc_dhwcf conv_3d_ncdhw_fcdhw
+        depthwise_conv_1d_nwc_wc depthwise_conv_1d_ncw_cw depthwise_conv_1d_nwc_wcm
+        depthwise_conv_2d_nhwc_hwc depthwise_conv_2d_nchw_chw depthwise_conv_2d_nhwc_hwcm
+        depthwise_conv_3d_ndhwc_dhwc depthwise_conv_3d_ncdhw_cdhw depthwise_conv_3d_ndhwc_dhwcm
+        pooling_nhwc_sum pooling_nchw_sum pooling_nhwc_max pooling_nhwc_max_unsigned pooling_nchw_max
+        pooling_nhwc_min pooling_nhwc_min_unsigned pooling_nwc_sum pooling_ncw_sum pooling_nwc_max
         pooling_nwc_max_unsigned pooling_ncw_max pooling_nwc_min pooling_nwc_min_unsigned pooling_ndhwc_sum
         pooling_ndhwc_max pooling_ndhwc_min""",
     ),
     (
         4,
         _WINDOW,
-        """conv_2d_nhwc_hwcf_q conv_2d_nhwc_fhwc_q conv_2d_nchw_fchw_q conv_2d_nhwgc_gfhwc_q conv_2d_ngchw_gfchw_q
-        conv_3d_ndhwc_dhwcf_q depthwise_conv_2d_nhwc_hwc_q depthwise_conv_2d_nhwc_hwcm_q""",
+        """conv_2d_nhwc_hwcf_q conv_2d_nhwc_fhwc_q conv_2d_nchw_fchw_q conv_2d_nhwgc_gfhwc_q
+        conv_2d_ngchw_gfchw_q conv_3d_ndhwc_dhwcf_q depthwise_conv_2d_nhwc_hwc_q
+        depthwise_conv_2d_nhwc_hwcm_q""",
     ),
     (None, "kind:elementwise indexing_maps:maps?", "elementwise"),
 )
@@ -133,7 +135,8 @@ def _named(mnemonic: str, arity: int | None) -> Callable[..., Any]:
     return builder(function)
 
 
-DIALECT.names |= {name: _named(name, arity) for arity, _, mnemonics in _NAMED for name in mnemonics.split()}
+NAMED_OPS = {name: _named(name, arity) for arity, _, mnemonics in _NAMED for name in mnemonics.split()}
+DIALECT.names |= NAMED_OPS
 
 
 @DIALECT.add

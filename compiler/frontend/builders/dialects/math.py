@@ -7,8 +7,8 @@ DIALECT = Dialect(
     "math",
     rows(
         "operand fastmath:fastmath? -> first",
-        """AbsF Acos Acosh Asin Asinh Atan Atanh Cbrt Ceil Cos Cosh Erf Erfc Exp Exp2 ExpM1 Floor Log Log10 Log1p
-        Log2 Round RoundEven Rsqrt Sin Sinh Sqrt Tan Tanh Trunc""",
+        """AbsF Acos Acosh Asin Asinh Atan Atanh Cbrt Ceil Cos Cosh Erf Erfc Exp Exp2 ExpM1 Floor Log Log10
+        Log1p Log2 Round RoundEven Rsqrt Sin Sinh Sqrt Tan Tanh Trunc""",
     )
     + rows("lhs rhs fastmath:fastmath? -> first", "Atan2 CopySign FPowI PowF")
     + rows("operand fastmath:fastmath? -> bool", "IsFinite IsInf IsNaN IsNormal")

@@ -94,7 +94,7 @@ def _subview_type(source: MemRefType, offsets: list[int], sizes: list[int], step
 @DIALECT.add
 @builder
 def subview(source: Any, offsets: Any, sizes: Any, strides: Any, *, result_type: Any = None) -> Any:
-    """A view of part of a buffer. The lists mix integers and values, and the view's type follows from them."""
+    """A view of part of a buffer. The lists mix integers and values, and give the view its type."""
     whole = as_memref(source, "`source` of memref.subview").type
     values, numbers = [], []
     for name, given in (("offsets", offsets), ("sizes", sizes), ("strides", strides)):

@@ -23,7 +23,8 @@ execute_region ExecuteRegionOp result:types no_inline:unit? region:region
 for ForOp results_:types lowerBound:bound upperBound:bound step:bound initArgs:values unsignedCmp:unit?
     region:region
 forall ForallOp results_:types dynamicLowerBound:indices dynamicUpperBound:indices dynamicStep:indices
-    staticLowerBound:dense staticUpperBound:dense staticStep:dense outputs:values mapping:attribute? region:region
+    staticLowerBound:dense staticUpperBound:dense staticStep:dense outputs:values mapping:attribute?
+    region:region
 forall.in_parallel InParallelOp region:region
 if IfOp results_:types condition:condition thenRegion:region elseRegion:region
 index_switch IndexSwitchOp results_:types arg:index cases:dense defaultRegion:region num_caseRegions:regions
@@ -53,15 +54,15 @@ class ForOp(Loop):
 
 @DIALECT.add
 def for_(
-    start: Any, stop: Any = None, step: Any = None, iter_args: Any = None, *, loc: Any = None, ip: Any = None
+    start: Any, stop: Any = None, step: Any = None, iter_args: Any = None, **where: Any
 ) -> Iterator[Any]:
-    """Use as `range`. The Python loop's body runs once, to build the body of an `scf.for`, and ends with `yield_`.
+    """Use as `range`. The Python loop runs once, to build the body of an `scf.for`, which ends with `yield_`.
 
     With `iter_args`, it gives the index, the carried values and the loop's results.
     """
     if stop is None:
         start, stop = 0, start
-    loop = ForOp(start, stop, 1 if step is None else step, iter_args, loc=loc, ip=ip)  # type: ignore[call-arg]
+    loop = ForOp(start, stop, 1 if step is None else step, iter_args, **where)
     index, *values = loop.body.arguments
     with InsertionPoint(loop.body):
         if len(values) > 1:

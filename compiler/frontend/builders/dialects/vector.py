@@ -43,7 +43,8 @@ bitcast BitCastOp result:type source:vector
 broadcast BroadcastOp vector:type source
 compressstore CompressStoreOp base:memref indices:indices mask valueToStore {_ALIGNED}
 constant_mask ConstantMaskOp result:type mask_dim_sizes:dense
-contract ContractionOp result:type lhs:vector rhs:vector acc indexing_maps:maps iterator_types:iterators kind:kind?
+contract ContractionOp result:type lhs:vector rhs:vector acc indexing_maps:maps
+    iterator_types:iterators kind:kind?
 create_mask CreateMaskOp result:type operands_:indices
 deinterleave DeinterleaveOp source:vector -> halves
 expandload ExpandLoadOp result:type base:memref indices:indices mask pass_thru {_ALIGNED}

@@ -141,6 +141,10 @@ class DefinedOpCallable:
         outputs, _ = linalg.destinations(outs, f"`{self.op_name}`", len(self._outputs))
         if len(ins) != len(self._inputs):
             raise misuse(f"`{self.op_name}` takes {len(self._inputs)} inputs, not {len(ins)}")
+        if self.op_name in linalg.NAMED_OPS and not emit_generic:
+            # MLIR builds its own op of that name, whatever the definition says, and programs count on it.
+            defaults = {n: p.default for n, p in self._parameters.items() if hasattr(p, "default")}
+            return linalg.NAMED_OPS[self.op_name](*ins, outs=outputs, **defaults | settings)
         inputs = wrap_values(as_values(ins, f"the inputs of `{self.op_name}`"))
         variables, functions = self._settings(settings)
         generic = linalg.GenericOp_(inputs, outputs, *self._indexing(ValueList(inputs + outputs), variables))

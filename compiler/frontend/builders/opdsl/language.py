@@ -131,7 +131,7 @@ class TensorFn(TensorExpression):
 
 
 class Reduction(TensorFn):
-    """Combines its argument into the output, over `dims`, or else over the dimensions that the output lacks."""
+    """Combines its argument into the output, over `dims`, or else over those that the output lacks."""
 
     def __init__(self, function: Function, dims: tuple[str, ...] | None, argument: Any) -> None:
         super().__init__(function, argument)

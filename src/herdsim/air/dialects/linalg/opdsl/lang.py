@@ -5,8 +5,8 @@ from herdsim.compiler.frontend.builders.opdsl import definition as _definition
 from herdsim.compiler.frontend.builders.opdsl import language as _language
 
 _WORDS = """D S TV DimDef SymbolDef TypeVar TensorDef ScalarDef IndexAttrDef UnaryFnAttrDef BinaryFnAttrDef
-    TernaryFnAttrDef TypeFnAttrDef UnaryFn BinaryFn TernaryFn TypeFn ReduceFn UnaryFnType BinaryFnType TernaryFnType
-    TypeFnType TensorExpression const index"""
+    TernaryFnAttrDef TypeFnAttrDef UnaryFn BinaryFn TernaryFn TypeFn ReduceFn UnaryFnType BinaryFnType
+    TernaryFnType TypeFnType TensorExpression const index"""
 _MARKERS = ("ContractionOpInterface", "ConvolutionOpInterface", "FillOpInterface", "Canonicalizer")
 
 __getattr__ = publish(
