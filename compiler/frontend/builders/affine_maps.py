@@ -6,6 +6,7 @@ from typing import Any
 
 from herdsim.compiler.frontend.builders.context import builder
 from herdsim.compiler.frontend.builders.errors import (
+    as_bool,
     as_int,
     as_ints,
     as_list,
@@ -228,7 +229,7 @@ class IntegerSet(_OverInputs):
     @builder
     def get(num_dims: int, num_symbols: int, exprs: Any, eq_flags: Any) -> IntegerSet:
         dims, symbols, constraints = _over(num_dims, num_symbols, exprs)
-        flags = tuple(map(bool, as_ints(eq_flags, "`eq_flags`")))
+        flags = tuple(as_bool(flag, "each of `eq_flags`") for flag in as_list(eq_flags, "`eq_flags`"))
         if len(flags) != len(constraints) or not flags:
             raise misuse(
                 f"an integer set has {len(constraints)} constraints and {len(flags)} flags",

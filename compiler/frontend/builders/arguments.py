@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from herdsim.compiler.frontend.builders.attributes import Attribute, as_attribute, as_number
-from herdsim.compiler.frontend.builders.errors import as_int, as_list, expect, is_integer, wrong
+from herdsim.compiler.frontend.builders.errors import as_bool, as_int, as_list, expect, is_integer, wrong
 from herdsim.compiler.frontend.builders.structure import OperationBase, as_value, as_values, emit, wrap_value
 from herdsim.compiler.frontend.builders.types import as_type, as_types
 from herdsim.compiler.ir import affine, types
@@ -146,8 +146,7 @@ def _symbol(given: Any, what: str) -> Symbol:
 
 
 def _bool(given: Any, what: str) -> bool:
-    is_numpy_bool = getattr(given, "shape", None) == () and given.dtype.kind == "b"
-    return bool(given if is_numpy_bool else _int(given, what))
+    return as_bool(_bare(given), what)
 
 
 _ints = _array(_int)

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from herdsim.compiler.frontend.builders.affine_maps import AffineMap, IntegerSet
 from herdsim.compiler.frontend.builders.context import builder
 from herdsim.compiler.frontend.builders.errors import (
+    as_bool,
     as_int,
     as_ints,
     as_list,
@@ -129,7 +130,7 @@ class BoolAttr(IntegerAttr):
     @staticmethod
     @builder
     def get(value: bool) -> BoolAttr:
-        return BoolAttr.of(bool(value))
+        return BoolAttr.of(as_bool(value, "the value of a BoolAttr"))
 
     def __bool__(self) -> bool:
         return bool(self.value)
@@ -263,7 +264,9 @@ class DictAttr(Attribute):
     @staticmethod
     @builder
     def get(value: dict[str, Any] | None = None) -> DictAttr:
-        return DictAttr.of(as_attribute(expect(value or {}, dict, "a DictAttr's entries"), "a DictAttr"))
+        return DictAttr.of(
+            as_attribute(expect({} if value is None else value, dict, "a DictAttr's entries"), "a DictAttr")
+        )
 
     def __len__(self) -> int:
         return len(self.ir)

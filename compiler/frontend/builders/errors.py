@@ -92,9 +92,13 @@ def expect(given: object, kind: type[_T], what: str, wanted: str = "") -> _T:
     return given
 
 
+def _rank(given: Any) -> int | None:
+    return given.ndim if type(given).__name__ == "ndarray" else None
+
+
 def is_integer(given: object) -> bool:
     """Whether this is a Python or NumPy integer."""
-    return hasattr(type(given), "__index__") and getattr(given, "ndim", 0) == 0 and _converts(given)
+    return hasattr(type(given), "__index__") and not _rank(given) and _converts(given)
 
 
 def _converts(given: Any) -> bool:
@@ -114,15 +118,17 @@ def as_int(given: Any, what: str, minimum: int = -(2**63)) -> int:
     return number
 
 
+def as_bool(given: Any, what: str) -> bool:
+    is_numpy_bool = type(given).__module__ == "numpy" and type(given).__name__ == "bool"
+    if not is_numpy_bool and not is_integer(given):
+        raise wrong(what, "True or False", given)
+    return bool(given)
+
+
 def as_list(given: Any, what: str) -> list[Any]:
-    try:
-        if not isinstance(given, str | bytes | dict):
-            entries = iter(given)
-        else:
-            raise TypeError
-    except TypeError:
-        raise wrong(what, "a list", given) from None
-    return list(entries)
+    if isinstance(given, str | bytes | dict) or not isinstance(given, Iterable) or _rank(given) == 0:
+        raise wrong(what, "a list", given)
+    return list(given)
 
 
 def as_ints(given: Any, what: str) -> tuple[int, ...]:

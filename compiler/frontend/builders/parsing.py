@@ -15,14 +15,16 @@ from herdsim.simulator.files import read_text
 
 
 def parse_module(asm: str | bytes) -> Op:
-    """Parse text that a script holds. If it stands there word for word, its ops get the script's lines."""
+    """Parse text that a script holds. If it is a literal in triple quotes, its ops get the script's lines."""
     text = (
         asm.decode(errors="replace") if isinstance(asm, bytes) else expect(asm, str, "the text of a module")
     )
     here = user_location()
     script = "".join(linecache.getlines(here.file))
-    if text.strip() and script.count(text) == 1:
-        return parser.parse("\n" * script.count("\n", 0, script.index(text)) + text, here.file)
+    for quotes in ('"""', "'''"):
+        before, literal, _ = script.partition(quotes + text + quotes)
+        if literal:
+            return parser.parse("\n" * before.count("\n") + text, here.file)
     return parser.parse(text, f"<text parsed at {here}>")
 
 

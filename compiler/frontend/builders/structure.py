@@ -399,21 +399,23 @@ class Operation(OperationBase):
     @builder
     def create(
         name: str,
-        results: Any = None,
-        operands: Any = None,
+        results: Any = (),
+        operands: Any = (),
         attributes: Any = None,
         successors: Any = None,
         regions: int = 0,
         infer_type: bool = False,
     ) -> Any:
         """Build any op by its name, as in MLIR's generic form."""
-        if successors:
+        if successors is not None and as_list(successors, "`successors`"):
             raise unsupported("branches between blocks are not modelled", "write them with scf")
         op = ir.Op(
             expect(name, str, "an op's name"),
-            as_values(operands or (), "`operands`"),
-            as_types(results or (), "`results`"),
-            as_attribute(expect(attributes or {}, dict, "`attributes`"), "`attributes`"),
+            as_values(() if operands is None else operands, "`operands`"),
+            as_types(() if results is None else results, "`results`"),
+            as_attribute(
+                expect({} if attributes is None else attributes, dict, "`attributes`"), "`attributes`"
+            ),
             [ir.Block() for _ in range(as_int(regions, "`regions`", 0))],
         )
         if groups := operand_groups(name):

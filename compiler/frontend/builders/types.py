@@ -90,7 +90,7 @@ _ONLY_INSTANCES: dict[ir.Type, type[Type]] = {}
 
 
 class _Singleton(Type):
-    _ONLY: ir.Type
+    _ONLY: ir.Type | None = None
 
     def __init_subclass__(cls, only: ir.Type | None = None) -> None:
         if only is not None:
@@ -100,6 +100,8 @@ class _Singleton(Type):
     @classmethod
     @builder
     def get(cls) -> Self:
+        if cls._ONLY is None:
+            raise misuse(f"{cls.__name__} is a family of types", "pick one, such as `F32Type.get()`")
         return cls.of(cls._ONLY)
 
 

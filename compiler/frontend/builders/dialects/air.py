@@ -309,7 +309,7 @@ DIALECT.names["dma_memcpy_nd"] = DmaMemcpyNd
 @builder
 def external_func(name: str, inputs: Any, outputs: Any = None, visibility: str = "private") -> FuncOp:
     """Declare a kernel that is compiled elsewhere."""
-    return FuncOp(name, (inputs, outputs or ()), visibility=visibility)
+    return FuncOp(name, (inputs, () if outputs is None else outputs), visibility=visibility)
 
 
 @DIALECT.add
@@ -328,6 +328,7 @@ class call(CallOp):
 
 
 @DIALECT.add
+@builder
 def pyint_to_index(i: Any) -> Any:
     return constant(IndexType.get(), i) if is_integer(i) else i
 

@@ -198,6 +198,7 @@ class GenericOp_(GenericOp):
 
 
 @DIALECT.add
+@builder
 def fill_builtin_region(op: Any) -> None:
     """A named op needs no body."""
 
