@@ -31,22 +31,37 @@ def _implied(tokens: list[Value]) -> set[Value]:
         back = op.results.index(token) - len(op.results)
         if is_async(op):
             pending += _tokens(op.operands)
-        elif op.name == "scf.parallel" or (op.name in _REPEATING and _is_chained(op, back)):
+        elif op.name == "scf.parallel":
             pending.append(op.operands[back])
+        elif op.name in _REPEATING:
+            fired = [i for i in _token_positions(op) if op.results[i] in found]
+            pending += [op.operands[i] for i in _chained(op, fired)]
         elif op.name in ("scf.if", "affine.if", "scf.index_switch"):
             found |= set.intersection(*(_implied([block.ops[-1].operands[back]]) for block in op.blocks))
     return found
 
 
-def _is_chained(loop: Op, back: int) -> bool:
-    """Whether the token that each trip yields, `back` from the end, waits for the previous trip's."""
-    return loop.body.args[back] in _implied([loop.body.ops[-1].operands[back]])
+def _token_positions(op: Op) -> list[int]:
+    """Counted from the end, where a loop's operands, arguments, yields and results line up."""
+    return [i for i in range(-len(op.results), 0) if op.results[i].type == TOKEN]
 
 
-def untracked(op: Op, around: Op) -> HerdsimError:
+def _chained(loop: Op, positions: list[int]) -> list[int]:
+    """Those of a loop's carried tokens that the next trip's, among `positions`, wait for on every trip."""
+    while True:
+        implied = _implied([loop.body.ops[-1].operands[i] for i in positions])
+        kept = [i for i in positions if loop.body.args[i] in implied]
+        if kept == positions:
+            return kept
+        positions = kept
+
+
+def untracked(token: Value, around: Op) -> HerdsimError:
+    op = token.op or around
+    what = op.name if is_async(op) else f"work in {op.name}"
     return error(
         "unsupported",
-        f"cannot tell when the asynchronous {op.name} has finished with its buffer",
+        f"cannot tell when the asynchronous {what} has finished with its buffer",
         op.location,
         related=[Related(around.location, f"no token of this {around.name} covers it")],
         hint="wait for it with air.wait_all in its own block, or yield a token that depends on it",
@@ -72,22 +87,26 @@ def unfinished(flow: Flow, block: Block, origins: set[Origin], callers: tuple[Op
             for body in op.blocks:
                 tokens += _results_after(op, body, unfinished(flow, body, origins, callers))
     tokens = list(dict.fromkeys(tokens))
-    return [token for token in tokens if token not in _implied([t for t in tokens if t is not token])]
+    for token in list(tokens):
+        others = [other for other in tokens if other is not token]
+        tokens = others if token in _implied(others) else tokens
+    return tokens
 
 
 def _results_after(op: Op, body: Block, tokens: list[Value]) -> list[Value]:
     """Results of `op` that fire after `tokens`, which are in `body`, on every trip."""
     end = terminator_of(body)
-    yielded = end.operands if end is not None and op.name != "scf.while" else []
+    if not tokens:
+        return []
+    positions = _token_positions(op) if end and op.name != "scf.while" else []
+    options = [*([i] for i in positions), positions]
+    if op.name in _REPEATING:
+        options = [_chained(op, option) for option in options]
+    covers = [_implied([body.ops[-1].operands[i] for i in option]) for option in options]
     results = []
     for token in tokens:
-        for i, (value, result) in enumerate(zip(yielded, op.results, strict=False)):
-            if token in _implied([value]) and (
-                op.name not in _REPEATING or _is_chained(op, i - len(yielded))
-            ):
-                results.append(result)
-                break
-        else:
-            assert token.op is not None
-            raise untracked(token.op, op)
+        option = next((option for option, cover in zip(options, covers, strict=True) if token in cover), None)
+        if option is None:
+            raise untracked(token, op)
+        results += [op.results[i] for i in option]
     return results

@@ -186,7 +186,7 @@ class _Run:
         # The buffer comes from an earlier trip, whose tokens are out of reach.
         for body in block.parent.blocks:
             for token in unfinished(self.flow, body, origins):
-                raise untracked(token.op or block.parent, block.parent)
+                raise untracked(token, block.parent)
         return []
 
     def _free(self, holder: Value, flag: Flag, tokens: list[Value], is_view: bool) -> None:

@@ -407,6 +407,22 @@ def test_a_deallocation_waits_for_asynchronous_uses():
     assert_becomes(asynchronous("%moved"), PASS, asynchronous("%moved", free))
 
 
+def test_tokens_that_trade_places_are_all_waited_for():
+    assert_adds(
+        f"""
+        func.func @f(%in: {M}, %n: index, %start: {T}) {{
+          %a = memref.alloc() : {M}
+          %x, %y = scf.for %i = %n to %n step %n iter_args(%ping = %start, %pong = %start) -> ({T}, {T}) {{
+            %moved = air.dma_memcpy_nd async [%ping] (%a[] [] [], %in[] [] []) : ({M}, {M})
+            scf.yield %pong, %moved : {T}, {T}
+          }}
+        + %freed = air.execute [%x, %y] {{ memref.dealloc %a : {M} }}
+          return
+        }}""",
+        PASS,
+    )
+
+
 def test_uses_that_were_waited_for_need_no_token():
     wait = "air.wait_all [%all]\n"
     assert_becomes(
