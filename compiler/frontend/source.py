@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import os
 import sys
-from functools import cache, lru_cache
+from collections.abc import Iterator
+from functools import cache
 from types import CodeType, FrameType
 from typing import TYPE_CHECKING
 
@@ -48,30 +49,39 @@ def _user_frame() -> FrameType | None:
     return frame
 
 
-_Span = tuple[int | None, int | None, int | None, int | None]
-_spans: dict[int, tuple[CodeType, tuple[_Span, ...]]] = {}
+class _Code:
+    """What is known of one function of the user's, by the position of an instruction in it."""
+
+    def __init__(self, code: CodeType) -> None:
+        self.code = code  # Keeps its id from being reused.
+        self.positions = tuple(code.co_positions())
+        self.names: dict[int, str | None] = {}
 
 
-def _span(frame: FrameType) -> _Span:
-    """First line, last line, first column and last column of what a frame is executing."""
-    # Keyed by identity, because hashing a code object hashes everything nested in it.
-    code = frame.f_code
-    if id(code) not in _spans:
-        if len(_spans) >= 1024:
-            _spans.clear()
-        _spans[id(code)] = code, tuple(code.co_positions())
-    return _spans[id(code)][1][max(frame.f_lasti, 0) // 2]
+# Keyed by identity, because hashing a code object hashes everything nested in it.
+_known: dict[int, _Code] = {}
+
+
+def _code_of(frame: FrameType) -> _Code:
+    known = _known.get(id(frame.f_code))
+    if known is None:
+        if len(_known) >= 1024:
+            _known.clear()
+        known = _known[id(frame.f_code)] = _Code(frame.f_code)
+    return known
+
+
+def _location_of(frame: FrameType) -> Location:
+    line, _, column, _ = _code_of(frame).positions[max(frame.f_lasti, 0) // 2]
+    return Location(
+        frame.f_code.co_filename, line or frame.f_lineno or 0, 0 if column is None else column + 1
+    )
 
 
 def user_location() -> Location:
     """The innermost place on the stack that is outside herdsim's own code."""
     frame = _user_frame()
-    if frame is None:
-        return UNKNOWN
-    line, _, column, _ = _span(frame)
-    return Location(
-        frame.f_code.co_filename, line or frame.f_lineno or 0, 0 if column is None else column + 1
-    )
+    return UNKNOWN if frame is None else _location_of(frame)
 
 
 def assigned_name() -> str:
@@ -79,29 +89,31 @@ def assigned_name() -> str:
 
     In `return make()`, it is the variable of the caller's statement.
     """
-    import ast
-    import linecache
-
     frame = _user_frame()
     while frame is not None and not _is_plumbing(frame.f_code.co_filename):
-        line, _, column, _ = _span(frame)
-        filename = frame.f_code.co_filename
-        statement = _statement_at(
-            "".join(linecache.getlines(filename, frame.f_globals)), line or 0, column or 0
-        )
-        if not isinstance(statement, ast.Return):
-            return "" if statement is None else _target_name(statement, (line or 0, column or 0))
+        names = _code_of(frame).names
+        if frame.f_lasti not in names:
+            names[frame.f_lasti] = _read_name(frame)
+        if (name := names[frame.f_lasti]) is not None:
+            return name
         frame = frame.f_back
     return ""
 
 
-@lru_cache(maxsize=16)
-def _lines(text: str) -> list[str]:
-    return text.split("\n")
+def _read_name(frame: FrameType) -> str | None:
+    """The name in a frame's statement, or None if the statement returns to its caller."""
+    import ast
+    import linecache
+
+    file, line, column = _location_of(frame)
+    place = line, max(column - 1, 0)
+    statement = _statement_at(linecache.getlines(file, frame.f_globals), *place)
+    if isinstance(statement, ast.Return):
+        return None
+    return "" if statement is None else _target_name(statement, place)
 
 
-@lru_cache(maxsize=1024)
-def _statement_at(text: str, line: int, column: int) -> ast.stmt | None:
+def _statement_at(lines: list[str], line: int, column: int) -> ast.stmt | None:
     """The simple statement around a place.
 
     Only the nearby lines are parsed, since parsing a long script takes longer than building its module.
@@ -109,7 +121,6 @@ def _statement_at(text: str, line: int, column: int) -> ast.stmt | None:
     import ast
     import warnings
 
-    lines = _lines(text)
     if not 0 < line <= len(lines):
         return None
     found = None
@@ -117,8 +128,8 @@ def _statement_at(text: str, line: int, column: int) -> ast.stmt | None:
         try:
             with warnings.catch_warnings(action="ignore"):
                 # The `if` takes up the indentation, so that columns keep their meaning.
-                header = "if 1:" if lines[first - 1][:1].isspace() else ""
-                tree = ast.parse("\n".join([header, *lines[first - 1 : last]]))
+                header = "if 1:\n" if lines[first - 1][:1].isspace() else "\n"
+                tree = ast.parse("".join([header, *lines[first - 1 : last]]))
         except (SyntaxError, ValueError):
             continue
         ast.increment_lineno(tree, first - 2)
@@ -136,9 +147,8 @@ def _statement_at(text: str, line: int, column: int) -> ast.stmt | None:
 _REACH_LINES = 40
 
 
-def _windows(lines: list[str], line: int) -> list[tuple[int, int]]:
+def _windows(lines: list[str], line: int) -> Iterator[tuple[int, int]]:
     """Runs of lines around `line` whose brackets balance, the nearest first."""
-    windows = []
     for first in range(line, max(line - _REACH_LINES, 0), -1):
         depth = 0
         for last in range(first, min(line + _REACH_LINES, len(lines)) + 1):
@@ -146,9 +156,8 @@ def _windows(lines: list[str], line: int) -> list[tuple[int, int]]:
             depth += sum(map(code.count, "([{")) - sum(map(code.count, ")]}"))
             if depth < 0 or (depth == 0 and not code.endswith("\\")):
                 if depth == 0 and last >= line:
-                    windows.append((first, last))
+                    yield first, last
                 break
-    return windows
 
 
 def _may_continue(lines: list[str], line: int) -> bool:

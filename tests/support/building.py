@@ -39,7 +39,7 @@ def assert_same(module, text):
 
 
 def builds(arguments, text):
-    """Decorate a body, to check that it builds `text`. `arguments` are those of the function, as MLIR has them."""
+    """Decorate a body, to check that it builds `text`. `arguments` are the function's, written in MLIR."""
 
     def check(body):
         types = re.split(r",? ?%\w+: ", arguments)[1:]

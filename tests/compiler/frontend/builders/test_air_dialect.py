@@ -91,7 +91,8 @@ def test_channels():
         air.channel @fan [1, 1] {{broadcast_shape = [2 : index, 1 : index], buffer_resources = 2}}
         air.channel @packets [2] {{channel_type = "npu_dma_packet"}}
         func.func @f(%a: {L3}, %i: index) {{
-          air.channel.put @plain[] (%a[%i] [4] [1]) {{pad_before = array<i32: 1>, pad_after = array<i32: 3>}} : ({L3})
+          air.channel.put @plain[] (%a[%i] [4] [1])
+            {{pad_before = array<i32: 1>, pad_after = array<i32: 3>}} : ({L3})
           %c1 = arith.constant 1 : index
           air.channel.get @packets[%c1] (%a[] [] []) : ({L3})
           return

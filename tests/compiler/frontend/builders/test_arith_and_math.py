@@ -9,10 +9,10 @@ from herdsim.air.ir import FloatAttr, IntegerAttr
 from support.building import builds, refused
 
 FLOAT_BINARY = "addf subf mulf divf remf maximumf minimumf maxnumf minnumf"
-INTEGER_BINARY = """addi subi muli divsi divui ceildivsi ceildivui floordivsi remsi remui andi ori xori shli shrsi
-    shrui maxsi maxui minsi minui"""
-FLOAT_UNARY = """absf acos acosh asin asinh atan atanh cbrt ceil cos cosh erf erfc exp exp2 expm1 floor log log10
-    log1p log2 round roundeven rsqrt sin sinh sqrt tan tanh trunc"""
+INTEGER_BINARY = """addi subi muli divsi divui ceildivsi ceildivui floordivsi remsi remui andi ori xori
+    shli shrsi shrui maxsi maxui minsi minui"""
+FLOAT_UNARY = """absf acos acosh asin asinh atan atanh cbrt ceil cos cosh erf erfc exp exp2 expm1 floor
+    log log10 log1p log2 round roundeven rsqrt sin sinh sqrt tan tanh trunc"""
 
 
 def cases(dialect, names, arity, type):

@@ -39,7 +39,8 @@ def test_named_ops_on_tensors_and_with_attributes():
     @builds(
         "%t: tensor<4x4xi32>, %b: tensor<4x4xi8>, %z: i32, %v: tensor<4xi32>",
         """%0 = linalg.fill ins(%z : i32) outs(%t : tensor<4x4xi32>) -> tensor<4x4xi32>
-        %1 = linalg.matmul {cast = #linalg.type_fn<cast_unsigned>} ins(%b, %b : tensor<4x4xi8>, tensor<4x4xi8>)
+        %1 = linalg.matmul {cast = #linalg.type_fn<cast_unsigned>}
+            ins(%b, %b : tensor<4x4xi8>, tensor<4x4xi8>)
             outs(%0 : tensor<4x4xi32>) -> tensor<4x4xi32>
         %2 = linalg.transpose ins(%1 : tensor<4x4xi32>) outs(%t : tensor<4x4xi32>) permutation = [1, 0]
         %3 = linalg.broadcast ins(%v : tensor<4xi32>) outs(%t : tensor<4x4xi32>) dimensions = [0]""",

@@ -47,7 +47,8 @@ def test_bufferization_ops():
         "%a: memref<8xi32>",
         """%0 = bufferization.to_tensor %a restrict writable : memref<8xi32> to tensor<8xi32>
         %1 = bufferization.alloc_tensor() copy(%0) {memory_space = 2 : i64} : tensor<8xi32>
-        %2 = bufferization.materialize_in_destination %0 in %1 : (tensor<8xi32>, tensor<8xi32>) -> tensor<8xi32>
+        %2 = bufferization.materialize_in_destination %0 in %1
+            : (tensor<8xi32>, tensor<8xi32>) -> tensor<8xi32>
         bufferization.materialize_in_destination %2 in writable %a : (tensor<8xi32>, memref<8xi32>) -> ()
         %3 = bufferization.to_buffer %2 read_only : tensor<8xi32> to memref<8xi32>
         %4 = bufferization.clone %3 : memref<8xi32> to memref<8xi32>""",
