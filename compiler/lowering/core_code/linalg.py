@@ -54,7 +54,21 @@ _POOLS = {
 _FUNCTIONS = {
     **{name: (f"{name}f", f"{name}i") for name in ("add", "sub", "mul", "abs")},
     **{
-        name: (name, name) for name in ["exp", "log", "ceil", "floor", "negf", "round", "sqrt", "rsqrt", "tanh", "erf", "powf", "select"]
+        name: (name, name)
+        for name in [
+            "exp",
+            "log",
+            "ceil",
+            "floor",
+            "negf",
+            "round",
+            "sqrt",
+            "rsqrt",
+            "tanh",
+            "erf",
+            "powf",
+            "select",
+        ]
     },
     **{
         f"{name}{suffix}": (f"{name}imumf", f"{name}si")
