@@ -185,11 +185,14 @@ ATTRIBUTES: dict[str, Converter] = {
 }
 
 
+_SPELLINGS = {"AlwaysFalse": "false", "AlwaysTrue": "true", "NoPunctuation": "no_punctuation"}
+
+
 class Keyword(enum.IntEnum):
     """An enumeration whose members print as MLIR spells them."""
 
     def __str__(self) -> str:
-        return self.name.lower().removeprefix("always")
+        return _SPELLINGS.get(self.name, self.name.lower())
 
 
 class Flags(enum.IntFlag):

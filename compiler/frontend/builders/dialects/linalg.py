@@ -203,11 +203,17 @@ def fill_builtin_region(op: Any) -> None:
     """A named op needs no body."""
 
 
+def _end_map(returned: list[Any]) -> None:
+    """Yield, and add the argument for the output's element if the body left it out."""
+    block = DIALECT.build("YieldOp", returned).block
+    for type in element_types(block.owner.operands)[len(block.arguments) :]:
+        block.add_argument(type)
+
+
 DIALECT.names |= {
     "pack": _tiling("PackOp"),
     "unpack": _tiling("UnPackOp"),
-    **{
-        name: region_op(view, DIALECT.names["YieldOp"])
-        for name, view in (("generic", GenericOp_), ("map", MapOp), ("reduce", ReduceOp))
-    },
+    "generic": region_op(GenericOp_, DIALECT.names["YieldOp"]),
+    "reduce": region_op(ReduceOp, DIALECT.names["YieldOp"]),
+    "map": region_op(MapOp, _end_map),
 }

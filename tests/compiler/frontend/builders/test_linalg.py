@@ -75,6 +75,13 @@ def test_ops_with_bodies():
             return arith.addf(x, o)
 
 
+@pytest.mark.parametrize("body", [lambda x: arith.negf(x), lambda x, out: arith.negf(x)])
+def test_the_body_of_a_map_may_leave_out_the_output(body):
+    @builds(f"%a: {M}", f"linalg.map {{ arith.negf }} ins(%a : {M}) outs(%a : {M})")
+    def _(a):
+        linalg.map([], [a], a)(body)
+
+
 # OpDSL declares operands as the defaults of parameters.
 # ruff: noqa: B008
 @linalg_structured_op
