@@ -40,6 +40,10 @@ class DenseElements:
     type: ShapedType
     values: tuple[int | float, ...]
 
+    def expanded(self) -> tuple[int | float, ...]:
+        """One entry for each element."""
+        return self.values * self.type.size if len(self.values) == 1 else self.values
+
 
 @dataclass(frozen=True, slots=True)
 class Enum:

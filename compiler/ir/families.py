@@ -32,6 +32,11 @@ FLOAT_PREDICATES = (
     *("ueq", "ugt", "uge", "ult", "ule", "une", "uno", "true"),
 )
 
+ATOMIC_KINDS = (
+    *("addf", "addi", "andi", "assign", "maximumf", "maxnumf", "maxs", "maxu"),
+    *("minimumf", "minnumf", "mins", "minu", "mulf", "muli", "ori", "xori"),
+)
+
 LINALG_UNARY = _names(
     "linalg", "copy abs ceil erf exp floor log negf reciprocal round rsqrt sqrt square tanh"
 )
@@ -59,7 +64,9 @@ LINALG_WINDOWS = _names(
     "conv_2d_nchw_fchw conv_2d_ngchw_fgchw conv_2d_ngchw_gfchw conv_3d_ndhwc_dhwcf conv_3d_ncdhw_fcdhw "
     "depthwise_conv_1d_nwc_wc depthwise_conv_2d_nhwc_hwc depthwise_conv_2d_nchw_chw "
     "depthwise_conv_2d_nhwc_hwcm pooling_nhwc_sum pooling_nhwc_max pooling_nhwc_min pooling_nchw_sum "
-    "pooling_nchw_max",
+    "pooling_nchw_max pooling_nhwc_max_unsigned pooling_nhwc_min_unsigned pooling_nwc_sum pooling_nwc_max "
+    "pooling_nwc_min pooling_nwc_max_unsigned pooling_nwc_min_unsigned pooling_ncw_sum pooling_ncw_max "
+    "pooling_ndhwc_sum pooling_ndhwc_max pooling_ndhwc_min conv_2d_nhwgc_gfhwc depthwise_conv_1d_ncw_cw",
 )
 LINALG_OTHERS = _names(
     "linalg",

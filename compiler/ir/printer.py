@@ -44,12 +44,13 @@ class _Names:
             for value in values
         }
 
-    def take(self, wish: str) -> str:
+    def take(self, wish: str, unnamed: str = "") -> str:
+        """A free name. A value that has none, or only a number, gets `unnamed` and a count."""
         name = _legal(wish)
         if not name or name in self.in_scope:
-            stem = "" if not name or name.isdigit() else f"{name}_"
+            stem = unnamed if not name or name.isdigit() else f"{name}_"
             while not name or name in self.in_scope or name in self._wanted:
-                number = self._suffixes[stem] = self._suffixes.get(stem, 0 if stem else -1) + 1
+                number = self._suffixes[stem] = self._suffixes.get(stem, -1 if stem == unnamed else 0) + 1
                 name = f"{stem}{number}"
         self.in_scope[name] = None
         return f"%{name}"
@@ -99,7 +100,7 @@ class _Printer:
 
     def define(self, arguments: Iterable[Value]) -> list[str]:
         names = self._names
-        defined = {value: names.take(value.name.partition("#")[0]) for value in arguments}
+        defined = {value: names.take(value.name.partition("#")[0], "arg") for value in arguments}
         names.of.update(defined)
         return list(defined.values())
 
@@ -164,6 +165,8 @@ class _Printer:
 def _ends_implicitly(block: Block) -> bool:
     """Whether the parser would put back the block's last op, were it left out."""
     if not block.ops or block.parent is None:
+        return False
+    if block.parent.name == "scf.index_switch":  # MLIR adds no terminator to an empty case.
         return False
     last = block.ops[-1]
     if last.name != IMPLICIT_TERMINATORS.get(block.parent.name):

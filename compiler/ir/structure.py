@@ -9,6 +9,7 @@ IMPLICIT_TERMINATORS = {
     **{name: f"{name}_terminator" for name in (*HIERARCHY, "air.execute")},
     "affine.for": "affine.yield",
     "affine.if": "affine.yield",
+    "affine.parallel": "affine.yield",
     "iree_gpu.barrier_region": "iree_gpu.yield",
     "memref.alloca_scope": "memref.alloca_scope.return",
     "scf.for": "scf.yield",

@@ -14,19 +14,19 @@ __all__ = ["SPLIT_MARKER", "parse", "parse_attribute", "parse_type", "split_inpu
 SPLIT_MARKER = "// -----"
 
 
-def parse(text: str, file: str = "<string>") -> Op:
+def parse(text: str, file: str = "<text>") -> Op:
     """The `builtin.module` that the text holds, or a new one around its ops. It is not verified."""
     return OpParser(text, file).module()
 
 
-def parse_type(text: str, file: str = "<string>") -> Type:
+def parse_type(text: str, file: str = "<text>") -> Type:
     parser = OpParser(text, file)
     type = parser.type()
     parser.expect_end()
     return type
 
 
-def parse_attribute(text: str, file: str = "<string>") -> Any:
+def parse_attribute(text: str, file: str = "<text>") -> Any:
     parser = OpParser(text, file)
     attribute = parser.attribute()
     parser.expect_end()
@@ -34,7 +34,7 @@ def parse_attribute(text: str, file: str = "<string>") -> Any:
 
 
 def split_input(text: str) -> list[str]:
-    """The pieces between `// -----` lines, each led by blank lines so that its line numbers are the file's."""
+    """The pieces between `// -----` lines, each led by blank lines that keep its line numbers."""
     parts = re.split(rf"(?m)^[ \t]*{SPLIT_MARKER}(?!-).*", text)
     if len(parts) * text.count("\n") > 4 * limits.MAX_FILE_BYTES:
         message = f"the input has {len(parts):,} pieces, which is too many for its length"

@@ -96,11 +96,11 @@ class AttributeParser(TypeParser):
                 raise self.fail(f"{token} is not a value of type {type}", at)
             return int(token == "true")
         if type.is_float:
-            value = self._float_bits(self.number(token), type, at) if token[:2] == "0x" else float(token)
+            value = self._float_bits(self.number(token, at), type, at) if token[:2] == "0x" else float(token)
             return -value if negative else value
         if "." in token:
             raise self.fail(f"{shorten(token)} is not a value of type {type}", at)
-        whole, bits = self.number(token) * (-1 if negative else 1), integer_bits(type)
+        whole, bits = self.number(token, at) * (-1 if negative else 1), integer_bits(type)
         lowest = 0 if type.name[0] == "u" else -(1 << bits - 1)
         if not lowest <= whole < 1 << (bits - 1 if type.name[0] == "s" else bits):
             raise self.fail(f"{whole} does not fit in {type}", at)

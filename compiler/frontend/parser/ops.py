@@ -86,7 +86,8 @@ class OpParser(AttributeParser):
     def mixed(self, opener: str = "[") -> tuple[list[Value], DenseArray]:
         """A list of values and integers, as its operands and its static attribute."""
         tokens, closer = self.tokens, "]" if opener == "[" else ")"
-        values, static = [], []
+        values: list[Value] = []
+        static: list[int] = []
         self.expect(opener)
         while tokens[self.at] != closer:
             if static and not self.accept(","):
@@ -99,8 +100,14 @@ class OpParser(AttributeParser):
         self.at += 1
         return values, DenseArray(I64, tuple(static)) if static else _NO_ENTRIES
 
-    def subscripts(self, opener: str = "[") -> tuple[AffineMap, list[Value]]:
-        """Affine expressions over values, as a map and its operands."""
+    def subscripts(self) -> tuple[AffineMap, list[Value]]:
+        """`[` affine expressions over values `]`, as a map and its operands."""
+        return self.grouped_subscripts("", "[")[:2]
+
+    def grouped_subscripts(
+        self, combine: str, opener: str = "("
+    ) -> tuple[AffineMap, list[Value], tuple[int, ...]]:
+        """Subscripts of which any may be a group such as `min(a, b)`. The sizes of the groups come last."""
         dims: dict[Value, str] = {}
         symbols: dict[Value, str] = {}
 
@@ -112,8 +119,10 @@ class OpParser(AttributeParser):
             self.expect(")")
             return name
 
-        results = self.enclosed(opener, AffineParser(self, variable).expression)
-        return AffineMap(len(dims), len(symbols), tuple(results)), [*dims, *symbols]
+        read = AffineParser(self, variable).expression
+        groups = self.enclosed(opener, lambda: self.enclosed("(", read) if self.accept(combine) else [read()])
+        results = tuple(result for group in groups for result in group)
+        return AffineMap(len(dims), len(symbols), results), [*dims, *symbols], tuple(map(len, groups))
 
     def check_type(self, value: Value, type: Type) -> None:
         """Hold a value to the type that was just read for it."""
@@ -139,8 +148,10 @@ class OpParser(AttributeParser):
         token = self.tokens[self.at]
         if token[0] != "%" or "#" in token or len(token) == 1:
             raise self.expected("a name such as %name")
+        at = self.at
         self.at += 1
-        return self.at - 1
+        self.skip_location()
+        return at
 
     def argument(self) -> Argument:
         """`%name` `:` type"""

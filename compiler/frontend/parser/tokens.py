@@ -164,10 +164,12 @@ class Tokens:
         self.at += 1
         return token
 
-    def number(self, digits: str) -> int:
-        """The value of decimal or hexadecimal digits."""
+    def number(self, digits: str, index: int | None = None) -> int:
+        """The value of decimal or hexadecimal digits, which stand in the token at `index`."""
         if len(digits) > _MAX_DIGITS:
-            raise self.fail(f"the number {shorten(digits)} has more than {_MAX_DIGITS} digits", code="limit")
+            raise self.fail(
+                f"the number {shorten(digits)} has more than {_MAX_DIGITS} digits", index, code="limit"
+            )
         return int(digits, 16 if digits[:2] == "0x" else 10)
 
     def integer(self) -> int:
@@ -236,12 +238,3 @@ class Tokens:
             self.at += 1
             if not waiting:
                 return
-
-    def text_from(self, start: int) -> str:
-        """The source from a token up to the cursor, with each gap as one space."""
-        pieces, end = [], None
-        for index in range(start, self.at):
-            _, line, column = self.location(index)
-            pieces.append(self.tokens[index] if end in (None, (line, column)) else f" {self.tokens[index]}")
-            end = line, column + len(self.tokens[index])
-        return "".join(pieces)

@@ -94,12 +94,23 @@ class TypeParser(Tokens, ABC):
         return ScalarType(token)
 
     def opaque_text(self) -> str:
-        """A name and whatever stands between the angle brackets after it."""
+        """A name and what stands in angle brackets after it, with its aliases spelled out."""
         start = self.at
         self.at += 1
         if self.peek() == "<":
             self.skip_brackets()
-        return self.text_from(start)
+        stop, self.at = self.at, start
+        text, previous_end = "", None
+        while self.at < stop:
+            token, (_, line, column) = self.peek(), self.location()
+            text += "" if previous_end in (None, (line, column)) else " "
+            previous_end = line, column + len(token)
+            if self.at > start and token[0] in "#!" and token in self._definitions:
+                text += format_attribute(self.alias())
+            else:
+                text += token
+                self.at += 1
+        return text
 
     def _shaped(self, token: str) -> Type:
         start = self.at
@@ -148,7 +159,7 @@ class TypeParser(Tokens, ABC):
             raise self.fail("scalable vectors are not modelled", start, code="unsupported")
         if "*" in extents:
             raise self.fail("'*' stands only for the whole shape of a memref or a tensor", start)
-        shape = tuple(DYNAMIC if extent == "?" else self.number(extent) for extent in extents)
+        shape = tuple(DYNAMIC if extent == "?" else self.number(extent, start) for extent in extents)
         if kind == "vector" and any(size <= 0 for size in shape):
             raise self.fail("the sizes of a vector must be positive numbers", start)
         if math.prod(size for size in shape if size > 0) >> 63:

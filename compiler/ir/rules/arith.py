@@ -121,5 +121,6 @@ RULES = {
     "math.fpowi": Rule(
         "floats integers -> floats", lambda op: alike(op.operands[0], op.result), attributes=_FLAGS
     ),
+    "math.sincos": _uniform("floats", 1, 2),
     "ub.poison": Rule("-> any"),
 }

@@ -37,8 +37,10 @@ class Malformed(Exception):
 
 
 def is_python(location: Location) -> bool:
-    """Whether an op was built by Python code. One that was read from text has a column."""
-    return location.file.endswith(".py") or not (location.column or location.file.endswith(".mlir"))
+    """Whether an op was built by Python code: in a script, a notebook, or `python -c`."""
+    return location.file.endswith((".py", ".ipynb")) or location.file.startswith(
+        ("<ipython", "<python", "<string>")
+    )
 
 
 def describe(value: Value) -> str:
@@ -312,8 +314,8 @@ def terminator(op: Op, block: Block, name: str = "") -> Op:
     name = name or TERMINATOR_OF[op.name]
     if not block.ops or block.ops[-1].name != name:
         found = f"ends with {block.ops[-1].name}" if block.ops else "is empty"
-        hint = f"end the block with {'yield_([...])' if name == 'scf.yield' and is_python(op.location) else name}"
-        raise Malformed(f"needs {name} at the end of its block, which {found}", hint)
+        spelled = "yield_([...])" if name == "scf.yield" and is_python(op.location) else name
+        raise Malformed(f"needs {name} at the end of its block, which {found}", f"end it with {spelled}")
     return block.ops[-1]
 
 

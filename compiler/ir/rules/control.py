@@ -1,5 +1,7 @@
 """Modules, functions, and the scf, cf and affine dialects."""
 
+from herdsim.compiler.ir.attributes import DenseElements
+from herdsim.compiler.ir.families import ATOMIC_KINDS
 from herdsim.compiler.ir.ops import Op, Value, constant_of
 from herdsim.compiler.ir.rules.base import (
     YIELD,
@@ -134,6 +136,27 @@ def _affine_for(op: Op) -> None:
     body(op, op.body, [INDEX, *types_of(op.results)], types_of(op.results))
 
 
+def _affine_parallel(op: Op) -> None:
+    rank, operands = len(op.attr("steps")), 0
+    for side in ("lower", "upper"):
+        map, groups = op.attributes[f"{side}BoundsMap"], op.attributes[f"{side}BoundsGroups"]
+        sizes = groups.expanded() if isinstance(groups, DenseElements) and groups.type.size == rank else (0,)
+        require(
+            all(size > 0 for size in sizes) and sum(sizes) == len(map.results),
+            f"needs {rank} {side} bound(s)",
+        )
+        operands += map.dims + map.symbols
+    require(
+        operands == len(op.operands), f"has {len(op.operands)} operand(s), but its bounds take {operands}"
+    )
+    require(all(step > 0 for step in op.attr("steps")), "needs steps above zero")
+    known = [kind for kind in op.attr("reductions") if 0 <= kind < len(ATOMIC_KINDS)]
+    require(
+        len(known) == len(op.attr("reductions")) == len(op.results), "needs one reduction for each result"
+    )
+    body(op, op.body, [INDEX] * rank, types_of(op.results))
+
+
 def _basis(op: Op) -> None:
     spread = op.name == "affine.delinearize_index"
     count = len(op.results if spread else op.group("indices"))
@@ -177,6 +200,13 @@ RULES = {
         "index* index* any* -> any*",
         _affine_for,
         attributes="lowerBoundMap:map upperBoundMap:map step:integer",
+        blocks=1,
+    ),
+    "affine.parallel": Rule(
+        "index* -> any*",
+        _affine_parallel,
+        attributes="lowerBoundsMap:map upperBoundsMap:map lowerBoundsGroups:integers "
+        "upperBoundsGroups:integers steps:integers reductions:integers",
         blocks=1,
     ),
     "affine.if": Rule(

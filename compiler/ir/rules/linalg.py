@@ -146,10 +146,13 @@ def _softmax(op: Op) -> None:
 
 
 def _index(op: Op) -> None:
-    parent = op.parent_op
-    iterators = parent.attributes.get("iterator_types") if parent else None
-    if isinstance(iterators, tuple):
-        dimensions([op.attr("dim")], len(iterators), "dim")
+    owner = op.enclosing("linalg.generic", "linalg.map", "linalg.reduce")
+    if owner is None:
+        raise Malformed("can only stand in the body of a linalg op")
+    loops = owner.attributes.get("iterator_types")
+    if not isinstance(loops, tuple):
+        loops = max(map(_shape, owner.operands), key=len, default=())
+    dimensions([op.attr("dim")], len(loops), "dim")
 
 
 def _packing(op: Op) -> None:

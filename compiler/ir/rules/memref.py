@@ -133,6 +133,17 @@ def reshapes(op: Op) -> None:
     require(shape.rank == 1, f"needs its shape in one dimension, but has {shape}")
     if _ranked(result):
         require(shape.shape[0] == result.rank, f"needs {result.rank} sizes for {result}, but has {shape}")
+    source = op.operands[0].type
+    if _ranked(source, result) and source.is_static and result.is_static:
+        require(
+            source.size == result.size,
+            f"has {source.size} elements in {source}, but {result.size} in {result}",
+        )
+
+
+def _resized(op: Op) -> None:
+    require(all(type.rank == 1 for type in _ends(op)), "takes and gives buffers of one dimension")
+    sized(op.result, len(op.operands) - 1)
 
 
 def _view(op: Op) -> None:
@@ -184,6 +195,12 @@ RULES = {
     "memref.dealloc": Rule("anymemref"),
     "memref.load": Rule("memref index* -> any", access),
     "memref.store": Rule("any memref index*", access),
+    "memref.realloc": Rule("memref index? -> memref", _keeps_elements, _same_space, _resized),
+    "memref.prefetch": Rule(
+        "memref index*",
+        lambda op: indexed(op.operands[0], len(op.operands) - 1),
+        attributes="isWrite:flag localityHint:integer isDataCache:flag",
+    ),
     "memref.copy": Rule("anymemref anymemref", same_contents),
     "memref.cast": Rule("anymemref -> anymemref", same_contents, _same_space),
     "memref.memory_space_cast": Rule("anymemref -> anymemref", same_contents),

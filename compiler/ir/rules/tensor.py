@@ -145,6 +145,8 @@ RULES = {
     "bufferization.materialize_in_destination": Rule("tensor array -> tensor?", _materialize),
     "bufferization.clone": Rule("anymemref -> anymemref", same_contents),
     "bufferization.dealloc": Rule("anymemref* i1* anymemref* -> i1*", _dealloc),
+    "gpu.alloc": Rule("index* -> memref", _sized_by_operands),
+    "gpu.dealloc": Rule("anymemref"),
     "gpu.barrier": Rule(""),
     "iree_gpu.barrier_region": Rule("any* -> any*", _barrier_region, blocks=1),
     "iree_gpu.yield": YIELD,

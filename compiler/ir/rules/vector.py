@@ -13,6 +13,7 @@ from herdsim.compiler.ir.rules.base import (
     each,
     holds_element,
     indexed,
+    is_integer,
     permutation,
     require,
     same_elements,
@@ -24,7 +25,7 @@ from herdsim.compiler.ir.rules.base import (
 )
 from herdsim.compiler.ir.rules.linalg import mapped
 from herdsim.compiler.ir.rules.tensor import from_elements
-from herdsim.compiler.ir.types import I1, ScalarType, TensorType, Type, VectorType
+from herdsim.compiler.ir.types import DYNAMIC, I1, ScalarType, TensorType, Type, VectorType
 
 _INTEGER_KINDS = ("add", "mul", "minui", "minsi", "maxui", "maxsi", "and", "or", "xor")
 # `minf` and `maxf` are older names.
@@ -62,8 +63,11 @@ def _transfer(op: Op) -> None:
     projects = len(set(dims)) == len(dims) and all(isinstance(dim, str) for dim in dims)
     require(projects, f"needs different dimensions as the results of its permutation_map, but has {map}")
     require(len(op.attr("in_bounds")) == rank, f"needs {rank} entries in in_bounds")
-    for mask in op.group("mask"):
-        require(mask.type.element == I1, f"needs a mask of i1, but has {mask.type}")
+    for mask in op.group("mask"):  # A mask has the dimensions that are moved, in the order of memory.
+        moved = sorted(
+            (int(dim[1:]), size) for dim, size in zip(map.results, vector.shape, strict=False) if dim
+        )
+        _has(mask, [size for _, size in moved] or [1], I1)
     if reads:
         holds_element(base, op.group("padding")[0])
     else:
@@ -87,6 +91,7 @@ def _masked(op: Op) -> None:
     alike(values, *op.results)
     if lanes:
         same_shape(op.operands[-3].type, values.type)
+        require(is_integer(op.operands[-3].type.element), "needs integers as the offsets of its lanes")
 
 
 def _broadcast(op: Op) -> None:
@@ -144,6 +149,10 @@ def _at_position(op: Op) -> None:
     part, whole, *dynamic = op.operands if op.name == "vector.insert" else op.results + op.operands
     position = static_list(op, "position", len(dynamic))
     require(len(position) <= whole.type.rank, f"has {len(position)} indices for {whole.type}")
+    inside = all(
+        at in (DYNAMIC, -1) or 0 <= at < size for at, size in zip(position, whole.type.shape, strict=False)
+    )
+    require(inside, f"has a position outside {whole.type}")
     _has(part, whole.type.shape[len(position) :], whole.type.element)
     if op.name == "vector.insert":
         alike(whole, op.result)
@@ -198,9 +207,18 @@ def _interleaves(op: Op) -> None:
     _has(whole, (*outer, 2 * last), halves[0].type.element)
 
 
+def _to_elements(op: Op) -> None:
+    (source,) = op.operands
+    require(len(op.results) == source.type.size, f"needs {source.type.size} results for {source.type}")
+    for value in op.results:
+        holds_element(source, value)
+
+
 def _mask(op: Op) -> None:
     type, count = op.result.type, len(op.operands or op.attr("mask_dim_sizes", ()))
     require(type.element == I1 and count == max(type.rank, 1), f"cannot make {type} from {count} size(s)")
+    sizes = zip(op.attr("mask_dim_sizes", ()), type.shape, strict=False)
+    require(all(0 <= size <= limit for size, limit in sizes), f"has sizes outside {type}")
 
 
 _TRANSFER = "permutation_map:map in_bounds:truths"
@@ -250,7 +268,8 @@ RULES = {
     "vector.interleave": Rule("vector vector -> vector", _interleaves),
     "vector.deinterleave": Rule("vector -> vector vector", _interleaves),
     "vector.from_elements": Rule("any* -> vector", from_elements),
-    "vector.create_mask": Rule("index index* -> vector", _mask),
+    "vector.to_elements": Rule("vector -> any*", _to_elements),
+    "vector.create_mask": Rule("index index* -> vector", _mask, attributes="mask_dim_sizes?:integers"),
     "vector.constant_mask": Rule("-> vector", _mask, attributes="mask_dim_sizes:integers"),
     "vector.step": Rule("-> vector"),
 }

@@ -35,6 +35,7 @@ OLD_NAMES = {
     "unrealized_conversion_cast": "builtin.unrealized_conversion_cast",
     "return": "func.return",
     "call": "func.call",
+    "assert": "cf.assert",
     "air.launch_herd": "air.herd",
     "air.partition": "air.segment",
     "air.partition_terminator": "air.segment_terminator",

@@ -1,27 +1,36 @@
 """The affine dialect."""
 
 from collections.abc import Sequence
+from itertools import islice
 from typing import Any
 
 from herdsim.compiler.ir.affine import AffineMap, IntegerSet, format_affine
-from herdsim.compiler.ir.attributes import UNIT, Number
+from herdsim.compiler.ir.attributes import UNIT, DenseElements, Number
+from herdsim.compiler.ir.families import ATOMIC_KINDS
+from herdsim.compiler.ir.literals import format_string
 from herdsim.compiler.ir.ops import Op, Value
 from herdsim.compiler.ir.syntax.base import (
     Reader,
     Syntax,
     Writer,
+    arrow,
     branches,
     carried,
     each,
+    parse_arrow,
     parse_branches,
     parse_carried,
     set_groups,
 )
 from herdsim.compiler.ir.syntax.formats import YIELD, Element, Parts, element_type, form
-from herdsim.compiler.ir.types import INDEX
+from herdsim.compiler.ir.types import I32, INDEX, TensorType
 from herdsim.simulator.program.expr import Expr
 
 _SYMBOL = AffineMap(0, 1, ("s0",))
+_PARALLEL_ATTRIBUTES = (
+    *("lowerBoundsMap", "lowerBoundsGroups", "upperBoundsMap", "upperBoundsGroups"),
+    *("steps", "reductions"),
+)
 
 
 def _parse_applied(reader: Reader, kind: type[AffineMap | IntegerSet]) -> tuple[Any, list[Value]]:
@@ -57,11 +66,15 @@ def _parse_subscripts(reader: Reader, op: Op, parts: Parts) -> None:
     op.attributes["map"], parts["indices"] = reader.subscripts()
 
 
-def _print_subscripts(writer: Writer, op: Op, parts: Parts) -> str:
-    map: AffineMap = op.attributes["map"]
-    names = [writer.value(value) for value in parts["indices"]]
+def _spelled(writer: Writer, map: AffineMap, operands: Sequence[Value]) -> list[str]:
+    """A map's results in terms of its operands."""
+    names = [writer.value(value) for value in operands]
     spelled: list[Expr] = [name if i < map.dims else f"symbol({name})" for i, name in enumerate(names)]
-    return f"[{', '.join(format_affine(result) for result in map.apply(spelled))}]"
+    return [format_affine(result) for result in map.apply(spelled)]
+
+
+def _print_subscripts(writer: Writer, op: Op, parts: Parts) -> str:
+    return f"[{', '.join(_spelled(writer, op.attributes['map'], parts['indices']))}]"
 
 
 def _parse_bound(reader: Reader, keyword: str) -> tuple[AffineMap, list[Value]]:
@@ -110,6 +123,45 @@ def _print_for(writer: Writer, op: Op) -> str:
     return text + writer.attributes(op, ("lowerBoundMap", "upperBoundMap", "step"))
 
 
+def _parse_parallel(reader: Reader, op: Op) -> None:
+    """`(` ids `)` `=` lowers `to` uppers (`step` integers)? (`reduce` strings `->` types)? region"""
+
+    def kind() -> int:
+        if (name := reader.string()) not in ATOMIC_KINDS:
+            raise reader.reject(f"{name!r} is not a kind of reduction")
+        return ATOMIC_KINDS.index(name)
+
+    ids = reader.enclosed("(", reader.new_name)
+    for keyword, side in (("=", "lower"), ("to", "upper")):
+        reader.expect(keyword)
+        map, operands, groups = reader.grouped_subscripts("max" if side == "lower" else "min")
+        op.attributes[f"{side}BoundsMap"] = map
+        op.attributes[f"{side}BoundsGroups"] = DenseElements(TensorType((len(groups),), I32), groups)
+        op.operands += operands
+    steps = reader.enclosed("(", reader.integer) if reader.accept("step") else [1] * len(ids)
+    op.attributes["steps"] = tuple(steps)
+    op.attributes["reductions"] = tuple(reader.enclosed("(", kind)) if reader.accept("reduce") else ()
+    parse_arrow(reader, op)
+    reader.region(op, [(name, INDEX) for name in ids])
+    reader.attributes(op)
+
+
+def _print_parallel(writer: Writer, op: Op) -> str:
+    text, operands = f" ({', '.join(writer.define(op.body.args))})", op.operands
+    for keyword, side, combine in (("=", "lower", "max"), ("to", "upper", "min")):
+        map = op.attributes[f"{side}BoundsMap"]
+        results = iter(_spelled(writer, map, operands[: map.dims + map.symbols]))
+        operands = operands[map.dims + map.symbols :]
+        groups = [list(islice(results, size)) for size in op.attributes[f"{side}BoundsGroups"].expanded()]
+        bounds = [group[0] if len(group) == 1 else f"{combine}({', '.join(group)})" for group in groups]
+        text += f" {keyword} ({', '.join(bounds)})"
+    if set(op.attr("steps")) - {1}:
+        text += f" step ({', '.join(str(step) for step in op.attr('steps'))})"
+    if kinds := [format_string(ATOMIC_KINDS[kind]) for kind in op.attr("reductions")]:
+        text += f" reduce ({', '.join(kinds)})"
+    return f"{text}{arrow(op.results)} {writer.region(op.body)}{writer.attributes(op, _PARALLEL_ATTRIBUTES)}"
+
+
 def _parse_if(reader: Reader, op: Op) -> None:
     op.attributes["condition"], op.operands = _parse_applied(reader, IntegerSet)
     parse_branches(reader, op)
@@ -141,10 +193,13 @@ SYNTAX = {
     "affine.vector_load": form(f"{_ACCESS}, <type result>", own=_OWN),
     "affine.vector_store": form(f"$value, {_ACCESS}, <type value>", own=_OWN),
     "affine.for": Syntax(_parse_for, _print_for),
+    "affine.parallel": Syntax(_parse_parallel, _print_parallel),
     "affine.if": Syntax(_parse_if, _print_if),
     "affine.yield": YIELD,
     "affine.delinearize_index": form("$index into <mixed basis (> {} : <types result>"),
     "affine.linearize_index": form(
-        "<flag disjoint> [$indices*] by <mixed basis (> {} : <type result>", finish=_finish_linearize
+        "<flag disjoint> [$indices*] by <mixed basis (> {} : <type result>",
+        finish=_finish_linearize,
+        has_generic_form=False,
     ),
 }

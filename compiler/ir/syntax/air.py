@@ -49,7 +49,7 @@ def _parse_grid(reader: Reader, op: Op) -> tuple[list[Argument], list[Value]]:
 
 
 def _parse_hierarchy(reader: Reader, op: Op) -> None:
-    """name? async (`universe(` value `)`)? grid (`args` bindings `:` types)? (`attributes` dictionary)? region"""
+    """name? async (`universe(` value `)`)? grid (`args` bindings `:` types)? attributes? region"""
     _parse_name(reader, op)
     groups = [parse_dependencies(reader, op)]
     if op.name == "air.rank":
@@ -58,7 +58,8 @@ def _parse_hierarchy(reader: Reader, op: Op) -> None:
     arguments, operands = parse_bindings(reader) if reader.accept("args") else ([], [])
     if operands:
         reader.expect(":")
-        reader.types_of(operands)
+        # Upstream ignores types that are left over, and some of its programs have them.
+        reader.check_types(operands, reader.separated(reader.type)[: len(operands)])
     set_groups(op, *groups, sizes, operands)
     reader.attributes(op, "attributes")
     if reader.peek() == "{" or "sym_name" not in op.attributes:

@@ -103,7 +103,9 @@ SYNTAX = {
     **dict.fromkeys(families.INTEGER_BINARY + families.FLOAT_BINARY, _BINARY),
     **dict.fromkeys(families.FLOAT_TERNARY, _TERNARY),
     **dict.fromkeys(families.CASTS, _CAST),
-    **dict.fromkeys(families.FLOAT_TESTS, form(f"$a {_FAST} {{}} : <type a>", _truth_type)),
+    **dict.fromkeys(
+        families.FLOAT_TESTS, form(f"$a {_FAST} {{}} : <type a>", _truth_type, finish=drop_default_flags)
+    ),
     **each("arith", "mulsi_extended mului_extended", form("$a, $b {} : <type a b result result>")),
     "arith.addui_extended": form(
         "$a, $b {} : <type a b result>, <carry>",
@@ -120,5 +122,6 @@ SYNTAX = {
         "$condition, $true, $false {} : <both>", both=Element(_parse_select_types, _print_select_types)
     ),
     "math.fpowi": _form(f"$a, $b {_FAST} {{}} : <type a result>, <type b>"),
+    "math.sincos": _form(f"$a {_FAST} {{}} : <type a result result>"),
     "ub.poison": form("{} : <type result>", finish=_finish_poison),
 }

@@ -116,11 +116,12 @@ def _print_generic(writer: Writer, op: Op) -> str:
     text = (
         f" {format_dictionary(traits | {'iterator_types': op.attr('iterator_types')})}{_operands(writer, op)}"
     )
-    return f"{text}{writer.attributes(op, _TRAITS, 'attrs =')} {writer.region(op.body, label=True)}{_results(op)}"
+    text += writer.attributes(op, _TRAITS, "attrs =")
+    return f"{text} {writer.region(op.body, label=True)}{_results(op)}"
 
 
 def _parse_implied(reader: Reader, op: Op) -> None:
-    """operands (name `=` integers)? attributes?, for the ops whose results follow from their outputs."""
+    """operands (name `=` integers)? attributes?, where the results follow from the outputs."""
     reader.attributes(op)
     _parse_operands(reader, op)
     if name := _LISTS.get(op.name):

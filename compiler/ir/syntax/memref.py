@@ -8,6 +8,7 @@ from herdsim.compiler.ir.syntax.formats import (
     CAST,
     SLICE,
     YIELD,
+    Element,
     attribute_element,
     element_type,
     form,
@@ -63,6 +64,27 @@ def _read_visibility(reader: Reader) -> str | None:
     return reader.word() if reader.peek() in ("public", "private", "nested") else None
 
 
+def _either(name: str, no: str, yes: str) -> Element:
+    def read(reader: Reader) -> bool:
+        if reader.peek() not in (no, yes):
+            raise reader.expected(f"{no!r} or {yes!r}")
+        return reader.word() == yes
+
+    return attribute_element(name, read, lambda truth: yes if truth else no)
+
+
+def _read_locality(reader: Reader) -> Number:
+    reader.expect("locality", "<")
+    level = reader.integer()
+    reader.expect(">")
+    return Number(level, I32)
+
+
+_PREFETCH = {
+    "access": _either("isWrite", "read", "write"),
+    "locality": attribute_element("localityHint", _read_locality, lambda level: f"locality<{plain(level)}>"),
+    "cache": _either("isDataCache", "instr", "data"),
+}
 _RESHAPE = "{} : <type source> into <type result>"
 COLLAPSE_SHAPE = form(f"$source <attribute reassociation> {_RESHAPE}")
 EXPAND_SHAPE = form(
@@ -87,6 +109,10 @@ SYNTAX = {
     "memref.dealloc": form("$memref {} : <type memref>"),
     "memref.load": form(_ACCESS, lambda op: element_type(op.operands[0]), finish=_finish_access),
     "memref.store": form(f"$value, {_ACCESS}", finish=_finish_access),
+    "memref.realloc": form(f"$source<?($size*)?> {_TO}"),
+    "memref.prefetch": form(
+        "$memref[$indices*], <access>, <locality>, <cache> {} : <type memref>", own=_PREFETCH
+    ),
     "memref.copy": form("$source, $target {} : <type source> to <type target>"),
     **each("memref", "cast memory_space_cast", CAST),
     "memref.subview": form(f"$source{SLICE} {_TO}"),

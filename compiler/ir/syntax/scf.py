@@ -114,7 +114,7 @@ def _print_reduce(writer: Writer, op: Op) -> str:
 
 
 def _parse_forall(reader: Reader, op: Op) -> None:
-    """`(` ids `)` (`in` uppers | `=` lowers `to` uppers `step` steps) (`shared_outs` bindings `->` types)? region"""
+    """`(` ids `)` (`in` uppers | `=` lowers `to` uppers `step` steps) shared-outs? region"""
     ids = reader.enclosed("(", reader.new_name)
     bounds: list[tuple[list[Value], DenseArray]] = []
     if reader.accept("in"):

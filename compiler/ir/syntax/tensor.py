@@ -68,6 +68,12 @@ SYNTAX = {
     "bufferization.dealloc": form(
         "<?(<typed memrefs>) if ($conditions*)?> <?retain (<typed retained>)?> {}", finish=_finish_dealloc
     ),
+    "gpu.alloc": form(
+        "<flag hostShared host_shared> ($sizes*) {} : <type result>",
+        finish=lambda op: op.attributes.pop("operandSegmentSizes", None),
+        has_generic_form=False,
+    ),
+    "gpu.dealloc": form("$memref {} : <type memref>"),
     "gpu.barrier": form("{}"),
     "iree_gpu.barrier_region": form("<?ins(<typed inputs>)?> <region> {} <?: <types result>?>"),
     "iree_gpu.yield": YIELD,

@@ -11,7 +11,9 @@ from herdsim.compiler.ir.syntax.base import Reader, Writer, add_results, each
 from herdsim.compiler.ir.syntax.formats import CAST, Element, Parts, element_type, form
 from herdsim.compiler.ir.syntax.linalg import name_iterators
 from herdsim.compiler.ir.types import ShapedType, TensorType, Type, VectorType
+from herdsim.simulator.diagnostics import error
 
+_MAX_RESULTS = 4096
 _ADD = Enum("vector.kind", "add")
 _TRAITS = ("indexing_maps", "iterator_types", "kind")
 
@@ -84,7 +86,16 @@ def _outer_type(op: Op) -> Type:
     return lhs
 
 
+def _finish_elements(op: Op) -> None:
+    type = op.operands[0].type if op.operands else None
+    if not op.results and isinstance(type, VectorType):
+        if type.size > _MAX_RESULTS:
+            raise error("limit", f"{op.name} of {type} has more than {_MAX_RESULTS:,} results", op.location)
+        add_results(op, [type.element] * type.size)
+
+
 def _finish_splat(op: Op) -> None:
+    """Newer MLIR has only the broadcast."""
     op.name = "vector.broadcast"
 
 
@@ -166,6 +177,7 @@ SYNTAX = {
     "vector.interleave": form("$a, $b {} : <type a b> -> <type result>"),
     "vector.deinterleave": form("$source {} : <type source> -> <type result result>"),
     "vector.from_elements": form("$elements* {} : <type result>"),
+    "vector.to_elements": form("$source {} : <type source>", finish=_finish_elements),
     "vector.create_mask": form("$sizes* {} : <type result>"),
     "vector.constant_mask": form("<integers mask_dim_sizes> {} : <type result>"),
     "vector.step": form("{} : <type result>"),
