@@ -55,23 +55,29 @@ class _Access(NamedTuple):
 
 
 def _computed_on(code: Code) -> set[int]:
-    """The registers whose every lane goes into arithmetic, an address or a decision."""
-    starts: list[int] = []
+    """The registers whose every lane goes into an address, a decision, or arithmetic whose result is kept."""
+    used: list[int] = []
+    kept = list(code.block.yields)
     moves: dict[int, list[int]] = defaultdict(list)
+    arithmetic: dict[int, tuple[int, ...]] = {}
     for instruction in code.block.walk():
-        opcode, operands = instruction.opcode, instruction.operands
-        starts += flow.deciders(instruction)
+        opcode, results, operands, attributes, _, _ = instruction
+        used += flow.deciders(instruction)
         for target, value in flow.handovers(instruction):
             moves[target].append(value)
-        if opcode in _MOVES:
-            moves[instruction.results[0]] += operands
-        elif opcode in ("load", "store", "call"):
-            starts += operands[opcode == "store" :]
-        elif opcode == "select":
-            starts.append(operands[0])
+        keeps_all = opcode == "shuffle" and len(set(attributes)) == sum(code.types[r].size for r in operands)
+        if opcode in _MOVES or keeps_all:
+            moves[results[0]] += operands
+        elif opcode in ("store", "fill"):
+            kept.append(operands[0])
+            used += operands[1:]
+        elif opcode in ("load", "call", "assert") or opcode in VIEWS:
+            used += operands
         elif opcode in ELEMENTWISE or opcode in ("reduce", "contract"):
-            starts += operands
-    return flow.reachable(starts, moves)
+            arithmetic[results[0]] = operands[:1] if opcode == "select" else operands
+    for result in flow.reachable(kept + used, {**moves, **arithmetic}):
+        used += arithmetic.get(result, ())
+    return flow.reachable(used, moves)
 
 
 class Footprints:
@@ -247,14 +253,17 @@ def _first_times(accesses: Sequence[_Access], size: int) -> Any:
     """When each element is first accessed: one number if that is the same for all."""
     first: Any = min((access.time for access in accesses if access.terms is None), default=_NEVER)
     for access in accesses:
-        if access.terms is not None and np.min(access.time) < np.max(first):
-            addresses, time = np.asarray(sum(access.terms)), np.asarray(access.time)
-            times = np.broadcast_to(
-                time.reshape(time.shape + (1,) * (addresses.ndim - time.ndim)), addresses.shape
-            )
+        if access.terms is None or (np.ndim(first) == 0 and first <= np.min(access.time)):
+            continue
+        addresses, times = np.asarray(sum(access.terms)), np.asarray(access.time)
+        times = lanes.spread(
+            times.reshape(times.shape + (1,) * (addresses.ndim - times.ndim)), addresses.shape
+        )
+        if addresses.min() < 0 or addresses.max() >= size:
             inside = (addresses >= 0) & (addresses < size)
-            first = first if np.ndim(first) else np.full(size, first)
-            np.minimum.at(first, addresses[inside], times[inside])
+            addresses, times = addresses[inside], times[inside]
+        first = first if np.ndim(first) else np.full(size, first)
+        np.minimum.at(first, addresses.ravel(), times.ravel())
     return first
 
 
@@ -272,6 +281,8 @@ def _summary(index: int, ref: Ref, accesses: Sequence[_Access]) -> Footprint:
         return Footprint(index, None, True, UNKNOWN)
     first_write = _first_times(writes, size)
     needed = mask(_first_times(reads, size) < first_write)
-    culprits = (a.location for a in reads if mask(_first_times([a], size) < first_write) is not None)
+    culprits = (
+        a.location for a in reads if a is reads[-1] or mask(_first_times([a], size) < first_write) is not None
+    )
     location = next(culprits) if needed is not None else writes[0].location if writes else UNKNOWN
     return Footprint(index, needed, mask(first_write < _NEVER), location)
