@@ -16,6 +16,12 @@ from herdsim.compiler.ir.types import DYNAMIC, I64, Type
 from herdsim.simulator.diagnostics import UNKNOWN, Location
 
 
+class TextLocation(Location):
+    """A place in MLIR text. Its file may still be a script, which holds the text as a string."""
+
+    __slots__ = ()
+
+
 class Value:
     """The result of an op or the argument of a block. `name` is what the user's source calls it, if known."""
 

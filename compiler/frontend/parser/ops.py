@@ -9,7 +9,7 @@ from herdsim.compiler.frontend.parser.tokens import END, shorten
 from herdsim.compiler.ir.affine import AffineMap
 from herdsim.compiler.ir.attributes import DenseArray, plain
 from herdsim.compiler.ir.groups import operand_groups
-from herdsim.compiler.ir.ops import Block, Op, Value
+from herdsim.compiler.ir.ops import Block, Op, TextLocation, Value
 from herdsim.compiler.ir.structure import IMPLICIT_TERMINATORS, ISOLATED, TERMINATORS
 from herdsim.compiler.ir.syntax import OLD_NAMES, known_names, syntax_of
 from herdsim.compiler.ir.syntax.base import Argument
@@ -36,7 +36,7 @@ class OpParser(AttributeParser):
                 block.append(self._op())
         if len(block.ops) == 1 and block.ops[0].name == "builtin.module":
             return block.ops[0].detach()
-        return Op("builtin.module", blocks=[block], location=Location(self.file, 1, 1))
+        return Op("builtin.module", blocks=[block], location=TextLocation(self.file, 1, 1))
 
     def operand(self) -> Value:
         token = self.tokens[self.at]

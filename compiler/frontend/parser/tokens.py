@@ -8,6 +8,7 @@ from bisect import bisect_right
 from collections.abc import Callable, Iterable
 from typing import TypeVar
 
+from herdsim.compiler.ir.ops import TextLocation
 from herdsim.simulator import limits
 from herdsim.simulator.diagnostics import HerdsimError, Location, Related, error
 
@@ -79,15 +80,15 @@ class Tokens:
         index = self.at if index is None else index
         row = bisect_right(self._firsts, index) - 1
         if row < 0:
-            return Location(self.file, 1, 1)
+            return TextLocation(self.file, 1, 1)
         number, line = self._lines[row]
         nth = index - self._firsts[row]
         if nth == 0:
-            return Location(self.file, number, len(line) - len(line.lstrip(_SPACE)) + 1)
+            return TextLocation(self.file, number, len(line) - len(line.lstrip(_SPACE)) + 1)
         if row not in self._columns:
             self._columns[row] = [match.start(1) + 1 for match in _TOKEN.finditer(line.rstrip(_SPACE))]
         columns = self._columns[row]
-        return Location(self.file, number, columns[nth] if nth < len(columns) else len(line) + 1)
+        return TextLocation(self.file, number, columns[nth] if nth < len(columns) else len(line) + 1)
 
     def fail(
         self,

@@ -9,7 +9,7 @@ from typing import Any
 from herdsim.compiler.ir.affine import AffineMap, IntegerSet
 from herdsim.compiler.ir.attributes import DenseArray, Enum, Number, Symbol, Unit, plain
 from herdsim.compiler.ir.groups import operand_groups
-from herdsim.compiler.ir.ops import Block, Op, Value
+from herdsim.compiler.ir.ops import Block, Op, TextLocation, Value
 from herdsim.compiler.ir.structure import TERMINATOR_OF
 from herdsim.compiler.ir.types import (
     DYNAMIC,
@@ -37,10 +37,8 @@ class Malformed(Exception):
 
 
 def is_python(location: Location) -> bool:
-    """Whether an op was built by Python code: in a script, a notebook, or `python -c`."""
-    return location.file.endswith((".py", ".ipynb")) or location.file.startswith(
-        ("<ipython", "<python", "<string>")
-    )
+    """Whether an op was built by Python code, so that advice about it should be in Python's terms."""
+    return not (isinstance(location, TextLocation) or location.file.endswith(".mlir"))
 
 
 def describe(value: Value) -> str:

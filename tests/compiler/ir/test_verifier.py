@@ -8,7 +8,7 @@ from herdsim.compiler.frontend.parser import parse
 from herdsim.compiler.ir.ops import Block, Op
 from herdsim.compiler.ir.verifier import verify
 from herdsim.simulator import limits
-from herdsim.simulator.diagnostics import HerdsimError
+from herdsim.simulator.diagnostics import HerdsimError, Location
 from support.mlir_text import checked, first, refusal
 
 CAPTURE = """func.func @main(%host: memref<4xi32>) {
@@ -41,8 +41,12 @@ def test_isolation_names_the_value_its_origin_and_the_list():
     ]
 
 
-def test_isolation_speaks_python_to_a_script():
-    assert "add `buffer` to operands=[...] of herd @cores" in fault_of(parse(FREE_BUFFER, "kernel.py")).hint
+def test_isolation_speaks_the_language_that_made_the_op():
+    module = parse(FREE_BUFFER, "kernel.py")
+    assert "add %buffer to args(...)" in fault_of(module).hint
+    for op in module.walk():
+        op.location = Location("kernel.py", op.location.line)
+    assert "add `buffer` to operands=[...] of herd @cores" in fault_of(module).hint
 
 
 @pytest.mark.parametrize(
