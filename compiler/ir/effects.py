@@ -173,6 +173,7 @@ _ENTRIES: dict[str, _Entry] = {
     "tensor.insert": lambda op: Effects(writes=(1,), aliases=_updated(op, [1]), pure=True),
     "tensor.insert_slice tensor.parallel_insert_slice": _insert_slice,
     "memref.copy bufferization.materialize_in_destination": _copy,
+    "linalg.pack linalg.unpack": lambda op: _copy(op)._replace(copies=None),
     "bufferization.to_tensor": lambda op: Effects(reads=(0,), aliases=((0, op.result),)),
     "bufferization.to_buffer bufferization.to_memref": _to_buffer,
     "air.dma_memcpy_nd air.channel.put air.channel.get": _transfer,

@@ -57,9 +57,11 @@ class _Analysis:
                 until = ALWAYS if (self.internal if marked is None else marked) else NEVER
                 self.define(arg, Place(Root("argument", type, arg), type, memref=arg, writable_until=until))
         self.block(function.body)
+        if self.conflicts.saves:
+            raise Rewritten(self.conflicts.saves)
 
     def block(self, block: Block) -> None:
-        for op in block.ops:
+        for op in list(block.ops):
             if op not in self.plan.kept:
                 self._protect_tensors(op)
                 _SPECIAL.get(op.name, _Analysis._by_effects)(self, op)

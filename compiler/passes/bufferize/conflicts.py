@@ -44,6 +44,8 @@ class Conflicts:
         self.memrefs = Memrefs(self.order, plan.places, plan.kept, plan.signature.aliased)
         self.destinations: dict[tuple[Op, int], Place] = {}
         """Where each operand of a yield has to end up."""
+        self.saves: list[Diagnostic] = []
+        """The notes on copies that were added behind the walk, which leave its earlier decisions in doubt."""
         self._horizons: dict[Value, int] = {}
 
     def level(self, op: Op) -> int:
@@ -145,7 +147,8 @@ class Conflicts:
             copy = copy_of(value, "shared", herd)
             herd.insert_before(copy)
             herd.operands[operand] = copy.result
-            raise Rewritten([notes.copy_note(herd, value, self.level(herd), notes.read_only(place))])
+            note = notes.copy_note(herd, value, self.level(herd), notes.read_only(place))
+            raise Rewritten([*self.saves, note])
         return place.writable_until != NEVER
 
     def save_readers(
@@ -167,32 +170,25 @@ class Conflicts:
             if is_tensor(value) and self.plan.places[value].overlaps(written):
                 found.append((value, Demand(op, i), notes.read_later(value, op)))
         copies: dict[Value, Op] = {}
-        explained = []
         for value, demand, reason in found:
             if value not in copies:
                 copies[value] = self._save(value, op, exchanges)
-                explained.append(notes.copy_note(op, value, self.level(copies[value]), reason))
-            demand.op.operands[demand.operand] = copies[value].result
-        if explained:
-            raise Rewritten(explained)
+                self.saves.append(notes.copy_note(op, value, self.level(copies[value]), reason))
+            self.uses.redirect(demand, copies[value].result)
+        for copy in copies.values():
+            self.define(copy.result, self.new_place(copy, copy.result))
 
     def _save(self, value: Value, writer: Op, exchanges: bool) -> Op:
         block = value.block
         assert block is not None and block.parent is not None
-        copy = copy_of(value, "old", writer)
-        block.insert(block.ops.index(value.op) + 1 if value.op else 0, copy)
-        # No core may start on the update until all have their copy. Only a block that all cores reach can wait.
-        is_uniform = block.parent.name == "air.herd" or any(
-            map(self.program.synchronises, [block.parent, *block.ops])
-        )
-        if (
-            exchanges
-            and is_uniform
-            and self.level(copy) == L1
-            and self.is_shared(copy, self.plan.places[value])
-        ):
-            copy.insert_after(Op("gpu.barrier", location=writer.location))
-        return copy
+        ops = [copy_of(value, "old", writer)]
+        # No core may start the update until all have their copy, but only code that all cores run can wait.
+        has_barrier = any(map(self.program.synchronises, [block.parent, *block.ops]))
+        is_uniform = has_barrier or block.parent.name == "air.herd"
+        if exchanges and is_uniform and self.is_shared(block.ops[0], self.plan.places[value]):
+            ops.append(Op("gpu.barrier", location=writer.location))
+        self.order.insert_after(value, ops)
+        return ops[0]
 
     def wish(self, op: Op, result: Value | None) -> Place | None:
         """The place that `result` is copied to in the end, if it can be made there in the first place."""

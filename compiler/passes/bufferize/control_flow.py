@@ -116,7 +116,7 @@ class ControlFlow:
                 self.receive(op, result)
 
     def _rotation(self, op: Op, places: dict[int, Place]) -> dict[int, int]:
-        """The tensors that trade places on every trip, as ping and pong do: whose buffer each result takes."""
+        """For tensors that trade places on every trip, as ping and pong do, whose buffer each one takes."""
         indices = {carried_by(op, i)[1]: i for i in places}
         taken = {i: indices.get(self.uses.origins(op, i)[0], i) for i in places}
         taken = {i: j for i, j in taken.items() if i != j}
@@ -145,7 +145,7 @@ class ControlFlow:
                 self.receive(op, op.results[i])
 
     def _choices(self, op: Op, index: int) -> list[Place]:
-        """If a result is just one of several tensors from outside, and one memref type fits all, their places."""
+        """The places of the outer tensors that a result picks from, if one memref type fits them all."""
         yielded = [block.ops[-1].operands[index] for block in op.blocks]
         if any(self.order.defines(op, value) for value in yielded):
             return []
@@ -157,7 +157,7 @@ class ControlFlow:
         return places if is_uniform and not (is_shared and op.results[index] in self.uses.published) else []
 
     def _destination(self, op: Op, index: int, taken: list[Place]) -> Place:
-        """The place in which every branch leaves one result: where it goes next, where it came from, or a new one."""
+        """Where every branch leaves a result: where it came from, where it goes next, or a new buffer."""
         result, conflicts = op.results[index], self.conflicts
         yielded = [block.ops[-1].operands[index] for block in op.blocks]
         origins = [value for value in self.uses.origins(op, index) if not self.order.defines(op, value)]
@@ -189,7 +189,7 @@ class ControlFlow:
     def _body(
         self, op: Op, block: Block, destinations: dict[int, Place], picked: set[int] | None = None
     ) -> None:
-        """Visit a block, and bring what it yields to `destinations`. Other tensors are `picked` or handed over."""
+        """Visit a block. What it yields is brought to `destinations`, is `picked`, or is handed over."""
         if not block.ops:
             return
         last = block.ops[-1]

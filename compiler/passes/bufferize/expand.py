@@ -127,7 +127,9 @@ def _pad(b: Builder, op: Op) -> Value:
 
 def _concat(b: Builder, op: Op) -> Value:
     dim, sizes = op.attr("dim"), [b.sizes(part) for part in op.operands]
-    starts = list(itertools.accumulate((own[dim] for own in sizes), b.add, initial=0))
+    starts: list[Index] = [0]
+    for own in sizes:
+        starts.append(b.add(starts[-1], own[dim]))
     tensor = b.empty([*sizes[0][:dim], starts[-1], *sizes[0][dim + 1 :]])
     for part, own, start in zip(op.operands, sizes, starts, strict=False):
         tensor = b.insert_slice(part, tensor, [start if d == dim else 0 for d in range(len(own))], own)

@@ -3,7 +3,7 @@
 from collections.abc import Set
 
 from herdsim.compiler.ir.ops import Op, Value, lookup
-from herdsim.compiler.ir.types import MemRefType
+from herdsim.compiler.ir.types import TOKEN, MemRefType
 from herdsim.compiler.passes.bufferize.order import Order
 from herdsim.compiler.passes.bufferize.places import ALWAYS, Place, Root, Slice
 
@@ -12,6 +12,11 @@ _RESTRIDING = ("memref.extract_strided_metadata", "memref.reinterpret_cast")
 
 def is_memref(value: Value) -> bool:
     return isinstance(value.type, MemRefType)
+
+
+def _waits(op: Op) -> bool:
+    """Whether `op` waits for a token, and so perhaps for an earlier access to any memref."""
+    return any(value.type == TOKEN for value in op.operands)
 
 
 class Memrefs:
@@ -24,7 +29,9 @@ class Memrefs:
         self._aliased = aliased
         self._roots: dict[Value | str, Root] = {}
         self._accesses = [
-            op for op in order.effects if any(map(is_memref, op.operands)) or op.name == "func.call"
+            op
+            for op in order.effects
+            if any(map(is_memref, op.operands)) or op.name == "func.call" or _waits(op)
         ]
         self.variables: set[Root] = set()
         """The globals that are not constant. Any call may write them."""
@@ -77,6 +84,8 @@ class Memrefs:
         """Whether no op from `first` up to, but not including, `last` reaches `place` through a memref."""
         for op in self._accesses:
             if self._order.start[first] <= self._order.start[op] < self._order.start[last]:
+                if _waits(op):
+                    return False
                 touched = [self.place(value) for value in op.operands if is_memref(value)] + self.changed_by(
                     op
                 )

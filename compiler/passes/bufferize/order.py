@@ -22,6 +22,16 @@ class Order:
         self.end[op] = position + 1
         return position + 1
 
+    def insert_after(self, value: Value, ops: list[Op]) -> None:
+        """Put ops just after the definition of `value`, whose position they share."""
+        block = value.block
+        assert block is not None and block.parent is not None
+        block.insert(block.ops.index(value.op) + 1 if value.op else 0, *ops)
+        position = self.end[value.op] if value.op else self.start[block.ops[len(ops)]]
+        for op in ops:
+            self.start[op] = self.end[op] = position
+            self.effects[op] = effects_of(op)
+
     def encloses(self, outer: Op, op: Op) -> bool:
         """Whether `op` is `outer` or inside it."""
         return self.start[outer] <= self.start[op] <= self.end[outer]
@@ -40,7 +50,7 @@ class Order:
         return ancestors[: ancestors.index(self._function)]
 
     def follows(self, later: Op, op: Op, *, inside: bool) -> bool:
-        """Whether `later` can run after `op` with no loop going round. `inside` counts the ops in `op` too."""
+        """Whether `later` can run after `op` on the same trip. `inside` counts the ops in `op` too."""
         if self.start[later] <= (self.start if inside else self.end)[op]:
             return False
         block = later.parent
@@ -58,7 +68,8 @@ class Order:
         for outer in self.around(op):
             if self.defines(outer, value):
                 break
-            if self.effects[outer].regions in ("loop", "parallel") and self.encloses(outer, other):
+            repeats = self.effects[outer].regions in ("loop", "parallel")
+            if repeats and other is not outer and self.encloses(outer, other):
                 found = outer
         return found
 

@@ -23,9 +23,9 @@ def level_at(op: Op, outermost: int) -> int:
 class Root:
     """One whole buffer.
 
-    A `new` one belongs to this pass. An `argument` holds a function's tensor, a `memref` is the user's own, and
-    an `unknown` one may be any of the user's. A `choice` is one of `choices`, picked at run time, and never the
-    same one as another root of its `family`. `origin` is the value that the buffer is named after.
+    A `new` one belongs to this pass. An `argument` holds a function's tensor, a `memref` is the user's own,
+    and an `unknown` one may be any of the user's. A `choice` is one of `choices`, picked at run time, and
+    never the same one as another root of its `family`. `origin` is the value that the buffer is named after.
     """
 
     __slots__ = ("block", "choices", "family", "kind", "origin", "type")
@@ -59,6 +59,9 @@ class Slice(NamedTuple):
     @property
     def values(self) -> list[Value]:
         return [entry for entry in self.offsets + self.sizes + self.strides if isinstance(entry, Value)]
+
+    def covers(self, shape: tuple[int, ...]) -> bool:
+        return self.sizes == shape and {*self.offsets} <= {0} and {*self.strides} <= {1}
 
     def kept(self) -> list[int]:
         """The dimensions that are left when the slice drops some of size 1."""
@@ -125,9 +128,7 @@ class Place(NamedTuple):
         return self._replace(type=type, steps=(*self.steps, step), parent=self, memref=None)
 
     def sliced(self, part: Slice | None) -> Place:
-        if part is None:
-            return self
-        if part.sizes == part.shape == self.type.shape and {*part.offsets} <= {0} and {*part.strides} <= {1}:
+        if part is None or (part.covers(self.type.shape) and part.shape == self.type.shape):
             return self
         strides, offset = strides_of(self.type)
         moves = [_times(entry, stride) for entry, stride in zip(part.offsets, strides, strict=True)]
@@ -177,7 +178,7 @@ class Place(NamedTuple):
 
 
 def one_of(places: list[Place], value: Value, family: object = None) -> Place:
-    """The place of `value`, a memref that is one of `places` at run time. They have one type and one owner."""
+    """The place of a memref that is one of `places` at run time. They have one type and one owner."""
     root = Root("choice", places[0].type, value)
     root.choices = list({choice.key: choice for place in places for choice in place.candidates}.values())
     root.family = family or root

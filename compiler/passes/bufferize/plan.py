@@ -21,7 +21,7 @@ class Options(NamedTuple):
 
 
 class Signature(NamedTuple):
-    """How a function is called: at which memory level, with which types, and whether its memrefs may overlap."""
+    """At which memory level a function is called, with which types, and whether its memrefs may overlap."""
 
     level: int
     inputs: tuple[Type, ...]
@@ -56,7 +56,7 @@ class Plan:
         self.signature = signature
         self.kept = kept
         self.places: dict[Value, Place] = {}
-        """Where each tensor is. One that is its own place's `memref` becomes a memref; the others disappear."""
+        """Where each tensor is. One that is its place's `memref` becomes a memref; the others disappear."""
         self.operands: dict[tuple[Op, int], Place] = {}
         """Where an op finds an operand, if not in the tensor's own place."""
         self.moves: defaultdict[Op, list[Move]] = defaultdict(list)

@@ -9,6 +9,7 @@ from herdsim.compiler.ir.effects import effects_of
 from herdsim.compiler.ir.ops import Block, Op, Value, lookup, replace_uses
 from herdsim.compiler.ir.types import L1, L3, TOKEN, MemRefType, OpaqueType, Type
 from herdsim.compiler.passes.bufferize import notes
+from herdsim.compiler.passes.bufferize.analysis import argument_attribute
 from herdsim.compiler.passes.bufferize.expand import Builder, expansion_of
 from herdsim.compiler.passes.bufferize.places import LEVELS, buffer_type, level_at
 from herdsim.compiler.passes.bufferize.plan import Options
@@ -46,8 +47,7 @@ def prepare(function: Op, level: int, options: Options, constants: Constants) ->
     preparation = _Preparation(function, level, options, constants)
     preparation.expand(function.body)
     replace_uses(function, preparation.replaced)
-    for op in reversed(list(function.body.walk())):
-        _forward_unchanged(op)
+    _forward_unchanged(function)
     for op in function.body.walk():
         preparation.check(op)
     if not options.function_boundaries:
@@ -57,6 +57,8 @@ def prepare(function: Op, level: int, options: Options, constants: Constants) ->
 
 def _forward_unchanged(op: Op) -> None:
     """A tensor that comes out of a loop or a branch as it went in need not go through it."""
+    for inner in (inner for block in op.blocks for inner in block.ops):
+        _forward_unchanged(inner)
     if not op.blocks or not tensors_among(op.results) or op.body.ops[-1].name not in YIELDS:
         return
     same: dict[Value, Value] = {}
@@ -158,7 +160,7 @@ class _Preparation:
             self._keep(op)
 
     def _check_order(self, op: Op) -> None:
-        """Tokens say nothing of the buffers that this pass shares out, so async ops must not depend on them."""
+        """The user's tokens cannot order the reuse of buffers, so no tensor may cross an async op."""
         hint = "use memrefs here: bufferization.to_buffer before the op, or to_tensor inside it"
         if (
             any(result.type == TOKEN for result in op.results)
@@ -167,9 +169,9 @@ class _Preparation:
         ):
             raise _refusal(op, "it is asynchronous, and takes or gives a tensor", hint)
         execute = op.enclosing("air.execute")
-        for value in op.operands if execute else ():
-            definer = value.op or (value.block.parent if value.block else None)
-            if is_tensor(value) and definer and execute not in definer.ancestors():
+        for value in op.operands:
+            scope = value.block.parent if value.block else None
+            if execute and scope and is_tensor(value) and execute not in (scope, *scope.ancestors()):
                 raise _refusal(
                     op, f"{notes.name_of(value)} comes from outside the air.execute around it", hint
                 )
@@ -182,10 +184,9 @@ class _Preparation:
             if tensors_among(op.results):
                 problem = f"@{op.attr('callee')} has no body, so nothing says which buffer its result is in"
                 raise _refusal(op, problem, "pass a memref for it to write")
-            attributes = callee.attributes.get("arg_attrs") if callee else None
             for i in tensors_among(op.operands):
-                is_read = bool(attributes) and attributes[i].get("bufferization.access") in ("read", "none")
-                op.operands[i] = self._to_buffer(op, op.operands[i], read_only=is_read)
+                access = callee and argument_attribute(callee, i, "bufferization.access")
+                op.operands[i] = self._to_buffer(op, op.operands[i], read_only=access in ("read", "none"))
 
     def _to_buffer(self, user: Op, tensor: Value, *, read_only: bool) -> Value:
         type = buffer_type(tensor, level_at(user, self.level))

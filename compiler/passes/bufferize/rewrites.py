@@ -160,7 +160,7 @@ class _Rewriter:
         self.replaced.update((value, source) for value, source in pairs if not self._is_tensor(value))
 
     def _on_memrefs(self, op: Op, *, isolated: bool = False) -> None:
-        """Keep the op, with memrefs for its tensors, and without the results that only name a buffer again."""
+        """Keep the op, with memrefs for its tensors, without the results that only rename a buffer."""
         gone = _vanishing(op, self.plan.places)
         unused: Container[int] = ()
         if op.name in YIELDS and op.parent_op is not None:

@@ -112,8 +112,8 @@ class State:
             if None in shape or min(shape) < 0:
                 raise error(
                     "unsupported",
-                    f"{at.name} needs an {notes.level_name(type.space)} buffer for {notes.name_of(root.origin)}, "
-                    f"a {root.origin.type}, whose size is known only at run time",
+                    f"{at.name} needs an {notes.level_name(type.space)} buffer for "
+                    f"{notes.name_of(root.origin)}, a {root.origin.type}, whose size is not a constant",
                     at.location,
                     hint="buffers on the device are static: use the largest shape, and take a slice of it",
                 )

@@ -1,4 +1,4 @@
-"""What becomes of each tensor: who needs its contents, and where they end up. None of it depends on buffers."""
+"""What becomes of each tensor: who needs its contents, and where they end up."""
 
 from __future__ import annotations
 
@@ -45,7 +45,7 @@ class Demand(NamedTuple):
 
 
 class Uses:
-    """`kept` ops stay on tensors, and are passed over. `synchronises` tells the ops that are or reach barriers."""
+    """`kept` ops stay on tensors. `synchronises` tells whether an op is a barrier or calls one."""
 
     def __init__(self, order: Order, kept: Set[Op], synchronises: Callable[[Op], bool]) -> None:
         self._order = order
@@ -66,7 +66,7 @@ class Uses:
         for op in reversed(ops):
             self._find_memref_demands(op)
             if op in kept and op.name == "func.return":
-                self.escaping.update(value.op.operands[0] for value in op.operands if value.op in kept)
+                self.escaping.update(v.op.operands[0] for v in op.operands if v.op and v.op in kept)
             if op not in kept:
                 self._find_demands(op)
                 self._find_sinks(op)
@@ -76,6 +76,13 @@ class Uses:
         updated = [op.operands[i] for op in ours for i in order.effects[op].writes if self.publishes(op, i)]
         passed = [value for op in barriers if op.name == "func.call" for value in op.operands]
         self._exchanged = self._leading_to(updated + passed)
+
+    def redirect(self, demand: Demand, value: Value) -> None:
+        """Have a reader use `value` instead."""
+        old = demand.op.operands[demand.operand]
+        self.demands[old] = [other for other in self.demands[old] if other[:2] != demand[:2]]
+        self.demands[value].append(demand)
+        demand.op.operands[demand.operand] = value
 
     def origin(self, value: Value, op: Op) -> Value:
         """The start of the chain of updates in `op` that gives `value`. The two have the same sizes."""
@@ -164,7 +171,8 @@ class Uses:
                 continue
             if i in effects.writes:
                 part = Slice.of(op, op.operands[0]) if effects.sliced else None
-                self.demands[value].append(Demand(op, i, but=part))
+                if part is None or not part.covers(value.type.shape):
+                    self.demands[value].append(Demand(op, i, but=part))
             elif effects.view:
                 if self.demands[op.result]:
                     part = Slice.of(op, op.result) if effects.sliced else None
