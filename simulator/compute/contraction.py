@@ -32,7 +32,7 @@ def _integer_matmul(a: Array, b: Array) -> Array:
 
 @functools.lru_cache(maxsize=256)
 def _arrangement(loops: tuple[Shape, ...], a_shape: Shape, b_shape: Shape, wide: bool) -> Function:
-    """A function that brings operands of these shapes into matrices, multiplies them, and restores the order."""
+    """A function that makes matrices of operands of these shapes, multiplies, and restores the order."""
     a_loops, b_loops, c_loops = loops
     multiply: Function = np.matmul if wide else _integer_matmul
     if loops == ((0, 2), (2, 1), (0, 1)) and not wide:

@@ -198,7 +198,7 @@ class Prices:
         return math.ceil(ops / rates.get(dtype, AIR_RUNNER_OPS_PER_CYCLE))
 
     def whole_buffer(self, instruction: Instruction, shapes: Sequence[Shape]) -> float:
-        """A fill, a copy or a matmul, done as a library would: at the rate of the ports or the matrix unit."""
+        """A fill, copy or matmul, done as a library would: at the rate of the ports or the matrix unit."""
         core, types = self.core, [self._types[operand] for operand in instruction.operands]
         spec = Contraction(*instruction.attributes[:-1]) if instruction.opcode == "matmul" else None
         macs = count_macs(spec, shapes) if spec else 0

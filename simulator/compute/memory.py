@@ -41,6 +41,8 @@ class Buffer:
         flat, size = self.flat, self.flat.itemsize
         if 0 in shape:
             return np.empty(shape, flat.dtype)
+        if not 0 <= offset < flat.size:
+            raise ValueError(offset)
         return np.ndarray(shape, flat.dtype, flat, offset * size, [stride * size for stride in strides])
 
 

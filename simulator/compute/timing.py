@@ -1,7 +1,7 @@
 """Turns code into code that counts cycles, which the interpreter then runs.
 
-Two instructions are added for this. `tick` adds to the clock what its one attribute, a function, gives for its
-operands. `repeat` runs its block once and counts it for every trip of a loop.
+Two instructions are added for this. `tick` adds to the clock what its one attribute, a function, gives for
+its operands. `repeat` runs its block once and counts it for every trip of a loop.
 """
 
 from __future__ import annotations
@@ -76,8 +76,8 @@ class Timing:
         type = self._code.types[operand]
         if type.kind == "memref":
             return not type.is_static
-        is_count = type.kind == "scalar" and not is_float(type.dtype) and operand not in self._data
-        return instruction.opcode == "call" and (is_count or operand in self._constants)
+        known = operand in self._constants or not (is_float(type.dtype) or operand in self._data)
+        return instruction.opcode == "call" and type.kind == "scalar" and known
 
     def _pass(self, block: Block, owner: Instruction | None) -> Instruction:
         in_loop = owner is not None and owner.opcode in ("for", "while")
@@ -92,7 +92,7 @@ class Timing:
     def _priced(self, instruction: Instruction) -> Instruction:
         """The tick of a call or of a whole-buffer instruction."""
         known = tuple(r for r in dict.fromkeys(instruction.operands) if self._matters(instruction, r))
-        prices: dict[tuple[Any, ...], float] = memory.Cache()
+        prices = memory.Cache()
 
         def price(values: dict[int, Any]) -> float:
             types = [self._code.types[operand] for operand in instruction.operands]
@@ -108,9 +108,9 @@ class Timing:
 
         def cycles(*values: Any) -> float:
             key = tuple(value.shape if isinstance(value, memory.Ref) else value for value in values)
-            if key not in prices:
-                prices[key] = price(dict(zip(known, key, strict=True)))
-            return prices[key]
+            return (
+                prices[key] if key in prices else prices.keep(key, price(dict(zip(known, key, strict=True))))
+            )
 
         return _tick(cycles, known)
 

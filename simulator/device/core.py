@@ -53,8 +53,8 @@ class CoreCosts(BaseModel):
     """A core's issue slots and latencies, in cycles. docs/core-code.md says how they add up.
 
     `scalar` and `vector` give the latency of each class of op. A class that `vector` lacks is done lane by
-    lane. `macs` is the matrix unit's peak for each operand type. If `ops_per_cycle` is given, a linalg op costs
-    only its arithmetic, at the rate for its name and first operand's type, as in air-runner.
+    lane. `macs` is the matrix unit's peak for each operand type. If `ops_per_cycle` is given, a linalg op
+    costs only its arithmetic, at the rate for its name and first operand's type, as in air-runner.
     """
 
     model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)

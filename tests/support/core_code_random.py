@@ -80,7 +80,8 @@ class RandomNest:
                 {}, "", f"arith.index_castui {self.pick(scope, self.dtype)} : {self.dtype} to index"
             )
             index = self.emit({}, "", f"arith.remui {data}, %c64 : index")
-        place = f"%m{random.randrange(1 if writing else 0, BUFFERS) if random.random() < 0.7 else 3 * writing}[{index}]"
+        buffer = random.randrange(writing, BUFFERS) if random.random() < 0.7 else 3 * writing
+        place = f"%m{buffer}[{index}]"
         scope["places"].append((place, type))
         return place
 

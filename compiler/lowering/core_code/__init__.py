@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 
 from herdsim.compiler.ir.ops import Op, Value
-from herdsim.compiler.lowering.core_code import arith, control, linalg, memref, vector
+from herdsim.compiler.lowering.core_code import arith, control, linalg, linalg_composite, memref, vector
 from herdsim.compiler.lowering.core_code.emitter import Emitter
 from herdsim.simulator.program.code import Code
 from herdsim.simulator.program.code_check import check
 
-_HANDLERS = arith.HANDLERS | control.HANDLERS | linalg.HANDLERS | memref.HANDLERS | vector.HANDLERS
+_DIALECTS = (arith, control, linalg, linalg_composite, memref, vector)
+_HANDLERS = {name: handler for dialect in _DIALECTS for name, handler in dialect.HANDLERS.items()}
 
 
 def lower_code(

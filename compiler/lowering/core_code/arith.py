@@ -92,6 +92,8 @@ HANDLERS: dict[str, Handler] = {
     "arith.constant": _constant,
     "index.constant": _constant,
     "ub.poison": lambda e, op: e.constant(0, e.type_of(op.result)),
+    "arith.maxf": lambda e, op: e.compute("maximumf", *e.read(op.operands)),
+    "arith.minf": lambda e, op: e.compute("minimumf", *e.read(op.operands)),
     "arith.cmpi": _compare,
     "arith.cmpf": _compare,
     "arith.select": _select,

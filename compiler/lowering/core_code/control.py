@@ -1,13 +1,17 @@
 """Loops, branches, calls and index arithmetic: the scf, affine, func and cf dialects."""
 
+import math
 from collections.abc import Sequence
 from functools import reduce
+from itertools import islice
 
 from herdsim.compiler.ir import ops as ir
+from herdsim.compiler.ir.families import ATOMIC_KINDS
 from herdsim.compiler.ir.ops import Op, Value, lookup
 from herdsim.compiler.ir.types import DYNAMIC, TOKEN
 from herdsim.compiler.lowering.core_code.emitter import Emitter, Handler
 from herdsim.simulator.program.code import Block
+from herdsim.simulator.program.dtypes import bits
 
 
 def _region(e: Emitter, block: ir.Block) -> Block:
@@ -31,6 +35,44 @@ def _affine_for(e: Emitter, op: Op) -> list[int]:
     lower = _extreme(e, "maxsi", op, "lowerBoundMap", op.group("lower"))
     upper = _extreme(e, "minsi", op, "upperBoundMap", op.group("upper"))
     return _with_regions(e, op, "for", [lower, upper, *e.read([op.attr("step"), *op.group("inits")])])
+
+
+def _neutral(opcode: str, dtype: str) -> float:
+    """The value that a reduction starts from."""
+    half = 1 << bits(dtype) - 1
+    integers = {"muli": 1, "andi": -1, "minui": -1, "maxsi": -half, "minsi": half - 1}
+    floats = {
+        "mulf": 1,
+        "maxnumf": math.nan,
+        "minnumf": math.nan,
+        "maximumf": -math.inf,
+        "minimumf": math.inf,
+    }
+    return floats.get(opcode, integers.get(opcode, 0))
+
+
+def _affine_parallel(e: Emitter, op: Op) -> list[int]:
+    operands = iter(e.read(op.operands))
+
+    def bounds(side: str, opcode: str) -> list[int]:
+        map = op.attributes[f"{side}BoundsMap"]
+        results = iter(e.apply(map, list(islice(operands, map.dims + map.symbols))))
+        sizes = op.attr(f"{side}BoundsGroups")
+        groups = [islice(results, sizes[i % len(sizes)]) for i in range(len(op.body.args))]
+        return [reduce(lambda a, b: e.compute(opcode, a, b), group) for group in groups]
+
+    def body(indices: list[int], carried: list[int]) -> list[int]:
+        parts = zip(opcodes, carried, e.inline(op.body, indices), strict=True)
+        return [
+            part if opcode == "assign" else e.compute(opcode, total, part) for opcode, total, part in parts
+        ]
+
+    kinds = [ATOMIC_KINDS[kind] for kind in op.attr("reductions")]
+    opcodes = [f"{kind}i" if kind.endswith(("s", "u")) else kind for kind in kinds]
+    types = map(e.type_of, op.results)
+    starts = [e.constant(_neutral(opcode, t.dtype), t) for opcode, t in zip(opcodes, types, strict=True)]
+    ranges = zip(bounds("lower", "maxsi"), bounds("upper", "minsi"), e.read(op.attr("steps")), strict=True)
+    return e.loops(list(ranges), starts, body)
 
 
 def _affine_if(e: Emitter, op: Op) -> list[int]:
@@ -116,6 +158,7 @@ HANDLERS: dict[str, Handler] = {
     "scf.execute_region": lambda e, op: e.inline(op.body, []),
     "memref.alloca_scope": lambda e, op: e.inline(op.body, []),
     "affine.for": _affine_for,
+    "affine.parallel": _affine_parallel,
     "affine.if": _affine_if,
     "affine.apply": lambda e, op: e.apply(op.attributes["map"], e.read(op.operands)),
     "affine.min": lambda e, op: _extreme(e, "minsi", op, "map", op.operands),
@@ -123,7 +166,7 @@ HANDLERS: dict[str, Handler] = {
     "affine.delinearize_index": _delinearize,
     "affine.linearize_index": _linearize,
     "func.call": _call,
-    "air.custom": lambda e, op: _kernel(e, op, op.attr("symbol") or op.attr("sym_name"), op),
+    "air.custom": lambda e, op: _kernel(e, op, op.attr("sym_name") or op.attr("symbol", ""), op),
     "cf.assert": lambda e, op: e.emit("assert", e.read(op.operands), (), [op.attr("msg", "")]),
     "gpu.barrier": _barrier,
 }

@@ -39,37 +39,35 @@ _PRODUCTS = {
     "conv_2d_nhwc_hwcf": "nHWc,yzcf,nhwf",
     "conv_2d_nhwc_fhwc": "nHWc,fyzc,nhwf",
     "conv_2d_nchw_fchw": "ncHW,fcyz,nfhw",
+    "conv_2d_ngchw_fgchw": "ngcHW,fgcyz,ngfhw",
+    "conv_2d_ngchw_gfchw": "ngcHW,gfcyz,ngfhw",
+    "conv_2d_nhwgc_gfhwc": "nHWgc,gfyzc,nhwgf",
+    "conv_3d_ncdhw_fcdhw": "ncDHW,fcxyz,nfdhw",
     "conv_3d_ndhwc_dhwcf": "nDHWc,xyzcf,ndhwf",
     "depthwise_conv_1d_nwc_wc": "nWc,zc,nwc",
     "depthwise_conv_2d_nhwc_hwc": "nHWc,yzc,nhwc",
+    "depthwise_conv_1d_ncw_cw": "ncW,cz,ncw",
+    "depthwise_conv_2d_nhwc_hwcm": "nHWc,yzcm,nhwcm",
     "depthwise_conv_2d_nchw_chw": "ncHW,cyz,nchw",
+}
+_POOL_LAYOUTS = {
+    "nwc": "nWc,z,nwc",
+    "ncw": "ncW,z,ncw",
+    "nhwc": "nHWc,yz,nhwc",
+    "nchw": "ncHW,yz,nchw",
+    "ndhwc": "nDHWc,xyz,ndhwc",
 }
 _POOLS = {
     f"pooling_{layout}_{kind}": (letters, kind.replace("sum", "add"))
-    for layout, letters in (("nwc", "nWc,z,nwc"), ("nhwc", "nHWc,yz,nhwc"), ("nchw", "ncHW,yz,nchw"))
+    for layout, letters in _POOL_LAYOUTS.items()
     for kind in ("sum", "max", "min", "max_unsigned", "min_unsigned")
 }
 
 # Each named function's opcode on floats, and on integers.
 _FUNCTIONS = {
     **{name: (f"{name}f", f"{name}i") for name in ("add", "sub", "mul", "abs")},
-    **{
-        name: (name, name)
-        for name in [
-            "exp",
-            "log",
-            "ceil",
-            "floor",
-            "negf",
-            "round",
-            "sqrt",
-            "rsqrt",
-            "tanh",
-            "erf",
-            "powf",
-            "select",
-        ]
-    },
+    **{name: (name, name) for name in ("exp", "log", "ceil", "floor", "negf", "round")},
+    **{name: (name, name) for name in ("sqrt", "rsqrt", "tanh", "erf", "powf", "select")},
     **{
         f"{name}{suffix}": (f"{name}imumf", f"{name}si")
         for name in ("max", "min")
@@ -92,7 +90,7 @@ def _function(e: Emitter, name: str, *operands: int) -> int:
     return e.compute(_FUNCTIONS[name][not is_float(type.dtype)], *operands)
 
 
-def _operands(e: Emitter, op: Op) -> list[int]:
+def operands_of(e: Emitter, op: Op) -> list[int]:
     if op.results:
         raise e.unsupported(f"{op.name} on tensors", "bufferize the program first")
     return e.read(op.operands)
@@ -146,7 +144,7 @@ def _extents(e: Emitter, op: Op, operands: list[int], maps: Sequence[AffineMap])
 
 
 def _loops(e: Emitter, op: Op, maps: Sequence[AffineMap], body: Body) -> None:
-    operands, first_output = _operands(e, op), len(op.group("inputs"))
+    operands, first_output = operands_of(e, op), len(op.group("inputs"))
     extents = _extents(e, op, operands, maps)
 
     def point(indices: list[int], _: list[int]) -> list[int]:
@@ -172,7 +170,7 @@ def _loops(e: Emitter, op: Op, maps: Sequence[AffineMap], body: Body) -> None:
 
 def _matmul(e: Emitter, op: Op, maps: Sequence[AffineMap], unsigned: Sequence[bool]) -> bool:
     """Emit a sum of products as one instruction, if its maps allow that."""
-    operands = _operands(e, op)
+    operands = operands_of(e, op)
     a, b, c = map(loops_of, maps)
     types = [e.types[operand] for operand in operands]
     if a is None or b is None or c is None or any(t.kind != "memref" or t.dtype == "i1" for t in types):
@@ -223,6 +221,16 @@ def _product(e: Emitter, op: Op) -> None:
         _loops(e, op, maps, lambda v: [_function(e, "add", v[2], _function(e, "mul", *_casts(e, op, v)))])
 
 
+def _quantized(e: Emitter, op: Op) -> None:
+    def body(values: list[int]) -> list[int]:
+        a, b, a_zero, b_zero = _casts(e, op, values)
+        product = _function(e, "mul", _function(e, "sub", a, a_zero), _function(e, "sub", b, b_zero))
+        return [_function(e, "add", values[-1], product)]
+
+    a, b, c = _lettered_maps(op, _PRODUCTS[op.name.removeprefix("linalg.quantized_")])
+    _loops(e, op, [a, b, _picking(a.dims, ()), _picking(a.dims, ()), c], body)
+
+
 def _pool(e: Emitter, op: Op) -> None:
     letters, name = _POOLS[op.name.removeprefix("linalg.")]
     _loops(e, op, _lettered_maps(op, letters), lambda v: [_function(e, name, v[2], _casts(e, op, v[::2])[0])])
@@ -238,12 +246,12 @@ def _pointwise(e: Emitter, op: Op) -> None:
 
 
 def _fill(e: Emitter, op: Op) -> None:
-    value, target = _operands(e, op)
+    value, target = operands_of(e, op)
     e.emit("fill", [*_casts(e, op, [value, target]), target], (), [op.name])
 
 
 def _copy(e: Emitter, op: Op) -> None:
-    source, target = operands = _operands(e, op)
+    source, target = operands = operands_of(e, op)
     if e.types[source][:2] == e.types[target][:2]:
         _extents(e, op, operands, _pointwise_maps(op))
         e.emit("copy", operands, (), [op.name])
@@ -277,6 +285,8 @@ HANDLERS: dict[str, Handler] = {
     **{f"linalg.{name}": _product for name in _PRODUCTS},
     **{f"linalg.{name}": _pool for name in _POOLS},
     **{f"linalg.{name}": _pointwise for name in _POINTWISE},
+    "linalg.quantized_matmul": _quantized,
+    "linalg.quantized_batch_matmul": _quantized,
     "linalg.generic": _generic,
     "linalg.fill": _fill,
     "linalg.copy": _copy,

@@ -202,14 +202,24 @@ def _store(e: Emitter, op: Op) -> list[int]:
     return e.emit("store", [value, *place], (), _minor_dims(e, place[0], e.types[value]))
 
 
+def _set_before(e: Emitter, mask: int) -> int:
+    """For each lane, how many lanes before it are set."""
+    counts = e.convert(mask, "index", unsigned=True)
+    type = e.types[counts]
+    square = type._replace(shape=(type.size, type.size))
+    earlier = e.constant(tuple(np.tri(type.size, k=-1).ravel().tolist()), square)
+    return e.value("reduce", [e.compute("muli", e.broadcast(counts, square.shape), earlier)], type, ["addi"])
+
+
 def _masked(e: Emitter, op: Op) -> list[int]:
-    """maskedload, maskedstore, gather and scatter: a memref, its indices, offsets if any, a mask and a value."""
+    """The operands are a memref, its indices, offsets for a gather or a scatter, a mask and a value."""
     memref, *indices, mask, value = e.read(op.operands)
     type, contiguous = e.types[value], "masked" in op.name
     if contiguous:
         indices = _lane_indices(e, indices, _minor_dims(e, memref, type), type.shape)
     else:
-        offsets = e.convert(indices.pop(), "index")
+        packs = op.name in ("vector.expandload", "vector.compressstore")
+        offsets = _set_before(e, mask) if packs else e.convert(indices.pop(), "index")
         indices = _lane_indices(e, indices, (), type.shape)
         indices[-1] = e.compute("addi", indices[-1], offsets)
     opcode = "gather" if op.results else "scatter"
@@ -232,6 +242,7 @@ HANDLERS: dict[str, Handler] = {
     "vector.store": _store,
     "affine.vector_store": _store,
     **dict.fromkeys(("vector.maskedload", "vector.maskedstore", "vector.gather", "vector.scatter"), _masked),
+    **dict.fromkeys(("vector.expandload", "vector.compressstore"), _masked),
     "vector.broadcast": _broadcast,
     "vector.splat": _broadcast,
     "vector.shape_cast": _as("reshape"),

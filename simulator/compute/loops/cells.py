@@ -104,7 +104,7 @@ class Cell:
 
 
 def check_independent(cells: Sequence[Cell], searched: Sequence[Buffer]) -> None:
-    """Refuse unless the written cells are apart from all others, and from the buffers that are read by data."""
+    """Refuse unless the written cells are apart from all others, and from the `searched` buffers."""
     written = [cell for cell in cells if cell.written]
     if any(c.span[0] < buffer.end and buffer.start < c.span[1] for c in written for buffer in searched):
         raise Refused

@@ -1,7 +1,7 @@
 """Goes through a loop nest once, with an array axis for each loop, and builds its dataflow graph.
 
-Whatever follows from loop indices and constants is computed now. Both sides of a branch that differs from trip
-to trip are evaluated, and the results selected.
+Whatever follows from loop indices and constants is computed now. Both sides of a branch that differs from
+trip to trip are evaluated, and the results selected.
 """
 
 from __future__ import annotations
@@ -45,7 +45,10 @@ class TooLarge(Exception):
 
 
 class Plan(NamedTuple):
-    """The schedule takes the cells, the searched buffers and the inputs. It gives the stores, then the results."""
+    """The schedule takes the cells, the searched buffers and the inputs, and gives the stores and results.
+
+    A buffer is searched if it is read at addresses that only the data or a mask can settle.
+    """
 
     schedule: Schedule
     cells: list[Cell]

@@ -7,6 +7,7 @@ previous trip are run trip by trip, on all the other axes at once.
 from __future__ import annotations
 
 from collections.abc import Sequence
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -66,7 +67,7 @@ def resolve(axis: Axis, carried: Sequence[Carried]) -> list[Any]:
         if frozenset(group) not in scans:
             scans[frozenset(group)] = group, _scan(axis, [changing[member] for member in group])
         group, scan = scans[frozenset(group)]
-        histories[node] = Node(lambda all_of, i=group.index(node): all_of[i], scan)
+        histories[node] = Node(itemgetter(group.index(node)), scan)
         finals[node] = _accumulation(axis, entry) or axis.last(histories[node])
     earlier = axis.part(0, axis.trips)
     for node, history in histories.items():

@@ -15,8 +15,8 @@ M = "memref<8xi32>"
     ("body", "expected"),
     [
         (
-            "%r = affine.apply affine_map<(d) -> ((d - 9) floordiv 3 * 100 + (d - 9) mod 3 + d ceildiv 2)>(%n)",
-            -195,
+            "%r = affine.apply affine_map<(d) -> (-d floordiv 3 * 100 + -d mod 3 + d ceildiv 2)>(%n)",
+            -196,
         ),
         ("%r = affine.min affine_map<(d)[s] -> (d * 2, s + 4, 11)>(%n)[%n]", 9),
         ("%q, %r = affine.delinearize_index %n into (2, 3) : index, index", 2),
@@ -53,6 +53,11 @@ M = "memref<8xi32>"
               %c = arith.addi %a, %b : index
               affine.yield %b, %c : index, index }""",
             5,
+        ),
+        (
+            """%r, %q = affine.parallel (%i, %j) = (0, 1) to (min(%n, 3), %n) step (1, 2)
+              reduce ("addi", "mins") -> (index, index) { affine.yield %j, %i : index, index }""",
+            12,
         ),
         ("%r = scf.execute_region -> index { scf.yield %n : index }", 5),
         ("%r = func.call @twice(%n) : (index) -> index", 10),

@@ -126,7 +126,8 @@ def test_generic_with_indices_and_a_skewed_map():
 
 def test_a_generic_that_multiplies_and_adds_is_one_instruction():
     a, b, c = memref((2, 2), "i8"), memref([2], "i8"), memref([2], "i32")
-    body = f"""linalg.{generic(["i, j", "j", "i"], ["parallel", "reduction"])} ins(%a, %b : {a}, {b}) outs(%c : {c}) {{
+    head = generic(["i, j", "j", "i"], ["parallel", "reduction"])
+    body = f"""linalg.{head} ins(%a, %b : {a}, {b}) outs(%c : {c}) {{
         ^bb0(%x: i8, %y: i8, %z: i32):
           %p = arith.extui %x : i8 to i32
           %q = arith.extsi %y : i8 to i32
@@ -137,3 +138,28 @@ def test_a_generic_that_multiplies_and_adds_is_one_instruction():
     run(signature, body, array([[-1, 0], [1, 1]], "i8"), array([-2, 3], "i8"), out)
     assert out.tolist() == [-510, 2]
     assert [instruction.opcode for instruction in code_of(signature, body).block.body] == ["matmul"]
+
+
+def test_pack_pads_and_unpack_undoes_it():
+    plain, packed = memref((5, 4), "i32"), memref((2, 2, 3, 2), "i32")
+    tiling = "outer_dims_perm = [1, 0] inner_dims_pos = [0, 1] inner_tiles = [3, 2]"
+    body = f"""linalg.pack %a padding_value(%x : i32) {tiling} into %p : {plain} -> {packed}
+        linalg.unpack %p {tiling} into %b : {packed} -> {plain}"""
+    a, p = np.arange(20, dtype=np.int32).reshape(5, 4), np.zeros((2, 2, 3, 2), np.int32)
+    b = np.zeros_like(a)
+    run(f"(%a: {plain}, %p: {packed}, %b: {plain}, %x: i32)", body, a, p, b, -1)
+    assert np.array_equal(p, np.vstack([a, [-1] * 4]).reshape(2, 3, 2, 2).transpose(2, 0, 1, 3))
+    assert np.array_equal(a, b)
+
+
+def test_softmax():
+    (x, _), out = linalg("softmax dimension(1)", [(2, 5, 3)] * 2, "f32")
+    assert np.allclose(out, np.exp(x) / np.exp(x).sum(1, keepdims=True))
+
+
+def test_a_quantized_matmul_subtracts_its_zero_points():
+    m, n = memref((1, 1), "i8"), memref((1, 1), "i32")
+    body = f"linalg.quantized_matmul ins(%a, %a, %x, %y : {m}, {m}, i32, i32) outs(%c : {n})"
+    c = array([[1]], "i32")
+    run(f"(%a: {m}, %x: i32, %y: i32, %c: {n})", body, array([[-100]], "i8"), 100, -110, c)
+    assert c.item() == 1 - 200 * 10

@@ -42,7 +42,8 @@ def evaluate(op, type=None):
         (f"vector.create_mask %i : {MASK}", MASK, [1, 0, 0, 0]),
         ("vector.constant_mask [1, 2] : vector<2x3xi1>", "vector<2x3xi1>", [[1, 1, 0], [0, 0, 0]]),
         (
-            f"vector.extract_strided_slice %x {{offsets = [1, 1], sizes = [1, 2], strides = [1, 1]}} : {M} to vector<1x2xi32>",
+            f"vector.extract_strided_slice %x {{offsets = [1, 1], sizes = [1, 2], strides = [1, 1]}}"
+            f" : {M} to vector<1x2xi32>",
             "vector<1x2xi32>",
             [[5, 6]],
         ),
@@ -59,11 +60,13 @@ def evaluate(op, type=None):
         (f"vector.transfer_read %m[%i, %c2], %s {{in_bounds = [true]}} : {W}, {V}", V, [106, 107, 108, 109]),
         (f"vector.transfer_read %m[%i, %c0], %s, %mask : {W}, {V}", V, [104, 9, 106, 9]),
         (
-            f"vector.transfer_read %m[%c0, %i], %s {{permutation_map = affine_map<(a, b) -> (0, a)>, in_bounds = [true, false]}} : {W}, {M}",
+            f"vector.transfer_read %m[%c0, %i], %s {{permutation_map = affine_map<(a, b) -> (0, a)>,"
+            f" in_bounds = [true, false]}} : {W}, {M}",
             M,
             [[101, 105, 109, 9]] * 2,
         ),
         (f"vector.maskedload %m[%c2, %i], %mask, %v : {W}, {MASK}, {V} into {V}", V, [109, 1, 111, 2]),
+        (f"vector.expandload %m[%c2, %i], %mask, %v : {W}, {MASK}, {V} into {V}", V, [109, 1, 110, 2]),
         (f"vector.gather %m[%i, %c0][%v], %mask, %v : {W}, {V}, {MASK}, {V} into {V}", V, [107, 1, 104, 2]),
     ],
 )
@@ -76,6 +79,7 @@ def test_ops_that_give_a_value(op, type, expected):
     [
         (f"vector.transfer_write %v, %m[%c2, %c2] : {V}, {W}", [108, 109, 3, 1]),
         (f"vector.maskedstore %m[%c2, %i], %mask, %v : {W}, {MASK}, {V}", [108, 3, 110, 0]),
+        (f"vector.compressstore %m[%c2, %i], %mask, %v : {W}, {MASK}, {V}", [108, 3, 0, 111]),
         (f"vector.scatter %m[%c2, %c0][%v], %mask, %v : {W}, {V}, {MASK}, {V}", [0, 109, 110, 3]),
     ],
 )
@@ -107,7 +111,8 @@ def test_a_blocked_gemm_of_contractions(narrow, wide, cast):
           %z = vector.load %c[%i, %j, %c0, %c0] : {n}, {w}
           %p = arith.{cast} %x : {v} to {w}
           %q = arith.{cast} %y : {v} to {w}
-          %r = vector.contract {{indexing_maps = [{maps}], iterator_types = {kinds}}} %p, %q, %z : {w}, {w} into {w}
+          %r = vector.contract {{indexing_maps = [{maps}], iterator_types = {kinds}}}
+            %p, %q, %z : {w}, {w} into {w}
           vector.store %r, %c[%i, %j, %c0, %c0] : {n}, {w}
         }} }} }}"""
     run(f"(%a: {m}, %b: {m}, %c: {n})", body, a, b, c)

@@ -86,7 +86,30 @@ def test_every_float_op_keeps_its_type_on_arrays_and_scalars(dtype):
 
 @pytest.mark.parametrize(
     "name",
-    ["sqrt", "cbrt", "exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "sin", "cos", "tan", "asin", "acos", "atan", "sinh", "cosh", "tanh", "asinh", "atanh", "erf", "erfc"],
+    [
+        "sqrt",
+        "cbrt",
+        "exp",
+        "exp2",
+        "expm1",
+        "log",
+        "log2",
+        "log10",
+        "log1p",
+        "sin",
+        "cos",
+        "tan",
+        "asin",
+        "acos",
+        "atan",
+        "sinh",
+        "cosh",
+        "tanh",
+        "asinh",
+        "atanh",
+        "erf",
+        "erfc",
+    ],
 )
 def test_math_is_correctly_rounded(name):
     assert elementwise(name, "f32", "f32")(np.float32(0.625)) == np.float32(getattr(math, name)(0.625))

@@ -82,7 +82,7 @@ def test_control_flow_that_data_decides_counts_what_was_executed():
     made = routine("(%m: memref<3xindex>)", body)
     assert made.data_dependence.line == 4
     assert made.run((array([5, 0, 2], "index"),))[1] == LOOP + 3 * (TRIP + LOAD + LOOP) + 7 * TRIP
-    with pytest.raises(UnsupportedError, match="k.mlir:4"):
+    with pytest.raises(UnsupportedError, match=r"k\.mlir:4"):
         made.cycles((array([5, 0, 2], "index"),))
 
 
