@@ -43,7 +43,7 @@ def shape_of(op, dynamic):
 
 def updated(tensor, where, value):
     tensor = tensor.copy()
-    tensor[where] = np.reshape(value, tensor[where].shape)
+    tensor[where] = value if np.isscalar(value) else value.reshape(tensor[where].shape)
     return tensor
 
 
