@@ -25,7 +25,7 @@ from herdsim.compiler.passes.tokens import unfinished
 from herdsim.compiler.passes.transaction import transaction
 from herdsim.simulator.diagnostics import Diagnostic, Related, error
 
-Allocate = Callable[[MemRefType, Op], Op | str | None]
+Allocate = Callable[[MemRefType, Op], Op | Sequence[Op] | str | None]
 Copy = Callable[[Value, Value], Op | Sequence[Op] | None]
 
 _COPIES: dict[str, Copy] = {
@@ -132,18 +132,21 @@ def _rewrite_calls(
     return types
 
 
+def _new_ops(made: Any) -> list[Op]:
+    """What a user's function returned, if it is one or more ops that are in no block yet."""
+    ops = list(made) if isinstance(made, list | tuple) else [made]
+    return ops if all(isinstance(op, Op) and op.parent is None for op in ops) else []
+
+
 def _allocate(call: Op, position: int, type: MemRefType, allocate: Allocate | None) -> Value:
     made = None if allocate is None else allocate(type, call)
     if allocate is None or (isinstance(made, str) and made in SPACES):
         space = next((space for name, space in SPACES.items() if name == made), type.space)
         made = Op("memref.alloc", {}, [replace(type, space=space)])
-    buffer = made.results[0] if isinstance(made, Op) and made.parent is None and made.results else None
-    if (
-        buffer is None
-        or not isinstance(buffer.type, MemRefType)
-        or replace(buffer.type, space=type.space) != type
-    ):
-        gave = f"a {buffer.type}" if buffer else repr(made)
+    ops = _new_ops(made)
+    buffers = [value for op in ops for value in op.results if isinstance(value.type, MemRefType)]
+    if not buffers or replace(buffers[-1].type, space=type.space) != type:
+        gave = f"a {buffers[-1].type}" if buffers else repr(made)
         raise error(
             "allocation",
             f"failed to allocate result {position} of @{call.attr('callee')}, a {type}: "
@@ -151,10 +154,9 @@ def _allocate(call: Op, position: int, type: MemRefType, allocate: Allocate | No
             call.location,
             hint="return a new op whose result has that shape and element type, or 'L1', 'L2' or 'L3'",
         )
-    assert buffer.op is not None
-    _place([buffer.op], call)
-    buffer.name = buffer.name or call.results[position].name
-    return buffer
+    _place(ops, call)
+    buffers[-1].name = call.results[position].name or buffers[-1].name
+    return buffers[-1]
 
 
 def _place(ops: Sequence[Op], before: Op) -> None:
@@ -218,8 +220,8 @@ def _rewrite_body(
 
 def _copy(copy: Copy, source: Value, target: Value, before: Op) -> None:
     made = copy(source, target)
-    ops: list[Any] = list(made) if isinstance(made, list | tuple) else [made]
-    if not ops or not all(isinstance(op, Op) and op.parent is None for op in ops):
+    ops = _new_ops(made)
+    if not ops:
         message = f"failed to copy a {source.type} to its out-parameter: the copy function gave {made!r}"
         raise error("allocation", message, before.location, hint="return a new op, or a list of new ops")
     _place(ops, before)

@@ -2,10 +2,13 @@ from dataclasses import replace
 
 import pytest
 
+from herdsim.air.dialects import air, memref
+from herdsim.air.ir import IntegerAttr, IntegerType, MemRefType, Module
 from herdsim.compiler.ir.ops import Op
 from herdsim.compiler.ir.types import L2
+from herdsim.compiler.passes.registry import run_pass
 from herdsim.simulator.diagnostics import InputError, ProgramError, UnsupportedError
-from support.pass_text import assert_adds, assert_becomes, assert_unchanged, transformed
+from support.pass_text import assert_adds, assert_becomes, assert_unchanged, nameless, transformed
 
 PASS = "buffer-results-to-out-params"
 HOIST = PASS + "{hoist-static-allocs}"
@@ -74,6 +77,23 @@ def test_python_functions():
     assert_becomes(RETURNS, PASS, converted(IN_L2), allocation_fn=lambda type, call: "L2")
     assert_becomes(RETURNS, PASS, converted(copy=DMA), copy_fn=by_dma)
     assert_unchanged(RETURNS, PASS, filter=lambda function: function.attr("sym_name") != "make")
+
+
+def test_python_functions_written_with_the_builders():
+    def on_the_stack(type, call):
+        level = IntegerAttr.get(IntegerType.get_signless(64), air.MemorySpace.L2)
+        return memref.AllocaOp(MemRefType.get(type.shape, type.element_type, memory_space=level), [], [])
+
+    module = Module.parse(RETURNS)
+    run_pass(
+        module,
+        PASS,
+        allocation_fn=on_the_stack,
+        copy_fn=lambda source, target: air.dma_memcpy_nd(target, source),
+        filter=lambda function: function.name.value == "make",
+    )
+    dma = f"air.dma_memcpy_nd (%out[] [] [], %a[] [] []) : ({IN_L2}, {M})"
+    assert nameless(module.op) == nameless(Module.parse(converted(IN_L2, dma, "memref.alloca")).op)
 
 
 @pytest.mark.parametrize(
