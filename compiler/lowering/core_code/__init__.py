@@ -1,15 +1,28 @@
 """Lowers a run of ops that holds no transfers to core code."""
 
+import functools
+import importlib
 from collections.abc import Sequence
 
 from herdsim.compiler.ir.ops import Op, Value
-from herdsim.compiler.lowering.core_code import arith, control, linalg, linalg_composite, memref, vector
-from herdsim.compiler.lowering.core_code.emitter import Emitter
+from herdsim.compiler.lowering.core_code.emitter import Emitter, Handler
 from herdsim.simulator.program.code import Code
 from herdsim.simulator.program.code_check import check
 
-_DIALECTS = (arith, control, linalg, linalg_composite, memref, vector)
-_HANDLERS = {name: handler for dialect in _DIALECTS for name, handler in dialect.HANDLERS.items()}
+# Most programs use few of these, and start-up time counts, so each is imported when it is first needed.
+_MODULES = {
+    "linalg": ("linalg", "linalg_composite"),
+    "vector": ("vector",),
+    "affine": ("control", "memref", "vector"),
+}
+
+
+@functools.cache
+def _handler_of(name: str) -> Handler | None:
+    for module in _MODULES.get(name.partition(".")[0], ("arith", "control", "memref")):
+        if handler := importlib.import_module(f"{__name__}.{module}").HANDLERS.get(name):
+            return handler
+    return None
 
 
 def lower_code(
@@ -20,6 +33,6 @@ def lower_code(
     Constants are read from their defining ops. An alloc or a `memref.get_global` whose result is among the
     inputs already has its buffer. `link_with` is the object file of kernels that do not name their own.
     """
-    code = Emitter(_HANDLERS, ops, link_with).finish(inputs, outputs)
+    code = Emitter(_handler_of, ops, link_with).finish(inputs, outputs)
     check(code, "syntax")
     return code

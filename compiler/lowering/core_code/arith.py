@@ -106,5 +106,4 @@ HANDLERS: dict[str, Handler] = {
     "math.fpowi": _integer_power,
     "math.clampf": _clamp,
     "math.sincos": lambda e, op: [e.compute(opcode, *e.read(op.operands)) for opcode in ("sin", "cos")],
-    "vector.fma": _direct,
 }

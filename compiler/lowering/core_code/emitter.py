@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from herdsim.compiler.ir import ops as ir
@@ -47,7 +47,9 @@ _AFFINE = {
 
 
 class Emitter:
-    def __init__(self, handlers: Mapping[str, Handler], ops: Sequence[Op], link_with: str) -> None:
+    def __init__(
+        self, handler_of: Callable[[str], Handler | None], ops: Sequence[Op], link_with: str
+    ) -> None:
         self.ops = ops
         self.link_with = link_with
         self.inputs: set[Value] = set()
@@ -59,7 +61,7 @@ class Emitter:
         self.calls: list[Op] = []
         self.loop_indices: Sequence[int] = ()
         self.location = ops[0].location if ops else UNKNOWN
-        self._handlers = handlers
+        self._handler_of = handler_of
         self._names: dict[int, str] = {}
         self._constants: dict[tuple[ValueType, str], int] = {}
         self._prologue: list[Instruction] = []
@@ -138,10 +140,11 @@ class Emitter:
             self.location = op.location
             if op.results and op.results[0] in self.inputs:
                 continue
-            if op.name not in self._handlers:
+            handler = self._handler_of(op.name)
+            if handler is None:
                 raise self.unsupported(f"the op {op.name}")
             try:
-                results = self._handlers[op.name](self, op)
+                results = handler(self, op)
                 if results is not None:
                     self.bind(op.results, [results] if isinstance(results, int) else results)
             except (LookupError, ValueError, TypeError) as problem:
@@ -272,6 +275,12 @@ class Emitter:
             return self.emit("for", [*bounds, *carried], types, blocks=[block])
 
         return nest([], list(starts))
+
+
+def loops_of(map: AffineMap) -> tuple[int, ...] | None:
+    """The dimensions that a map picks, if picking distinct dimensions is all that it does."""
+    dims = tuple(int(r[1:]) for r in map.results if isinstance(r, str) and r.startswith("d"))
+    return dims if len(set(dims)) == len(map.results) else None
 
 
 def literal(value: Any, type: ValueType) -> tuple[Any, ...]:

@@ -4,8 +4,7 @@ from collections.abc import Callable, Sequence
 
 from herdsim.compiler.ir.affine import AffineMap
 from herdsim.compiler.ir.ops import Op, Value
-from herdsim.compiler.lowering.core_code.emitter import Emitter, Handler
-from herdsim.compiler.lowering.core_code.vector import loops_of
+from herdsim.compiler.lowering.core_code.emitter import Emitter, Handler, loops_of
 from herdsim.simulator.program import expr
 from herdsim.simulator.program.code import CASTS, DYNAMIC_SIZE, ELEMENTWISE, Contraction, ValueType
 from herdsim.simulator.program.dtypes import is_float

@@ -5,10 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from herdsim.compiler.ir.affine import AffineMap
 from herdsim.compiler.ir.ops import Op
 from herdsim.compiler.ir.types import DYNAMIC
-from herdsim.compiler.lowering.core_code.emitter import Emitter, Handler
+from herdsim.compiler.lowering.core_code.emitter import Emitter, Handler, loops_of
 from herdsim.compiler.lowering.core_code.memref import address
 from herdsim.simulator.program.code import Contraction, ValueType
 from herdsim.simulator.program.dtypes import Array, is_float
@@ -124,12 +123,6 @@ def _outer_product(e: Emitter, op: Op) -> int:
     return e.compute(_combiner(op, type), product, *start) if start else product
 
 
-def loops_of(map: AffineMap) -> tuple[int, ...] | None:
-    """The dimensions that a map picks, if picking distinct dimensions is all that it does."""
-    dims = tuple(int(r[1:]) for r in map.results if isinstance(r, str) and r.startswith("d"))
-    return dims if len(set(dims)) == len(map.results) else None
-
-
 def _contract(e: Emitter, op: Op) -> int:
     a_loops, b_loops, c_loops = map(loops_of, op.attributes["indexing_maps"])
     if op.attr("kind", "add") != "add" or a_loops is None or b_loops is None or c_loops is None:
@@ -243,6 +236,7 @@ HANDLERS: dict[str, Handler] = {
     "affine.vector_store": _store,
     **dict.fromkeys(("vector.maskedload", "vector.maskedstore", "vector.gather", "vector.scatter"), _masked),
     **dict.fromkeys(("vector.expandload", "vector.compressstore"), _masked),
+    "vector.fma": _as("fma"),
     "vector.broadcast": _broadcast,
     "vector.splat": _broadcast,
     "vector.shape_cast": _as("reshape"),
