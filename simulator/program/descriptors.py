@@ -127,7 +127,9 @@ def _fit(dims: list[tuple[int, int]], limits: TileLimits) -> Chain:
         return Chain(limits.word_bytes, tuple(dims[:-1]), tuple(pieces), reason)
     # A wrap field is narrow, so the best choice of outermost dimension, which has none, is found by trying.
     candidates = (_fit_with(list(dims), limits, n) for n in range(min(limits.dimensions, 2 * len(dims) + 2)))
-    return min(candidates, key=lambda chain: (chain.size, chain.body[0].iteration[0], len(chain.body[0].dims)))
+    return min(
+        candidates, key=lambda chain: (chain.size, chain.body[0].iteration[0], len(chain.body[0].dims))
+    )
 
 
 def _fit_with(dims: list[tuple[int, int]], limits: TileLimits, wrapped: int) -> Chain:
@@ -168,9 +170,13 @@ def _encode_padded(dims: Dims, itemsize: int, limits: TileLimits, padding: Paddi
     word = limits.word_bytes
     in_core = "pad less, or fill the border in a core"
     if not limits.max_padding:
-        raise EncodingError("only a memtile pads, as it sends", "stage the data in L2, and pad on the way out")
+        raise EncodingError(
+            "only a memtile pads, as it sends", "stage the data in L2, and pad on the way out"
+        )
     first = next(i for i, pad in enumerate(padding) if any(pad))
-    kept = [(dim, pad) for dim, pad in zip(dims[first:], padding[first:], strict=True) if dim[0] > 1 or any(pad)]
+    kept = [
+        (dim, pad) for dim, pad in zip(dims[first:], padding[first:], strict=True) if dim[0] > 1 or any(pad)
+    ]
     (size, stride), pad = kept[-1]
     if stride != 1 and size > 1 and itemsize != word:
         kept.append(((1, 1), (0, 0)))
@@ -180,11 +186,15 @@ def _encode_padded(dims: Dims, itemsize: int, limits: TileLimits, padding: Paddi
     outer = [*patterns.merge(dims[:first]), *((n, step if n > 1 else word) for (n, step), _ in kept[:-1])]
     for _, step in outer:
         _require_words(step * itemsize, "a stride", word)
-    walk = [(n, step * itemsize // word) for n, step in outer] + [(size * itemsize // word, stride if size > 1 else 1)]
+    walk = [(n, step * itemsize // word) for n, step in outer] + [
+        (size * itemsize // word, stride if size > 1 else 1)
+    ]
     pads = [*(p for _, p in kept[:-1]), (pad[0] * itemsize // word, pad[1] * itemsize // word)]
     loops, walk = walk[: -len(pads)], walk[-len(pads) :]
     if len(pads) > len(limits.max_padding):
-        raise EncodingError(f"padding spans {len(pads)} dimensions, and the limit is {len(limits.max_padding)}", in_core)
+        raise EncodingError(
+            f"padding spans {len(pads)} dimensions, and the limit is {len(limits.max_padding)}", in_core
+        )
     for level, ((n, step), (before, after)) in enumerate(zip(walk[::-1], pads[::-1], strict=True)):
         for what, value, low, high in (
             ("padding", max(before, after), 0, limits.max_padding[level]),
@@ -193,12 +203,21 @@ def _encode_padded(dims: Dims, itemsize: int, limits: TileLimits, padding: Paddi
             ("step", step, 1, limits.max_step),
         ):
             if not low <= value <= high:
-                raise EncodingError(f"the {what} of padded dimension D{level} is {value}, outside {low} to {high}", in_core)
+                raise EncodingError(
+                    f"the {what} of padded dimension D{level} is {value}, outside {low} to {high}", in_core
+                )
     descriptor = Descriptor(0, tuple(walk), padding=tuple(pads))
     if descriptor.length > limits.max_length:
-        raise EncodingError(f"the padded block is {descriptor.length} words, over {limits.max_length}", in_core)
+        raise EncodingError(
+            f"the padded block is {descriptor.length} words, over {limits.max_length}", in_core
+        )
     while loops and len(walk) < limits.dimensions and 1 <= loops[-1][1] <= limits.max_step:
         walk.insert(0, _take(loops, min(limits.max_wrap, limits.max_length // descriptor.length)))
         pads.insert(0, (0, 0))
         descriptor = Descriptor(0, tuple(walk), padding=tuple(pads))
     return Chain(word, tuple(loops), (descriptor,), _why_split(loops, 1, limits))
+
+
+def dram_runs(byte_dims: Dims) -> tuple[int, int]:
+    """The length of a walk's contiguous runs and the distance between them, which is 0 if it does not jump."""
+    return byte_dims[-1][0], abs(byte_dims[-2][1]) if len(byte_dims) > 1 else 0

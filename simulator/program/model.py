@@ -14,7 +14,7 @@ from herdsim.simulator.device.model import Device, Tile
 from herdsim.simulator.diagnostics import Diagnostic, Location
 from herdsim.simulator.program.code import Code
 from herdsim.simulator.program.descriptors import Chain, Padding
-from herdsim.simulator.program.expr import Expr
+from herdsim.simulator.program.expr import Expr, variables
 
 Level = Literal["L1", "L2", "L3"]
 ChannelKind = Literal["stream", "packet", "cascade", "mmio"]
@@ -73,7 +73,11 @@ class Port(NamedTuple):
     kind: Literal["dma", "cascade", "mmio"] = "dma"
 
     def __str__(self) -> str:
-        return f"{self.direction} {self.number}" if self.kind == "dma" else f"{self.kind} {'out' if self.direction == 'MM2S' else 'in'}"
+        return (
+            f"{self.direction} {self.number}"
+            if self.kind == "dma"
+            else f"{self.kind} {'out' if self.direction == 'MM2S' else 'in'}"
+        )
 
 
 class Stream(NamedTuple):
@@ -215,13 +219,16 @@ class Barrier:
 
 @_record
 class Lock:
-    """Take or hand on a shared L1 buffer, which goes round stages of `stage_sizes` cores, the writers first."""
+    """Take or hand on a shared L1 buffer, which goes round stages of `stage_sizes` cores, the writers first.
 
+    Only the cores at the positions `cores` of their herd do it.
+    """
+
+    register: str
     acquire: bool
-    buffer: int
     stage: int
     stage_sizes: tuple[int, ...]
-    cores: tuple[Tile, ...]
+    cores: tuple[int, ...]
     location: Location
 
 
@@ -328,7 +335,9 @@ class Program:
 def bodies(instruction: Instruction) -> tuple[list[Instruction], ...]:
     if isinstance(instruction, If):
         return instruction.body, instruction.otherwise
-    return (instruction.body,) if isinstance(instruction, Loop | Herd | Segment | Launch | Configuration) else ()
+    return (
+        (instruction.body,) if isinstance(instruction, Loop | Herd | Segment | Launch | Configuration) else ()
+    )
 
 
 def walk(body: Iterable[Instruction]) -> Iterator[Instruction]:
@@ -346,3 +355,52 @@ def operands(instruction: Instruction) -> list[Operand]:
     if isinstance(instruction, Compute):
         return [entry for entry in instruction.inputs if isinstance(entry, Operand)]
     return []
+
+
+def expressions(instruction: Instruction) -> list[Expr]:
+    """What one instruction evaluates, the registers of its buffers and tokens included."""
+    found: list[Expr] = list(getattr(instruction, "after", ()))
+    for view, *_ in operands(instruction):
+        found += [view.register, view.start_bytes, *view.offsets, *view.sizes, *view.strides]
+    match instruction:
+        case Assign():
+            found += instruction.values
+        case Await():
+            found.append(instruction.source)
+        case Loop():
+            found += [instruction.lower, instruction.upper, instruction.step]
+        case If():
+            found.append(instruction.condition)
+        case Free() | Lock():
+            found.append(instruction.register)
+        case Transfer():
+            found += instruction.indices
+        case Compute():
+            found += [entry for entry in instruction.inputs if not isinstance(entry, Operand)]
+        case Launch():
+            found += instruction.shape
+    return found
+
+
+def definitions(instruction: Instruction) -> tuple[str, ...]:
+    """The registers that one instruction sets."""
+    token = (instruction.token,) if getattr(instruction, "token", "") else ()  # type: ignore[union-attr]
+    match instruction:
+        case Assign():
+            return instruction.registers
+        case Await() | Alloc():
+            return (instruction.register,)
+        case Loop():
+            return (instruction.variable,)
+        case Compute():
+            return instruction.results + token
+        case Herd() | Launch():
+            return instruction.ids + token
+    return token
+
+
+def captured(herd: Herd) -> list[str]:
+    """The registers that a herd takes from the controller."""
+    inside = list(walk(herd.body))
+    used = variables(*(expr for instruction in inside for expr in expressions(instruction)))
+    return sorted(used.difference(herd.ids, *map(definitions, inside)))

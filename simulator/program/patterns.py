@@ -86,6 +86,8 @@ def overlap(a: Dims, b: Dims, shift: int) -> bool:
         targets = {
             target - index * stride
             for target in targets
-            for index in range(max(low, -((most - target) // stride)), min(high, (target - least) // stride) + 1)
+            for index in range(
+                max(low, -((most - target) // stride)), min(high, (target - least) // stride) + 1
+            )
         }
     return 0 in targets

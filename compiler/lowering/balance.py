@@ -1,0 +1,58 @@
+"""Finds, without simulating, the channels whose puts and gets cannot add up."""
+
+import math
+
+from herdsim.compiler.lowering.connections import Connection, End
+from herdsim.compiler.lowering.design import Design, element_count, static_trips
+from herdsim.simulator.diagnostics import Diagnostic, Related
+from herdsim.simulator.program import dtypes
+from herdsim.simulator.program import expr as ex
+from herdsim.simulator.program.model import Break, Launch, walk
+
+
+def _total_bytes(end: End) -> int | None:
+    """All that one end moves in a run, if that is certain."""
+    site, transfer = end.site, end.site.transfer
+    factors: list[object] = [element_count(transfer), dtypes.itemsize(transfer.view.dtype)]
+    factors += [static_trips(loop) for loop in site.loops if loop.variable not in end.values]
+    for launch in (parent for parent in site.parents if isinstance(parent, Launch)):
+        factors += [
+            size for name, size in zip(launch.ids, launch.shape, strict=True) if name not in end.values
+        ]
+    certain = all(
+        isinstance(ex.substitute(expr, end.values), int) for expr in (*site.guards, *transfer.indices)
+    )
+    certain &= not any(isinstance(entry, Break) for entry in walk(site.loops[:1]))
+    numbers = [factor for factor in factors if isinstance(factor, int)]
+    return math.prod(numbers) if certain and len(numbers) == len(factors) else None
+
+
+def check_balance(design: Design, connections: list[Connection]) -> None:
+    seen: set[str] = set()
+    for connection in connections:
+        for gets in connection.gets.values() or [[]]:
+            ends = [*connection.puts, *gets]
+            if ends[0].site.transfer.is_dma or connection.channel in seen:
+                continue
+            totals = [_total_bytes(end) for end in ends]
+            if None in totals:
+                continue
+            itemsize = dtypes.itemsize(ends[0].site.transfer.view.dtype)
+            sent = sum(total or 0 for total in totals[: len(connection.puts)]) // itemsize
+            taken = sum(total or 0 for total in totals[len(connection.puts) :]) // itemsize
+            if sent != taken:
+                seen.add(connection.channel)
+                first, *others = dict.fromkeys(
+                    end.site.transfer for end in (ends if sent > taken else ends[::-1])
+                )
+                label = design.channels[connection.channel].label + (
+                    str(list(connection.indices)) * any(connection.indices)
+                )
+                message = (
+                    f"{label} cannot balance: its puts send {sent:,} elements, and its gets take {taken:,}"
+                )
+                related = tuple(
+                    Related(other.location, "a put" if other.put else "a get") for other in others[:4]
+                )
+                hint = "make the sizes times the trip counts equal on both sides"
+                design.report(Diagnostic("warning", "stranded-data", message, first.location, related, hint))

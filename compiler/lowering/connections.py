@@ -1,0 +1,112 @@
+"""Pairs the puts and gets of each index of each channel."""
+
+import itertools
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from herdsim.compiler.lowering.design import Channel, Design, Site, every_byte, may_hold, transfers
+from herdsim.compiler.lowering.ranges import phase_bounds, points
+from herdsim.compiler.lowering.symbols import address
+from herdsim.simulator.device.model import Tile
+from herdsim.simulator.program import expr as ex
+from herdsim.simulator.program.expr import Expr
+from herdsim.simulator.program.model import Configuration, Segment
+
+Index = tuple[int, ...]
+
+
+class End(NamedTuple):
+    """A transfer as one core, or the controller, does it for one channel index. `values` lead to that index."""
+
+    site: Site
+    core: Tile | None
+    indices: Index
+    values: dict[str, Expr]
+
+    @property
+    def buffer(self) -> int:
+        return self.site.transfer.view.buffers[0]
+
+    def part(self, parts: int, slab_bytes: int) -> int | None:
+        """The one part of a split buffer that holds all of the transfer, if there is one."""
+        byte, ranges = every_byte(self.site.transfer.view, self.site.ranges)
+        reach = phase_bounds(ex.substitute(byte, self.values), ranges, parts * slab_bytes)
+        return reach[0] // slab_bytes if reach and reach[0] // slab_bytes == reach[1] // slab_bytes else None
+
+    def first_part(self, parts: int, slab_bytes: int) -> int:
+        start = ex.substitute(address(self.site.transfer.view), self.values)
+        start = ex.substitute(start, {name: values.start for name, values in self.site.ranges.items()})
+        return start // slab_bytes % parts if isinstance(start, int) else 0
+
+
+class Connection(NamedTuple):
+    channel: str
+    indices: Index
+    puts: list[End]
+    gets: dict[Index, list[End]]
+
+    @property
+    def ends(self) -> list[End]:
+        return [*self.puts, *itertools.chain(*self.gets.values())]
+
+    def peers(self, end: End) -> list[End]:
+        return [other for other in self.ends if other.site.transfer.put != end.site.transfer.put]
+
+
+def _ends(site: Site, channel: Channel) -> Iterator[End]:
+    shape = channel.size if site.transfer.put else channel.broadcast_shape
+    for core, ids in site.issuers():
+        indices = [ex.substitute(index, ids) for index in site.transfer.indices]
+        found: dict[Index, list[dict[str, Expr]]] = {}
+        every_point = points(ex.variables(*indices), site.ranges)
+        for point in every_point or ():
+            index = tuple(ex.substitute(entry, point) for entry in indices)
+            if may_hold(site.guards, ids | point) and all(isinstance(entry, int) for entry in index):
+                found.setdefault(index, []).append(point)  # type: ignore[arg-type]
+        if every_point is None:
+            choices = ([i] if isinstance(i, int) else range(n) for i, n in zip(indices, shape, strict=True))
+            found = {index: [] for index in itertools.product(*choices)}
+        for index, leading in found.items():
+            if all(0 <= i < n for i, n in zip(index, shape, strict=True)):
+                yield End(site, core, index, ids | (leading[0] if len(leading) == 1 else {}))
+
+
+def connect(design: Design, configuration: Configuration) -> list[Connection]:
+    """A channel index with both its ends inside one copy of an unrolled segment is private to that copy."""
+    by_copy: dict[tuple[str, Index, Index], list[End]] = {}
+    for site in transfers(configuration):
+        channel = design.channels[site.transfer.channel]
+        copy = sum((design.copy_of.get(p, ()) for p in site.parents if isinstance(p, Segment)), ())
+        for end in _ends(site, channel):
+            scales = zip(end.indices, channel.size, channel.broadcast_shape, strict=True)
+            index = end.indices if site.transfer.put else tuple(i * size // wide for i, size, wide in scales)
+            by_copy.setdefault((site.transfer.channel, index, copy), []).append(end)
+    found: dict[tuple[str, Index, Index], Connection] = {}
+    for (name, index, copy), ends in by_copy.items():
+        private = len({end.site.transfer.put for end in ends}) == 2
+        connection = found.setdefault((name, index, copy if private else ()), Connection(name, index, [], {}))
+        for end in ends:
+            (
+                connection.puts if end.site.transfer.put else connection.gets.setdefault(end.indices, [])
+            ).append(end)
+    return list(found.values())
+
+
+def l2_part(design: Design, end: End) -> tuple[int, int]:
+    """The buffer and the part of it whose memtile serves a transfer."""
+    split = design.splits.get(end.buffer)
+    return end.buffer, end.first_part(*split) if split else 0
+
+
+def flow(design: Design, connection: Connection) -> object:
+    """What a connection has in common with those that take turns on its DMA channels at no cost.
+
+    DMAs between the same buffer and the same cores are one chain of descriptors. Channels stay apart.
+    """
+    if not all(end.site.transfer.is_dma for end in connection.ends):
+        return id(connection)
+
+    def place(end: End) -> object:
+        return end.core if design.buffers[end.buffer].level == "L1" else l2_part(design, end)
+
+    return tuple((end.site.transfer.put, place(end)) for end in connection.ends)

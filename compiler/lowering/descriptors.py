@@ -1,0 +1,99 @@
+"""Gives each transfer its descriptors, folds loops into shim tasks, and counts what each tile needs."""
+
+import math
+
+from herdsim.compiler.lowering.design import Design, Site, static_dims, static_trips, transfers
+from herdsim.compiler.lowering.symbols import address
+from herdsim.simulator.device.model import Tile
+from herdsim.simulator.diagnostics import Diagnostic, Related
+from herdsim.simulator.program import dtypes, patterns
+from herdsim.simulator.program import expr as ex
+from herdsim.simulator.program.descriptors import dram_runs, encode
+from herdsim.simulator.program.encoding import encode_transfer, tile_kind
+from herdsim.simulator.program.model import Configuration, Transfer
+from herdsim.simulator.program.patterns import Dims
+
+
+def assign_descriptors(design: Design, configuration: Configuration) -> None:
+    every = [site for site in transfers(configuration) if site.transfer.routes]
+    for site in every:
+        transfer, dims = site.transfer, static_dims(site.transfer.view)
+        if dims is None:
+            continue
+        buffer = design.buffers[transfer.view.buffers[0]]
+        chain = transfer.descriptors = encode_transfer(transfer, buffer, dims, design.device)
+        if chain.size > 1:
+            message = (
+                f"the transfer {'from' if transfer.put else 'to'} {buffer.name} takes {chain.size:,} descriptors "
+                f"on a {tile_kind(buffer)}, because {chain.reason}\n{chain}"
+            )
+            design.report(Diagnostic("note", "dma-limit", message, transfer.location))
+        if buffer.level == "L3" and transfer.routes[0].port.kind == "dma" and chain.size:
+            _fold_loops(design, site, dims, every)
+    _count_resources(design, [site.transfer for site in every])
+
+
+def _fold_loops(design: Design, site: Site, dims: Dims, every: list[Site]) -> None:
+    """The loops around a shim transfer become dimensions of its task, as far as the address is linear in them."""
+    transfer, itemsize = site.transfer, dtypes.itemsize(site.transfer.view.dtype)
+    terms, _ = ex.linear(address(transfer.view))
+    irregular = ex.variables(*site.guards, *transfer.indices, *(t for t in terms if not isinstance(t, str)))
+    streams = {route.stream for route in transfer.routes}
+    rivals = [
+        other
+        for other in every
+        if other is not site
+        and (other.transfer.channel, other.transfer.put) == (transfer.channel, transfer.put)
+        and not streams.isdisjoint(route.stream for route in other.transfer.routes)
+    ]
+    known = {*site.ranges, *(loop.variable for loop in site.loops)}
+    loops: list[tuple[int, int]] = []
+    for loop in reversed(site.loops if ex.variables(*terms) <= known else []):
+        count = static_trips(loop)
+        stride = ex.mul(terms.get(loop.variable, 0), loop.step)
+        if not count or not isinstance(stride, int) or stride % design.device.shim.word_bytes:
+            break
+        if loop.variable in irregular or any(loop in other.parents for other in rivals):
+            break
+        loops.insert(0, (count, stride // itemsize))
+        irregular |= ex.variables(loop.lower)
+    walk, trips = (*loops, *dims), math.prod(count for count, _ in loops)
+    needed = encode(walk, itemsize, design.device.shim).size
+    transfer.trips_per_task, transfer.task_descriptors = max(1, trips // needed), max(1, needed // trips)
+    transfer.run_bytes, transfer.gap_bytes = dram_runs(patterns.in_bytes(walk, itemsize))
+
+
+def _count_resources(design: Design, every: list[Transfer]) -> None:
+    """A shim's descriptors are reprogrammed as it goes. A core's and a memtile's have to be there all at once."""
+    descriptors: dict[Tile, dict[object, tuple[int, Transfer]]] = {}
+    locks: dict[Tile, dict[object, tuple[int, Transfer]]] = {}
+    for transfer in every:
+        buffer = design.buffers[transfer.view.buffers[0]]
+        for route in transfer.routes if buffer.level != "L3" and transfer.descriptors else ():
+            if route.port.kind == "dma" and transfer.descriptors:
+                key = route.port, transfer.view, transfer.descriptors
+                descriptors.setdefault(route.port.tile, {})[key] = (
+                    transfer.descriptors.size * buffer.copies,
+                    transfer,
+                )
+                # One lock says that a buffer is full, and one that it is free.
+                locks.setdefault(route.port.tile, {})[buffer] = 2, transfer
+    for resource, tiles in (("descriptors", descriptors), ("locks", locks)):
+        reported = set()
+        for tile, users in tiles.items():
+            kind = design.device.kind_of(tile)
+            needed, available = (
+                sum(n for n, _ in users.values()),
+                getattr(design.device.limits(kind), resource),
+            )
+            lines: dict = {}
+            for count, transfer in sorted(users.values(), key=lambda user: -user[0]):
+                lines[transfer.location] = lines.get(transfer.location, 0) + count
+            if needed > available and tuple(lines) not in reported:
+                reported.add(tuple(lines))
+                message = f"{kind} {tile} needs {needed:,} {resource} and has {available}; the run goes on"
+                related = tuple(Related(location, f"takes {count:,}") for location, count in lines.items())
+                hint = "use fewer, more regular transfers, in loops and not unrolled"
+                design.report(
+                    Diagnostic("warning", "channel-limit", message, related[0].location, related[1:8], hint)
+                )

@@ -1,0 +1,213 @@
+"""A Program under construction, with what the later steps need to know about its source."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from herdsim.compiler.ir.ops import Op, Value
+from herdsim.compiler.lowering.ranges import Ranges, loop_range
+from herdsim.compiler.lowering.symbols import address
+from herdsim.simulator.device.model import Tile
+from herdsim.simulator.diagnostics import Diagnostic
+from herdsim.simulator.program import dtypes
+from herdsim.simulator.program import expr as ex
+from herdsim.simulator.program.expr import Expr
+from herdsim.simulator.program.model import (
+    Alloc,
+    ChannelKind,
+    Compute,
+    Configuration,
+    Herd,
+    If,
+    Instruction,
+    Launch,
+    Level,
+    Loop,
+    Program,
+    Segment,
+    Transfer,
+    View,
+    bodies,
+    operands,
+    walk,
+)
+from herdsim.simulator.program.patterns import Dims
+
+
+class Channel(NamedTuple):
+    """A declared channel, or the one that stands for a DMA. Puts index `size`, and gets `broadcast_shape`."""
+
+    label: str
+    size: tuple[int, ...]
+    broadcast_shape: tuple[int, ...]
+    kind: ChannelKind = "stream"
+    depth: int = 1
+
+
+class Split(NamedTuple):
+    """An L2 buffer dealt out to `parts` memtiles in turn, `slab_bytes` at a time."""
+
+    parts: int
+    slab_bytes: int
+
+
+class Design:
+    def __init__(self, program: Program, columns: int) -> None:
+        self.program = program
+        self.device = program.device
+        self.buffers = program.buffers
+        self.columns = columns
+        self.channels: dict[str, Channel] = {}
+        self.diagnostics: list[Diagnostic] = []
+        self.origins: dict[Instruction, Op] = {}
+        self.allocations: dict[int, Op] = {}
+        self.code_sources: dict[Compute, tuple[list[Op], list[Value]]] = {}
+        self.copy_of: dict[Segment, tuple[int, ...]] = {}
+        self.l1_slices: dict[int, dict[Tile, int]] = {}
+        self.part_tiles: dict[tuple[int, int], Tile] = {}
+        self.splits: dict[int, Split] = {}
+        self._numbers = itertools.count()
+
+    def register(self, stem: str) -> str:
+        return f"{stem}{next(self._numbers)}"
+
+    def configurations(self) -> list[Configuration]:
+        return [entry for entry in walk(self.program.body) if isinstance(entry, Configuration)]
+
+    def level(self, view: View) -> Level:
+        return self.buffers[view.buffers[0]].level
+
+    def report(self, diagnostic: Diagnostic) -> None:
+        """Keep a warning or a note, once, however many copies of its op there are."""
+        if diagnostic not in self.diagnostics:
+            self.diagnostics.append(diagnostic)
+
+
+class Site(NamedTuple):
+    """An instruction in its place. `guards` are the conditions that hold whenever it runs."""
+
+    instruction: Instruction
+    block: list[Instruction]
+    parents: tuple[Instruction, ...]
+    guards: tuple[Expr, ...]
+    ranges: Ranges
+
+    @property
+    def transfer(self) -> Transfer:
+        assert isinstance(self.instruction, Transfer)
+        return self.instruction
+
+    @property
+    def herd(self) -> Herd | None:
+        return next((parent for parent in self.parents if isinstance(parent, Herd)), None)
+
+    @property
+    def loops(self) -> list[Loop]:
+        return [parent for parent in self.parents if isinstance(parent, Loop)]
+
+    def issuers(self) -> Iterator[tuple[Tile | None, dict[str, Expr]]]:
+        """Each core that may get here, with its ids. Outside a herd, the controller."""
+        herd = self.herd
+        for core, ids in core_ids(herd) if herd else [(None, {})]:
+            if may_hold(self.guards, ids):
+                yield core, ids
+
+    def replace(self, *instructions: Instruction) -> None:
+        at = self.block.index(self.instruction)
+        self.block[at : at + 1] = instructions
+
+
+def core_ids(herd: Herd) -> list[tuple[Tile, dict[str, Expr]]]:
+    grid = itertools.product(*map(range, herd.shape))
+    return [(core, dict(zip(herd.ids, ids, strict=True))) for core, ids in zip(herd.cores, grid, strict=True)]
+
+
+def may_hold(guards: tuple[Expr, ...], values: dict[str, Expr]) -> bool:
+    return all(ex.substitute(guard, values) != 0 for guard in guards)
+
+
+def sites(
+    block: list[Instruction],
+    parents: tuple[Instruction, ...] = (),
+    guards: tuple[Expr, ...] = (),
+    ranges: Ranges = {},
+) -> Iterator[Site]:
+    """Every instruction in program order, parents first."""
+    for instruction in list(block):
+        yield Site(instruction, block, parents, guards, ranges)
+        inner = dict(ranges)
+        if isinstance(instruction, Loop):
+            values = loop_range(instruction.lower, instruction.upper, instruction.step, ranges)
+            inner |= {} if values is None else {instruction.variable: values}
+        elif isinstance(instruction, Herd | Launch):
+            grid = zip(instruction.ids, instruction.shape, strict=True)
+            inner |= {name: range(size) for name, size in grid if isinstance(size, int)}
+        for position, body in enumerate(bodies(instruction)):
+            holds = guards
+            if isinstance(instruction, If):
+                holds += (ex.apply("==", instruction.condition, 0) if position else instruction.condition,)
+            yield from sites(body, (*parents, instruction), holds, inner)
+
+
+def transfers(configuration: Configuration) -> list[Site]:
+    return [site for site in sites(configuration.body) if isinstance(site.instruction, Transfer)]
+
+
+def static_trips(loop: Loop) -> int | None:
+    span = ex.simplify(ex.sub(loop.upper, loop.lower))
+    known = isinstance(span, int) and isinstance(loop.step, int) and loop.step > 0
+    return max(0, -(-span // loop.step)) if known else None  # type: ignore[operator]
+
+
+def static_dims(view: View) -> Dims | None:
+    """The view's sizes and strides in elements, if they are all constants."""
+    pairs = tuple(zip(view.sizes, view.strides, strict=True))
+    constant = all(isinstance(size, int) and isinstance(stride, int) for size, stride in pairs)
+    return pairs if constant else None  # type: ignore[return-value]
+
+
+def element_count(transfer: Transfer) -> int | None:
+    dims = static_dims(transfer.view)
+    if dims is None:
+        return None
+    padding = transfer.padding or ((0, 0),) * len(dims)
+    return math.prod(size + sum(pad) for (size, _), pad in zip(dims, padding, strict=True))
+
+
+def every_byte(view: View, ranges: Ranges) -> tuple[Expr, Ranges]:
+    """One expression that takes the address of each byte of a view, over `ranges` and some variables more."""
+    itemsize = dtypes.itemsize(view.dtype)
+    terms: list[Expr] = [address(view), "byte"]
+    wider = {**ranges, "byte": range(itemsize)}
+    for i, (size, stride) in enumerate(zip(view.sizes, view.strides, strict=True)):
+        terms.append(ex.mul(f"dim{i}", ex.mul(stride, itemsize)))
+        values = loop_range(0, size, 1, ranges)
+        wider |= {} if values is None else {f"dim{i}": values}
+    return ex.add(*terms), wider
+
+
+def users_of(configuration: Configuration) -> dict[int, list[Site]]:
+    """The instructions that read or write each buffer, in program order."""
+    found: dict[int, list[Site]] = {}
+    for site in sites(configuration.body):
+        for number in dict.fromkeys(
+            n for operand in operands(site.instruction) for n in operand.view.buffers
+        ):
+            found.setdefault(number, []).append(site)
+    return found
+
+
+def allocations(configuration: Configuration) -> dict[int, Site]:
+    return {
+        site.instruction.buffer: site
+        for site in sites(configuration.body)
+        if isinstance(site.instruction, Alloc)
+    }
+
+
+def written_by(instructions: Iterable[Instruction]) -> set[int]:
+    accesses = (operand for instruction in instructions for operand in operands(instruction))
+    return {number for operand in accesses if operand.writes for number in operand.view.buffers}

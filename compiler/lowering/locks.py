@@ -1,0 +1,59 @@
+"""Puts locks round the accesses to a shared L1 buffer, where the real compiler puts them."""
+
+from herdsim.compiler.ir.ops import Block, Op, constant_of
+from herdsim.compiler.lowering.instructions import LOCK
+from herdsim.compiler.lowering.segment_l1 import Use
+from herdsim.simulator.device.model import Tile
+from herdsim.simulator.program.model import Herd
+
+
+def insert_locks(allocation: Op, uses: list[Use]) -> None:
+    """The buffer goes to each writing herd in turn, and then to all the cores that only read."""
+    writers = {use.core: use.herd.name for use in uses if use.touch.writes}
+    turns: list[str | None] = [*dict.fromkeys(writers.values())]
+    turns += [None] * any(use.core not in writers for use in uses)
+    stages = {use.core: turns.index(writers.get(use.core)) for use in uses}
+    sizes = tuple(list(stages.values()).count(stage) for stage in range(len(turns)))
+
+    accesses: dict[tuple[Herd, Tile], dict[Op, None]] = {}
+    for use in uses:
+        accesses.setdefault((use.herd, use.core), {})[use.touch.op] = None
+    groups: dict[tuple[tuple[Op, ...], int], dict[int, None]] = {}
+    for (herd, core), ops in accesses.items():
+        groups.setdefault((tuple(ops), stages[core]), {})[herd.cores.index(core)] = None
+
+    loops = [_outermost_loop(ops) for ops, _ in groups]
+    # Loops of different lengths cannot take turns trip by trip, unless transfers pace them.
+    each_trip = all(loops) and (
+        len({_trips(loop) for loop in loops if loop}) == 1 or all(map(_transfers, loops))
+    )
+    for ((ops, stage), cores), loop in zip(groups.items(), loops, strict=True):
+        block = loop.body if loop and each_trip else _common_block((loop,) if loop else ops)
+        inside = [op for op in block.ops if not set(ops).isdisjoint(op.walk())]
+        for acquire, insert in ((True, inside[0].insert_before), (False, inside[-1].insert_after)):
+            attributes = {"acquire": acquire, "stage": stage, "stage_sizes": sizes, "cores": tuple(cores)}
+            insert(Op(LOCK, allocation.results, (), attributes, location=ops[0].location))
+
+
+def _outermost_loop(ops: tuple[Op, ...]) -> Op | None:
+    found = None
+    for parent in ops[0].ancestors():
+        if parent.name == "air.herd":
+            break
+        if parent.name in ("scf.for", "affine.for") and all(parent in op.ancestors() for op in ops):
+            found = parent
+    return found
+
+
+def _trips(loop: Op) -> int | None:
+    bounds = [constant_of(value) for value in loop.operands[:3]]
+    return len(range(*bounds)) if loop.name == "scf.for" and None not in bounds else None
+
+
+def _transfers(loop: Op | None) -> bool:
+    return loop is not None and any(op.name.startswith(("air.channel", "air.dma")) for op in loop.walk())
+
+
+def _common_block(ops: tuple[Op, ...]) -> Block:
+    blocks = (op.parent for op in (ops[0], *ops[0].ancestors()) if op.parent)
+    return next(block for block in blocks if set(block.walk()).issuperset(ops))

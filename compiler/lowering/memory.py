@@ -1,0 +1,161 @@
+"""Gives each L1 and L2 buffer its tiles and its addresses. Buffers are static, so all of them have to fit at once."""
+
+from collections import Counter
+from typing import NamedTuple
+
+from herdsim.compiler.lowering.connections import Connection, flow, l2_part
+from herdsim.compiler.lowering.design import Design, allocations
+from herdsim.simulator.device.model import Tile
+from herdsim.simulator.diagnostics import HerdsimError, Related, error
+from herdsim.simulator.program.model import Buffer, Configuration, Home
+
+
+class Claim(NamedTuple):
+    """Room for one buffer, or for several that share an address."""
+
+    buffers: list[Buffer]
+    sizes: list[int]
+
+    @property
+    def size_bytes(self) -> int:
+        return max(size * buffer.copies for buffer, size in zip(self.buffers, self.sizes, strict=True))
+
+    @property
+    def largest(self) -> Buffer:
+        return self.buffers[self.sizes.index(max(self.sizes))]
+
+    def settle(self, tile: Tile, address: int) -> None:
+        for buffer, size in zip(self.buffers, self.sizes, strict=True):
+            buffer.homes += (Home(tile, address, size),)
+
+
+def _add(claims: dict[object, Claim], key: object, buffer: Buffer, size_bytes: int) -> None:
+    claim = claims.setdefault(key if buffer.address_group is None else buffer.address_group, Claim([], []))
+    claim.buffers.append(buffer)
+    claim.sizes.append(size_bytes)
+
+
+def _aligned(size_bytes: int, alignment: int) -> int:
+    return -(-size_bytes // alignment) * alignment
+
+
+def allocate_l1(design: Design, configuration: Configuration) -> None:
+    tiles: dict[Tile, dict[object, Claim]] = {}
+    for number, site in allocations(configuration).items():
+        buffer = design.buffers[number]
+        if buffer.level == "L1":
+            cores = {core: buffer.size_bytes for core, _ in site.issuers() if core}
+            for core, size_bytes in design.l1_slices.get(number, cores).items():
+                _add(tiles.setdefault(core, {}), buffer, buffer, size_bytes)
+    limits, stack = design.device.core_tile, design.program.stack_bytes
+    for tile, claims in tiles.items():
+        address = stack
+        for claim in claims.values():
+            address = _aligned(address, limits.alignment_bytes)
+            claim.settle(tile, address)
+            address += claim.size_bytes
+        if address > limits.memory_bytes:
+            raise _out_of_memory(
+                f"L1 of core {tile}", list(claims.values()), address, limits.memory_bytes, stack
+            )
+
+
+def allocate_l2(
+    design: Design, configuration: Configuration, connections: list[Connection], spill: bool
+) -> None:
+    """Each part goes to the memtile nearest its cores that has the room and the channels."""
+    claims: dict[object, Claim] = {}
+    keys: dict[tuple[int, int], object] = {}
+    for number, site in allocations(configuration).items():
+        buffer = design.buffers[number]
+        parts = design.splits[number].parts if number in design.splits else 1
+        for part in range(parts if buffer.level == "L2" else 0):
+            group = (
+                None if buffer.address_group is None else (buffer.address_group, *map(id, site.parents[:2]))
+            )
+            claim = claims.setdefault(keys.setdefault((number, part), group or (number, part)), Claim([], []))
+            claim.buffers.append(buffer)
+            claim.sizes.append(buffer.size_bytes // parts)
+    flows: dict[object, set[tuple[bool, object]]] = {key: set() for key in claims}
+    columns: dict[object, list[int]] = {key: [] for key in claims}
+    for connection in connections:
+        for end in connection.ends:
+            if (key := keys.get(l2_part(design, end))) is not None:
+                flows[key].add((end.site.transfer.put, flow(design, connection)))
+                columns[key] += [peer.core[0] for peer in connection.peers(end) if peer.core]
+
+    limits = design.device.memtile
+    used = {tile: 0 for tile in design.device.memtiles() if tile[0] < design.columns}
+    channels: Counter[tuple[Tile, bool]] = Counter()
+    chosen: dict[object, Tile] = {}
+    total = sum(claim.size_bytes for claim in claims.values())
+    if claims and (not used or total > len(used) * limits.memory_bytes):
+        where = f"L2, in {len(used)} memtiles," if used else f"{design.device.name} has no memtiles, and L2"
+        raise _out_of_memory(where, list(claims.values()), total, len(used) * limits.memory_bytes, 0)
+    for key, claim in sorted(claims.items(), key=lambda item: -item[1].size_bytes):
+        wanted = Counter(put for put, _ in flows[key])
+        column = sum(columns[key]) / max(1, len(columns[key]))
+        ranked = sorted(
+            (
+                used[tile] + claim.size_bytes > limits.memory_bytes,
+                sum(max(0, channels[tile, put] + n - limits.channels) for put, n in wanted.items()),
+                any(home.tile == tile for home in claim.buffers[0].homes),
+                abs(tile[0] - column),
+                tile,
+            )
+            for tile in used
+        )
+        too_large, *_, chosen[key] = ranked[0]
+        channels.update({(chosen[key], put): n for put, n in wanted.items()})
+        if too_large and not spill:
+            here = [claims[other] for other, tile in chosen.items() if tile == chosen[key]]
+            needed = used[chosen[key]] + claim.size_bytes
+            raise _out_of_memory(f"L2 of memtile {chosen[key]}", here, needed, limits.memory_bytes, 0)
+        _fill(claim, chosen[key], used, limits.memory_bytes, limits.alignment_bytes)
+    design.part_tiles |= {part: chosen[key] for part, key in keys.items()}
+
+
+def _fill(claim: Claim, first: Tile, used: dict[Tile, int], capacity: int, alignment: int) -> None:
+    """Settle a claim on one memtile. What does not fit there goes on in its neighbours."""
+    copies, left = max(buffer.copies for buffer in claim.buffers), claim.sizes
+    for tile in sorted(used, key=lambda tile: (tile != first, abs(tile[0] - first[0]))):
+        room = (capacity - used[tile]) // copies
+        piece = Claim(claim.buffers, [min(size, room) for size in left])
+        if room:
+            piece.settle(tile, used[tile])
+            used[tile] = min(capacity, _aligned(used[tile] + piece.size_bytes, alignment))
+        left = [size - taken for size, taken in zip(left, piece.sizes, strict=True)]
+        if not any(left):
+            return
+
+
+def _out_of_memory(where: str, claims: list[Claim], needed: int, capacity: int, stack: int) -> HerdsimError:
+    totals: Counter[Buffer] = Counter()
+    for claim in claims:
+        totals[claim.largest] += claim.size_bytes
+    over = needed - capacity
+    lines = [f"{where} needs {needed:,} bytes and has {capacity:,}: {over:,} too many"]
+    for buffer, size in totals.most_common():
+        shape = "x".join([*map(str, buffer.shape), buffer.dtype])
+        copies = f", {buffer.copies} copies of {size // buffer.copies:,}" if buffer.copies > 1 else ""
+        lines.append(f"{size:>10,}  {buffer.name} ({shape}{copies})")
+    lines += [f"{stack:>10,}  the stack"] * bool(stack)
+    largest, size = totals.most_common(1)[0]
+    second_copies = sum(size - size // buffer.copies for buffer, size in totals.items())
+    fixes = []
+    if second_copies >= over:
+        fixes.append(f'omit_pingpong="{largest.level}" drops {second_copies:,} bytes of second copies')
+    if size > over:
+        fixes.append(f"shrink {largest.name} to {(size - over) // largest.copies:,} bytes or fewer")
+    if stack > over:
+        fixes.append(f"lower stack_size to {stack - over:,}, if the kernel can do with that")
+    hint = "any one of these: " + "; ".join(fixes) if len(fixes) > 1 else "".join(fixes)
+    if not capacity:
+        hint = "move the data straight between L3 and L1"
+    related = [
+        Related(b.location, f"{b.name} takes {n:,} bytes")
+        for b, n in totals.most_common(8)
+        if b is not largest
+    ]
+    hint = hint or "no single change is enough; use smaller tiles throughout"
+    return error("out-of-memory", "\n".join(lines), largest.location, related=related, hint=hint)

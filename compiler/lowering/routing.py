@@ -1,0 +1,139 @@
+"""Puts every stream on a DMA channel of each tile that it touches."""
+
+from collections.abc import Iterable
+from typing import Literal
+
+from herdsim.compiler.lowering.connections import Connection, End, Index, flow, l2_part
+from herdsim.compiler.lowering.design import Design, element_count
+from herdsim.compiler.passes.spread_shims import spread_over_shims
+from herdsim.simulator.device.model import Tile
+from herdsim.simulator.diagnostics import Diagnostic, Related
+from herdsim.simulator.program import dtypes
+from herdsim.simulator.program.model import Configuration, Port, Route, Stream
+
+Direction = Literal["MM2S", "S2MM"]
+_UNBOUNDED = 1 << 40
+
+
+def _direction(end: End) -> Direction:
+    return "MM2S" if end.site.transfer.put else "S2MM"
+
+
+def _on_chip_tile(design: Design, end: End) -> Tile | None:
+    buffer = design.buffers[end.buffer]
+    if buffer.level == "L2":
+        return design.part_tiles[l2_part(design, end)]
+    return end.core or buffer.homes[0].tile if buffer.level == "L1" else None
+
+
+def _label(design: Design, connection: Connection, indices: Index) -> str:
+    channel = design.channels[connection.channel]
+    several = max(channel.broadcast_shape, default=1) > 1
+    return channel.label + (f" {list(indices)}" if " " in channel.label else str(list(indices))) * several
+
+
+def route(design: Design, configuration: Configuration, connections: list[Connection], spread: bool) -> None:
+    shims = [shim for shim in design.device.shims() if shim[0] < design.columns] or design.device.shims()[:1]
+    flows = [flow(design, connection) for connection in connections]
+    kinds = [design.channels[connection.channel].kind for connection in connections]
+    wanted: dict[Direction, dict[object, float]] = {"MM2S": {}, "S2MM": {}}
+    for connection, key, kind in zip(connections, flows, kinds, strict=True):
+        columns = [tile[0] for end in connection.ends if (tile := _on_chip_tile(design, end))]
+        for end in connection.ends:
+            if _on_chip_tile(design, end) is None and kind != "mmio":
+                wanted[_direction(end)].setdefault(key, sum(columns) / max(1, len(columns)))
+    shim_of = {
+        direction: spread_over_shims(columns, shims if spread else shims[:1], design.device.shim.channels)
+        for direction, columns in wanted.items()
+    }
+
+    def tile_of(end: End, key: object) -> Tile:
+        return _on_chip_tile(design, end) or shim_of[_direction(end)].get(key, shims[0])
+
+    competing: dict[tuple[Tile, Direction], dict[object, tuple[Connection, End]]] = {}
+    for connection, key, kind in zip(connections, flows, kinds, strict=True):
+        for end in connection.ends if kind in ("stream", "packet") else ():
+            competing.setdefault((tile_of(end, key), _direction(end)), {}).setdefault(key, (connection, end))
+    numbers = {place: _number_channels(design, place[0], users) for place, users in competing.items()}
+    _report_shortages(design, competing)
+
+    streams = []
+    for number, (connection, key, kind) in enumerate(zip(connections, flows, kinds, strict=True)):
+        for end in connection.ends:
+            tile, direction, transfer = tile_of(end, key), _direction(end), end.site.transfer
+            if kind in ("cascade", "mmio"):
+                port = Port(tile, direction, 0, kind)
+            else:
+                port = Port(tile, direction, numbers[tile, direction][key])
+            receiver = 0 if transfer.put else list(connection.gets).index(end.indices)
+            transfer.routes += (Route(end.core, end.indices, number, receiver, port),)
+        tiles = [
+            [tile_of(end, key) for end in connection.ends if end.site.transfer.put == put] for put in (1, 0)
+        ]
+        hops = max((abs(a[0] - b[0]) + abs(a[1] - b[1]) + 1 for a in tiles[0] for b in tiles[1]), default=1)
+        receivers = tuple(_label(design, connection, indices) for indices in connection.gets)
+        name = _label(design, connection, connection.indices)
+        streams.append(Stream(name, kind, receivers or (name,), hops, _room_bytes(design, connection, hops)))
+    configuration.streams = tuple(streams)
+
+
+def _room_bytes(design: Design, connection: Connection, hops: int) -> int:
+    channel, streams = design.channels[connection.channel], design.device.streams
+    if channel.kind == "mmio":
+        return _UNBOUNDED
+    room = streams.dma_buffer_bytes + hops * streams.hop_buffer_bytes
+    room = streams.cascade_buffer_bytes if channel.kind == "cascade" else room
+    puts = (end.site.transfer for end in connection.puts)
+    largest = max(((element_count(put) or 0) * dtypes.itemsize(put.view.dtype) for put in puts), default=0)
+    return max(room, channel.depth * largest if channel.depth > 1 else 0)
+
+
+def _is_packet(design: Design, connection: Connection) -> bool:
+    return design.channels[connection.channel].kind == "packet"
+
+
+def _number_channels(
+    design: Design, tile: Tile, users: dict[object, tuple[Connection, End]]
+) -> dict[object, int]:
+    """Circuit streams take a channel each. Packet streams share the ones that are left."""
+    available = design.device.limits(design.device.kind_of(tile)).channels
+    packets = [key for key, (connection, _) in users.items() if _is_packet(design, connection)]
+    circuits = [key for key in users if key not in packets]
+    first = min(len(circuits), available - 1)
+    numbers = {key: i % available for i, key in enumerate(circuits)}
+    return numbers | {key: first + i % (available - first) for i, key in enumerate(packets)}
+
+
+def _report_shortages(
+    design: Design, competing: dict[tuple[Tile, Direction], dict[object, tuple[Connection, End]]]
+) -> None:
+    """One warning for all the tiles that are short of channels for the same ops."""
+    alike: dict[object, list[tuple[Tile, Direction]]] = {}
+    for (tile, direction), users in competing.items():
+        kind = design.device.kind_of(tile)
+        circuits = sum(not _is_packet(design, connection) for connection, _ in users.values())
+        if circuits + (circuits < len(users)) > design.device.limits(kind).channels:
+            lines = frozenset(end.site.transfer.location for _, end in users.values())
+            alike.setdefault((kind, direction, None if kind == "shim" else lines), []).append(
+                (tile, direction)
+            )
+    for places in alike.values():
+        tile, direction = places[0]
+        kind, users = design.device.kind_of(tile), competing[places[0]]
+        message = (
+            f"{kind} {tile} needs {len(users)} {direction} channels and has {design.device.limits(kind).channels}"
+            + f", as do {len(places) - 1} more" * (len(places) > 1)
+            + "; the run goes on, with streams sharing a channel\nthey are "
+            + ", ".join(_label(design, connection, end.indices) for connection, end in users.values())
+        )
+        hint = "gather the streams in L2" if kind == "shim" else "send several buffers over one channel"
+        first, *others = _places(design, (entry for place in places for entry in competing[place].values()))
+        hint += ', or make them packet channels (channel_type="npu_dma_packet")'
+        design.report(Diagnostic("warning", "channel-limit", message, first.location, tuple(others), hint))
+
+
+def _places(design: Design, users: Iterable[tuple[Connection, End]]) -> list[Related]:
+    labels = {
+        end.site.transfer.location: design.channels[connection.channel].label for connection, end in users
+    }
+    return [Related(location, f"{label} competes") for location, label in labels.items()]

@@ -1,0 +1,108 @@
+"""Decides what L1 that is allocated outside a herd means: a slice for each core, a copy for each, or shared."""
+
+import itertools
+import math
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from herdsim.compiler.ir.ops import Op
+from herdsim.compiler.lowering.code_runs import Touch, touches
+from herdsim.compiler.lowering.design import Design, Site, allocations, every_byte, may_hold, users_of
+from herdsim.compiler.lowering.ranges import phase_bounds
+from herdsim.simulator.device.model import Tile
+from herdsim.simulator.program import dtypes
+from herdsim.simulator.program import expr as ex
+from herdsim.simulator.program.expr import Expr
+from herdsim.simulator.program.model import Barrier, Buffer, Configuration, Herd, walk
+
+Box = tuple[tuple[int, int], ...]
+
+
+class Use(NamedTuple):
+    """One core's share in one access."""
+
+    herd: Herd
+    core: Tile
+    touch: Touch
+    box: Box
+
+
+def classify_segment_l1(design: Design, configuration: Configuration) -> dict[Op, list[Use]]:
+    """Fill in `l1_slices`, `shared` and `locked`. Returns the uses of each allocation that needs locks."""
+    users, needing_locks = users_of(configuration), {}
+    for number, site in allocations(configuration).items():
+        buffer = design.buffers[number]
+        if buffer.level != "L1" or site.herd is not None:
+            continue
+        uses = [use for user in users.get(number, ()) for use in _uses(design, number, user)]
+        by_controller = any(user.herd is None for user in users.get(number, ()))
+        everything, written = _boxes(uses), _boxes(use for use in uses if use.touch.writes)
+        has_barrier = any(isinstance(entry, Barrier) for use in uses for entry in walk(use.herd.body))
+        if _disjoint(everything):
+            holders = everything
+        elif by_controller or _communicate(uses, written, has_barrier):
+            buffer.shared = True
+            buffer.locked = bool(written) and not (by_controller or has_barrier)
+            whole = tuple((0, size - 1) for size in buffer.shape)
+            covered = _disjoint(written) and sum(map(_volume, written.values())) == _volume(whole)
+            holders = written if covered else {next(iter(written or everything)): whole}
+        else:
+            holders = {}
+            design.l1_slices[number] = dict.fromkeys(everything, buffer.size_bytes)
+        itemsize = dtypes.itemsize(buffer.dtype)
+        design.l1_slices.setdefault(number, {core: _volume(box) * itemsize for core, box in holders.items()})
+        if by_controller:
+            buffer.shared = True
+            if sum(design.l1_slices[number].values()) < buffer.size_bytes:
+                first = next(iter(everything), (0, 1 + design.device.memtile_rows))
+                design.l1_slices[number] = {first: buffer.size_bytes}
+        if buffer.locked:
+            needing_locks[design.allocations[number]] = uses
+    return needing_locks
+
+
+def _communicate(uses: list[Use], written: dict[Tile, Box], has_barrier: bool) -> bool:
+    if len({use.herd.name for use in uses}) > 1:
+        return True
+    only_reading = {use.core for use in uses} - written.keys()
+    return bool(written) and (bool(only_reading) or (has_barrier and _disjoint(written)))
+
+
+def _uses(design: Design, number: int, site: Site) -> list[Use]:
+    herd = site.herd
+    return [
+        Use(herd, core, touch, _box(design.buffers[number], touch, ids))
+        for touch in touches(design, site)
+        for core, ids in site.issuers()
+        if herd and core and number in touch.view.buffers and may_hold(touch.guards, ids)
+    ]
+
+
+def _box(buffer: Buffer, touch: Touch, ids: dict[str, Expr]) -> Box:
+    """The lowest and highest index that a core reaches along each dimension."""
+    address, ranges = every_byte(touch.view, touch.ranges)
+    address, stride, box = ex.substitute(address, ids), dtypes.itemsize(buffer.dtype), []
+    for size in reversed(buffer.shape):
+        reach = phase_bounds(address, ranges, stride * size) if size and stride else None
+        box.append((reach[0] // stride, reach[1] // stride) if reach else (0, size - 1))
+        stride *= size
+    return tuple(reversed(box))
+
+
+def _boxes(uses: Iterable[Use]) -> dict[Tile, Box]:
+    boxes: dict[Tile, Box] = {}
+    for use in uses:
+        pairs = zip(boxes.get(use.core, use.box), use.box, strict=True)
+        boxes[use.core] = tuple((min(a[0], b[0]), max(a[1], b[1])) for a, b in pairs)
+    return boxes
+
+
+def _volume(box: Box) -> int:
+    return math.prod(high - low + 1 for low, high in box)
+
+
+def _disjoint(boxes: dict[Tile, Box]) -> bool:
+    return all(
+        any(p[1] < q[0] or q[1] < p[0] for p, q in zip(a, b, strict=True))
+        for a, b in itertools.combinations(boxes.values(), 2)
+    )

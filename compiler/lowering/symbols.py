@@ -1,0 +1,285 @@
+"""Evaluates integer arithmetic and views symbolically, so that addresses are expressions over ids and loops."""
+
+from collections.abc import Callable, Sequence
+from functools import reduce
+
+from herdsim.compiler.ir.ops import Op, Value, constant_of
+from herdsim.compiler.ir.types import DYNAMIC, MemRefType, ScalarType
+from herdsim.simulator.diagnostics import Location, error
+from herdsim.simulator.program import dtypes
+from herdsim.simulator.program import expr as ex
+from herdsim.simulator.program.expr import Expr
+from herdsim.simulator.program.model import View
+
+_SIGNED = {
+    "addi": "+",
+    "muli": "*",
+    "divsi": "div",
+    "remsi": "rem",
+    "floordivsi": "floordiv",
+    "ceildivsi": "ceildiv",
+    "minsi": "min",
+    "maxsi": "max",
+    "andi": "and",
+    "ori": "or",
+    "xori": "xor",
+    "shli": "shl",
+    "shrsi": "shr",
+}
+_UNSIGNED = {
+    "divui": "floordiv",
+    "remui": "mod",
+    "ceildivui": "ceildiv",
+    "minui": "min",
+    "maxui": "max",
+    "shrui": "shr",
+}
+_CASTS = {"index_cast": False, "extsi": False, "trunci": False, "index_castui": True, "extui": True}
+# By MLIR's predicate number: the operator, whether its operands swap, and whether they are unsigned.
+_COMPARISONS = [("==", False, False), ("!=", False, False)] + [
+    (operator, swapped, unsigned)
+    for unsigned in (False, True)
+    for swapped in (False, True)
+    for operator in ("<", "<=")
+]
+INTEGER_OPS = frozenset(
+    [f"arith.{name}" for name in (*_SIGNED, *_UNSIGNED, *_CASTS, "subi", "cmpi", "select", "constant")]
+    + ["affine.apply", "affine.min", "affine.max", "affine.delinearize_index"]
+)
+
+
+def is_integer(value: Value) -> bool:
+    return isinstance(value.type, ScalarType) and not value.type.is_float
+
+
+def dtype_of(type: object, location: Location) -> str:
+    """The element type of a scalar or a memref, if it is modelled."""
+    name = str(getattr(type, "element", type))
+    if not dtypes.is_float(name) and name != "index" and not name.lstrip("su").removeprefix("i").isdecimal():
+        raise error("unsupported", f"the type {type} is not modelled", location)
+    return name
+
+
+def row_major(sizes: Sequence[Expr]) -> tuple[Expr, ...]:
+    return tuple(reduce(ex.mul, sizes[i + 1 :], 1) for i in range(len(sizes)))
+
+
+def address(view: View) -> Expr:
+    """The byte address of a view's first element."""
+    steps = (ex.mul(offset, stride) for offset, stride in zip(view.offsets, view.strides, strict=False))
+    return ex.simplify(ex.add(view.start_bytes, ex.mul(ex.add(*steps), dtypes.itemsize(view.dtype))))
+
+
+def _narrow(value: Expr, bits: int) -> Expr:
+    """Integers are held signed, except that i1 is 0 or 1."""
+    return value if bits == 64 else ex.apply("and", value, 1) if bits == 1 else ex.apply("wrap", value, bits)
+
+
+def _unsigned(value: Expr, bits: int) -> Expr:
+    # An index is taken to be non-negative where it meets an unsigned op, which keeps addresses analysable.
+    return value if bits in (1, 64) else ex.apply("and", value, (1 << bits) - 1)
+
+
+def integer_results(op: Op, operands: list[Expr]) -> Sequence[Expr]:
+    """The results of one of INTEGER_OPS."""
+    dialect, name = op.name.split(".")
+    if name == "delinearize_index":
+        dynamic = iter(operands[1:])
+        basis = [next(dynamic) if size == DYNAMIC else size for size in op.attr("static_basis")]
+        basis = [1, *basis][-len(op.results) :]
+        digits = [ex.apply("floordiv", operands[0], stride) for stride in row_major(basis)]
+        return digits[:1] + [
+            ex.apply("mod", digit, size) for digit, size in zip(digits[1:], basis[1:], strict=True)
+        ]
+    if dialect == "affine":
+        results = op.attributes["map"].apply(operands)
+        return [reduce(lambda a, b: ex.apply(name, a, b), results)]
+    bits = dtypes.bits(op.result.type.name)
+    if name == "constant":
+        return [_narrow(int(op.attr("value")), bits)]
+    if name == "select":
+        return [ex.apply("select", *operands)]
+    operand_bits = dtypes.bits(op.operands[0].type.name)
+    operator, swapped, unsigned = _COMPARISONS[op.attr("predicate")] if name == "cmpi" else ("", False, False)
+    if unsigned or name in _UNSIGNED or _CASTS.get(name):
+        operands = [_unsigned(operand, operand_bits) for operand in operands]
+    elif operand_bits == 1 and name not in ("andi", "ori", "xori"):
+        operands = [ex.mul(operand, -1) for operand in operands]
+    if operator:
+        return [ex.apply(operator, *(operands[::-1] if swapped else operands))]
+    if name in _CASTS:
+        return [_narrow(operands[0], bits)]
+    result = (
+        ex.sub(*operands) if name == "subi" else ex.apply(_SIGNED.get(name) or _UNSIGNED[name], *operands)
+    )
+    return [_narrow(result, bits)]
+
+
+Integers = Callable[[Value | int], Expr]
+
+
+def _subview(op: Op, source: View, integer: Integers) -> View:
+    offsets, sizes, steps = (tuple(map(integer, op.mixed(name))) for name in ("offsets", "sizes", "strides"))
+    dims = [(n, ex.mul(step, stride)) for n, step, stride in zip(sizes, steps, source.strides, strict=True)]
+    # A result of lower rank has lost dimensions of size 1.
+    kept, wanted = [], list(op.result.type.shape)
+    for position, (size, stride) in enumerate(dims):
+        if wanted and (size != 1 or wanted[0] == 1 or len(dims) - position == len(wanted)):
+            kept.append((size, stride))
+            wanted.pop(0)
+    return _reshaped(source, kept)._replace(start_bytes=address(source._replace(offsets=offsets)))
+
+
+def _reshaped(source: View, dims: Sequence[tuple[Expr, Expr]]) -> View:
+    return source._replace(sizes=tuple(size for size, _ in dims), strides=tuple(stride for _, stride in dims))
+
+
+def _collapse(op: Op, source: View, _: Integers) -> View:
+    dims = []
+    for group in op.attr("reassociation"):
+        innermost = next((i for i in reversed(group) if source.sizes[i] != 1), group[-1])
+        dims.append((reduce(ex.mul, (source.sizes[i] for i in group), 1), source.strides[innermost]))
+    return _reshaped(source, dims)
+
+
+def _result_sizes(op: Op, dynamic: Sequence[Value], integer: Integers) -> tuple[Expr, ...]:
+    shape, given = op.result.type.shape, iter(dynamic)
+    if shape.count(DYNAMIC) != len(dynamic):
+        raise error("unsupported", f"{op.name} to a shape that is not known is not modelled", op.location)
+    return tuple(integer(next(given)) if size == DYNAMIC else size for size in shape)
+
+
+def _expand(op: Op, source: View, integer: Integers) -> View:
+    sizes = _result_sizes(op, op.operands[1:], integer)
+    strides: list[Expr] = [1] * len(sizes)
+    for group, stride in zip(op.attr("reassociation"), source.strides, strict=True):
+        for i, step in zip(group, row_major([sizes[i] for i in group]), strict=True):
+            strides[i] = ex.mul(step, stride)
+    return source._replace(sizes=sizes, strides=tuple(strides))
+
+
+def _reshape(op: Op, source: View, integer: Integers) -> View:
+    sizes = _result_sizes(op, (), integer)
+    return source._replace(sizes=sizes, strides=row_major(sizes))
+
+
+def _reinterpret(op: Op, source: View, integer: Integers) -> View:
+    (offset,), sizes, strides = (
+        tuple(map(integer, op.mixed(name))) for name in ("offsets", "sizes", "strides")
+    )
+    return source._replace(
+        start_bytes=ex.mul(offset, dtypes.itemsize(source.dtype)), sizes=sizes, strides=strides
+    )
+
+
+def _view(op: Op, source: View, integer: Integers) -> View:
+    sizes = _result_sizes(op, op.operands[2:], integer)
+    start = ex.add(source.start_bytes, integer(op.operands[1]))
+    return View(
+        source.register,
+        source.buffers,
+        dtype_of(op.result.type, op.location),
+        start,
+        (),
+        sizes,
+        row_major(sizes),
+    )
+
+
+def _transpose(op: Op, source: View, _: Integers) -> View:
+    order = [int(name[1:]) for name in op.attributes["permutation"].results]
+    return _reshaped(source, [(source.sizes[i], source.strides[i]) for i in order])
+
+
+def _cast(op: Op, source: View, _: Integers) -> View:
+    shape = op.result.type.shape if isinstance(op.result.type, MemRefType) else source.sizes
+    sizes = tuple(known if size == DYNAMIC else size for size, known in zip(shape, source.sizes, strict=True))
+    return source._replace(sizes=sizes)
+
+
+VIEW_OPS: dict[str, Callable[[Op, View, Integers], View]] = {
+    "memref.subview": _subview,
+    "memref.collapse_shape": _collapse,
+    "memref.expand_shape": _expand,
+    "memref.reshape": _reshape,
+    "memref.reinterpret_cast": _reinterpret,
+    "memref.view": _view,
+    "memref.transpose": _transpose,
+    "memref.cast": _cast,
+    "memref.memory_space_cast": _cast,
+}
+
+
+class Symbols:
+    """The values that are known as expressions, and the memrefs that are known as views."""
+
+    def __init__(self, unknown: Callable[[Value], Expr]) -> None:
+        self.integers: dict[Value, Expr] = {}
+        self.views: dict[Value, View] = {}
+        self._unknown = unknown
+
+    def knows(self, value: Value) -> bool:
+        return value in self.integers or (is_integer(value) and constant_of(value) is not None)
+
+    def integer(self, value: Value | int) -> Expr:
+        if isinstance(value, int):
+            return value
+        if value in self.integers:
+            return self.integers[value]
+        if value.op is not None and value.op.name == "arith.constant":
+            return integer_results(value.op, [])[0]
+        return self._unknown(value)
+
+    def evaluate(self, op: Op) -> bool:
+        """Bind the op's results, if it is arithmetic on known integers or a view of a known memref."""
+        if op.name in INTEGER_OPS:
+            if not (all(map(is_integer, op.results)) and all(map(self.knows, op.operands))):
+                return False
+            results = integer_results(op, [self.integer(operand) for operand in op.operands])
+            self.integers.update(zip(op.results, map(ex.simplify, results), strict=True))
+            return True
+        source = self.views.get(op.operands[0]) if op.operands else None
+        if source is not None and op.name in VIEW_OPS:
+            self.views[op.result] = VIEW_OPS[op.name](op, source, self.integer)
+            return True
+        if source is not None and op.name == "memref.dim":
+            dimension = constant_of(op.operands[1])
+            if dimension in range(len(source.sizes)):
+                self.integers[op.result] = source.sizes[dimension]
+                return True
+        return False
+
+
+def loop_bounds(op: Op, integer: Integers) -> list[tuple[Expr, Expr, Expr]]:
+    """Lower bound, upper bound and step of each dimension of a counted loop. Nothing for any other op."""
+    if op.name == "scf.for":
+        lower, upper, step = map(integer, op.operands[:3])
+        return [(lower, upper, step)]
+    if op.name == "affine.for":
+        lower, upper = (
+            reduce(
+                lambda a, b: ex.apply(pick, a, b),
+                op.attributes[f"{side}BoundMap"].apply([integer(value) for value in op.group(side)]),
+            )
+            for side, pick in (("lower", "max"), ("upper", "min"))
+        )
+        return [(lower, upper, op.attr("step", 1))]
+    if op.name == "scf.parallel":
+        groups: list[Sequence[Value | int]] = [op.group(name) for name in ("lower", "upper", "steps")]
+    elif op.name == "scf.forall":
+        groups = [op.mixed(name) for name in ("lowerBound", "upperBound", "step")]
+    else:
+        return []
+    return [(integer(a), integer(b), integer(c)) for a, b, c in zip(*groups, strict=True)]
+
+
+def branch_conditions(op: Op, integer: Integers) -> list[tuple[int, Expr]]:
+    """A branching op's blocks in the order that they are tried, each with its condition. The last is 1."""
+    if op.name == "scf.if":
+        return [(0, integer(op.operands[0])), (1, 1)]
+    if op.name == "affine.if":
+        return [(0, op.attributes["condition"].condition([integer(value) for value in op.operands])), (1, 1)]
+    if op.name == "scf.index_switch":
+        chosen = integer(op.operands[0])
+        return [*((i + 1, ex.apply("==", chosen, case)) for i, case in enumerate(op.attr("cases"))), (0, 1)]
+    return []

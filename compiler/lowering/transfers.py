@@ -1,0 +1,131 @@
+"""Turns DMAs, copies and channel ops into puts and gets. A DMA is a channel with one put and one get."""
+
+from herdsim.compiler.ir.ops import Op, Value, lookup
+from herdsim.compiler.lowering.design import Channel, element_count
+from herdsim.compiler.lowering.emitter import Emitter
+from herdsim.compiler.lowering.symbols import row_major
+from herdsim.simulator.diagnostics import error
+from herdsim.simulator.program import dtypes
+from herdsim.simulator.program.descriptors import Padding
+from herdsim.simulator.program.expr import Expr
+from herdsim.simulator.program.model import ChannelKind, Transfer, View
+
+_KINDS: dict[str, ChannelKind] = {
+    "dma_stream": "stream",
+    "dma_packet": "packet",
+    "cascade": "cascade",
+    "mmio": "mmio",
+}
+# These change what a transfer does, and running without them would be a guess.
+_NOT_MODELLED = ("src_rank", "dst_rank", "air.refeed_count", "air.actual_sizes")
+
+
+def refuse_attributes(op: Op) -> None:
+    for name in _NOT_MODELLED:
+        if name in op.attributes:
+            raise error("unsupported", f"{op.name} with the attribute {name} is not modelled", op.location)
+
+
+def _pattern(emitter: Emitter, op: Op, side: str) -> View:
+    view = emitter.view(op.group(side)[0], op)
+    offsets, sizes, strides = (
+        tuple(map(emitter.symbols.integer, op.mixed(f"{side}_{part}")))
+        for part in ("offsets", "sizes", "strides")
+    )
+    if not (offsets or sizes or strides):
+        return view
+    if not sizes or len(offsets) > len(sizes) or len(strides) not in (0, len(sizes)):
+        counts = f"{len(offsets)} offsets, {len(sizes)} sizes and {len(strides)} strides"
+        hint = "give as many sizes as strides, and no more offsets than that"
+        raise error("invalid", f"the {side} pattern of {op.name} has {counts}", op.location, hint=hint)
+    if any(isinstance(size, int) and size < 0 for size in sizes):
+        raise error("invalid", f"the {side} pattern of {op.name} has a negative size", op.location)
+    strides = strides or (view.strides if len(view.strides) == len(sizes) else row_major(sizes))
+    zeros: tuple[Expr, ...] = (0,) * (len(sizes) - len(offsets))
+    return view._replace(offsets=zeros + offsets, sizes=sizes, strides=strides)
+
+
+def _padding(op: Op, view: View) -> Padding:
+    rank = len(view.sizes)
+    before, after = (op.attr(name) or (0,) * rank for name in ("pad_before", "pad_after"))
+    if len(before) != rank or len(after) != rank:
+        raise error(
+            "invalid", f"the padding of {op.name} needs {rank} entries, as its pattern has", op.location
+        )
+    return tuple(zip(before, after, strict=True)) if any((*before, *after)) else ()
+
+
+def lower_dma(emitter: Emitter, op: Op) -> None:
+    refuse_attributes(op)
+    source = _pattern(emitter, op, "src")
+    _emit_dma(emitter, op, source, _pattern(emitter, op, "dst"), _padding(op, source))
+
+
+def lower_copy(emitter: Emitter, op: Op) -> None:
+    source, destination = (emitter.view(value, op) for value in op.operands)
+    _emit_dma(emitter, op, source, destination, ())
+
+
+def _emit_dma(emitter: Emitter, op: Op, source: View, destination: View, padding: Padding) -> None:
+    design, herd = emitter.design, emitter.herd
+    ids, shape = (herd.ids, herd.shape) if herd else ((), ())
+    names = [design.buffers[view.buffers[0]].name for view in (source, destination)]
+    name = design.register("dma ")
+    design.channels[name] = Channel(f"{names[0]} -> {names[1]}", shape, shape)
+    after, token = emitter.after(op.operands), emitter.token(op)
+    put = Transfer(True, name, True, ids, source, op.location, padding, after, "", bool(token))
+    get = Transfer(False, name, True, ids, destination, op.location, (), after, token, bool(token))
+    sent, taken = element_count(put), element_count(get)
+    widths = [dtypes.itemsize(view.dtype) for view in (source, destination)]
+    if sent is not None and taken is not None and (sent != taken or widths[0] != widths[1]):
+        message = (
+            f"the DMA reads {sent:,} {source.dtype} elements of {names[0]} {list(source.sizes)}, "
+            f"and writes {taken:,} {destination.dtype} elements of {names[1]} {list(destination.sizes)}"
+        )
+        hint = "give both sides as many elements, of one width; empty sizes mean the whole buffer"
+        raise error("size-mismatch", message, op.location, hint=hint)
+    emitter.emit(put, op)
+    emitter.emit(get, op)
+
+
+def _declare(op: Op, name: str) -> Channel:
+    declaration = lookup(op, name)
+    if declaration is None or declaration.name != "air.channel":
+        raise error("invalid", f"the channel @{name} is not declared", op.location)
+    refuse_attributes(declaration)
+    kind = declaration.attr("channel_type", "dma_stream").removeprefix("npu_")
+    if kind not in _KINDS:
+        raise error("unsupported", f"channels of type {kind} are not modelled", declaration.location)
+    size = tuple(declaration.attr("size", ()))
+    broadcast = tuple(declaration.attr("broadcast_shape") or size)
+    size = (1,) * (len(broadcast) - len(size)) + size
+    broadcast = (1,) * (len(size) - len(broadcast)) + broadcast
+    if any(n < 1 or m % n or m < 1 for n, m in zip(size, broadcast, strict=True)):
+        message = f"the channel @{name} of size {list(size)} cannot broadcast to {list(broadcast)}"
+        raise error("invalid", message, declaration.location)
+    return Channel(f"@{name}", size, broadcast, _KINDS[kind], declaration.attr("buffer_resources", 1))
+
+
+def lower_channel_op(emitter: Emitter, op: Op) -> None:
+    refuse_attributes(op)
+    put, name, channels = op.name == "air.channel.put", f"@{op.attr('chan_name')}", emitter.design.channels
+    if put and op.group("dest"):
+        raise error(
+            "unsupported", "a put that chooses its receiver with dest(...) is not modelled", op.location
+        )
+    if name not in channels:
+        channels[name] = _declare(op, name[1:])
+    shape = channels[name].size if put else channels[name].broadcast_shape
+    given: list[Value | int] = [*op.group("indices"), *[0] * len(shape)]
+    indices = tuple(
+        0 if size == 1 else emitter.symbols.integer(i) for i, size in zip(given, shape, strict=False)
+    )
+    view = _pattern(emitter, op, "src" if put else "dst")
+    padding = _padding(op, view)
+    if padding and not put:
+        raise error("unsupported", "padding on a get is not modelled; pad on the put", op.location)
+    after, token = emitter.after(op.operands), emitter.token(op)
+    transfer = Transfer(put, name, False, indices, view, op.location, padding, after, token, bool(token))
+    # Outside a core, a get may stand above the segment that feeds it, so channel ops never block their issuer.
+    transfer.ahead = emitter.herd is None
+    emitter.emit(transfer, op)
