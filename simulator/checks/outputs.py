@@ -1,0 +1,69 @@
+"""What the device wrote to L3: the ranges that it left out, and which transfer wrote an element last."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from herdsim.simulator.checks.context import describe
+from herdsim.simulator.checks.wording import elements_of, op_name
+from herdsim.simulator.diagnostics import Diagnostic, Related
+from herdsim.simulator.program import dtypes, patterns
+from herdsim.simulator.program.model import Buffer, Compute, Program, operands, walk
+
+if TYPE_CHECKING:
+    from herdsim.simulator.engine.streams import Move
+
+
+def unwritten_outputs(program: Program, writes: list[Move]) -> Iterator[Diagnostic]:
+    """A note for each argument that transfers write in part, and that nothing else uses."""
+    by_buffer: dict[Buffer, list[Move]] = {}
+    for move in writes:
+        by_buffer.setdefault(move.handle.buffer, []).append(move)
+    for entry in walk(program.body):
+        for operand in operands(entry):
+            if operand.reads or isinstance(entry, Compute):
+                by_buffer.pop(program.buffers[operand.view.buffers[0]], None)
+    for buffer, moves in by_buffer.items():
+        written = np.zeros(moves[0].place.contents.size_bytes, np.bool_)
+        for move in moves:
+            move.place.layout.view(written, move.place.address)[...] = True
+        if not written.all():
+            missing = np.flatnonzero(~written[:: dtypes.itemsize(buffer.dtype)])
+            message = f"nothing wrote {elements_of(buffer.shape, missing)} of the output {buffer.name}"
+            hint = "if they are meant to be written, check the offsets, the sizes and the loop bounds"
+            yield Diagnostic("note", "unwritten-output", message, moves[0].site.location, (), hint)
+
+
+def last_writer(writes: list[Move], buffer: Buffer, byte: int) -> Related | None:
+    """The transfer that wrote a byte of an L3 buffer last."""
+    for move in reversed(writes):
+        layout, shift = move.place.layout, byte - move.place.address - move.place.layout.low
+        if move.handle.buffer is buffer and 0 <= shift <= layout.high - layout.low:
+            if patterns.overlap(layout.cells, (), shift):
+                sender = _sender(move, byte)
+                source = (
+                    f"from {sender.handle.buffer.name} on tile {sender.endpoint.port.tile}" if sender else ""
+                )
+                if sender and sender.site.location != move.site.location:
+                    source += f" (sent at line {sender.site.location.line})"
+                where = describe(move.issuer.tile, move.trip)
+                return Related(
+                    move.site.location,
+                    f"{op_name(move.site)} wrote it last, {source}" + f", at {where}" * bool(where),
+                )
+    return None
+
+
+def _sender(get: Move, byte: int) -> Move | None:
+    """The put that a byte came from, among the several that may feed one get."""
+    layout = get.place.layout
+    visited = patterns.addresses(tuple(zip(layout.shape, layout.strides, strict=True)), get.place.address)
+    position = int(np.flatnonzero(visited == byte)[-1])
+    for size, put in get.senders or ():
+        position -= size
+        if position < 0:
+            return put
+    return None

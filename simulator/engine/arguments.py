@@ -1,0 +1,143 @@
+"""Checks the caller's arguments against the function's, and copies them to and from L3."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from herdsim.simulator.diagnostics import HerdsimError, error
+from herdsim.simulator.engine.cores import Cell
+from herdsim.simulator.engine.machine import Machine
+from herdsim.simulator.engine.memory import Contents, Handle, Storage
+from herdsim.simulator.program import dtypes
+from herdsim.simulator.program import expr as ex
+from herdsim.simulator.program.dtypes import Array
+from herdsim.simulator.program.expr import Expr
+from herdsim.simulator.program.model import Buffer, Operand, Parameter, Program
+
+
+def bind_arguments(
+    machine: Machine, given: Sequence[Any], raw: bool
+) -> tuple[dict[str, Any], tuple[Any, ...]]:
+    """The registers that the function starts with, and the arrays that will hold each argument after the run.
+
+    An argument that is None, or left off the end, is zeros.
+    """
+    program = machine.program
+    if len(given) > len(program.arguments):
+        raise _refusal(
+            program, f"{program.name} takes {len(program.arguments)} arguments, and got {len(given)}"
+        )
+    registers: dict[str, Any] = {}
+    finals: list[Any] = []
+    for position, parameter in enumerate(program.arguments):
+        value = given[position] if position < len(given) else None
+        if parameter.buffer is None:
+            registers[parameter.register] = _scalar(program, position, parameter, value)
+            finals.append(registers[parameter.register])
+            continue
+        buffer = program.buffers[parameter.buffer]
+        array, shape = _checked(program, position, buffer, value, raw)
+        size_bytes = buffer.size_bytes or math.prod(shape) * dtypes.itemsize(buffer.dtype)
+        data = None
+        if not machine.timing_only:
+            data = (
+                np.zeros(size_bytes, np.uint8)
+                if array is None
+                else np.array(array, order="C").reshape(-1).view(np.uint8)
+            )
+            typed = data[: math.prod(shape) * dtypes.itemsize(buffer.dtype)]
+            if raw and array is not None:
+                finals.append(data.view(array.dtype))
+            else:
+                keep = array is not None and array.dtype.kind in "iu"
+                finals.append(
+                    typed.view(array.dtype if keep else dtypes.numpy_dtype(buffer.dtype)).reshape(shape)
+                )  # type: ignore[union-attr]
+        storage = Storage(buffer, Contents(size_bytes, data))
+        machine.add_host_storage(storage)
+        registers[parameter.register] = Handle(buffer, storage)
+        free_sizes = (size for size, declared in zip(shape, buffer.shape, strict=True) if declared < 0)
+        registers.update(zip(parameter.sizes, free_sizes, strict=True))
+    return registers, () if machine.timing_only else tuple(finals)
+
+
+def _refusal(program: Program, message: str, hint: str = "") -> HerdsimError:
+    return error("input", message, program.location, hint=hint)
+
+
+def _scalar(program: Program, position: int, parameter: Parameter, value: Any) -> Any:
+    array = np.asarray(0 if value is None else value)
+    is_float = dtypes.is_float(parameter.dtype)
+    if array.size != 1 or array.dtype.kind not in ("biufV" if is_float else "biu"):
+        message = f"argument {position} of {program.name} is one {parameter.dtype}, and got {array.dtype}{list(array.shape)}"
+        raise _refusal(program, message)
+    if is_float:
+        return array.reshape(()).astype(dtypes.numpy_dtype(parameter.dtype))[()]
+    bits = dtypes.bits(parameter.dtype)
+    return int(array.item()) & 1 if bits == 1 else ex.wrap(int(array.item()), bits)
+
+
+def _checked(
+    program: Program, position: int, buffer: Buffer, value: Any, raw: bool
+) -> tuple[Array | None, tuple[int, ...]]:
+    """The array, and the shape that the function sees it in."""
+    declared = "x".join([*("?" if size < 0 else str(size) for size in buffer.shape), buffer.dtype])
+    subject = f"argument {position} of {program.name} ({buffer.name}) is {declared}"
+    if value is None:
+        if -1 in buffer.shape:
+            raise _refusal(program, f"{subject}, so it has to be given")
+        return None, buffer.shape
+    array, itemsize = np.asarray(value), dtypes.itemsize(buffer.dtype)
+    got = "x".join([*map(str, array.shape), array.dtype.name])
+    if array.dtype.kind not in "biufV":
+        raise _refusal(program, f"{subject}, and got {got}, which holds no numbers")
+    if not raw and not _same_type(array.dtype, buffer.dtype):
+        hint = f"convert it with .astype({dtypes.numpy_dtype(buffer.dtype).name})"
+        raise _refusal(program, f"{subject}, and got {got}", hint)
+    shape = buffer.shape
+    if -1 in shape and array.ndim == len(shape):
+        shape = tuple(given if size < 0 else size for size, given in zip(shape, array.shape, strict=True))
+    elif shape.count(-1) == 1:
+        shape = tuple(
+            array.nbytes // itemsize // max(1, -math.prod(shape)) if size < 0 else size for size in shape
+        )
+    needed = buffer.size_bytes or math.prod(shape) * itemsize
+    fits = (
+        array.nbytes >= needed
+        if raw
+        else array.nbytes == needed
+        and (array.ndim <= 1 or _squeezed(array.shape) == _squeezed(shape) or len(shape) <= 1)
+    )
+    if -1 in shape or not fits:
+        raise _refusal(program, f"{subject} ({needed:,} bytes), and got {got} ({array.nbytes:,} bytes)")
+    return array, shape
+
+
+def _squeezed(shape: tuple[int, ...]) -> list[int]:
+    return [size for size in shape if size != 1]
+
+
+def _same_type(given: np.dtype[Any], dtype: str) -> bool:
+    """Integers are signless. NumPy's own files hold bf16 as two raw bytes."""
+    if not given.isnative or given.itemsize != dtypes.itemsize(dtype):
+        return False
+    if dtype == "bf16":
+        return given.kind == "V"
+    return given.kind in ("f" if dtypes.is_float(dtype) else "biu")
+
+
+def read_value(dtype: str, entry: Operand | Expr, value: Any) -> Array:
+    """A result of the function, as an array of its own."""
+    if not isinstance(entry, Operand):
+        value = value.task.results[value.position] if type(value) is Cell else value
+        return np.array(value).astype(dtypes.numpy_dtype(dtype))
+    storage, address, *numbers = value[1]
+    numbers, rank = numbers or [*entry.view.sizes, *entry.view.strides], len(entry.view.sizes)
+    strides = [stride * dtypes.itemsize(dtype) for stride in numbers[rank:]]
+    return np.ndarray(
+        numbers[:rank], dtypes.numpy_dtype(dtype), storage.contents.data, address, strides
+    ).copy()

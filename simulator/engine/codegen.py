@@ -1,0 +1,178 @@
+"""Turns the instructions of the controller, or of a herd, into one Python generator that drives a Sequencer.
+
+Loops, branches and addresses then run as Python's own. The source holds only fixed words, integers and
+registers whose names have been checked, so nothing that a saved program contains can become code.
+"""
+
+import re
+from collections.abc import Callable, Generator, Iterable, Sequence
+from typing import Any
+
+from herdsim.simulator.diagnostics import error
+from herdsim.simulator.engine.bindings import is_static
+from herdsim.simulator.program import dtypes, model
+from herdsim.simulator.program import expr as ex
+from herdsim.simulator.program.expr import Expr
+from herdsim.simulator.program.model import Instruction, Operand, View
+
+Driver = Callable[..., Generator[Any, None, Any]]
+
+_DEEPEST_LOOP = 18  # Python compiles at most 20 nested loops.
+_REGISTER = re.compile(r"[a-z]\d+[a-z0-9]*")
+
+
+def _register(name: str) -> str:
+    if not _REGISTER.fullmatch(name):
+        raise error("input", f"the program has a register called {name!r}")
+    return name
+
+
+def _value(expr: Expr) -> str:
+    return ex.to_source(expr, _register)
+
+
+def _tuple(entries: Iterable[str]) -> str:
+    return f"({''.join(f'{entry}, ' for entry in entries)})"
+
+
+def _values(exprs: Iterable[Expr]) -> str:
+    return _tuple(map(_value, exprs))
+
+
+def _address(view: View) -> str:
+    steps = (ex.mul(offset, stride) for offset, stride in zip(view.offsets, view.strides, strict=False))
+    return _value(ex.simplify(ex.add(view.start_bytes, ex.mul(ex.add(*steps), dtypes.itemsize(view.dtype)))))
+
+
+def _shape(view: View) -> tuple[Expr, ...]:
+    return () if is_static(view) else (*view.sizes, *view.strides)
+
+
+def _operand(view: View) -> str:
+    """The buffer, and the key of the place in it."""
+    register = _register(view.register)
+    return f"({register}, {_tuple([f'{register}.storage', _address(view), *map(_value, _shape(view))])})"
+
+
+class Generated:
+    """`function(sequencer, bindings, *parameters)`, where `bindings` has one entry for each of `sites`."""
+
+    def __init__(
+        self, body: list[Instruction], parameters: Sequence[str], results: Sequence[Operand | Expr] = ()
+    ) -> None:
+        self.sites: list[Instruction] = []
+        self._lines: list[str] = []
+        self._loops = 0
+        self._block(body, 1)
+        returned = (
+            _operand(entry.view) if isinstance(entry, Operand) else _value(entry) for entry in results
+        )
+        source = [
+            f"def drive(s, bindings, {', '.join(map(_register, parameters))}):",
+            f" {_tuple(f'site_{i}' for i in range(len(self.sites)))} = bindings",
+            " transfer, compute, alloc, free = s.transfer, s.compute, s.alloc, s.free",
+            *self._lines,
+            f" return {_tuple(returned)}",
+            " yield",
+        ]
+        namespace: dict[str, Any] = dict(ex.HELPERS)
+        try:
+            exec(compile("\n".join(source), "<herdsim program>", "exec"), namespace)
+        except (SyntaxError, MemoryError, RecursionError):
+            raise error(
+                "limit", "the branches around the program's transfers are nested too deeply"
+            ) from None
+        self.function: Driver = namespace["drive"]
+
+    def _block(self, body: list[Instruction], depth: int) -> None:
+        self._lines.append(" " * depth + "pass")
+        for instruction in body:
+            self.sites.append(instruction)
+            site = f"site_{len(self.sites) - 1}"
+            for entry in _EMITTERS[type(instruction)](instruction, site):
+                if isinstance(entry, str):
+                    self._lines.append(" " * depth + entry)
+                    continue
+                nested, loops = not isinstance(instruction, model.Segment | model.Configuration), self._loops
+                self._loops += isinstance(instruction, model.Loop | model.Launch)
+                if self._loops > _DEEPEST_LOOP:
+                    message = f"transfers stand inside more than {_DEEPEST_LOOP} loops"
+                    raise error("limit", message, instruction.location)  # type: ignore[union-attr]
+                self._block(entry, depth + nested)
+                self._loops = loops
+
+
+Lines = Iterable[str | list[Instruction]]
+
+
+def _assigning(token: str, call: str) -> str:
+    return f"{_register(token)} = {call}" if token else call
+
+
+def _loop(loop: model.Loop, site: str) -> Lines:
+    yield f"{site}_outer = s.trip"
+    bounds = _values((loop.lower, loop.upper, loop.step))
+    yield f"for {site}_trip, {_register(loop.variable)} in enumerate(s.range({site}, *{bounds})):"
+    yield f" s.trip = ({site}_outer, {site}, {site}_trip)"
+    yield loop.body
+    yield " if s.room < 0: yield"
+    yield f"s.trip = {site}_outer"
+
+
+def _transfer(transfer: model.Transfer, site: str) -> Lines:
+    view = transfer.view
+    endpoint = f"{site}[{_values((*transfer.indices, *_shape(view)))}]"
+    call = f"transfer({endpoint}, {_register(view.register)}, {_address(view)}, {_values(transfer.after)})"
+    yield _assigning(transfer.token, call)
+
+
+def _compute(compute: model.Compute, site: str) -> Lines:
+    scalars = _values(entry for entry in compute.inputs if not isinstance(entry, Operand))
+    operands = _tuple(_operand(entry.view) for entry in compute.inputs if isinstance(entry, Operand))
+    yield f"work = compute({site}, {scalars}, {operands}, {_values(compute.after)})"
+    for position, result in enumerate(compute.results):
+        yield f"{_register(result)} = s.cell(work, {position})"
+    if compute.token:
+        yield f"{_register(compute.token)} = work"
+
+
+def _segment(segment: model.Segment, site: str) -> Lines:
+    yield f"s.enter({site}, {_values(segment.after)})"
+    yield segment.body
+    yield _assigning(segment.token, "s.leave()")
+
+
+def _launch(launch: model.Launch, site: str) -> Lines:
+    yield f"{site}_grid = s.launch({site}, {_values(launch.shape)}, {_values(launch.after)})"
+    yield f"for {_values(launch.ids)} in {site}_grid.points():"
+    yield launch.body
+    yield f" yield from {site}_grid.end_point()"
+    yield _assigning(launch.token, "s.leave()")
+
+
+def _herd(herd: model.Herd, site: str) -> Lines:
+    yield _assigning(
+        herd.token, f"yield from s.herd({site}, {_values(model.captured(herd))}, {_values(herd.after)})"
+    )
+
+
+_EMITTERS: dict[type, Callable[[Any, str], Lines]] = {
+    model.Assign: lambda i, _: [f"{_values(i.registers)} = {_values(i.values)}"],
+    model.Await: lambda i, site: [
+        f"{_register(i.register)} = yield from s.fetch({site}, {_value(i.source)})"
+    ],
+    model.Loop: _loop,
+    model.Break: lambda *_: ["break"],
+    model.If: lambda i, _: [f"if {_value(i.condition)}:", i.body, "else:", i.otherwise],
+    model.Alloc: lambda i, site: [f"{_register(i.register)} = alloc({site})"],
+    model.Free: lambda i, site: [f"free({site}, {_register(i.register)})"],
+    model.Transfer: _transfer,
+    model.Compute: _compute,
+    model.Join: lambda i, _: [_assigning(i.token, f"s.join({_values(i.after)}, {bool(i.blocking)})")],
+    model.Barrier: lambda _, site: [f"yield s.barrier({site})"],
+    model.Lock: lambda i, site: [f"s.lock({site}, {_register(i.register)})"],
+    model.Herd: _herd,
+    model.Segment: _segment,
+    model.Launch: _launch,
+    model.Configuration: lambda i, site: [f"s.configure({site})", i.body, "yield s.drain()"],
+}

@@ -1,0 +1,55 @@
+"""Counts the events of a run before it starts, for the progress display and for the limit."""
+
+import math
+
+from herdsim.simulator.program import expr as ex
+from herdsim.simulator.program.model import (
+    Break,
+    Compute,
+    Herd,
+    Instruction,
+    Launch,
+    Loop,
+    Transfer,
+    bodies,
+    walk,
+)
+
+_ENDLESS = 2**31 - 1
+
+
+def count_events(body: list[Instruction], *, once_if_repeating: bool) -> int:
+    """A loop whose trips are not known counts once, as does one that is meant to run until its input stops."""
+
+    def count(block: list[Instruction]) -> int:
+        total = 0
+        for instruction in block:
+            inner = [count(nested) for nested in bodies(instruction)]
+            total += isinstance(instruction, Transfer | Compute) + times(instruction) * min(inner, default=0)
+        return total
+
+    def times(instruction: Instruction) -> int:
+        if isinstance(instruction, Herd):
+            return len(instruction.cores)
+        if isinstance(instruction, Launch):
+            points = math.prod(size for size in instruction.shape if isinstance(size, int))
+            return min(points, 3) if once_if_repeating and instruction.repeats else points
+        if not isinstance(instruction, Loop):
+            return 1
+        trips = ex.apply(
+            "ceildiv", ex.simplify(ex.sub(instruction.upper, instruction.lower)), instruction.step
+        )
+        inside = list(walk(instruction.body))
+        waits = any(
+            isinstance(entry, Transfer) and not entry.is_dma and any(route.core for route in entry.routes)
+            for entry in inside
+        )
+        if (
+            not isinstance(trips, int)
+            or any(isinstance(entry, Break) for entry in inside)
+            or (waits and trips >= _ENDLESS)
+        ):
+            return 1
+        return max(trips, 0)
+
+    return count(body)

@@ -1,0 +1,53 @@
+"""Bandwidth that several transfers share equally."""
+
+import heapq
+import itertools
+import math
+
+import simpy
+
+_ROUNDING = 1e-6
+
+
+class SharedLink:
+    """Processor sharing by virtual time: `served` is the work that each job present has had, in link cycles."""
+
+    def __init__(self, env: simpy.Environment, name: str = "") -> None:
+        self.name = name
+        self._env = env
+        self._jobs: list[tuple[float, int, simpy.Event]] = []
+        self._numbers = itertools.count()
+        self._served = 0.0
+        self._updated: float = 0
+        self._alarm: float = math.inf
+
+    def submit(self, cycles: float) -> simpy.Event:
+        """An event for the end of a job that would take `cycles` with the link to itself."""
+        self._advance()
+        done = self._env.event()
+        heapq.heappush(self._jobs, (self._served + cycles, next(self._numbers), done))
+        self._set_alarm()
+        return done
+
+    def _advance(self) -> None:
+        now = self._env.now
+        self._served = self._served + (now - self._updated) / len(self._jobs) if self._jobs else 0.0
+        self._updated = now
+
+    def _set_alarm(self) -> None:
+        """An alarm that turns out to be early is harmless, so only an earlier one has to be added."""
+        delay = max(0, math.ceil((self._jobs[0][0] - self._served) * len(self._jobs) - _ROUNDING))
+        if self._updated + delay < self._alarm:
+            self._alarm = self._updated + delay
+            self._env.timeout(delay).callbacks.append(self._ring)
+
+    def _ring(self, _: simpy.Event) -> None:
+        if self._env.now != self._alarm:
+            return
+        self._alarm = math.inf
+        self._advance()
+        jobs = self._jobs
+        while jobs and (jobs[0][0] - self._served) * len(jobs) <= _ROUNDING:
+            heapq.heappop(jobs)[2].succeed()
+        if jobs:
+            self._set_alarm()

@@ -1,0 +1,151 @@
+"""Buffers at run time: their bytes, their lifetimes, and who last touched which of their elements."""
+
+from __future__ import annotations
+
+import bisect
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+from herdsim.simulator.engine.layout import Layout
+from herdsim.simulator.program import patterns
+from herdsim.simulator.program.dtypes import Array
+from herdsim.simulator.program.model import Buffer
+from herdsim.simulator.program.patterns import Dims
+
+if TYPE_CHECKING:
+    from herdsim.simulator.engine.tasks import Access
+
+Entry = tuple["Access", "Handle", bool]
+"""An access, the lifetime that it belongs to, and whether it is known to touch its whole region."""
+
+
+class Contents:
+    """The bytes of one copy of a buffer. `data` is None in a timing-only run.
+
+    `written` marks the bytes that hold defined data, where that is checked. `epoch` changes whenever a mark is lost,
+    and `origin` is the buffer and the line that the undefined bytes came from.
+    """
+
+    __slots__ = ("data", "epoch", "locks", "origin", "size_bytes", "written")
+
+    def __init__(self, size_bytes: int, data: Array | None, written: Array | None = None) -> None:
+        self.size_bytes = size_bytes
+        self.data = data
+        self.written = written
+        self.epoch = 0
+        self.origin: Any = None
+        self.locks: dict[Any, Any] = {}
+
+
+class Region:
+    """A set of bytes, with the last read and the last write of it by each chain of ordered accesses.
+
+    `overlaps` has the regions that share a byte with it and matter: all of them if it is ever written, and
+    otherwise the written ones. `covered` has those that lie wholly inside it.
+    """
+
+    __slots__ = ("cells", "covered", "high", "is_written", "low", "overlaps", "readers", "writers")
+
+    def __init__(self, cells: Dims, low: int, high: int) -> None:
+        self.cells, self.low, self.high = cells, low, high
+        self.is_written = False
+        self.readers: dict[object, Entry] = {}
+        self.writers: dict[object, Entry] = {}
+        self.overlaps: list[Region] = []
+        self.covered: list[Region] = []
+
+    def covers(self, other: Region) -> bool:
+        solid = self.high - self.low + 1 == patterns.count(self.cells) and self.cells[-1:] in (
+            (),
+            ((self.high - self.low + 1, 1),),
+        )
+        return other is self or (solid and self.low <= other.low and other.high <= self.high)
+
+
+class _Index:
+    """Regions by their shape, and for each shape sorted by address."""
+
+    def __init__(self) -> None:
+        self._shapes: dict[Dims, tuple[list[int], list[Region]]] = {}
+
+    def add(self, region: Region) -> None:
+        lows, regions = self._shapes.setdefault(region.cells, ([], []))
+        at = bisect.bisect(lows, region.low)
+        lows.insert(at, region.low)
+        regions.insert(at, region)
+
+    def overlapping(self, region: Region) -> Iterator[Region]:
+        for cells, (lows, regions) in self._shapes.items():
+            span = regions[0].high - regions[0].low
+            for other in regions[
+                bisect.bisect_left(lows, region.low - span) : bisect.bisect(lows, region.high)
+            ]:
+                if other is region or patterns.overlap(region.cells, cells, other.low - region.low):
+                    yield other
+
+
+class Storage:
+    """Contents, with the regions through which accesses to them are ordered. Untracked storage is only read."""
+
+    __slots__ = ("_all", "_regions", "_written", "buffer", "contents", "holder", "tracked")
+
+    def __init__(self, buffer: Buffer, contents: Contents, tracked: bool = True) -> None:
+        self.buffer, self.contents, self.tracked = buffer, contents, tracked
+        self.holder: Handle | None = None
+        self.forget()
+
+    def forget(self) -> None:
+        self._regions: dict[tuple[Dims, int], Region] = {}
+        self._all, self._written = _Index(), _Index()
+
+    def region(self, layout: Layout, address: int, writes: bool) -> Region:
+        key = layout.cells, address + layout.low
+        region = self._regions.get(key)
+        if region is None:
+            region = self._regions[key] = Region(*key, address + layout.high)
+            self._all.add(region)
+            for other in self._written.overlapping(region):
+                self._link(region, other)
+        if writes and not region.is_written:
+            for other in self._all.overlapping(region):
+                if not other.is_written:
+                    self._link(region, other)
+            region.is_written = True
+            self._written.add(region)
+        return region
+
+    @staticmethod
+    def _link(a: Region, b: Region) -> None:
+        for one, other in ((a, b), (b, a))[: 1 + (a is not b)]:
+            one.overlaps.append(other)
+            if one.covers(other):
+                one.covered.append(other)
+
+    def accesses(self) -> Iterator[Access]:
+        for region in self._regions.values():
+            for task, _, _ in (*region.readers.values(), *region.writers.values()):
+                yield task
+
+
+class Handle:
+    """One lifetime of a buffer. `life` is where the trace keeps it, or -1 in L3."""
+
+    __slots__ = ("buffer", "freed_at", "life", "storage")
+
+    def __init__(self, buffer: Buffer, storage: Storage, life: int = -1) -> None:
+        self.buffer, self.storage, self.life = buffer, storage, life
+        self.freed_at: Any = None
+
+
+class Place:
+    """A layout at an address of some storage, resolved once. `clean` is the epoch in which it was all written."""
+
+    __slots__ = ("address", "clean", "contents", "layout", "region", "view")
+
+    def __init__(self, storage: Storage, layout: Layout, address: int, writes: bool) -> None:
+        self.contents, self.layout, self.address = storage.contents, layout, address
+        self.region = (
+            storage.region(layout, address, writes) if storage.tracked and layout.size_bytes else None
+        )
+        self.clean = 0 if storage.contents.written is None else -1
+        self.view: Any = None

@@ -1,0 +1,147 @@
+"""The graph that a run unrolls into. A task is one execution of an op, and starts when those before it end."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Any
+
+import simpy
+
+from herdsim.simulator.engine.trace import IDLE
+
+if TYPE_CHECKING:
+    from herdsim.simulator.engine.sequencer import Sequencer
+
+Trip = tuple[Any, ...] | None
+"""Where an issuer is: the trip of the loop outside, the loop or launch, and its count or point."""
+
+
+class Task:
+    """`waiting` counts what it still waits for. `order` is 0 until it ends, and then its place among all ends.
+
+    `after` lists the tasks that the program itself puts before it, and is kept only where races have to be judged.
+    """
+
+    __slots__ = ("after", "conflicts", "known_after", "order", "stall", "successors", "waiting")
+
+    def __init__(self, waiting: int = 0) -> None:
+        self.waiting = waiting
+        self.order = 0
+        self.successors: list[Task] = []
+        self.after: list[Task] | None = None
+        self.conflicts: list[Any] | None = None
+        self.known_after: Task | None = None
+        self.stall = IDLE
+
+    def wait_for(self, earlier: Task) -> None:
+        """Wait as the hardware makes it, which says nothing about what the program promises."""
+        if not earlier.order:
+            self.waiting += 1
+            earlier.successors.append(self)
+
+    def follow(self, tasks: Iterable[Task | None]) -> None:
+        """Wait as the program says."""
+        for earlier in tasks:
+            if earlier is not None:
+                if not earlier.order:
+                    self.waiting += 1
+                    earlier.successors.append(self)
+                if self.after is not None:
+                    self.after.append(earlier)
+
+    def begin(self, stall: int) -> bool:
+        """Called once nothing holds it back, with what the last wait counts as. True if it is done at once."""
+        raise NotImplementedError
+
+
+class Gate(Task):
+    """Takes no time: a joined token, a barrier, a lock, or a call to make when other tasks have ended."""
+
+    __slots__ = ("action", "site")
+
+    def __init__(self, waiting: int = 0, action: Callable[[], None] | None = None, site: Any = None) -> None:
+        super().__init__(waiting)
+        self.action, self.site = action, site
+
+    def begin(self, stall: int) -> bool:
+        self.stall = self.stall or stall
+        if self.action is not None:
+            self.action()
+        return True
+
+
+class Access(Task):
+    """A task that touches buffers. Cores of one `group` run side by side, and `strand` is its async scope."""
+
+    __slots__ = ("group", "issued", "issuer", "ready", "site", "strand", "trip")
+
+    group: object
+    issued: int
+    issuer: Sequencer
+    ready: int
+    site: Any
+    strand: object
+    trip: Trip
+
+
+class Scheduler:
+    """Keeps the open tasks, and starts each when the last one that it waits for ends."""
+
+    def __init__(self, tick: Callable[[], None], judge: Callable[[Task], None]) -> None:
+        self.env = simpy.Environment()
+        self.open: dict[Task, None] = {}
+        self.ended = 0
+        self.judged: list[Task] | None = None
+        self._tick, self._judge = tick, judge
+
+    @property
+    def now(self) -> int:
+        return self.env.now  # type: ignore[return-value]
+
+    def add(self, task: Task) -> None:
+        self.open[task] = None
+        if self.judged is not None:
+            task.after = []
+            self.judged.append(task)
+
+    def start(self, task: Task) -> None:
+        """Call once a new task has all its dependences."""
+        if not task.waiting and task.begin(IDLE):
+            self.finish(task)
+
+    def release(self, task: Task) -> None:
+        """Drop one of the holds that a task was made with."""
+        task.waiting -= 1
+        self.start(task)
+
+    def gate(
+        self, tasks: Iterable[Task | None], holds: int = 0, action: Callable[[], None] | None = None
+    ) -> Gate:
+        gate = Gate(holds, action)
+        self.add(gate)
+        gate.follow(tasks)
+        self.start(gate)
+        return gate
+
+    def later(self, cycles: int, action: Callable[[], None]) -> None:
+        self.env.timeout(cycles).callbacks.append(lambda _: action())
+
+    def delay(self, cycles: int) -> Gate:
+        gate = self.gate((), holds=1)
+        self.later(cycles, lambda: self.release(gate))
+        return gate
+
+    def finish(self, first: Task) -> None:
+        ending = [first]
+        for task in ending:
+            task.order = self.ended = self.ended + 1
+            del self.open[task]
+            if task.conflicts:
+                self._judge(task)
+            for successor in task.successors:
+                successor.waiting -= 1
+                if not successor.waiting and successor.begin(task.stall):
+                    ending.append(successor)
+            task.successors.clear()
+            if not task.order & 0xFFF:
+                self._tick()

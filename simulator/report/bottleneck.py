@@ -1,0 +1,28 @@
+"""Names what limits a run, in one sentence."""
+
+from collections.abc import Mapping, Sequence
+
+from herdsim.simulator.report.timeline import Activity
+
+_SATURATED = 0.6
+# A channel counts as busy while DRAM holds it back, so DRAM is blamed first when the two are close.
+_DRAM_PRECEDENCE = 0.85
+_DRAM_NAMES = {"read": "DRAM reads use", "write": "DRAM writes use", "total": "DRAM reads and writes use"}
+
+
+def name_bottleneck(activity: Sequence[Activity], dram_cycles: Mapping[str, float], cycles: int) -> str:
+    if not cycles or not activity:
+        return "Nothing ran on the device."
+    busiest = max(activity, key=lambda track: (track.busy_cycles, track.kind == "core"))
+    share = busiest.busy_cycles / cycles
+    link = max(dram_cycles, key=dram_cycles.__getitem__, default="")
+    dram_share = dram_cycles.get(link, 0) / cycles
+    if dram_share >= max(_SATURATED, share * _DRAM_PRECEDENCE):
+        return f"DRAM is the bottleneck: {_DRAM_NAMES[link]} {dram_share:.0%} of its time."
+    name = {"core": f"core {busiest.tile}", "controller": "the controller"}.get(
+        busiest.kind, f"channel {busiest.name}"
+    )
+    if share < _SATURATED:
+        return f"Latency is the bottleneck: steps wait for each other, and the busiest, {name}, works {share:.0%} of the time."
+    limit = {"core": "Compute", "controller": "Programming the shims"}.get(busiest.kind, "A DMA channel")
+    return f"{limit} is the bottleneck: {name} is busy {share:.0%} of the time."

@@ -1,0 +1,105 @@
+"""The outcome of one run."""
+
+from __future__ import annotations
+
+import functools
+from typing import TYPE_CHECKING, Any
+
+from herdsim.simulator.diagnostics import Diagnostic
+from herdsim.simulator.engine.trace import Trace
+from herdsim.simulator.program.model import Program
+from herdsim.simulator.report.bottleneck import name_bottleneck
+from herdsim.simulator.report.timeline import Activity, MemoryUse, Timeline
+
+if TYPE_CHECKING:
+    from herdsim.simulator.engine.streams import Move
+
+REPORT_FORMAT = 1
+
+
+class Result:
+    """What a run gave. `herdsim.run` makes it.
+
+    `arguments` holds every argument after the run, and `results` what the function returned. Both are empty after
+    a timing-only run. `diagnostics` holds the warnings and notes; an error is raised instead.
+    """
+
+    def __init__(
+        self,
+        program: Program,
+        trace: Trace,
+        *,
+        cycles: int,
+        reconfigurations: int,
+        arguments: tuple[Any, ...],
+        results: tuple[Any, ...],
+        diagnostics: tuple[Diagnostic, ...],
+        timing_only: bool,
+        checked: bool,
+        host_writes: list[Move],
+    ) -> None:
+        self.program = program
+        self.cycles = cycles
+        self.arguments = arguments
+        self.results = results
+        self.diagnostics = diagnostics
+        self.timing_only = timing_only
+        self.bytes_moved = dict(sorted(trace.bytes_moved.items(), key=lambda route: _ROUTES.index(route[0])))
+        control = program.device.control
+        on_device = bool(trace.configuration_ends)
+        self.dispatch_us = control.dispatch_us * on_device + reconfigurations * control.reconfigure_us
+        self._trace = trace
+        self._checked = checked
+        self._host_writes = host_writes
+
+    @property
+    def latency_us(self) -> float:
+        """What a stopwatch on the host would show."""
+        return self.dispatch_us + self.cycles / self.program.device.clock_hz * 1e6
+
+    @functools.cached_property
+    def _timeline(self) -> Timeline:
+        return Timeline(self.program, self._trace, self.cycles)
+
+    @property
+    def memory(self) -> tuple[MemoryUse, ...]:
+        """Peak and reserved bytes of each L2 and L1 in use."""
+        return self._timeline.memory
+
+    @property
+    def activity(self) -> tuple[Activity, ...]:
+        """Every cycle of each core and channel in use."""
+        return self._timeline.activity
+
+    @property
+    def bottleneck(self) -> str:
+        return name_bottleneck(self.activity, self._trace.dram_cycles, self.cycles)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The run's entry in the JSON report."""
+        return {
+            "function": self.program.name,
+            "device": self.program.device.name,
+            "timing_only": self.timing_only,
+            "cycles": self.cycles,
+            "clock_hz": self.program.device.clock_hz,
+            "dispatch_us": self.dispatch_us,
+            "latency_us": self.latency_us,
+            "bottleneck": self.bottleneck,
+            "bytes_moved": dict(self.bytes_moved),
+            "memory": [use._asdict() | {"tile": list(use.tile)} for use in self.memory],
+            "activity": [
+                track._asdict() | {"tile": track.tile and list(track.tile)} for track in self.activity
+            ],
+        }
+
+    def __str__(self) -> str:
+        from herdsim.simulator.report.summary import summarise
+
+        return summarise(self)
+
+    def __repr__(self) -> str:
+        return f"<Result of {self.program.name} on {self.program.device.name}: {self.cycles:,} cycles>"
+
+
+_ROUTES = ("L3->L2", "L3->L1", "L2->L1", "L1->L1", "L2->L2", "L3->L3", "L1->L2", "L2->L3", "L1->L3")
