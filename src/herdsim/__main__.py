@@ -1,0 +1,3 @@
+from herdsim.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""The backend of MLIR-AIR, on the simulator."""

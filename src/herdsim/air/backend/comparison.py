@@ -1,0 +1,124 @@
+"""Compares an output with what was expected, and traces a mismatch back to the transfer that wrote it."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from herdsim.compiler.frontend.source import user_location
+from herdsim.simulator.checks.outputs import last_writer
+from herdsim.simulator.checks.wording import clusters
+from herdsim.simulator.diagnostics import Diagnostic, Related
+from herdsim.simulator.program.dtypes import Array
+from herdsim.simulator.report.result import Result
+
+_SHOWN = 5
+_CHUNK = 1 << 16
+
+
+class Expectation(NamedTuple):
+    """The values of an output, flat: all of them, or those at the flat `positions`."""
+
+    shape: tuple[int, ...]
+    values: Array
+    positions: Array | None = None
+
+    @staticmethod
+    def whole(array: Any) -> "Expectation":
+        return Expectation(np.shape(array), np.asarray(array).reshape(-1))
+
+    @staticmethod
+    def sampled(sample: dict[str, Any]) -> "Expectation":
+        shape = tuple(np.atleast_1d(sample["shape"]).tolist())
+        indices = np.asarray(sample["indices"]).reshape(len(shape), -1)
+        return Expectation(
+            shape, np.asarray(sample["values"]).reshape(-1), np.ravel_multi_index(tuple(indices), shape)
+        )
+
+
+class Tolerance(NamedTuple):
+    rtol: float
+    atol: float
+    max_mismatch_percentage: float
+    min_correlation: float | None
+    report_precision: bool
+
+
+def _mismatches(actual: Array, expected: Array, tolerance: Tolerance, number: int) -> Array:
+    """Floats are compared a chunk at a time, which stays in the cache."""
+    if expected.dtype.kind in "biu":
+        return np.flatnonzero(actual != expected)
+    wide = np.float64 if expected.dtype.kind == "V" else expected.dtype
+    wrong, total_error, total, worst, worst_share = [np.zeros(0, np.intp)], 0.0, 0.0, 0.0, 0.0
+    with np.errstate(all="ignore"):
+        for at in range(0, expected.size, _CHUNK):
+            got, wanted = (array[at : at + _CHUNK].astype(wide) for array in (actual, expected))
+            errors, sizes = np.abs(got - wanted), np.abs(wanted)
+            close = ((errors <= tolerance.atol + tolerance.rtol * sizes) & np.isfinite(wanted)) | (
+                got == wanted
+            )
+            wrong.append(at + np.flatnonzero(~close))
+            if tolerance.report_precision:
+                total_error, total = total_error + errors.sum(dtype=float), total + sizes.sum(dtype=float)
+                worst = max(worst, errors.max())
+                worst_share = max(worst_share, (errors / (sizes + np.float64(1e-30))).max())
+    if tolerance.report_precision:
+        print(
+            f"[precision] Output {number} ({expected.size} elements): mean_rel_L1={total_error / (total + 1e-30):.3e} | "
+            f"rel_err max={worst_share:.3e} | abs_err max={worst:.3e} | rtol={tolerance.rtol:.1e} atol={tolerance.atol:.1e}"
+        )
+    return np.concatenate(wrong)
+
+
+def compare(
+    number: int, output: Array, expected: Expectation, tolerance: Tolerance, result: Result, argument: int
+) -> Diagnostic | None:
+    """Print what differs, and return the error for it. None if the output is right."""
+    actual = output if expected.positions is None else output[expected.positions]
+    wrong = _mismatches(actual, expected.values, tolerance, number)
+    is_float = expected.values.dtype.kind not in "biu"
+    allowed = int(actual.size * tolerance.max_mismatch_percentage / 100) if is_float else 0
+    if wrong.size > allowed:
+        return _explain(number, actual, expected, wrong, result, argument)
+    if is_float and tolerance.min_correlation is not None and expected.positions is None and actual.size:
+        with np.errstate(all="ignore"):
+            correlation = float(np.corrcoef(actual.astype(float), expected.values.astype(float))[0, 1])
+        text = (
+            f"output {number} has a correlation of {correlation:.6f}, and needs {tolerance.min_correlation}"
+        )
+        print(text.capitalize())
+        if not correlation >= tolerance.min_correlation:
+            return Diagnostic("error", "mismatch", text, user_location())
+    return None
+
+
+def _explain(
+    number: int, actual: Array, expected: Expectation, wrong: Array, result: Result, argument: int
+) -> Diagnostic:
+    positions = wrong if expected.positions is None else expected.positions[wrong]
+    order = np.argsort(positions, kind="stable")
+    wrong, positions = wrong[order], positions[order]
+    examples = [
+        f"{[int(i) for i in np.unravel_index(position, expected.shape)]} is {actual[at]}, and should be {expected.values[at]}"
+        for at, position in zip(wrong[:_SHOWN], positions[:_SHOWN], strict=True)
+    ]
+    count = f"{wrong.size:,} of {actual.size:,} {'elements' if expected.positions is None else 'samples'}"
+    print("\n  ".join([f"Output {number}: {count} differ", *examples]))
+    program = result.program
+    buffer = program.buffers[program.arguments[argument].buffer or 0]
+    lines = [
+        f"{count} of output {number} ({buffer.name}) are wrong",
+        f"they are {clusters(expected.shape, positions)}",
+    ]
+    lines.append(f"the first: {examples[0]}")
+    writer = last_writer(result._host_writes, buffer, int(positions[0]) * actual.itemsize)
+    if writer is None:
+        hint = "check that the offsets, sizes and loop bounds of the output's transfers cover it"
+        lines.append(
+            "no transfer wrote it" if result._checked else "the checks are off, so its writer is not known"
+        )
+        return Diagnostic("error", "mismatch", "\n".join(lines), user_location(), (), hint)
+    hint = "check this transfer's offsets, and the code that fills its source"
+    related = (Related(user_location(), "the outputs are compared here"),)
+    return Diagnostic(
+        "error", "mismatch", "\n".join([*lines, writer.message]), writer.location, related, hint
+    )

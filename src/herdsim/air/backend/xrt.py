@@ -1,0 +1,133 @@
+"""`XRTBackend`, which compiles and runs on the simulator."""
+
+import re
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from herdsim import api
+from herdsim.air.backend.abc import AirBackend, AirBackendError
+from herdsim.compiler.frontend.source import user_location
+from herdsim.session import Session
+from herdsim.simulator.diagnostics import Diagnostic, error
+from herdsim.simulator.program.model import Program
+from herdsim.simulator.report.result import Result
+
+__all__ = ["AirBackend", "AirBackendError", "XRTBackend", "XRTCompileArtifact", "detect_target_device"]
+
+# These steer only code generation or the host's timing loop.
+_WITHOUT_EFFECT = frozenset(
+    """omit_while_true_loop lower_linalg_to_func derive_library_call air_loop_fusion runtime_loop_tiling_sizes
+    channel_multiplexing use_lock_race_condition_fix use_lock_race_condition_fix_v2 coalesce_shim_dma trace_offset
+    trace_size kernel_name kernel_id xclbin_input debug_ir emit_txn_cpp bf16_emulation n_warmup_iters""".split()  # noqa: SIM905
+)
+_PINGPONG = {"": (), "all": ("double-buffer",), "L1": ("double-buffer-l1",), "L2": ("double-buffer-l2",)}
+
+
+def _misuse(message: str, hint: str = "") -> AirBackendError:
+    return AirBackendError(Diagnostic("error", "input", message, user_location(), (), hint))
+
+
+def detect_target_device(verbose: bool = False, default: str = "npu1") -> str:
+    return api.default_device()
+
+
+class XRTCompileArtifact(NamedTuple):
+    """Stands where the binary would be. No file is written."""
+
+    program: Program
+    output_binary: str = ""
+    kernel: str = ""
+    insts: str | None = None
+
+
+class XRTBackend(AirBackend):
+    def __init__(
+        self,
+        verbose: bool = False,
+        target_device: str | None = None,
+        *,
+        omit_pingpong: str | bool = "",
+        omit_auto_broadcast: bool = False,
+        output_format: str = "xclbin",
+        instance_name: str = "",
+        num_device_cols: int = 0,
+        stack_size: int | None = None,
+        n_perf_iters: int = 0,
+        reuse_buffers: bool = False,
+        **others: Any,
+    ) -> None:
+        if unknown := sorted(others.keys() - _WITHOUT_EFFECT):
+            raise error("unsupported", f"the backend has no option {unknown[0]}", user_location())
+        if isinstance(omit_pingpong, bool) or omit_pingpong is None:
+            omit_pingpong = "all" if omit_pingpong else ""
+        if omit_pingpong not in _PINGPONG:
+            raise _misuse(f"omit_pingpong is {omit_pingpong!r}", 'give "", "L1", "L2" or "all"')
+        vars(self).update(others)
+        self.verbose, self.target_device = verbose, target_device
+        self.omit_pingpong, self.omit_auto_broadcast = omit_pingpong, omit_auto_broadcast
+        self.output_format, self.instance_name = output_format, instance_name
+        self.num_device_cols, self.stack_size = num_device_cols, stack_size
+        self.n_perf_iters, self.reuse_buffers = n_perf_iters, reuse_buffers
+        self.last_latency_us: float | None = None
+        self.last_result: Result | None = None
+
+    def compile(
+        self,
+        air_module: Any,
+        output_binary_name: str = "air",
+        kernel: str = "MLIR_AIE",
+        insts: str = "air.insts.bin",
+    ) -> XRTCompileArtifact:
+        module, session = api.module_of(air_module), Session.current()
+        narrowed = re.fullmatch(r"(npu\d)_(\d)col", self.target_device or "")
+        target = narrowed[1] if narrowed else None if self.target_device == "auto" else self.target_device
+        if session.device and target and target not in (session.device.name, api.target_name(session.device)):
+            message = (
+                f"the script asks for {target}, and runs on {session.device.name} because that was chosen"
+            )
+            session.record(Diagnostic("note", "device", message, user_location()))
+        functions = [op.attr("sym_name") for op in module.walk() if op.name == "func.func" and op.body.ops]
+        program = session.compile(
+            module,
+            device=target,
+            function=self.instance_name
+            if self.output_format == "elf" and self.instance_name in functions
+            else None,
+            without=_PINGPONG[self.omit_pingpong] + ("broadcast",) * bool(self.omit_auto_broadcast),
+            reuse_buffers=self.reuse_buffers,
+            stack_bytes=self.stack_size,
+            columns=self.num_device_cols or (int(narrowed[2]) if narrowed else None),
+        )
+        return XRTCompileArtifact(program, f"{output_binary_name}.{self.output_format}", kernel, insts)
+
+    def load(self, artifact: XRTCompileArtifact) -> Callable[..., tuple[Any, ...]]:
+        """A callable that takes every buffer as raw bytes, and returns a flat copy of each after the run."""
+        program = getattr(artifact, "program", None)
+        if not isinstance(program, Program):
+            message = "only what this backend compiled can be loaded; herdsim does not run NPU binaries"
+            raise error("unsupported", message, user_location())
+
+        def invoke(*arguments: Any) -> tuple[Any, ...]:
+            session = Session.current()
+            if len(arguments) != len(program.arguments):
+                raise _misuse(
+                    f"{program.name} takes {len(program.arguments)} arguments, and got {len(arguments)}"
+                )
+            self.last_result = result = session.run(program, arguments, raw=True)
+            self.last_latency_us = result.latency_us if self.n_perf_iters > 0 else None
+            if not session.timing_only:
+                return result.arguments
+            return tuple(np.array(argument).reshape(-1) for argument in arguments)
+
+        return invoke
+
+    def compile_and_load(self, module: Any) -> Callable[..., tuple[Any, ...]]:
+        return self.load(self.compile(module))
+
+    def compile_from_torch_mlir(self, *args: Any, **kwargs: Any) -> None:
+        raise error("unsupported", "compiling from torch-mlir is not modelled", user_location())
+
+    def unload(self) -> None:
+        """There is nothing to release."""

@@ -1,0 +1,69 @@
+"""`herdsim compile`."""
+
+import sys
+from contextlib import redirect_stdout
+from typing import NoReturn
+
+import click
+
+from herdsim import launcher
+from herdsim.cli.console import show_diagnostics
+from herdsim.cli.options import check_outputs, compiler_options, notes_option
+from herdsim.session import Session
+from herdsim.simulator.device.load import load_device
+from herdsim.simulator.diagnostics import error
+from herdsim.simulator.program.model import Program
+from herdsim.simulator.program.storage import program_to_json
+
+
+class _Compiled(BaseException):
+    """Stops a script at its first program. It is no Exception, so that the script cannot catch it."""
+
+
+def _stop(program: Program) -> NoReturn:
+    raise _Compiled(program)
+
+
+@click.command("compile")
+@click.argument("program")
+@click.argument("script_args", nargs=-1, metavar="[-- SCRIPT ARGUMENTS]")
+@compiler_options
+@click.option("--strict", is_flag=True, help="Warnings fail the command.")
+@click.option(
+    "--json", "as_json", is_flag=True, help="Print JSON, which is also the form of a saved program."
+)
+@click.option("-o", "--output", metavar="FILE", help="Save the program for `herdsim run`, and print nothing.")
+@notes_option
+def command(
+    program: str,
+    script_args: tuple[str, ...],
+    device: str | None,
+    function: str | None,
+    without: tuple[str, ...],
+    reuse_buffers: bool,
+    strict: bool,
+    as_json: bool,
+    output: str | None,
+    all_notes: bool,
+) -> None:
+    """Print the per-tile program, with the checks that need no run. A script stops at its first program."""
+    check_outputs([output], [program, device])
+    session = Session(strict=strict, without=without, reuse_buffers=reuse_buffers, on_compile=_stop)
+    try:
+        session.device = load_device(device) if device is not None else None
+        # What the script prints must not end up inside the listing.
+        with redirect_stdout(sys.stderr):
+            launcher.execute(session, program, script_args, function=function)
+        if not session.exit_status:
+            raise error("input", "the script ended without compiling a program")
+    except _Compiled as stop:
+        (compiled,) = stop.args
+        session.record(*compiled.diagnostics)
+        if not output:
+            click.echo(program_to_json(compiled).rstrip() if as_json else compiled)
+        elif not session.exit_status:
+            compiled.save(output)
+    except Exception as problem:
+        session.record(*launcher.diagnose(problem))
+    show_diagnostics(session.diagnostics, all_notes=all_notes)
+    sys.exit(session.exit_status)

@@ -1,0 +1,103 @@
+"""Diagnostics and progress on a terminal: in colour there, and plain in a pipe."""
+
+import os
+import sys
+import time
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import click
+
+from herdsim.simulator.diagnostics import Diagnostic, HerdsimError, Location
+from herdsim.simulator.files import read_text
+
+_COLOURS = {"error": "red", "warning": "yellow", "note": "cyan"}
+_BRIEF_NOTES = 3
+_WIDEST_EXCERPT = 160
+_QUIET_SECONDS = 2.0
+
+
+def _printable(text: str) -> str:
+    """Names and source lines come from the user's files, and must not steer the terminal."""
+    return "".join(c if c.isprintable() or c in "\n\t" else "?" for c in text)
+
+
+def _shortened(location: Location) -> str:
+    here = os.getcwd() + os.sep
+    return _printable(str(location).removeprefix(here))
+
+
+def _excerpt(location: Location, colour: str) -> Iterator[str]:
+    try:
+        line = read_text(location.file).split("\n")[location.line - 1] if location.line else ""
+    except (HerdsimError, IndexError):
+        return
+    if line.strip():
+        indent = len(line) - len(line.lstrip())
+        column = max(indent, location.column - 1)
+        first = max(indent, column - _WIDEST_EXCERPT // 2)
+        shown = _printable(line[first:].rstrip().replace("\t", " "))
+        yield f"  {location.line:>5} | {shown[:_WIDEST_EXCERPT]}" + "..." * (len(shown) > _WIDEST_EXCERPT)
+        yield f"        | {' ' * (column - first)}{click.style('^', fg=colour, bold=True)}"
+
+
+def render(diagnostic: Diagnostic, *, brief: bool = False) -> str:
+    colour = _COLOURS[diagnostic.severity]
+    headline, *details = _printable(diagnostic.message).split("\n")
+    place = f"{_shortened(diagnostic.location)}: " if diagnostic.file else ""
+    lines = [
+        f"{place}{click.style(f'{diagnostic.severity}[{diagnostic.code}]', fg=colour, bold=True)}: {headline}"
+    ]
+    if brief:
+        return lines[0]
+    lines += [*_excerpt(diagnostic.location, colour), *(f"  {detail}" for detail in details)]
+    for other in diagnostic.related:
+        first, *rest = _printable(other.message).split("\n")
+        lines += [f"  {_shortened(other.location)}: {first}", *_excerpt(other.location, "cyan")]
+        lines += [f"    {detail}" for detail in rest]
+    if diagnostic.hint:
+        lines.append(f"  {click.style('fix', fg='green', bold=True)}: {_printable(diagnostic.hint)}")
+    return "\n".join(lines)
+
+
+def say(text: str) -> None:
+    """Write to standard error, after whatever has been printed."""
+    sys.stdout.flush()
+    click.echo(text, err=True, color=False if os.environ.get("NO_COLOR") else None)
+
+
+def show_diagnostics(diagnostics: Iterable[Diagnostic], *, all_notes: bool = False) -> None:
+    """Notes are common in working programs, so they come first and briefly. Errors come last."""
+    ordered = sorted(diagnostics, key=lambda diagnostic: -list(_COLOURS).index(diagnostic.severity))
+    notes = [diagnostic for diagnostic in ordered if diagnostic.severity == "note"]
+    if not all_notes:
+        notes.sort(key=lambda note: note.code in ("leak", "use-after-free"))
+    for note in notes if all_notes else notes[:_BRIEF_NOTES]:
+        say(render(note, brief=not all_notes))
+    if len(notes) > _BRIEF_NOTES and not all_notes:
+        say(f"and {len(notes) - _BRIEF_NOTES} more notes, which --notes shows")
+    for diagnostic in ordered[len(notes) :]:
+        say(render(diagnostic))
+
+
+class ProgressLine:
+    """Shows how far a run is, once it has taken a couple of seconds."""
+
+    def __init__(self) -> None:
+        self._since: float | None = None
+        self._status: Any = None
+
+    def update(self, progress: object) -> None:
+        self._since = self._since or time.monotonic()
+        if self._status is None and time.monotonic() - self._since > _QUIET_SECONDS - 0.5:
+            from rich.console import Console
+
+            self._status = Console(stderr=True).status("")
+            self._status.start()
+        if self._status is not None:
+            self._status.update(f"simulating: {progress}")
+
+    def close(self, *_: object) -> None:
+        if self._status is not None:
+            self._status.stop()
+        self._since = self._status = None

@@ -1,0 +1,94 @@
+"""`herdsim run`."""
+
+import json
+import sys
+
+import click
+
+from herdsim import launcher
+from herdsim.cli.console import ProgressLine, say, show_diagnostics
+from herdsim.cli.options import check_outputs, compiler_options, notes_option
+from herdsim.session import Session
+from herdsim.simulator.device.load import load_device
+from herdsim.simulator.diagnostics import Diagnostic
+from herdsim.simulator.files import write_text
+
+_INTERRUPTED = 130
+_MOST_SUMMARIES = 3
+
+
+@click.command("run")
+@click.argument("program")
+@click.argument("script_args", nargs=-1, metavar="[-- SCRIPT ARGUMENTS]")
+@compiler_options
+@click.option("--timing-only", is_flag=True, help="Skip the data. The cycles are those of a full run.")
+@click.option("--no-checks", is_flag=True, help="Do not look for races, uninitialised reads and the like.")
+@click.option("--strict", is_flag=True, help="Warnings fail the run.")
+@click.option("--max-cycles", type=click.IntRange(min=0), metavar="N", help="A run of more cycles fails.")
+@click.option(
+    "--kernels", metavar="FILE", multiple=True, help="A Python file of stand-ins for external kernels."
+)
+@click.option(
+    "--args", "args_file", metavar="IN.npz", help="For .mlir: arg0, arg1, ... Those left out are zeros."
+)
+@click.option("--save", metavar="OUT.npz", help="For .mlir: every argument after the run, and result0, ...")
+@click.option("--json", "json_file", metavar="FILE", help="Write the report, also when the run fails.")
+@notes_option
+def command(
+    program: str,
+    script_args: tuple[str, ...],
+    device: str | None,
+    function: str | None,
+    without: tuple[str, ...],
+    reuse_buffers: bool,
+    timing_only: bool,
+    no_checks: bool,
+    strict: bool,
+    max_cycles: int | None,
+    kernels: tuple[str, ...],
+    args_file: str | None,
+    save: str | None,
+    json_file: str | None,
+    all_notes: bool,
+) -> None:
+    """Run a .py script, a .mlir file, a saved program or a bundled example.
+
+    Exit status: 0 fine; 1 the program is wrong; 2 the input cannot be read; 3 something is not modelled.
+    """
+    inputs = [program, device, args_file, *kernels]
+    check_outputs([json_file], inputs)
+    session = Session(None, timing_only, not no_checks, strict, without, reuse_buffers, max_cycles)
+    progress, interrupted = ProgressLine(), False
+    if sys.stderr.isatty():
+        session.on_progress, session.on_result = progress.update, progress.close
+    try:
+        check_outputs([json_file, save], [path for path in inputs if path != save or path != args_file])
+        session.device = load_device(device) if device is not None else None
+        launcher.execute(session, program, script_args, kernels, function, args_file, save)
+    except KeyboardInterrupt as stop:
+        interrupted = True
+        where = f" at {stop.args[0]}" if stop.args else ", outside a simulation"
+        session.record(
+            Diagnostic("error", "interrupted", f"stopped{where}; {len(session.results)} runs had finished")
+        )
+    except Exception as problem:
+        session.record(*launcher.diagnose(problem))
+    progress.close()
+    _show(session, all_notes)
+    status = _INTERRUPTED if interrupted else session.exit_status
+    if json_file:
+        write_text(json_file, json.dumps(session.report() | {"exit_status": status}, indent=1) + "\n")
+    sys.exit(status)
+
+
+def _show(session: Session, all_notes: bool) -> None:
+    hidden = len(session.results) - _MOST_SUMMARIES
+    if hidden > 0:
+        click.echo(f"{hidden} earlier runs are not shown; --json has them all")
+    for result in session.results[-_MOST_SUMMARIES:]:
+        click.echo(result)
+    show_diagnostics(session.diagnostics, all_notes=all_notes)
+    if not session.results and not session.exit_status:
+        say("The script ended without running a program, so nothing was simulated.")
+    elif session.exit_status and all(diagnostic.severity != "error" for diagnostic in session.diagnostics):
+        say("The run fails on its warnings, because of --strict.")

@@ -1,0 +1,204 @@
+"""Finds out what a PROGRAM on the command line is, and runs it in a session."""
+
+import os
+import sys
+import traceback
+import types
+import zipfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+
+from herdsim.compiler.frontend.source import is_own_file
+from herdsim.session import Session
+from herdsim.simulator.diagnostics import Diagnostic, HerdsimError, Location, Related, error, exception_for
+from herdsim.simulator.files import read_text, replacing
+from herdsim.simulator.program.model import Program
+from herdsim.simulator.report.result import Result
+
+Kind = Literal["script", "mlir", "saved"]
+_EXAMPLES = Path(__file__).parent / "programs"
+
+
+def example_names() -> list[str]:
+    return sorted(path.stem for path in _EXAMPLES.glob("*.py") if not path.stem.startswith("_"))
+
+
+def locate(program: str) -> tuple[str, Kind]:
+    """The file that PROGRAM means, and its kind."""
+    if not os.path.isfile(program) and program in example_names():
+        return os.path.realpath(_EXAMPLES / f"{program}.py"), "script"
+    suffix = Path(program).suffix.lower()
+    if not suffix and not os.path.lexists(program):
+        hint = f"give a .py script, a .mlir file, a saved program, or one of {', '.join(example_names())}"
+        raise error("input", f"there is no file or example called {program!r}", hint=hint)
+    if suffix in (".py", ".mlir"):
+        return program, "script" if suffix == ".py" else "mlir"
+    text = read_text(program).lstrip()
+    return program, "saved" if text.startswith("{") or suffix == ".json" else "script" if text.startswith(
+        "#!"
+    ) else "mlir"
+
+
+def execute(
+    session: Session,
+    program: str,
+    script_args: Sequence[str] = (),
+    kernels: Sequence[str] = (),
+    function: str | None = None,
+    args_file: str | None = None,
+    save: str | None = None,
+) -> None:
+    """Run PROGRAM. A fault inside a script is recorded in the session; any other is raised."""
+    path, kind = locate(program)
+    if kind == "script" and (function or args_file or save):
+        raise error(
+            "input", "--function, --args and --save are for .mlir files; a script brings its own data"
+        )
+    if kind != "script" and script_args:
+        raise error("input", f"only a script takes arguments, and {program} got {' '.join(script_args)}")
+    if save and session.timing_only:
+        raise error("input", "--save needs the data, which --timing-only skips")
+    with session.opened(), _stand_ins(session, kernels):
+        if kind == "script":
+            return run_script(session, path, script_args)
+        compiled = load(session, path, kind, function)
+        result = session.run(compiled, load_arguments(args_file, compiled) if args_file else ())
+    return save_arrays(save, result) if save else None
+
+
+@contextmanager
+def _stand_ins(session: Session, files: Sequence[str]) -> Iterator[None]:
+    """Run the files of stand-ins. Theirs, and the script's own, are forgotten afterwards."""
+    from herdsim.simulator.compute.kernels import registry_scope
+
+    with registry_scope():
+        for path in files:
+            run_script(session, path, name="__kernels__")
+            if errors := [diagnostic for diagnostic in session.diagnostics if diagnostic.severity == "error"]:
+                raise exception_for(*errors)
+        yield
+
+
+def run_script(session: Session, path: str, arguments: Sequence[str] = (), name: str = "__main__") -> None:
+    """Run a script as Python would. Whatever goes wrong in it is recorded in the session, which has to be open."""
+    try:
+        code = compile(read_text(path), path, "exec", dont_inherit=True)
+    except SyntaxError as problem:
+        raise error("syntax", problem.msg, Location(path, problem.lineno or 0, problem.offset or 0)) from None
+    except (RecursionError, MemoryError):
+        raise error("limit", "the script is nested too deeply for Python", Location(path)) from None
+    with _as_module(path, arguments, name) as module:
+        try:
+            exec(code, vars(module))
+        except SystemExit as stop:
+            if stop.code not in (0, None) and not any(d.severity == "error" for d in session.diagnostics):
+                # Status 2 is how argparse refuses a command line.
+                text = (
+                    f"the script ended with status {stop.code}"
+                    if isinstance(stop.code, int)
+                    else str(stop.code)
+                )
+                session.record(
+                    Diagnostic("error", "input" if stop.code == 2 else "script", text, Location(path))
+                )
+        except Exception as problem:
+            session.record(*diagnose(problem))
+
+
+@contextmanager
+def _as_module(path: str, arguments: Sequence[str], name: str) -> Iterator[types.ModuleType]:
+    module = types.ModuleType(name)
+    module.__file__ = os.path.abspath(path)
+    before = sys.argv, list(sys.path), sys.modules.get(name), os.getcwd()
+    sys.argv, sys.modules[name] = [path, *arguments], module
+    sys.path.insert(0, os.path.dirname(os.path.realpath(path)))
+    try:
+        yield module
+    finally:
+        sys.argv, sys.path[:] = before[:2]
+        sys.modules.update({name: before[2]} if before[2] else {})
+        os.chdir(before[3])
+
+
+def diagnose(problem: Exception) -> tuple[Diagnostic, ...]:
+    """An exception as diagnostics, with the user's own frames and none of ours."""
+    if os.environ.get("HERDSIM_DEBUG"):
+        traceback.print_exception(problem)
+    if isinstance(problem, HerdsimError):
+        return problem.diagnostics
+    stack = traceback.extract_tb(problem.__traceback__)
+    own = [frame for frame in stack if not is_own_file(frame.filename) and not frame.filename.startswith("<")]
+    users = [frame for frame in own if "site-packages" not in frame.filename] or own
+    places = [(Location(f.filename, f.lineno or 0, (f.colno or 0) + 1), f.name) for f in reversed(users)]
+    message = "".join(traceback.format_exception_only(problem)).strip()
+    if isinstance(problem, SyntaxError) and problem.filename:
+        return (Diagnostic("error", "syntax", problem.msg, Location(problem.filename, problem.lineno or 0)),)
+    callers = tuple(Related(place, f"called from here, in {function}") for place, function in places[1:8])
+    place = places[0][0] if places else Location()
+    if any(
+        "herdsim/simulator/" in f.filename or "herdsim/compiler/lowering" in f.filename for f in stack[-8:]
+    ):
+        hint = "this is a fault in herdsim; HERDSIM_DEBUG=1 shows where"
+        return (
+            Diagnostic(
+                "error", "unsupported", f"herdsim failed on this program with {message}", place, callers, hint
+            ),
+        )
+    return (Diagnostic("error", "script", message, place, callers),)
+
+
+def load_arguments(path: str, program: Program) -> list[Any]:
+    """`arg0`, `arg1`, ... from an .npz file. Those left out are None."""
+    names = [f"arg{position}" for position in range(len(program.arguments))]
+    try:
+        with open(path, "rb") as file, np.lib.npyio.NpzFile(file) as archive:
+            arrays = {name: archive[name] for name in archive.files}
+    except OSError as problem:
+        raise error("input", f"cannot read the file: {problem.strerror or problem}", Location(path)) from None
+    except (zipfile.BadZipFile, ValueError, EOFError) as problem:
+        hint = "write it with numpy.savez(path, arg0=..., arg1=...)"
+        raise error(
+            "input", f"not an .npz file of plain arrays: {problem}", Location(path), hint=hint
+        ) from None
+    # What `--save` wrote can be given again, results and all.
+    for name in arrays:
+        if name not in names and not name.startswith("result"):
+            hint = f"{program.name} takes {', '.join(names) or 'no arguments'}"
+            raise error(
+                "input", f"the array {name!r} is no argument of the function", Location(path), hint=hint
+            )
+    return [arrays.get(name) for name in names]
+
+
+def save_arrays(path: str, result: Result) -> None:
+    arrays = {f"arg{i}": array for i, array in enumerate(result.arguments)}
+    arrays |= {f"result{i}": array for i, array in enumerate(result.results)}
+    with replacing(path) as scratch, open(scratch, "wb") as file:
+        np.savez(file, **arrays)
+
+
+def load(session: Session, path: str, kind: Kind, function: str | None) -> Program:
+    """The program in a .mlir file, or a saved one."""
+    if kind == "mlir":
+        return session.compile(Path(path), function=function)
+    from herdsim.simulator.program.storage import load_program
+
+    program = load_program(path)
+    if session.without or session.reuse_buffers or function not in (None, program.name):
+        raise error(
+            "input",
+            "a saved program is already compiled, so options of the compiler do not apply",
+            Location(path),
+        )
+    if session.device not in (None, program.device):
+        message = (
+            f"the program was compiled for its own copy of {program.device.name}, which differs from --device"
+        )
+        raise error("input", message, Location(path), hint="leave --device out, or compile the source again")
+    if session.on_compile is not None:
+        session.on_compile(program)
+    return program
