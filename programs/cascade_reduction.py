@@ -39,7 +39,7 @@ def build(cores=4, columns=1024):
     channel("final_total", size=[1])
 
     @FuncOp.from_py_func(MemRefType.get([cores, columns], T.i32()), MemRefType.get([columns], T.i32()))
-    def sum_rows(matrix, result):
+    def cascade_reduction(matrix, result):
         @launch(operands=[matrix, result])
         def launch_body(matrix, result):
             @segment(name="chain", operands=[matrix])

@@ -25,7 +25,7 @@ def build():
     image_type = MemRefType.get([ROWS, COLUMNS], T.i32())
 
     @FuncOp.from_py_func(image_type, image_type)
-    def double(image, result):
+    def segment_alloc(image, result):
         @launch(operands=[image, result])
         def launch_body(image, result):
             @segment(name="stage", operands=[image, result])

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import itertools
 import operator
+import sys
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import Any, ClassVar
 
 from herdsim.compiler.frontend.api.dtypes import DType
 from herdsim.compiler.frontend.api.errors import WrongType, WrongValue, integer
@@ -13,16 +14,28 @@ from herdsim.compiler.frontend.api.index import IndexExpr
 from herdsim.compiler.frontend.api.memory import Tensor
 from herdsim.compiler.frontend.source import assigned_name
 
-_tensors: list[Tensor] = []
-_symbols: list[Symbol] = []
+
+class _Unclaimed:
+    """The declarations of one script. One process may run many, and a script may fail before its launch."""
+
+    latest: ClassVar[_Unclaimed | None] = None
+
+    def __init__(self) -> None:
+        self.script = sys.modules.get("__main__")
+        self.tensors: list[Tensor] = []
+        self.symbols: list[Symbol] = []
+
+    @classmethod
+    def current(cls) -> _Unclaimed:
+        if cls.latest is None or cls.latest.script is not sys.modules.get("__main__"):
+            cls.latest = cls()
+        return cls.latest
 
 
 def claim_declarations() -> tuple[list[Tensor], list[Symbol]]:
     """Take everything that has been declared since the last call."""
-    claimed = list(_tensors), list(_symbols)
-    _tensors.clear()
-    _symbols.clear()
-    return claimed
+    claimed, _Unclaimed.latest = _Unclaimed.current(), None
+    return claimed.tensors, claimed.symbols
 
 
 def _unused(name: str, stem: str, taken: Iterable[Tensor | Symbol]) -> str:
@@ -34,8 +47,9 @@ def _unused(name: str, stem: str, taken: Iterable[Tensor | Symbol]) -> str:
 
 def tensor(shape: Any, dtype: DType, name: str | None = None) -> Tensor:
     """An array in L3, which becomes the next argument of the next launch. Declare inputs before outputs."""
-    _tensors.append(Tensor(shape, dtype, name or _unused(assigned_name(), "t", _tensors)))
-    return _tensors[-1]
+    tensors = _Unclaimed.current().tensors
+    tensors.append(Tensor(shape, dtype, name or _unused(assigned_name(), "t", tensors)))
+    return tensors[-1]
 
 
 def _arithmetic(
@@ -66,8 +80,9 @@ class Symbol:
         self.choices = choices
         self.hint = hint
         self.value = integer(hint if hint is not None else choices[0] if choices else default, "default=")
-        self.name: str = name or _unused(assigned_name(), "sym", _symbols)
-        _symbols.append(self)
+        symbols = _Unclaimed.current().symbols
+        self.name: str = name or _unused(assigned_name(), "sym", symbols)
+        symbols.append(self)
 
     def __index__(self) -> int:
         return self.value

@@ -9,11 +9,25 @@ import numpy as np
 from herdsim.compiler.frontend.api.errors import WrongType, WrongValue, kind_of
 from herdsim.compiler.frontend.api.launch import Launch
 from herdsim.compiler.frontend.api.memory import Tensor
+from herdsim.compiler.frontend.api.targets import Target
 from herdsim.simulator.diagnostics import Related
 
 
 class LaunchContext(Launch):
     """The tensors declared before it, and a body. `build` gives its module, `compile` a callable."""
+
+    def _device(self, target: str) -> Target:
+        """A device of the user's own may have more memory than the NPU that it is traced for."""
+        from herdsim.session import Session
+
+        traced, chosen = super()._device(target), Session.current().device
+        if chosen is None:
+            return traced
+        l2_bytes = chosen.memtile.memory_bytes * chosen.memtile_rows * chosen.columns
+        return traced._replace(
+            l1_bytes=None if chosen.core_tile.memory_bytes > (traced.l1_bytes or 0) else traced.l1_bytes,
+            l2_bytes=None if l2_bytes > (traced.l2_bytes or 0) else traced.l2_bytes,
+        )
 
     def compile(
         self, target: str | None = None, verbose: bool = False, output_format: str = "xclbin", **kwargs: Any

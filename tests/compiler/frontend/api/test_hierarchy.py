@@ -1,4 +1,6 @@
+import sys
 from itertools import product
+from types import ModuleType
 
 import pytest
 
@@ -127,6 +129,13 @@ def test_a_launch_claims_what_was_declared_before_it():
     assert launch.tensors == pair
     assert [(tensor.name, tensor.shape) for tensor in pair] == [("pair", (64, 4)), ("pair1", (64, 4))]
     assert air.launch().tensors == []
+
+
+def test_a_script_does_not_inherit_what_an_earlier_one_left_unclaimed(monkeypatch):
+    air.tensor([4], air.i8)
+    monkeypatch.setitem(sys.modules, "__main__", ModuleType("__main__"))
+    own = air.tensor([8], air.i8)
+    assert air.launch().tensors == [own]
 
 
 def test_ops_carry_the_users_line_and_buffers_their_names():
