@@ -14,14 +14,11 @@ import shlex
 import typing
 from collections.abc import Callable
 from types import NoneType, UnionType
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from herdsim.compiler.ir.ops import Op
 from herdsim.compiler.passes.transaction import transaction
 from herdsim.simulator.diagnostics import Diagnostic, error
-
-if TYPE_CHECKING:
-    from herdsim.compiler.frontend.builders.module import Module
 
 
 class Pass(NamedTuple):
@@ -126,6 +123,10 @@ def _checked(name: str, option: str, kind: _Kind, value: Any) -> Any:
     try:
         if isinstance(value, str) and kind.read is not None:
             return kind.read(value)
+        if callable(value) and kind.accepts(value):
+            from herdsim.compiler.passes.builder_callbacks import with_builders
+
+            return with_builders(value)
         if kind.accepts(value):
             return value
     except (KeyError, ValueError):
@@ -134,19 +135,12 @@ def _checked(name: str, option: str, kind: _Kind, value: Any) -> Any:
     raise error("input", f"option '{option}' of {name} {problem}", hint=f"it takes {kind.choices}")
 
 
-def run_pass(module: Op | Module, spec: str, **options: Any) -> list[Diagnostic]:
+def run_pass(module: Op, spec: str, **options: Any) -> list[Diagnostic]:
     """Run `NAME` or `NAME{option=value option2}` on `module`, in place, and return its notes.
 
     Keywords are further options, and may be functions. If the pass fails, the module is as it was.
-    When `module` comes from the builders, the functions are written with the builders too.
+    The functions are the user's, so they take and make the objects of the Python builders.
     """
-    if not isinstance(module, Op):
-        from herdsim.compiler.passes.builder_callbacks import with_builders
-
-        options = {
-            name: with_builders(value) if callable(value) else value for name, value in options.items()
-        }
-        module = module.op
     name, written = _split(spec)
     function = _load(name)
     parameters = _parameters(function)

@@ -326,7 +326,7 @@ def test_levels():
 
 
 def test_a_filter():
-    assert_adds(LEVELS, PASS, filter=lambda op: op.result.name != "b")
+    assert_adds(LEVELS, PASS, filter=lambda op: str(op.result.type) != "memref<4xi32, 1>")
 
 
 def test_removal_keeps_to_the_chosen_level():

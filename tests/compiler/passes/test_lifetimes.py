@@ -69,7 +69,7 @@ def test_a_buffer_whose_uses_are_not_all_in_order_is_left_alone(spec, use):
         memref.dealloc %b : {M}
         memref.dealloc %a : {M}
     }}"""
-    assert_unchanged(function(body), spec, filter=lambda op: spec == SHARE or op.result.name == "a")
+    assert_unchanged(function(body), spec, filter=lambda op: spec == SHARE or op.op.result.name == "a")
 
 
 def test_an_allocation_leaves_the_loops_in_which_its_size_is_fixed():

@@ -1,12 +1,9 @@
-from dataclasses import replace
 
 import pytest
 
+from herdsim import run_pass
 from herdsim.air.dialects import air, memref
 from herdsim.air.ir import IntegerAttr, IntegerType, MemRefType, Module
-from herdsim.compiler.ir.ops import Op
-from herdsim.compiler.ir.types import L2
-from herdsim.compiler.passes.registry import run_pass
 from herdsim.simulator.diagnostics import InputError, ProgramError, UnsupportedError
 from support.pass_text import assert_adds, assert_becomes, assert_unchanged, nameless, transformed
 
@@ -66,17 +63,9 @@ def test_options(options, expected):
     assert_becomes(RETURNS, f"{PASS}{{{options}}}", expected)
 
 
-def test_python_functions():
-    def on_the_stack(type, call):
-        return Op("memref.alloca", {}, [replace(type, space=L2)])
-
-    def by_dma(source, target):
-        return Op("air.dma_memcpy_nd", {"dst": target, "src": source})
-
-    assert_becomes(RETURNS, PASS, converted(IN_L2, alloc="memref.alloca"), allocation_fn=on_the_stack)
+def test_a_level_chosen_by_a_function_and_a_filter():
     assert_becomes(RETURNS, PASS, converted(IN_L2), allocation_fn=lambda type, call: "L2")
-    assert_becomes(RETURNS, PASS, converted(copy=DMA), copy_fn=by_dma)
-    assert_unchanged(RETURNS, PASS, filter=lambda function: function.attr("sym_name") != "make")
+    assert_unchanged(RETURNS, PASS, filter=lambda function: function.name.value != "make")
 
 
 def test_python_functions_written_with_the_builders():
@@ -231,7 +220,7 @@ def test_a_result_that_a_caller_cannot_allocate(type, problem):
     [
         lambda type, call: None,
         lambda type, call: "L4",
-        lambda type, call: Op("memref.alloc", {}, [replace(type, shape=(5,))]),
+        lambda type, call: memref.AllocOp(MemRefType.get([5], type.element_type), [], []),
     ],
 )
 def test_a_failed_allocation(allocate):
