@@ -245,8 +245,8 @@ class Function:
         elif kind == 1:
             self.let(type, f"linalg.copy ins({source} : {type}) outs({self.output(type)} : {type}) -> {type}")
         else:
-            target = self.let(type, f"bufferization.alloc_tensor() copy({self.pick(type)}) : {type}")
-            self.statements(self.rng.randrange(2))
+            target = self.fill(type)
+            self.statements(self.rng.randrange(4))
             signature = f"({type}, {type}) -> {type}"
             self.let(
                 type, f"bufferization.materialize_in_destination {self.pick(type)} in {target} : {signature}"
@@ -268,13 +268,16 @@ class Function:
     def memref(self, _):
         known = [(name, type) for name, type in self.scope if type in MEMREFS.values()]
         type = self.rng.choice([T8, T4])
-        kind = self.rng.randrange(6) if known else self.rng.randrange(2)
+        kind = self.rng.choice([0, *range(6)]) if known else self.rng.randrange(2)
         if kind == 0:
+            flag = self.rng.choice(["read_only", ""])
             memref = self.let(
-                "buffer", f"bufferization.to_buffer {self.pick(type)} read_only : {type} to {MEMREFS[type]}"
+                "buffer", f"bufferization.to_buffer {self.pick(type)} {flag} : {type} to {MEMREFS[type]}"
             )
-            self.statements(1)
-            self.let("i32", f"memref.load {memref}[{self.index()}] : {MEMREFS[type]}")
+            self.statements(self.rng.randrange(4))
+            if not flag:
+                self.line(f"memref.store {self.pick('i32')}, {memref}[{self.index()}] : {MEMREFS[type]}")
+            self.let(type, f"bufferization.to_tensor {memref} : {MEMREFS[type]} to {type}")
         elif kind == 1:
             memref = self.let("buffer", f"memref.alloc() : {MEMREFS[type]}")
             self.materialize(type, memref)

@@ -117,7 +117,7 @@ class _Analysis:
                 related=[Related(origin.location, f"the buffer is that of {notes.name_of(origin)}")],
                 hint="mark it writable, or materialize into a memref",
             )
-        return True
+        return not place.is_lent
 
     def _view(self, op: Op) -> None:
         source = self.plan.places[op.operands[0]]

@@ -7,8 +7,9 @@ such tensor is defined before the write, so one walk in program order settles th
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NoReturn
 
+from herdsim.compiler.ir.attributes import UNIT
 from herdsim.compiler.ir.ops import Op, Value
 from herdsim.compiler.ir.types import L1
 from herdsim.compiler.passes.bufferize import notes
@@ -19,6 +20,9 @@ from herdsim.compiler.passes.bufferize.places import NEVER, Place, Root, Slice, 
 from herdsim.compiler.passes.bufferize.plan import Move, Plan, Program
 from herdsim.compiler.passes.bufferize.uses import Demand, Uses, is_tensor
 from herdsim.simulator.diagnostics import Diagnostic
+
+_SAVED = "herdsim.saved"
+"""Marks a `to_buffer` that has been given a copy already."""
 
 
 class Rewritten(Exception):
@@ -66,10 +70,10 @@ class Conflicts:
     def record_write(self, place: Place) -> None:
         self.plan.written.update(choice.root for choice in place.candidates)
 
-    def move(self, op: Op, operand: int, target: Place, reason: Reason, *, copies: bool = True) -> Place:
-        """Have `op` find an operand in `target`."""
+    def move(self, op: Op, operand: int, target: Place, reason: Reason) -> Place:
+        """Have `op` find an operand in `target`, with its contents if it needs them."""
         value = op.operands[operand]
-        copies = copies and value not in self.uses.undefined
+        copies = self.uses.is_needed(op, operand)
         self.plan.moves[op].append(Move(self.plan.place_of(op, operand), target, copies))
         self.plan.operands[op, operand] = target
         self.record_write(target)
@@ -143,12 +147,8 @@ class Conflicts:
             return False
         if place.writable_until == NEVER and place.entry is not None:
             herd, operand = place.entry
-            value = herd.operands[operand]
-            copy = copy_of(value, "shared", herd)
-            herd.insert_before(copy)
-            herd.operands[operand] = copy.result
-            note = notes.copy_note(herd, value, self.level(herd), notes.read_only(place))
-            raise Rewritten([*self.saves, note])
+            note = notes.copy_note(herd, herd.operands[operand], self.level(herd), notes.read_only(place))
+            self._copy_operand(herd, operand, "shared", note)
         return place.writable_until != NEVER
 
     def save_readers(
@@ -161,11 +161,12 @@ class Conflicts:
         exchanges = op.name == "tensor.parallel_insert_slice" or (
             self.is_shared(op, written) and not through_memref
         )
-        found = [
-            (value, demand, reason)
-            for value, demand, reason in self.readers(op, written, inside=inside)
-            if is_tensor(value) and not (exchanges and self.uses.is_exchange(demand))
-        ]
+        found = []
+        for value, demand, reason in self.readers(op, written, inside=inside):
+            if is_memref(value):
+                self._save_memref(value, op, reason, through_memref)
+            elif not (exchanges and self.uses.is_exchange(demand)):
+                found.append((value, demand, reason))
         for i, value in enumerate(op.operands if own else ()):
             if is_tensor(value) and self.plan.places[value].overlaps(written):
                 found.append((value, Demand(op, i), notes.read_later(value, op)))
@@ -177,6 +178,23 @@ class Conflicts:
             self.uses.redirect(demand, copies[value].result)
         for copy in copies.values():
             self.define(copy.result, self.new_place(copy, copy.result))
+
+    def _save_memref(self, memref: Value, writer: Op, reason: Reason, through_memref: bool) -> None:
+        """Give a result of `to_buffer` a buffer of its own, unless the write is meant for it."""
+        op = memref.op
+        assert op is not None
+        is_meant = (
+            self.memrefs.is_through(writer, memref) if through_memref else "read_only" not in op.attributes
+        )
+        if not is_meant and _SAVED not in op.attributes:
+            op.attributes[_SAVED] = UNIT
+            self._copy_operand(op, 0, "old", notes.copy_note(writer, op.operands[0], self.level(op), reason))
+
+    def _copy_operand(self, op: Op, operand: int, suffix: str, note: Diagnostic) -> NoReturn:
+        copy = copy_of(op.operands[operand], suffix, op)
+        op.insert_before(copy)
+        op.operands[operand] = copy.result
+        raise Rewritten([*self.saves, note])
 
     def _save(self, value: Value, writer: Op, exchanges: bool) -> Op:
         block = value.block
@@ -209,7 +227,7 @@ class Conflicts:
         )
         if place is None or (place.type.shape, place.type.space) != (result.type.shape, self.level(op)):
             return None
-        return None if self.is_shared(op, place) else place
+        return None if self.is_shared(op, place) else place._replace(is_lent=True)
 
     def _copied_to(self, op: Op, sink: Op, target: Value) -> Place | None:
         part = Slice.of(sink, sink.operands[0]) if self.order.effects[sink].sliced else None
@@ -251,14 +269,11 @@ class Conflicts:
                 reason = reason or notes.used_twice(op, op.operands[clashes[0]])
         is_blank = value in self.uses.undefined and not place.steps and place.root not in self.plan.written
         is_movable = is_blank and not pinned and not is_done and _is_empty(place.root.origin)
-        copies = any(demand[:2] == (op, operand) for demand in self.uses.demands[value])
         wish = self.wish(op, result) if reason or is_movable else None
-        if wish and self._can_move(op, operand, wish, copies):
-            return self.move(op, operand, wish, reason or notes.OTHER_TYPE, copies=copies)
+        if wish and self._can_move(op, operand, wish):
+            return self.move(op, operand, wish, reason or notes.OTHER_TYPE)
         if reason:
-            return self.move(
-                op, operand, self.new_place(op, _named(result, value), space), reason, copies=copies
-            )
+            return self.move(op, operand, self.new_place(op, _named(result, value), space), reason)
         for i in clashes:
             self.set_aside(op, i, notes.used_twice(op, value))
         self.plan.operands[op, operand] = place
@@ -266,8 +281,8 @@ class Conflicts:
             self.record_write(place)
         return place
 
-    def _can_move(self, op: Op, operand: int, target: Place, copies: bool) -> bool:
-        effects = self.order.effects[op]
+    def _can_move(self, op: Op, operand: int, target: Place) -> bool:
+        effects, copies = self.order.effects[op], self.uses.is_needed(op, operand)
         if copies and target.overlaps(self.plan.place_of(op, operand)):
             return False
         early = copies or effects.sliced or bool(op.blocks and not effects.writes)

@@ -14,6 +14,12 @@ def is_memref(value: Value) -> bool:
     return isinstance(value.type, MemRefType)
 
 
+def _definer(value: Value) -> Op:
+    op = value.op or (value.block.parent if value.block else None)
+    assert op is not None
+    return op
+
+
 def _waits(op: Op) -> bool:
     """Whether `op` waits for a token, and so perhaps for an earlier access to any memref."""
     return any(value.type == TOKEN for value in op.operands)
@@ -39,19 +45,30 @@ class Memrefs:
     def place(self, value: Value) -> Place:
         if value in self._places:
             return self._places[value]
-        op = value.op or (value.block.parent if value.block else None)
-        assert op is not None
+        op, source = _definer(value), self._source(value)
+        place = self.place(source) if source else Place(self._root(value, op), value.type)
+        if op.name in _RESTRIDING:
+            place = Place(place.root, value.type)
+        if source and value.op:
+            place = place.then(Slice.of(op, value) if self._order.effects[op].sliced else op, value.type)
+        return place._replace(type=value.type, memref=value)
+
+    def is_through(self, op: Op, memref: Value) -> bool:
+        """Whether `op` is given `memref` itself, or a view of it."""
+        for value in filter(is_memref, op.operands):
+            while value is not memref and (source := self._source(value)):
+                value = source
+            if value is memref:
+                return True
+        return False
+
+    def _source(self, value: Value) -> Value | None:
+        """The memref that `value` is a view of, or that was passed in for it."""
+        op = _definer(value)
         effects = self._order.effects[op]
         if value.op is None and effects.regions == "isolated":
-            place = self.place(next(op.operands[i] for i, arg in effects.aliases if arg is value))
-        elif effects.view:
-            place = self.place(op.operands[0])
-            if op.name in _RESTRIDING:
-                place = Place(place.root, value.type)
-            place = place.then(Slice.of(op, value) if effects.sliced else op, value.type)
-        else:
-            place = Place(self._root(value, op), value.type)
-        return place._replace(type=value.type, memref=value)
+            return next(op.operands[i] for i, arg in effects.aliases if arg is value)
+        return op.operands[0] if effects.view else None
 
     def _root(self, value: Value, op: Op) -> Root:
         key = op.attr("name") if op.name == "memref.get_global" else value

@@ -110,6 +110,8 @@ class Place(NamedTuple):
     """A value that shows the place already."""
     writable_until: float = ALWAYS
     """The position in the function from which the place may no longer be updated."""
+    is_lent: bool = False
+    """The tensor is here only because this is where it is copied in the end. No write is meant for it."""
     owner: Op | None = None
     """The herd, segment, launch or parallel loop to whose every instance the place is private."""
     entry: tuple[Op, int] | None = None
@@ -183,7 +185,8 @@ def one_of(places: list[Place], value: Value, family: object = None) -> Place:
     root.choices = list({choice.key: choice for place in places for choice in place.candidates}.values())
     root.family = family or root
     until = min(place.writable_until for place in places)
-    return Place(root, root.type, memref=value, writable_until=until, owner=places[0].owner)
+    is_lent = any(place.is_lent for place in places)
+    return Place(root, root.type, memref=value, writable_until=until, is_lent=is_lent, owner=places[0].owner)
 
 
 _RESHAPE_ATTRIBUTES = ("reassociation", "static_output_shape")

@@ -77,6 +77,10 @@ class Uses:
         passed = [value for op in barriers if op.name == "func.call" for value in op.operands]
         self._exchanged = self._leading_to(updated + passed)
 
+    def is_needed(self, op: Op, operand: int) -> bool:
+        """Whether the contents of an operand matter to `op`."""
+        return any(demand[:2] == (op, operand) for demand in self.demands[op.operands[operand]])
+
     def redirect(self, demand: Demand, value: Value) -> None:
         """Have a reader use `value` instead."""
         old = demand.op.operands[demand.operand]

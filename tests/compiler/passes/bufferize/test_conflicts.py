@@ -3,10 +3,12 @@
 import re
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from herdsim.compiler.frontend.parser import parse
 from herdsim.compiler.passes.bufferize import one_shot_bufferize
+from support.memref_machine import run
 from support.tensor_text import WRITABLE, bufferized, check
 
 UPDATE = "%u = tensor.insert %x into %t[%i] : t8"
@@ -134,3 +136,28 @@ def test_the_manuals_example_gives_the_note_that_it_shows():
     page = (Path(__file__).parents[4] / "docs" / "bufferization.md").read_text()
     source, shown = re.findall(r"```\w+\n(.*?)\n```", page, re.DOTALL)
     assert [str(note) for note in one_shot_bufferize(parse(source, "swap.mlir"))] == [shown]
+
+
+COMPUTED_IN_PLACE = """func.func @f(%m: m2, %other: t2, %x: i32, %i: index) -> i32 {{
+  %t = tensor.splat %x : t2
+  {before}
+  bufferization.materialize_in_destination %t in writable %m : (t2, m2) -> ()
+  {after}
+  return %y : i32
+}}"""
+
+
+def test_a_memref_that_lends_its_buffer_is_not_written_for_the_tensor_afterwards():
+    after = """%u = bufferization.materialize_in_destination %other in %t : (t2, t2) -> t2
+      %y = tensor.extract %u[%i] : t2"""
+    module, _ = bufferized(COMPUTED_IN_PLACE.format(before="", after=after))
+    memref = np.int32([0, 0])
+    assert (run(module, "f", memref, np.int32([1, 2]), 7, 0).results, memref.tolist()) == ([1], [7, 7])
+
+
+def test_a_tensors_buffer_keeps_its_contents_when_the_memref_under_it_is_written():
+    before = "%b = bufferization.to_buffer %t read_only : t2 to m2"
+    after = "%zero = arith.constant 0 : i32 memref.store %zero, %m[%i] : m2 %y = memref.load %b[%i] : m2"
+    module, _ = bufferized(COMPUTED_IN_PLACE.format(before=before, after=after))
+    memref = np.int32([0, 0])
+    assert (run(module, "f", memref, np.int32([1, 2]), 7, 0).results, memref.tolist()) == ([7], [0, 7])

@@ -184,3 +184,15 @@ def test_a_tensor_that_grows_gets_a_new_buffer_on_each_trip(trips):
     outcome = run(module, "f", np.int32([1, 2]), trips)
     assert outcome.results[0].tolist() == [1, 2] * (trips + 1)
     assert (outcome.allocations, outcome.leaks) == (trips + 1, [])
+
+
+def test_an_initial_value_that_nothing_reads_is_not_copied():
+    module, notes = bufferized("""func.func @f(%t: t?, %n: index, %x: i32) {
+      %r = scf.for %i = %n to %n step %n iter_args(%a = %t) -> (t?) {
+        %b = tensor.splat %x[%i] : t?
+        scf.yield %b : t?
+      }
+      return
+    }""")
+    assert not notes
+    assert "memref.copy" not in [op.name for op in module.walk()]
