@@ -10,27 +10,29 @@ import random
 T8, T4, T2, T24, T22, DYN = (f"tensor<{shape}xi32>" for shape in ("8", "4", "2", "2x4", "2x2", "?"))
 LENGTHS = {T8: 8, T4: 4, T2: 2}
 SHAPES = {T8: (8,), T4: (4,), T2: (2,), T24: (2, 4), T22: (2, 2)}
-TYPES = [T8, T8, T8, T4, T4, T4, T2, T24, T22, DYN]
+STATIC = [T8, T8, T8, T4, T4, T4, T2, T24, T22]
+TYPES = [*STATIC, DYN]
 MEMREFS = {T8: "memref<8xi32>", T4: "memref<4xi32>"}
 IDENTITY, REVERSED = "affine_map<(d0) -> (d0)>", "affine_map<(d0) -> (3 - d0)>"
 
 
-def random_program(seed, size=12):
+def random_program(seed, size=12, *, dynamic=True):
     rng = random.Random(seed)
+    types = TYPES if dynamic else STATIC
     functions, texts = [], []
     for name in ("f", "g")[: rng.randrange(3)]:
         inputs = [
-            *rng.choices(TYPES, k=rng.randint(1, 2)),
+            *rng.choices(types, k=rng.randint(1, 2)),
             *rng.choices([MEMREFS[T8]], k=rng.randrange(3)),
             "i1",
         ]
-        results = rng.choices([*inputs[:1], rng.choice(TYPES)], k=rng.randint(1, 2))
+        results = rng.choices([*inputs[:1], rng.choice(types)], k=rng.randint(1, 2))
         visibility = rng.choice(["private ", "private ", ""])
-        texts.append(Function(rng, functions).text(f"{visibility}@{name}", inputs, results, size // 3))
+        texts.append(Function(rng, functions, types).text(f"{visibility}@{name}", inputs, results, size // 3))
         functions = [*functions, (name, inputs, results)]
     inputs = [T8, T4, T22, *MEMREFS.values(), "i1", "i1"]
-    return "".join(texts) + Function(rng, functions).text(
-        "@main", inputs, rng.choices(TYPES, k=rng.randint(1, 8)), size
+    return "".join(texts) + Function(rng, functions, types).text(
+        "@main", inputs, rng.choices(types, k=rng.randint(1, 8)), size
     )
 
 
@@ -39,8 +41,8 @@ def listed(items):
 
 
 class Function:
-    def __init__(self, rng, callees):
-        self.rng, self.callees = rng, callees
+    def __init__(self, rng, callees, types):
+        self.rng, self.callees, self.types = rng, callees, types
         self.lines, self.scope, self.depth = [], [], 0
         self.numbers = itertools.count()
 
@@ -119,10 +121,10 @@ class Function:
             self.vector,
             self.select,
         ]
-        flat += [self.dynamic, self.memref, self.memref, self.call, self.copy]
+        flat += [self.memref, self.memref, self.call, self.copy] + [self.dynamic] * (DYN in self.types)
         nested = [self.loop, self.loop, self.loop, self.branch, self.branch, self.branch, self.barrier]
         for _ in range(count):
-            self.rng.choice(flat + nested * (self.depth < 3))(self.rng.choice(TYPES[:-1]))
+            self.rng.choice(flat + nested * (self.depth < 3))(self.rng.choice(STATIC))
 
     def fill(self, type):
         return self.let(
@@ -326,7 +328,9 @@ class Function:
 
     def nest(self, type):
         """The types and the names of the results of an op with regions."""
-        types = [self.rng.choice([type, type, self.rng.choice(TYPES)]) for _ in range(self.rng.randint(1, 3))]
+        types = [
+            self.rng.choice([type, type, self.rng.choice(self.types)]) for _ in range(self.rng.randint(1, 3))
+        ]
         return types, [f"%v{next(self.numbers)}" for _ in types]
 
     def loop(self, type):
