@@ -1,4 +1,3 @@
-
 import pytest
 
 from herdsim import run_pass
