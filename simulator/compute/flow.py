@@ -21,7 +21,7 @@ def deciders(instruction: Instruction) -> tuple[int, ...]:
     """The registers that decide which of an instruction's blocks run, and how often."""
     if instruction.opcode == "while":
         return instruction.blocks[0].yields[:1]
-    return instruction.operands[: {"for": 3, "switch": 1}.get(instruction.opcode, 0)]
+    return instruction.operands[: {"for": 3, "repeat": 3, "switch": 1}.get(instruction.opcode, 0)]
 
 
 def handovers(instruction: Instruction) -> Iterator[tuple[int, int]]:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import math
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -15,9 +14,9 @@ from herdsim.simulator.compute.costs import Prices
 from herdsim.simulator.compute.fault import Fault
 from herdsim.simulator.compute.footprint import Footprint, Footprints
 from herdsim.simulator.compute.interpreter import CLOCK, Interpreter, Registers, Step, getter, to_register
-from herdsim.simulator.compute.timing import Timing
+from herdsim.simulator.compute.timing import Timing, whole_cycles
 from herdsim.simulator.diagnostics import Diagnostic, Location, error
-from herdsim.simulator.program.code import Code, Instruction
+from herdsim.simulator.program.code import Block, Code, Instruction
 
 if TYPE_CHECKING:
     from herdsim.simulator.device.model import Device
@@ -79,7 +78,7 @@ class Routine:
         for (register, convert), value in zip(self._inputs, args, strict=True):
             r[register] = convert(value)
         outputs = self._execute(step, r, self._outputs)
-        return outputs, self.cycles(args) if self.data_dependence is None else _whole(r[CLOCK])
+        return outputs, self.cycles(args) if self.data_dependence is None else whole_cycles(r[CLOCK])
 
     def cycles(self, args: Args) -> int:
         """The cycles that `run` would give, without touching data."""
@@ -124,24 +123,25 @@ class Routine:
             register, convert = self._inputs[i]
             r[register] = convert(args[i])
         self._execute(step, r, [])
-        return _whole(r[CLOCK])
+        return whole_cycles(r[CLOCK])
 
     @functools.cached_property
     def _evaluator(self) -> tuple[Registers, Step]:
-        block, kind = self._code.block, Interpreter
+        metered = self._on_core and self.data_dependence is not None
+        return self._resolve(self._timing.metered(self._code.block) if metered else self._code.block, True)
+
+    @functools.cached_property
+    def _counter(self) -> tuple[Registers, Step]:
+        return self._resolve(self._timing.skeleton(), False)
+
+    def _resolve(self, block: Block, with_data: bool) -> tuple[Registers, Step]:
+        kind = Interpreter
         if self._whole_loops and any(instruction.opcode == "for" for instruction in block.walk()):
             from herdsim.simulator.compute.loops import WholeLoopInterpreter
 
             kind = WholeLoopInterpreter
-        if self._on_core and self.data_dependence is not None:
-            block = self._timing.metered(block)
-        interpreter = kind(self._code, self._kernels, self._caches, with_data=True)
+        interpreter = kind(self._code, self._kernels, self._caches, with_data=with_data)
         return interpreter.registers, interpreter.block(block)
-
-    @functools.cached_property
-    def _counter(self) -> tuple[Registers, Step]:
-        interpreter = Interpreter(self._code, self._kernels, self._caches, with_data=False)
-        return interpreter.registers, interpreter.block(self._timing.skeleton())
 
     @functools.cached_property
     def _footprints(self) -> Footprints:
@@ -174,7 +174,3 @@ class Routine:
         )
         name, object_file = call.attributes
         return bind(name, object_file, operands, results, device, call.location)
-
-
-def _whole(cycles: float) -> int:
-    return math.ceil(round(cycles, 6))

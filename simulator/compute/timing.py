@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator, Mapping
+from itertools import compress
 from typing import Any
 
 from herdsim.simulator.compute import flow, memory
@@ -15,9 +16,16 @@ from herdsim.simulator.compute.costs import WHOLE_BUFFER, Prices
 from herdsim.simulator.program.code import Block, Code, Instruction
 from herdsim.simulator.program.dtypes import is_float
 
+# The clock counts whole fractions of a cycle, so that the order of adding them up cannot matter.
+_TICKS_PER_CYCLE = 3600
+
+
+def whole_cycles(ticks: int) -> int:
+    return -(-ticks // _TICKS_PER_CYCLE)
+
 
 def _tick(cycles: Callable[..., float], operands: tuple[int, ...] = ()) -> Instruction:
-    return Instruction("tick", (), operands, (cycles,))
+    return Instruction("tick", (), operands, (lambda *values: round(cycles(*values) * _TICKS_PER_CYCLE),))
 
 
 def _fixed(cycles: float) -> Instruction:
@@ -134,11 +142,20 @@ class Timing:
         )
 
     def _control(self, instruction: Instruction, needed: set[int]) -> Instruction:
-        """A loop or a branch with only the instructions that are needed. Other values are carried as None."""
+        """A loop or a branch with only what is needed. A `while` carries its other values as None."""
+        opcode, results, operands, _, _, _ = instruction
         blocks = [
             block._replace(body=(self._pass(block, instruction), *self._sliced(block.body, needed)))
             for block in instruction.blocks
         ]
-        if instruction.opcode == "for" and needed.isdisjoint(instruction.results + blocks[0].args):
-            return instruction._replace(opcode="repeat", blocks=tuple(blocks))
-        return instruction._replace(blocks=tuple(blocks))
+        keep = [result in needed for result in results]
+        if opcode == "for":
+            index, *carried = blocks[0].args
+            keep = [kept or register in needed for kept, register in zip(keep, carried, strict=True)]
+            opcode = "for" if index in needed or any(keep) else "repeat"
+            operands = (*operands[:3], *compress(operands[3:], keep))
+            blocks = [blocks[0]._replace(args=(index, *compress(carried, keep)))]
+        if opcode != "while":
+            results = tuple(compress(results, keep))
+            blocks = [block._replace(yields=tuple(compress(block.yields, keep))) for block in blocks]
+        return instruction._replace(opcode=opcode, results=results, operands=operands, blocks=tuple(blocks))

@@ -7,6 +7,7 @@ trip to trip are evaluated, and the results selected.
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -14,7 +15,7 @@ import numpy as np
 
 from herdsim.simulator.compute import arithmetic, contraction, lanes, trips
 from herdsim.simulator.compute.fault import Fault
-from herdsim.simulator.compute.interpreter import Step, is_int
+from herdsim.simulator.compute.interpreter import CLOCK, Step, is_int
 from herdsim.simulator.compute.loops import recurrence
 from herdsim.simulator.compute.loops.cells import Cell, Refused, check_independent
 from herdsim.simulator.compute.loops.graph import Node, Schedule, apply
@@ -33,6 +34,7 @@ from herdsim.simulator.program.code import (
 from herdsim.simulator.program.dtypes import Array, is_float
 
 PLANNABLE = PURE | VIEWS | QUERIES | {"load", "store", "gather", "scatter", "for", "switch", "structured"}
+PLANNABLE |= {"tick", "repeat"}
 
 MAX_ELEMENTS = 1 << 19
 
@@ -45,7 +47,8 @@ class TooLarge(Exception):
 
 
 class Plan(NamedTuple):
-    """The schedule takes the cells, the searched buffers and the inputs, and gives the stores and results.
+    """The schedule takes the cells, the searched buffers and the inputs, and gives the stores, the
+    results, and last the time that has passed.
 
     A buffer is searched if it is read at addresses that only the data or a mask can settle.
     """
@@ -69,6 +72,7 @@ class Plan(NamedTuple):
                 r[register] = int(value.item()) if is_int(type) else value.reshape(type.shape).copy()[()]
             for (write, index), value in zip(writers, values, strict=False):
                 write(index, value)
+            r[CLOCK] += values[-1]
 
         return execute
 
@@ -116,6 +120,8 @@ class Planner:
         self._may_fault: list[Any] = []
         self._mask: Any = None
         self._points = 1
+        self._repeats: Any = np.ones((1,) * self._depth, np.int64)
+        self._clock: Any = 0
 
     def plan(self, fixed: Mapping[int, Any], span: range) -> Plan:
         for source, (register, value) in enumerate(fixed.items()):
@@ -133,7 +139,7 @@ class Planner:
         leaves = [*(cell.leaf for cell in cells), *self._searched.values(), *self._inputs.values()]
         stores = [self._scopes[0].values[cell] for cell in cells if cell.written]
         return Plan(
-            Schedule(leaves, [*stores, *finals, *self._may_fault]),
+            Schedule(leaves, [*stores, *finals, *self._may_fault, self._clock]),
             cells,
             [self._sources[buffer] for buffer in self._searched],
             [(register, self._types[register]) for register in self._inputs],
@@ -208,6 +214,28 @@ class Planner:
         if span is None:
             raise Refused
         return self._trips(instruction.blocks[0], span, operands[3:]) if span else operands[3:]
+
+    def _tick(self, instruction: Instruction, *operands: Any) -> list[Any]:
+        known = [trips.uniform(operand) for operand in operands]
+        if None in known:
+            raise Refused
+        price, points = instruction.attributes[0](*known), self._points
+        counts = self._repeats if self._mask is None else apply(np.multiply, self._repeats, self._mask)
+        time = apply(lambda x: price * int(x.sum()) * (points // x.size), counts)
+        self._clock = apply(operator.add, self._clock, time)
+        return []
+
+    def _repeat(self, instruction: Instruction, *bounds: Any) -> list[Any]:
+        if any(isinstance(bound, Node) for bound in bounds) or bounds[2].min() <= 0:
+            raise Refused
+        lower, upper, step = (bound.astype(np.int64) for bound in bounds)
+        count, outer = np.maximum(-((lower - upper) // step), 0), self._repeats
+        if int(count.max()) * int(outer.max()) * MAX_ELEMENTS >= 1 << 62:
+            raise Refused
+        self._repeats = outer * count
+        self._block(instruction.blocks[0])
+        self._repeats = outer
+        return []
 
     def _trips(self, block: Block, span: range, starts: Sequence[Any]) -> list[Any]:
         """Evaluate a loop that has at least one trip, and return its results."""

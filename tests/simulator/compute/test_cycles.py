@@ -74,6 +74,16 @@ def test_counting_does_not_go_through_the_trips():
     assert made.cycles((None, 0)) == LOOP
 
 
+def test_branches_and_bounds_that_follow_an_index_are_counted_for_all_trips_at_once():
+    body = """affine.for %i = 0 to 2000 { affine.for %j = 0 to 2000 {
+          affine.if affine_set<(i, j) : (i - j == 0)>(%i, %j) {
+            affine.for %k = 0 to affine_map<(i) -> (i)>(%i) {}
+          }
+        } }"""
+    diagonal = 2000 * LOOP + sum(range(2000)) * TRIP
+    assert routine("()", body).cycles(()) == LOOP + 2000 * (TRIP + LOOP + 2000 * (TRIP + BRANCH)) + diagonal
+
+
 def test_control_flow_that_data_decides_counts_what_was_executed():
     body = """affine.for %i = 0 to 3 {
           %n = affine.load %m[%i] : memref<3xindex>
