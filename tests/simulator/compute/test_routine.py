@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from herdsim.simulator.compute import memory
+from herdsim.simulator.compute.kernels import kernel, registry_scope
 from herdsim.simulator.diagnostics import HerdsimError
 from support.core_code import array, code_of, routine_of, run
 
@@ -174,3 +175,25 @@ def test_an_unknown_kernel_is_refused_before_anything_runs():
     with pytest.raises(HerdsimError) as caught:
         routine_of(code)
     assert (caught.value.diagnostic.code, caught.value.diagnostic.line) == ("unknown-kernel", 2)
+
+
+def test_a_kernel_gets_views_and_scalars_and_gives_its_cost_and_footprint():
+    view = "memref<2xi32, strided<[1], offset: ?>>"
+    body = f"""scf.for %i = %c2 to %n step %c2 {{
+          %v = memref.subview %m[%i] [2] [1] : {M} to {view}
+          func.call @scale(%v, %i) : ({view}, index) -> ()
+        }}"""
+    code = code_of(f"(%m: {M}, %n: index)", body, before=f"func.func private @scale({view}, index)")
+    with registry_scope():
+
+        @kernel(cycles=lambda part, by: 100 * by, reads=[0])
+        def scale(part, by):
+            part *= by
+
+        routine = routine_of(code)
+    ones = np.ones(8, np.int32)
+    (footprint,) = routine.footprint((ones, 6))
+    assert (drawn(footprint.needed), drawn(footprint.written)) == ("..xxxx..", "..xxxx..")
+    loop_and_trips = 6 + 2 * 1
+    assert routine.run((ones, 6))[1] == routine.cycles((None, 6)) == 200 + 400 + loop_and_trips
+    assert ones.tolist() == [1, 1, 2, 2, 4, 4, 1, 1]
