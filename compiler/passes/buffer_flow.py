@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 from herdsim.compiler.ir.effects import effects_of, view_source
-from herdsim.compiler.ir.ops import Block, Op, Value
+from herdsim.compiler.ir.ops import Block, Op, Value, users
 from herdsim.compiler.ir.types import L1, L2, L3, MemRefType, OpaqueType, Type
 from herdsim.compiler.passes.calls import call_sites, functions_in, has_body
 
@@ -245,8 +245,12 @@ def erase_free(op: Op) -> None:
     block, base = op.parent, op.operands[0].op if op.operands else None
     assert block is not None and block.parent is not None
     op.detach()
-    is_base = base is not None and base.name == "memref.extract_strided_metadata" and base.parent is block
-    if base and is_base and not any(value.op is base for user in block.walk() for value in user.operands):
+    if (
+        base
+        and base.parent
+        and base.name == "memref.reinterpret_cast"
+        and base.result not in users(base.parent)
+    ):
         base.detach()
     holder = block.parent
     if all(len(inner.ops) <= 1 for inner in holder.blocks):

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 
 from herdsim.compiler.ir.ops import Block, Op, Value
-from herdsim.compiler.ir.types import INDEX, TOKEN, MemRefType
+from herdsim.compiler.ir.types import TOKEN, MemRefType
 from herdsim.compiler.passes.buffer_flow import (
     Flow,
     Join,
@@ -192,10 +192,9 @@ class _Run:
     def _free(self, holder: Value, flag: Flag, tokens: list[Value], is_view: bool) -> None:
         block, location = holder.block, holder.location
         assert block is not None
-        ops = [_base_of(holder)] if is_view else []
-        buffer = ops[0].results[0] if is_view else holder
+        base = [_base_of(holder)] if is_view else []
         attributes = marks(self.flow, self.selection.managed, holder)
-        ops.append(Op(self.kind.dealloc_op, [buffer], [], attributes, location=location))
+        ops = [Op(self.kind.dealloc_op, [base[0].result if base else holder], [], attributes, [], location)]
         # A block without a terminator still needs a place before which flags are computed.
         end = terminator_of(block) or block.append(Op("herdsim.end", location=location))
         if self.flags.fold(flag) is not TRUE:
@@ -204,16 +203,16 @@ class _Run:
         if tokens:
             body = Block([], [*ops, Op("air.execute_terminator", location=location)])
             ops = [Op("air.execute", {"dependencies": tokens}, [TOKEN], blocks=[body], location=location)]
-        end.insert_before(*ops)
+        end.insert_before(*base, *ops)
         if end.name == "herdsim.end":
             end.detach()
 
 
 def _base_of(view: Value) -> Op:
+    """The allocation behind a view. MLIR reads it from the strided metadata, which is dearer."""
     type = view.type
     if not isinstance(type, MemRefType):
         message = f"cannot free {label(view)}: it is unranked and may be a view"
         raise error("unsupported", message, view.location, hint="pass it on as a ranked memref")
     base = MemRefType((), type.element, None, type.space, type.space_type)
-    results = [base, *[INDEX] * (1 + 2 * type.rank)]
-    return Op("memref.extract_strided_metadata", [view], results, location=view.location)
+    return Op("memref.reinterpret_cast", {"source": view, "offsets": [0]}, [base], location=view.location)

@@ -45,7 +45,8 @@ def _move_up(flow: Flow, free: Op) -> None:
     while index:
         op = block.ops[index - 1]
         if not needed.isdisjoint(op.results):
-            if not is_pure(op) or any(result.type != I1 for result in op.results):
+            is_flag = is_pure(op) and all(result.type == I1 for result in op.results)
+            if not is_flag and op.name != "memref.reinterpret_cast":
                 break
             moving.insert(0, op)
             needed.update(op.operands)

@@ -4,6 +4,7 @@ import sys
 import numpy as np
 import pytest
 
+import herdsim
 from herdsim.compiler.passes.address_groups import ADDRESS_GROUP
 from support.memref_machine import run
 from support.pass_text import assert_unchanged, transformed
@@ -126,6 +127,24 @@ def test_a_result_of_dynamic_size_is_returned_and_freed_by_the_caller():
     }}"""
     outcome = run(transformed(text, PASS)[0], "main", 3, 2)
     assert (outcome.results, outcome.leaks) == ([7], [])
+
+
+@pytest.mark.parametrize(
+    "otherwise", [f"%b = memref.alloc() : {TILE}", f"%b = memref.cast %dst : {TILE} to {TILE}"]
+)
+def test_the_simulator_frees_a_buffer_that_a_branch_yields_as_a_view(otherwise):
+    body = f"""%first = arith.cmpi eq, %i, %c0 : index
+        %r = scf.if %first -> ({TILE}) {{
+          %wide = memref.alloc() : memref<8xi32, 2>
+          %half = memref.subview %wide[0] [4] [1] : memref<8xi32, 2> to {TILE}
+          scf.yield %half : {TILE}
+        }} else {{
+          {otherwise}
+          scf.yield %b : {TILE}
+        }}
+        {doubling("src", "r")} {doubling("r", "dst")}"""
+    result = herdsim.run(herdsim.compile(in_a_herd(body), reuse_buffers=True), np.arange(4, dtype=np.int32))
+    assert (result.arguments[0].tolist(), result.diagnostics) == ([0, 16, 32, 48], ())
 
 
 def test_asynchronous_buffers_are_left_with_a_note():

@@ -76,5 +76,5 @@ def test_the_programs_exercise_flags_and_groups():
         for name in [DEALLOCATE, *LIFETIMES]:
             run_pass(module, name)
         text += print_op(module)
-    for needle in ["herdsim.address_group", "arith.andi", "extract_strided_metadata", "scf.while"]:
+    for needle in ["herdsim.address_group", "arith.andi", "memref.reinterpret_cast", "scf.while"]:
         assert needle in text

@@ -138,7 +138,7 @@ def test_a_returned_view_is_freed_through_its_base():
         }}
         func.func @f() {{
           %r = func.call @half() : () -> {half}
-        + %base, %o, %n, %s = memref.extract_strided_metadata %r : {half} -> memref<i32>, index, index, index
+        + %base = memref.reinterpret_cast %r to offset: [0], sizes: [], strides: [] : {half} to memref<i32>
         + memref.dealloc %base : memref<i32>
           return
         }}""",
