@@ -12,7 +12,10 @@ from herdsim.simulator.report.bottleneck import name_bottleneck
 from herdsim.simulator.report.timeline import Activity, MemoryUse, Timeline
 
 if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
     from herdsim.simulator.engine.streams import Move
+    from herdsim.simulator.files import StrPath
 
 REPORT_FORMAT = 1
 
@@ -72,7 +75,14 @@ class Result:
         return self._timeline.activity
 
     @property
+    def _stalled(self) -> bool:
+        """Whether this is the part of a run that came before a deadlock."""
+        return any(diagnostic.code == "deadlock" for diagnostic in self.diagnostics)
+
+    @property
     def bottleneck(self) -> str:
+        if self._stalled:
+            return "The run did not finish: from its last cycle on, nothing can advance."
         return name_bottleneck(self.activity, self._trace.dram_cycles, self.cycles)
 
     def to_dict(self) -> dict[str, Any]:
@@ -92,6 +102,12 @@ class Result:
                 track._asdict() | {"tile": track.tile and list(track.tile)} for track in self.activity
             ],
         }
+
+    def plot(self, path: StrPath | None = None) -> Figure:
+        """Draw the occupancy of L2 and L1 over time, save it if `path` (.png, .svg or .pdf) is given, and return it."""
+        from herdsim.simulator.report.plot import plot
+
+        return plot(self, path)
 
     def __str__(self) -> str:
         from herdsim.simulator.report.summary import summarise

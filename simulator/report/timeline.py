@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import bisect
+import copy
 import functools
 from typing import NamedTuple
 
@@ -17,6 +19,7 @@ from herdsim.simulator.engine.trace import (
     NEVER,
     ROOM,
     ROW_FIELDS,
+    Repeat,
     Trace,
     Track,
 )
@@ -73,8 +76,10 @@ class Band(NamedTuple):
 
 
 class Timeline:
+    """`spans` and `bands` cover the cycles up to `until`, which is the whole run unless `first` has cut it."""
+
     def __init__(self, program: Program, trace: Trace, cycles: int) -> None:
-        self.program, self.cycles = program, cycles
+        self.program, self.cycles, self.until = program, cycles, cycles
         self.sites: list[Instruction] = list(trace.sites)
         self._trace = trace
         self._rows = np.frombuffer(trace.rows, np.int64).reshape(-1, len(ROW_FIELDS))
@@ -87,6 +92,27 @@ class Timeline:
         ]
         self._rows_of = dict(sorted(used, key=lambda entry: (entry[0].tile or (), entry[0].port or ())))
         self.tracks: list[Track] = list(self._rows_of)
+
+    def first(self, most_rows: int) -> Timeline:
+        """The longest start of the run that has at most `most_rows` rows, repeats included."""
+        starts = self._rows[:, 4]
+
+        def rows_until(cycle: int) -> int:
+            repeated = (len(repeat.rows) * self._turns(repeat, cycle) for repeat in self._trace.repeats)
+            return int((starts <= cycle).sum()) + sum(repeated)
+
+        if rows_until(self.cycles) <= most_rows:
+            return self
+        head = copy.copy(self)
+        head.until = max(1, bisect.bisect_right(range(self.cycles), most_rows, key=rows_until) - 1)
+        return head
+
+    def _turns(self, repeat: Repeat, until: int) -> int:
+        """How many of a repeat's further turns begin by `until`."""
+        if not repeat.rows or not repeat.period:
+            return 0
+        begins = int(self._rows[repeat.rows.start : repeat.rows.stop, 4].min())
+        return max(0, min(repeat.times, (until - begins) // repeat.period))
 
     def _stretches(self, track: Track) -> tuple[Array, Spans]:
         """The simulated spans, three for each row: two waits, and then the work. Also the row of each."""
@@ -120,12 +146,15 @@ class Timeline:
         pieces, flows = [table], int(self._rows[:, 7].max(initial=0)) + 1
         for repeat in self._trace.repeats:
             again = table[(rows >= repeat.rows.start) & (rows < repeat.rows.stop)]
-            turns = np.repeat(np.arange(1, repeat.times + 1), len(again))
-            copies = np.tile(again, (repeat.times, 1))
+            times = self._turns(repeat, self.until)
+            turns = np.repeat(np.arange(1, times + 1), len(again))
+            copies = np.tile(again, (times, 1))
             copies[:, :2] += (turns * repeat.period)[:, None]
             copies[:, 5] += turns * flows * (copies[:, 5] > 0)
             pieces.append(copies)
         table = np.concatenate(pieces)
+        table = table[table[:, 0] <= self.until]
+        table[:, 1] = np.minimum(table[:, 1], self.until)
         return Spans(*table[np.argsort(table[:, 0], kind="stable")].T)
 
     @functools.cached_property
@@ -149,16 +178,20 @@ class Timeline:
         trace = self._trace
         lives = np.frombuffer(trace.lives, np.int64).reshape(-1, len(LIFE_FIELDS)).copy()
         lives[:, 1] = np.where(lives[:, 1] == NEVER, lives[:, 2], lives[:, 1])
-        counts, ends = np.array(trace.configuration_ends or [(0, 0)]).T
-        last = ends[np.minimum(np.searchsorted(counts, np.arange(len(lives)), side="right"), len(ends) - 1)]
+        # The configuration of a run that deadlocks has no end of its own.
+        counts, ends = np.array([*trace.configuration_ends, (len(lives), self.cycles)]).T
+        last = ends[np.searchsorted(counts, np.arange(len(lives)), side="right")]
         pieces = [np.column_stack([lives, last])]
         for repeat in trace.repeats if with_repeats else ():
-            copies = np.tile(pieces[0][repeat.lives.start : repeat.lives.stop], (repeat.times, 1))
-            copies[:, 1:3] += (np.repeat(np.arange(1, repeat.times + 1), len(repeat.lives)) * repeat.period)[
-                :, None
-            ]
+            times = self._turns(repeat, self.until)
+            copies = np.tile(pieces[0][repeat.lives.start : repeat.lives.stop], (times, 1))
+            turns = np.repeat(np.arange(1, times + 1), len(repeat.lives))
+            copies[:, 1:3] += (turns * repeat.period)[:, None]
             pieces.append(copies)
         table = np.concatenate(pieces)
+        if with_repeats:
+            table = table[table[:, 1] <= self.until]
+            table[:, [2, 4]] = np.minimum(table[:, [2, 4]], self.until)
         table = table[np.lexsort((table[:, 1], table[:, 0]))]
         edges = np.searchsorted(table[:, 0], np.arange(len(trace.slots) + 1))
         found: dict[Tile, list[Band]] = {}

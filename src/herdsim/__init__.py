@@ -13,6 +13,7 @@ _HOMES = {
     "simulator.diagnostics": "Diagnostic HerdsimError ProgramError DeadlockError FitError InputError UnsupportedError",
     "simulator.program.model": "Program",
     "simulator.program.storage": "load_program",
+    "simulator.report.plot": "plot",
     "simulator.report.result": "Result",
 }
 _MODULE_OF = {name: module for module, names in _HOMES.items() for name in names.split()}
@@ -33,6 +34,7 @@ if TYPE_CHECKING:
     from herdsim.simulator.diagnostics import UnsupportedError as UnsupportedError
     from herdsim.simulator.program.model import Program as Program
     from herdsim.simulator.program.storage import load_program as load_program
+    from herdsim.simulator.report.plot import plot as plot
     from herdsim.simulator.report.result import Result as Result
 
 

@@ -8,9 +8,10 @@ import click
 from herdsim import launcher
 from herdsim.cli.console import ProgressLine, say, show_diagnostics
 from herdsim.cli.options import check_outputs, compiler_options, notes_option
+from herdsim.cli.views import check_views, write_views
 from herdsim.session import Session
 from herdsim.simulator.device.load import load_device
-from herdsim.simulator.diagnostics import Diagnostic
+from herdsim.simulator.diagnostics import Diagnostic, HerdsimError
 from herdsim.simulator.files import write_text
 
 _INTERRUPTED = 130
@@ -33,6 +34,7 @@ _MOST_SUMMARIES = 3
 )
 @click.option("--save", metavar="OUT.npz", help="For .mlir: every argument after the run, and result0, ...")
 @click.option("--json", "json_file", metavar="FILE", help="Write the report, also when the run fails.")
+@click.option("--plot", metavar="FILE", help="Draw the occupancy of L2 and L1, as .png, .svg or .pdf.")
 @notes_option
 def command(
     program: str,
@@ -49,20 +51,26 @@ def command(
     args_file: str | None,
     save: str | None,
     json_file: str | None,
+    plot: str | None,
     all_notes: bool,
 ) -> None:
     """Run a .py script, a .mlir file, a saved program or a bundled example.
 
+    If a script makes several runs, a plot, trace or page shows the last. With {run} in its name, each gets one.
+
     Exit status: 0 fine; 1 the program is wrong; 2 the input cannot be read; 3 something is not modelled.
     """
     inputs = [program, device, args_file, *kernels]
+    views = {kind: path for kind, path in (("plot", plot),) if path is not None}
     check_outputs([json_file], inputs)
     session = Session(None, timing_only, not no_checks, strict, without, reuse_buffers, max_cycles)
-    progress, interrupted = ProgressLine(), False
+    progress, interrupted, checked = ProgressLine(), False, False
     if sys.stderr.isatty():
         session.on_progress, session.on_result = progress.update, progress.close
     try:
         check_outputs([json_file, save], [path for path in inputs if path != save or path != args_file])
+        check_views(views, [json_file, save] if save != args_file else [json_file], inputs)
+        checked = True
         session.device = load_device(device) if device is not None else None
         launcher.execute(session, program, script_args, kernels, function, args_file, save)
     except KeyboardInterrupt as stop:
@@ -75,6 +83,12 @@ def command(
         session.record(*launcher.diagnose(problem))
     progress.close()
     _show(session, all_notes)
+    if views and checked and not interrupted:
+        try:
+            write_views(views, session, program, [*inputs, json_file, save], failed=bool(session.exit_status))
+        except HerdsimError as problem:
+            session.record(*problem.diagnostics)
+            show_diagnostics(problem.diagnostics)
     status = _INTERRUPTED if interrupted else session.exit_status
     if json_file:
         write_text(json_file, json.dumps(session.report() | {"exit_status": status}, indent=1) + "\n")

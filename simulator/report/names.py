@@ -1,0 +1,54 @@
+"""What the pictures call buffers, instructions and tracks."""
+
+import os
+from collections import Counter
+
+from herdsim.simulator.diagnostics import UNKNOWN, Location
+from herdsim.simulator.engine.trace import Track
+from herdsim.simulator.program.model import Buffer, Compute, Instruction, Lock, Program, Transfer
+
+
+def printable(text: str, longest: int | None = None) -> str:
+    """One line that any font and any XML file can hold. A long one loses its middle."""
+    if longest is not None and len(text) > longest:
+        text = f"{text[: longest * 2 // 3]}…{text[-(longest // 3) :]}"
+    return "".join(character if character.isprintable() else "?" for character in text)
+
+
+def buffer_names(program: Program) -> dict[Buffer, str]:
+    """Each buffer's name, with its line if a buffer from another line has the same."""
+    places = {(buffer.name, buffer.level, buffer.location.line) for buffer in program.buffers}
+    uses = Counter((name, level) for name, level, _ in places)
+    return {
+        buffer: buffer.name + f":{buffer.location.line}" * (uses[buffer.name, buffer.level] > 1)
+        for buffer in program.buffers
+    }
+
+
+def moved_buffer(program: Program, transfer: Transfer) -> str:
+    return "|".join(dict.fromkeys(program.buffers[number].name for number in transfer.view.buffers))
+
+
+def site_name(program: Program, site: Instruction) -> str:
+    if isinstance(site, Transfer):
+        channel = f" on {site.channel}" * (not site.is_dma)
+        return f"{'put' if site.put else 'get'} {moved_buffer(program, site)}{channel}"
+    if isinstance(site, Compute):
+        return site.name
+    if isinstance(site, Lock):
+        return "acquire a lock" if site.acquire else "release a lock"
+    return type(site).__name__.lower()
+
+
+def site_location(site: Instruction) -> Location:
+    return getattr(site, "location", UNKNOWN)
+
+
+def short_place(location: Location) -> str:
+    return str(location._replace(file=os.path.basename(location.file))) if location.file else ""
+
+
+def track_name(program: Program, track: Track) -> str:
+    if track.tile is None:
+        return "controller"
+    return f"{program.device.kind_of(track.tile)} {track.tile}" + f" {track.port}" * (track.port is not None)

@@ -1,0 +1,183 @@
+"""The panels of one memory: its buffers by address over time, and the total that is live."""
+
+import functools
+import itertools
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from herdsim.simulator.device.model import Tile
+from herdsim.simulator.program.dtypes import Array
+from herdsim.simulator.program.model import Buffer, Program
+from herdsim.simulator.report.names import buffer_names, printable
+from herdsim.simulator.report.plot import panels
+from herdsim.simulator.report.plot.panels import ALERT, FAINT, GROUND, INK, LINE_INCHES, Layer, Panel, Window
+from herdsim.simulator.report.plot.sampling import extremes
+from herdsim.simulator.report.summary import format_bytes
+from herdsim.simulator.report.timeline import Band, MemoryUse, live_bytes
+
+BUFFER_COLOURS = ("#3b7dd8", "#e8833a", "#8e63ce", "#1fa2b8", "#d65a9c", "#9a9a2e", "#8c6144", "#4a5bb0")
+_MOST_TILES = 3
+_MOST_NAMES = 16
+_SCALED_INCHES = 0.8
+_FREE_INCHES = 0.24
+_TOTAL_INCHES = 0.3
+_CHARACTER_INCHES = 0.07
+
+
+class _Block(NamedTuple):
+    """A range of addresses, and the buffers that use it. The stack has none."""
+
+    low: int
+    high: int
+    buffers: list[Buffer]
+
+
+def memory_panels(
+    program: Program, uses: Sequence[MemoryUse], bands: Mapping[Tile, list[Band]], colours: dict[str, str]
+) -> list[Panel]:
+    """One panel for each of the fullest layouts among `uses`. A name keeps the colour that `colours` has for it."""
+    names, alike = buffer_names(program), {}  # type: ignore[var-annotated]
+    for use in sorted(uses, key=lambda use: (-use.reserved_bytes, -use.peak_bytes)):
+        layout = tuple((names[band.buffer], *band.home[1:]) for band in bands.get(use.tile, []))
+        alike.setdefault(layout, []).append(use)
+    groups, found = list(alike.values()), []
+    for use, *others in groups[:_MOST_TILES]:
+        held = bands.get(use.tile, [])
+        for band in held:
+            colours.setdefault(names[band.buffer], BUFFER_COLOURS[len(colours) % len(BUFFER_COLOURS)])
+        stack_bytes = program.stack_bytes if use.level == "L1" else 0
+        memory = _Memory(use, held, stack_bytes, names, colours)
+        remark = f"one of {len(others) + 1} tiles with these buffers" if others else ""
+        found.append(
+            Panel(f"{use.level} of tile {use.tile}", remark, memory.inches, memory.draw, memory.label)
+        )
+    if hidden := sum(map(len, groups[_MOST_TILES:])):
+        remark = "; ".join(filter(None, [found[-1].remark, f"not shown: {hidden} more, none fuller"]))
+        found[-1] = found[-1]._replace(remark=remark)
+    return found
+
+
+def _blocks(bands: Sequence[Band], stack_bytes: int) -> list[_Block]:
+    """The copies of a buffer, and buffers that take turns at an address, make one block."""
+    blocks: list[_Block] = []
+    for band in bands:
+        low, high = band.home.address, band.home.address + band.home.size_bytes
+        if blocks and (low < blocks[-1].high or band.buffer in blocks[-1].buffers):
+            first, last, buffers = blocks.pop()
+            blocks.append(_Block(first, max(last, high), list(dict.fromkeys([*buffers, band.buffer]))))
+        else:
+            blocks.append(_Block(low, high, [band.buffer]))
+    has_stack = stack_bytes and (not blocks or blocks[0].low >= stack_bytes)
+    return [_Block(0, stack_bytes, []), *blocks] if has_stack else blocks
+
+
+class _Memory:
+    """Heights follow sizes, except that every named buffer has room for its name and free memory is cut short."""
+
+    def __init__(
+        self,
+        use: MemoryUse,
+        bands: list[Band],
+        stack_bytes: int,
+        names: Mapping[Buffer, str],
+        colours: Mapping[str, str],
+    ) -> None:
+        self.use, self.bands, self.names, self.colours = use, bands, names, colours
+        self.blocks = _blocks(bands, stack_bytes)
+        self.sizes = {band.buffer: band.home.size_bytes for band in bands}
+        self.named = set(
+            sorted(self.sizes, key=lambda buffer: -self.sizes[buffer] * buffer.copies)[:_MOST_NAMES]
+        )
+        scale = _SCALED_INCHES / max(1, use.reserved_bytes)
+        self.addresses, self.heights = [0], [_TOTAL_INCHES + 0.07]
+        for low, high, buffers in [*self.blocks, _Block(use.reserved_bytes, use.reserved_bytes, [])]:
+            lines = len(self.named.intersection(buffers)) if buffers else 0.75 * (high > low)
+            bottom = self.heights[-1] + (low - self.addresses[-1]) * scale
+            self.addresses += [low, high]
+            self.heights += [
+                bottom,
+                bottom + max((high - low) * scale, lines * LINE_INCHES, 0.02 * bool(buffers)),
+            ]
+        self.reserved_inches = self.heights[-1]
+        self.free_bytes = use.capacity_bytes - use.reserved_bytes
+        self.is_cut = self.free_bytes * scale > _FREE_INCHES
+        self.inches = self.reserved_inches + min(max(0, self.free_bytes) * scale, _FREE_INCHES)
+
+    def _height(self, address: int) -> float:
+        return float(np.interp(address, self.addresses, self.heights))
+
+    @functools.cached_property
+    def _live(self) -> tuple[Array, Array]:
+        return live_bytes(self.bands)
+
+    def draw(self, axes: Axes, window: Window) -> None:
+        for low, high, buffers in self.blocks:
+            colour = GROUND if buffers else "#d5dae0"
+            axes.axhspan(self._height(low) + 0.008, self._height(high) - 0.008, color=colour, lw=0, zorder=0)
+        shared = {buffer for block in self.blocks if len(block.buffers) > 1 for buffer in block.buffers}
+        for band in self.bands:
+            bottom = self._height(band.home.address) + 0.008
+            top = max(bottom + 0.008, self._height(band.home.address + band.home.size_bytes) - 0.008)
+            layer = Layer(band.start, band.end, self.colours[self.names[band.buffer]])
+            panels.draw_row(axes, window, [layer], bottom, top, parted=True)
+            if band.buffer in shared and top - bottom > 0.7 * LINE_INCHES:
+                self._name_inside(axes, window, band, (bottom + top) / 2)
+        axes.axhline(self.inches, color=ALERT, lw=1.3, clip_on=False, zorder=3)
+        axes.axhline(self.reserved_inches, color=INK, lw=1, ls=(0, (4, 2)), clip_on=False, zorder=4)
+        edges = window.edges
+        axes.axhspan(0, _TOTAL_INCHES, color=GROUND, lw=0, zorder=0)
+        for values, colour in zip(extremes(*self._live, edges)[::-1], ("#b3bdc8", "#7b8794"), strict=True):
+            changes = np.flatnonzero(np.diff(values, prepend=-1))
+            heights = values[changes] * _TOTAL_INCHES / max(1, self.use.reserved_bytes)
+            x, y = edges[[*changes, -1]], np.append(heights, 0)
+            axes.fill_between(x, y, step="post", color=colour, lw=0)
+
+    def _name_inside(self, axes: Axes, window: Window, band: Band, y: float) -> None:
+        """Where buffers take turns, the name at the side does not say which is which."""
+        name = printable(self.names[band.buffer], panels.LABEL_LENGTH)
+        start, end = (
+            (np.clip(edge, window.first, window.last) - window.first) / (window.last - window.first)
+            for edge in (band.start, band.end)
+        )
+        for life in np.flatnonzero((end - start) * window.inches > len(name) * _CHARACTER_INCHES)[:1]:
+            panels.write(axes, (start[life] + end[life]) / 2, y, name, ha="center", color="white", size=7.5)
+
+    def label(self, left: Axes, right: Axes) -> None:
+        use = self.use
+        for low, high, buffers in self.blocks:
+            named = [buffer for buffer in buffers if buffer in self.named]
+            bottom, top = self._height(low), self._height(high)
+            if not buffers:
+                panels.write_left(left, (bottom + top) / 2, "stack", color=FAINT)
+                panels.write_right(right, (bottom + top) / 2, format_bytes(high - low))
+            for buffer, (below, above) in zip(
+                named, itertools.pairwise(np.linspace(bottom, top, len(named) + 1))
+            ):
+                name, middle = self.names[buffer], (below + above) / 2
+                text = printable(name, panels.LABEL_LENGTH)
+                panels.write_left(left, middle, text, color=self.colours[name], weight="bold")
+                copies = f"{buffer.copies} × " * (buffer.copies > 1)  # noqa: RUF001
+                panels.write_right(right, middle, copies + format_bytes(self.sizes[buffer]))
+        panels.write_left(left, _TOTAL_INCHES / 2, "total live", color=FAINT)
+        panels.write_right(right, _TOTAL_INCHES / 2, f"peak {format_bytes(use.peak_bytes)}")
+        capacity = f"capacity {format_bytes(use.capacity_bytes)}"
+        above = {"ha": "right", "va": "bottom"}
+        mark = panels.write(right, 1, self.inches, capacity, points=(0, 2), color=ALERT, **above)  # type: ignore[arg-type]
+        share = 100 * use.reserved_bytes / max(1, use.capacity_bytes)
+        reserved = f"reserved {format_bytes(use.reserved_bytes)} ({share:.3g}%)"
+        if self.inches - self.reserved_inches < LINE_INCHES:
+            panels.write(right, 0, 0, reserved, points=(-8, 0), xycoords=mark, **above)  # type: ignore[arg-type]
+        else:
+            panels.write(right, 1, self.reserved_inches, reserved, points=(0, 2), **above)  # type: ignore[arg-type]
+        notes = [f"{format_bytes(self.free_bytes)} free, not to scale"] * self.is_cut
+        notes += [f"{len(self.sizes) - len(self.named)} small buffers are not named"] * (
+            len(self.sizes) > _MOST_NAMES
+        )
+        if self.is_cut:
+            y = self.reserved_inches + _FREE_INCHES / 2
+            panels.write(left, 0, y, "; ".join(notes), points=(4, 0), color=FAINT, size=7.5, style="italic")
+        elif notes:
+            panels.write(left, 0, _TOTAL_INCHES / 2, notes[0], points=(4, 0), size=7.5, style="italic")
