@@ -8,6 +8,7 @@ __version__ = "0.1.0"
 # Each name is imported when it is first used, so that the command starts quickly.
 _HOMES = {
     "api": "compile run run_pass",
+    "dma_cost": "dma",
     "simulator.compute.kernels": "kernel",
     "simulator.device.load": "load_device",
     "simulator.diagnostics": "Diagnostic HerdsimError ProgramError DeadlockError FitError InputError UnsupportedError",
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
     from herdsim.api import compile as compile
     from herdsim.api import run as run
     from herdsim.api import run_pass as run_pass
+    from herdsim.dma_cost import dma as dma
     from herdsim.simulator.compute.kernels import kernel as kernel
     from herdsim.simulator.device.load import load_device as load_device
     from herdsim.simulator.diagnostics import DeadlockError as DeadlockError
