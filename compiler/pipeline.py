@@ -10,13 +10,14 @@ from herdsim.compiler.lowering.configurations import form_configurations
 from herdsim.compiler.lowering.connections import connect
 from herdsim.compiler.lowering.descriptors import assign_descriptors
 from herdsim.compiler.lowering.design import Design
+from herdsim.compiler.lowering.edge_tiles import check_edge_tiles
 from herdsim.compiler.lowering.instructions import dissolve_boundaries, lower_function
 from herdsim.compiler.lowering.locks import insert_locks
 from herdsim.compiler.lowering.memory import allocate_l1, allocate_l2
 from herdsim.compiler.lowering.placement import place_herds
 from herdsim.compiler.lowering.routing import route
 from herdsim.compiler.lowering.schedule import mark_ordered_herds, mark_repeating_launches
-from herdsim.compiler.lowering.segment_l1 import classify_segment_l1
+from herdsim.compiler.lowering.segment_l1 import Use, classify_segment_l1
 from herdsim.compiler.passes.broadcast import broadcast_reads
 from herdsim.compiler.passes.buffer_pipeline import manage_buffers
 from herdsim.compiler.passes.double_buffer import double_buffer
@@ -104,7 +105,7 @@ def _lower(function: Op, device: Device, options: Options, *, with_locks: bool =
     design = Design(program, options.columns or device.columns)
     lower_function(design, function)
     form_configurations(design)
-    shared = {}
+    shared: dict[Op, list[Use]] = {}
     for configuration in design.configurations():
         place_herds(design, configuration)
         shared |= classify_segment_l1(design, configuration)
@@ -116,6 +117,7 @@ def _lower(function: Op, device: Device, options: Options, *, with_locks: bool =
 
 
 def _schedule(design: Design, configuration: Configuration, passes: tuple[str, ...]) -> None:
+    check_edge_tiles(design, configuration)
     if "overlap" in passes:
         overlap_transfers(design, configuration)
     double_buffer(

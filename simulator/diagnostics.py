@@ -106,7 +106,9 @@ class ProgramError(HerdsimError):
 
 
 class DeadlockError(ProgramError):
-    """Ops remain, nothing can advance, and output is missing."""
+    """Ops remain, nothing can advance, and output is missing. `result` is the run up to the stall."""
+
+    result: Any = None
 
 
 class FitError(ProgramError):

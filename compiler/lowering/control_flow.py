@@ -128,7 +128,9 @@ class Carried:
             type.shape if type.is_static else (-1,) * type.rank
         )
         known = type.layout is not None or type.is_static
-        steps = tuple(s if known and s >= 0 else f"{register}s{i}" for i, s in enumerate(strides))
+        steps = tuple(
+            s if known and isinstance(s, int) and s >= 0 else f"{register}s{i}" for i, s in enumerate(strides)
+        )
         return View(register, buffers, dtype_of(type, self._op.location), f"{register}at", (), sizes, steps)
 
 

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from herdsim.compiler.ir.ops import Op, Value
-from herdsim.compiler.lowering.ranges import Ranges, loop_range
+from herdsim.compiler.lowering.ranges import Ranges, bounds, loop_range
 from herdsim.compiler.lowering.symbols import address
 from herdsim.simulator.device.model import Tile
 from herdsim.simulator.diagnostics import Diagnostic
@@ -35,6 +35,8 @@ from herdsim.simulator.program.model import (
     walk,
 )
 from herdsim.simulator.program.patterns import Dims
+
+_NO_RANGES: Ranges = {}
 
 
 class Channel(NamedTuple):
@@ -111,7 +113,9 @@ class Site(NamedTuple):
     def issuers(self) -> Iterator[tuple[Tile | None, dict[str, Expr]]]:
         """Each core that may get here, with its ids. Outside a herd, the controller."""
         herd = self.herd
-        for core, ids in core_ids(herd) if herd else [(None, {})]:
+        if herd is None:
+            yield from [(None, {})] if may_hold(self.guards, {}) else []
+        for core, ids in core_ids(herd) if herd else []:
             if may_hold(self.guards, ids):
                 yield core, ids
 
@@ -133,7 +137,7 @@ def sites(
     block: list[Instruction],
     parents: tuple[Instruction, ...] = (),
     guards: tuple[Expr, ...] = (),
-    ranges: Ranges = {},
+    ranges: Ranges = _NO_RANGES,
 ) -> Iterator[Site]:
     """Every instruction in program order, parents first."""
     for instruction in list(block):
@@ -211,3 +215,14 @@ def allocations(configuration: Configuration) -> dict[int, Site]:
 def written_by(instructions: Iterable[Instruction]) -> set[int]:
     accesses = (operand for instruction in instructions for operand in operands(instruction))
     return {number for operand in accesses if operand.writes for number in operand.view.buffers}
+
+
+def stays_inside(design: Design, site: Site) -> bool:
+    """Whether every address of a transfer is certain to be in its buffer."""
+    view = site.transfer.view
+    reach = bounds(*every_byte(view, site.ranges))
+    return (
+        reach is not None
+        and reach[0] >= 0
+        and all(reach[1] < design.buffers[n].size_bytes for n in view.buffers)
+    )

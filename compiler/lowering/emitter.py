@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
+from herdsim.compiler.ir.affine import AffineMap
 from herdsim.compiler.ir.ops import Op, Value, users
 from herdsim.compiler.ir.types import L1, L2, L3, TOKEN, MemRefType, StridedLayout
 from herdsim.compiler.lowering import code_runs
@@ -108,11 +109,10 @@ class Emitter:
         strides, offset = row_major(sizes), 0
         if isinstance(type.layout, StridedLayout) and min((*type.layout.strides, type.layout.offset)) >= 0:
             strides, offset = type.layout.strides, type.layout.offset
-        elif type.layout is not None and not isinstance(type.layout, StridedLayout):
-            if type.layout != type.layout.identity(type.rank) if hasattr(type.layout, "identity") else True:
-                raise error(
-                    "unsupported", f"a buffer with the layout {type.layout} is not modelled", location
-                )
+        elif not isinstance(type.layout, StridedLayout | None) and type.layout != AffineMap.identity(
+            type.rank
+        ):
+            raise error("unsupported", f"a buffer with the layout {type.layout} is not modelled", location)
         shape = tuple(size if isinstance(size, int) else -1 for size in sizes)
         last = sum((n - 1) * step for n, step in zip(shape, strides, strict=True) if isinstance(step, int))
         size_bytes = 0 if min(shape, default=1) <= 0 else (offset + last + 1) * dtypes.itemsize(dtype)

@@ -160,15 +160,8 @@ class _FunctionLowering:
         inside = list(op.walk())
         if any(result.type == TOKEN or is_memref(result) for result in op.results):
             return True
-        if (
-            op.name.endswith(("if", "switch"))
-            and op.results
-            and all(map(control_flow.is_control, op.results))
-        ):
-            if all(
-                inner.name in INTEGER_OPS or inner.blocks or inner.name.endswith("yield") for inner in inside
-            ):
-                return all(map(self.symbols.knows, code_runs.free_values([op])))
+        if self._chooses_numbers(op, inside):
+            return True
         for inner in inside:
             if inner.name.startswith("air.") or inner.name in (LOCK, "gpu.barrier") or self._is_dma(inner):
                 return True
@@ -177,6 +170,15 @@ class _FunctionLowering:
             if inner.name in ALLOCS and self.emitter.on_device and self._escapes(inner, inside):
                 return True
         return False
+
+    def _chooses_numbers(self, op: Op, inside: list[Op]) -> bool:
+        """Whether a branch only picks integers, by conditions that need no data."""
+        branches = all(inner.name.endswith(("if", "switch")) for inner in inside if inner.blocks)
+        pure = all(
+            inner.name in INTEGER_OPS or inner.blocks or inner.name.endswith("yield") for inner in inside
+        )
+        integers = bool(op.results) and all(map(is_integer, op.results))
+        return branches and pure and integers and all(map(self.symbols.knows, code_runs.free_values([op])))
 
     @staticmethod
     def _escapes(alloc: Op, ops: list[Op]) -> bool:

@@ -19,8 +19,8 @@ def insert_locks(allocation: Op, uses: list[Use]) -> None:
     for use in uses:
         accesses.setdefault((use.herd, use.core), {})[use.touch.op] = None
     groups: dict[tuple[tuple[Op, ...], int], dict[int, None]] = {}
-    for (herd, core), ops in accesses.items():
-        groups.setdefault((tuple(ops), stages[core]), {})[herd.cores.index(core)] = None
+    for (herd, core), own in accesses.items():
+        groups.setdefault((tuple(own), stages[core]), {})[herd.cores.index(core)] = None
 
     loops = [_outermost_loop(ops) for ops, _ in groups]
     # Loops of different lengths cannot take turns trip by trip, unless transfers pace them.

@@ -1,7 +1,7 @@
 """Facts that let the simulator do less: which herds may run ahead alone, and which launches only repeat."""
 
-from herdsim.compiler.lowering.design import Design, Site, every_byte, sites, users_of
-from herdsim.compiler.lowering.ranges import always_multiple, bounds
+from herdsim.compiler.lowering.design import Design, Site, sites, stays_inside, users_of
+from herdsim.compiler.lowering.ranges import always_multiple
 from herdsim.compiler.lowering.symbols import address
 from herdsim.simulator.program import expr as ex
 from herdsim.simulator.program.expr import Expr
@@ -69,6 +69,5 @@ def _only_shifts(design: Design, site: Site, ids: set[str]) -> bool:
         return False
     if not ids.isdisjoint(ex.variables(*view.sizes, *view.strides, *site.transfer.indices)):
         return False
-    reach = bounds(*every_byte(view, site.ranges))
-    in_bounds = reach is not None and reach[0] >= 0 and reach[1] < buffer.size_bytes
-    return in_bounds and always_multiple(address(view), site.ranges, design.device.shim.alignment_bytes)
+    aligned = always_multiple(address(view), site.ranges, design.device.shim.alignment_bytes)
+    return aligned and stays_inside(design, site)

@@ -60,8 +60,12 @@ def dtype_of(type: object, location: Location) -> str:
     return name
 
 
+def _product(factors: Sequence[Expr]) -> Expr:
+    return reduce(ex.mul, factors) if factors else 1
+
+
 def row_major(sizes: Sequence[Expr]) -> tuple[Expr, ...]:
-    return tuple(reduce(ex.mul, sizes[i + 1 :], 1) for i in range(len(sizes)))
+    return tuple(_product(sizes[i + 1 :]) for i in range(len(sizes)))
 
 
 def address(view: View) -> Expr:
@@ -138,7 +142,7 @@ def _collapse(op: Op, source: View, _: Integers) -> View:
     dims = []
     for group in op.attr("reassociation"):
         innermost = next((i for i in reversed(group) if source.sizes[i] != 1), group[-1])
-        dims.append((reduce(ex.mul, (source.sizes[i] for i in group), 1), source.strides[innermost]))
+        dims.append((_product([source.sizes[i] for i in group]), source.strides[innermost]))
     return _reshaped(source, dims)
 
 

@@ -17,7 +17,7 @@ _KINDS: dict[str, ChannelKind] = {
     "mmio": "mmio",
 }
 # These change what a transfer does, and running without them would be a guess.
-_NOT_MODELLED = ("src_rank", "dst_rank", "air.refeed_count", "air.actual_sizes")
+_NOT_MODELLED = ("src_rank", "dst_rank", "air.refeed_count")
 
 
 def refuse_attributes(op: Op) -> None:

@@ -62,7 +62,7 @@ def _out_of_bounds(
         )
         hint = f"check the size and the stride of dimension {worst}"
         if offset:
-            hint = "each offset is multiplied by its own stride; check that it is on the right dimension, and the loop's bounds"
+            hint = "each offset is multiplied by its own stride; check which dimension it is on, and its loop"
     related = [Related(buffer.location, f"{buffer.name} is declared here")]
     return error("out-of-bounds", "\n".join(lines), site.location, related=related, hint=hint)
 

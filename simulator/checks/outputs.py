@@ -41,19 +41,16 @@ def last_writer(writes: list[Move], buffer: Buffer, byte: int) -> Related | None
     """The transfer that wrote a byte of an L3 buffer last."""
     for move in reversed(writes):
         layout, shift = move.place.layout, byte - move.place.address - move.place.layout.low
-        if move.handle.buffer is buffer and 0 <= shift <= layout.high - layout.low:
-            if patterns.overlap(layout.cells, (), shift):
-                sender = _sender(move, byte)
-                source = (
-                    f"from {sender.handle.buffer.name} on tile {sender.endpoint.port.tile}" if sender else ""
+        inside = move.handle.buffer is buffer and 0 <= shift <= layout.high - layout.low
+        if inside and patterns.overlap(layout.cells, (), shift):
+            text = f"{op_name(move.site)} wrote it last"
+            if sender := _sender(move, byte):
+                text += f", from {sender.handle.buffer.name} on tile {sender.endpoint.port.tile}"
+                text += f" (sent at line {sender.site.location.line})" * (
+                    sender.site.location != move.site.location
                 )
-                if sender and sender.site.location != move.site.location:
-                    source += f" (sent at line {sender.site.location.line})"
-                where = describe(move.issuer.tile, move.trip)
-                return Related(
-                    move.site.location,
-                    f"{op_name(move.site)} wrote it last, {source}" + f", at {where}" * bool(where),
-                )
+            where = describe(move.issuer.tile, move.trip)
+            return Related(move.site.location, text + f", at {where}" * bool(where))
     return None
 
 

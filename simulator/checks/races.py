@@ -98,9 +98,8 @@ def _leads_to(first: Task, second: Task) -> bool:
 def _race(earlier: Party, later: Party, handle: Handle) -> Diagnostic:
     buffer = handle.buffer
     itemsize = dtypes.itemsize(buffer.dtype)
-    shared = np.intersect1d(
-        *(patterns.addresses(p.region.cells, p.region.low) // itemsize for p in (earlier, later))
-    )
+    theirs, ours = (patterns.addresses(p.region.cells, p.region.low) // itemsize for p in (earlier, later))
+    shared = np.intersect1d(theirs, ours)
 
     def does(party: Party) -> str:
         where = describe(party.task.issuer.tile, party.task.trip)

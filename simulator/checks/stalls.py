@@ -167,7 +167,7 @@ def _output_so_far(machine: Machine) -> str:
     missing = sum(move.remaining for move in moves if move.endpoint.level == "L3" and not move.endpoint.put)
     if not (written or missing):
         return f"no output was written by cycle {machine.scheduler.now:,}"
-    return f"{written:,} bytes of output were written by cycle {machine.scheduler.now:,}, and {missing:,} more are awaited"
+    return f"by cycle {machine.scheduler.now:,}, {written:,} bytes of output were written and {missing:,} were not"
 
 
 def stranded(machine: Machine) -> Iterator[Diagnostic]:

@@ -49,14 +49,10 @@ def bind_arguments(
                 if array is None
                 else np.array(array, order="C").reshape(-1).view(np.uint8)
             )
-            typed = data[: math.prod(shape) * dtypes.itemsize(buffer.dtype)]
-            if raw and array is not None:
-                finals.append(data.view(array.dtype))
-            else:
-                keep = array is not None and array.dtype.kind in "iu"
-                finals.append(
-                    typed.view(array.dtype if keep else dtypes.numpy_dtype(buffer.dtype)).reshape(shape)
-                )  # type: ignore[union-attr]
+            # Integers come back as signed or unsigned as they went in.
+            dtype = array.dtype if array is not None and (raw or array.dtype.kind in "iu") else None
+            flat = data.view(dtypes.numpy_dtype(buffer.dtype) if dtype is None else dtype)
+            finals.append(flat if raw else flat[: math.prod(shape)].reshape(shape))
         storage = Storage(buffer, Contents(size_bytes, data))
         machine.add_host_storage(storage)
         registers[parameter.register] = Handle(buffer, storage)
@@ -73,7 +69,8 @@ def _scalar(program: Program, position: int, parameter: Parameter, value: Any) -
     array = np.asarray(0 if value is None else value)
     is_float = dtypes.is_float(parameter.dtype)
     if array.size != 1 or array.dtype.kind not in ("biufV" if is_float else "biu"):
-        message = f"argument {position} of {program.name} is one {parameter.dtype}, and got {array.dtype}{list(array.shape)}"
+        message = f"argument {position} of {program.name} is one {parameter.dtype}"
+        message += f", and got {array.dtype}{list(array.shape)}"
         raise _refusal(program, message)
     if is_float:
         return array.reshape(()).astype(dtypes.numpy_dtype(parameter.dtype))[()]

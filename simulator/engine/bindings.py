@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from herdsim.simulator.checks.bounds import BadAddress, bad_index, sizes_differ
+from herdsim.simulator.checks.bounds import BadAddress, bad_index
 from herdsim.simulator.device.model import Tile
 from herdsim.simulator.diagnostics import HerdsimError, Location, error
 from herdsim.simulator.engine.layout import Layout
@@ -57,7 +57,9 @@ class Endpoint:
         self.stream = machine.streams[route.stream]
         self.receiver = self.stream.receivers[route.receiver]
         self.queue = self.stream.puts if transfer.put else self.receiver.gets
-        self.chain = route.stream, -1 if transfer.put else route.receiver
+        side = route.core, route.stream, -1 if transfer.put else route.receiver
+        self.chain = machine.chains.setdefault(side, object())
+        self.takes_lock = route.core is not None and buffer.level == "L1"
         self.track = machine.trace.track(Track(route.port.tile, route.port))
         self.number = machine.trace.site(transfer)
         self.routes = {level: f"{buffer.level}->{level}" for level in ("L1", "L2", "L3")}
@@ -109,11 +111,6 @@ class Endpoints(dict[tuple[int, ...], Endpoint]):
         return endpoint
 
 
-def check_dma_sizes(put: Endpoint, get: Endpoint) -> None:
-    if put.layout.size_bytes != get.layout.size_bytes:
-        raise sizes_differ(put.transfer, put.layout.size_bytes, get.transfer, get.layout.size_bytes)
-
-
 class Places(dict[tuple[Any, ...], Place]):
     """The places of one operand of core code, by storage and address, and then by sizes and strides if they vary."""
 
@@ -144,7 +141,6 @@ class BoundCode:
         self.compute = compute
         self.number = machine.trace.site(compute)
         self.routine = Routine(compute.code, machine.device, on_core=on_core)
-        self.operands = [(i, entry) for i, entry in enumerate(compute.inputs) if isinstance(entry, Operand)]
         self.scalars = [i for i, entry in enumerate(compute.inputs) if not isinstance(entry, Operand)]
         self.unknown_results = (None,) * len(compute.results)
         if machine.timing_only and on_core and self.routine.data_dependence is not None:
@@ -155,6 +151,17 @@ class BoundCode:
             if arguments[position] is None:
                 raise needs_data(self.compute.location)
         return self.routine.cycles(arguments)
+
+
+class BoundOperands:
+    """One issuer's places for the operands of a run of code, each with its position among the inputs."""
+
+    def __init__(self, code: BoundCode) -> None:
+        self.code = code
+        inputs = enumerate(code.compute.inputs)
+        self.tables = [
+            (i, entry, Places(code.compute, entry)) for i, entry in inputs if isinstance(entry, Operand)
+        ]
 
 
 def needs_data(location: Location) -> HerdsimError:

@@ -73,8 +73,11 @@ class Grid:
         period = machine.scheduler.now - before[1]
         rows, lives = (range(first, last) for first, last in zip(before[2], trace.mark(), strict=True))
         trace.repeats.append(Repeat(rows, lives, period, times))
-        table: dict[str, Any]
-        for table, earlier in zip((trace.bytes_moved, trace.dram_cycles), before[3], strict=True):
-            for key, total in table.items():
-                table[key] = total + (total - earlier.get(key, 0)) * times
+        _extend(trace.bytes_moved, before[3][0], times)
+        _extend(trace.dram_cycles, before[3][1], times)
         yield from machine.skip(period * times)
+
+
+def _extend(totals: dict[str, Any], earlier: dict[str, Any], times: int) -> None:
+    for key, total in totals.items():
+        totals[key] = total + (total - earlier.get(key, 0)) * times

@@ -101,7 +101,7 @@ class CoreProcess:
                 self.wake = env.event()
                 yield self.wake
                 continue
-            start: Any = env.now
+            start = scheduler.now
             try:
                 cycles = work.execute(machine) + work.overhead
             except Exception as problem:

@@ -2,6 +2,8 @@
 
 import math
 
+from herdsim.simulator.diagnostics import HerdsimError, Location, error
+from herdsim.simulator.limits import MAX_EVENTS, MAX_OPEN_EVENTS
 from herdsim.simulator.program import expr as ex
 from herdsim.simulator.program.model import (
     Break,
@@ -53,3 +55,12 @@ def count_events(body: list[Instruction], *, once_if_repeating: bool) -> int:
         return max(trips, 0)
 
     return count(body)
+
+
+def too_many_events(location: Location) -> HerdsimError:
+    message = (
+        f"the run is over the limit of {MAX_EVENTS:,} transfers and runs of code, "
+        f"or of {MAX_OPEN_EVENTS:,} that are issued and waiting at once"
+    )
+    hint = "simulate a smaller problem, use larger tiles, or let --timing-only skip launch points that repeat"
+    return error("limit", message, location, hint=hint)

@@ -10,7 +10,7 @@ from herdsim.simulator.engine.allocator import Fanout
 from herdsim.simulator.engine.codegen import Generated
 from herdsim.simulator.engine.sequencer import Sequencer, Steps, Tokens
 from herdsim.simulator.engine.tasks import Gate, Task
-from herdsim.simulator.program.model import Barrier, Herd, Program, Transfer, captured, walk
+from herdsim.simulator.program.model import Barrier, Compute, Herd, Program, Transfer, captured, walk
 
 if TYPE_CHECKING:
     from herdsim.simulator.engine.machine import Machine
@@ -21,6 +21,8 @@ class HerdCode:
         self.generated = Generated(herd.body, [*herd.ids, *captured(herd)])
         transfers = (entry for entry in walk(herd.body) if isinstance(entry, Transfer))
         host = [transfer for transfer in transfers if program.buffers[transfer.view.buffers[0]].level == "L3"]
+        # Even a core with nothing to do has to be started.
+        self.is_empty = not any(isinstance(entry, Transfer | Compute) for entry in walk(herd.body))
         self.uses_host = bool(host)
         self.writes_host = any(not transfer.put for transfer in host)
 
@@ -71,6 +73,8 @@ class HerdRun:
         core.run, core.group, core.position, core.phase = self, self, position, 0
         core.fence, core.strands, core.trip = self.fence, self.strands, self.trip
         yield from generated.function(core, core.bind(generated.sites), *values)
+        if self.code.is_empty:
+            core.mark(self.herd)
         if self.end is not None:
             self.end.follow((core.fence, *core.tails.values()))
             self.machine.scheduler.release(self.end)

@@ -9,7 +9,7 @@ import simpy
 
 from herdsim.simulator.checks.races import RaceJudge
 from herdsim.simulator.device.model import Tile
-from herdsim.simulator.diagnostics import Diagnostic, HerdsimError, Location, Related, error
+from herdsim.simulator.diagnostics import Diagnostic, Related
 from herdsim.simulator.engine.allocator import Fanout
 from herdsim.simulator.engine.bindings import BoundCode, Endpoint
 from herdsim.simulator.engine.controller import Controller
@@ -21,13 +21,10 @@ from herdsim.simulator.engine.shims import Shims
 from herdsim.simulator.engine.streams import Move, StreamProcess
 from herdsim.simulator.engine.tasks import Gate, Scheduler, Task
 from herdsim.simulator.engine.trace import Trace
-from herdsim.simulator.limits import MAX_EVENTS, MAX_OPEN_EVENTS
 from herdsim.simulator.program.model import Compute, Configuration, Free, Herd, Port, Program, Transfer, walk
 
 
 class Machine:
-    most_open = MAX_OPEN_EVENTS
-
     def __init__(
         self,
         program: Program,
@@ -67,6 +64,7 @@ class Machine:
         self.streams: list[StreamProcess] = []
         self.shared_ports: dict[Port, SharedLink] = {}
         self.storages: dict[object, Storage] = {}
+        self.chains: dict[object, object] = {}
         self.cores: dict[Tile, Sequencer] = {}
         self.shims = Shims(self)
         self.host_open = self.host_writes_open = 0
@@ -215,7 +213,7 @@ class Machine:
         if at >= 0:
             if start < lives[at + 1]:
                 lives[at + 1] = start
-            lives[at + 2] = self.scheduler.env.now  # type: ignore[call-overload]
+            lives[at + 2] = self.scheduler.now
 
     def free(self, handle: Handle | Fanout, site: Free) -> None:
         for one in handle.handles.values() if isinstance(handle, Fanout) else (handle,):
@@ -225,18 +223,11 @@ class Machine:
 
     def used_after_free(self, site: Transfer | Compute, handle: Handle) -> None:
         if self.checks and ("use-after-free", handle.buffer) not in self.diagnostics:
-            message = f"{handle.buffer.name} is used after it was freed; buffers are static, so its contents are still there"
+            message = (
+                f"{handle.buffer.name} is used after it was freed; buffers are static, so its contents remain"
+            )
             related = (Related(handle.freed_at, "freed here"),)
             note = Diagnostic(
                 "note", "use-after-free", message, site.location, related, "free it after its last use"
             )
             self.diagnostics["use-after-free", handle.buffer] = note
-
-    @staticmethod
-    def too_many_events(location: Location) -> HerdsimError:
-        message = (
-            f"the run is over the limit of {MAX_EVENTS:,} transfers and runs of code, "
-            f"or of {MAX_OPEN_EVENTS:,} that are issued and waiting at once"
-        )
-        hint = "simulate a smaller problem, use larger tiles, or let --timing-only skip launch points that repeat"
-        return error("limit", message, location, hint=hint)

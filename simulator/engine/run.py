@@ -12,17 +12,23 @@ import numpy as np
 
 from herdsim.simulator.checks import stalls
 from herdsim.simulator.checks.outputs import unwritten_outputs
-from herdsim.simulator.diagnostics import Diagnostic, HerdsimError, Location, error, exception_for
+from herdsim.simulator.diagnostics import (
+    DeadlockError,
+    Diagnostic,
+    HerdsimError,
+    Location,
+    error,
+)
 from herdsim.simulator.engine.allocator import make_storage
 from herdsim.simulator.engine.arguments import bind_arguments, read_value
 from herdsim.simulator.engine.codegen import Generated
 from herdsim.simulator.engine.cores import Failure
-from herdsim.simulator.engine.estimate import count_events
+from herdsim.simulator.engine.estimate import count_events, too_many_events
 from herdsim.simulator.engine.machine import Machine
 from herdsim.simulator.engine.memory import Handle
 from herdsim.simulator.engine.sequencer import Steps
 from herdsim.simulator.engine.streams import Move, StreamProcess
-from herdsim.simulator.engine.trace import LIFE_FIELDS
+from herdsim.simulator.engine.trace import LIFE_FIELDS, Trace
 from herdsim.simulator.limits import MAX_EVENTS
 from herdsim.simulator.program import dtypes
 from herdsim.simulator.program.model import Herd, Program
@@ -90,7 +96,7 @@ class _Simulation:
         self.program, self.on_progress = program, on_progress
         self.expected_events = count_events(program.body, once_if_repeating=skips)
         if self.expected_events > MAX_EVENTS:
-            raise Machine.too_many_events(program.location)
+            raise too_many_events(program.location)
         self.machine = Machine(
             program, timing_only=timing_only, checks=checks, skips_repeats=skips, tick=self._tick
         )
@@ -101,7 +107,7 @@ class _Simulation:
 
     def _tick(self) -> None:
         if self.machine.scheduler.ended > 2 * MAX_EVENTS:
-            raise Machine.too_many_events(self.program.location)
+            raise too_many_events(self.program.location)
         if self.on_progress is not None:
             self.on_progress(self.progress())
 
@@ -132,21 +138,25 @@ class _Simulation:
         machine.controller.runs.append(drive())
         machine.controller.advance()
         if not self._finish():
-            raise exception_for(self._deadlock())
+            raise self._deadlock()
         assert self.returned is not None
         if machine.checks:
             for diagnostic in (*unwritten_outputs(program, machine.host_writes), *self._leaks()):
                 machine.report(diagnostic)
-        pairs = zip(program.results, self.returned, strict=True)
+        pairs = () if machine.timing_only else zip(program.results, self.returned, strict=True)
+        return self._result(
+            machine.trace, finals, tuple(read_value(*result, value) for result, value in pairs)
+        )
+
+    def _result(self, trace: Trace, arguments: tuple[Any, ...] = (), results: tuple[Any, ...] = ()) -> Result:
+        machine = self.machine
         return Result(
-            program,
-            machine.trace,
+            self.program,
+            trace,
             cycles=machine.scheduler.now,
             reconfigurations=machine.reconfigurations,
-            arguments=finals,
-            results=()
-            if machine.timing_only
-            else tuple(read_value(*result, value) for result, value in pairs),
+            arguments=arguments,
+            results=results,
             diagnostics=tuple(self.findings()),
             timing_only=machine.timing_only,
             checked=machine.checks,
@@ -180,7 +190,7 @@ class _Simulation:
         while True:
             ended = scheduler.ended
             try:
-                scheduler.env.run()
+                scheduler.run()
             except Failure as failure:
                 raise failure.args[0] from failure.args[0].__cause__
             idle_rounds = 0 if scheduler.ended > ended else idle_rounds + 1
@@ -190,7 +200,7 @@ class _Simulation:
             for core in paused:
                 core.advance()
 
-    def _deadlock(self) -> Diagnostic:
+    def _deadlock(self) -> DeadlockError:
         machine = self.machine
         blocked = machine.controller.blocked_on
         if machine.awaited is None and blocked is not None:
@@ -212,12 +222,13 @@ class _Simulation:
                     hint="put the ops that feed it above it",
                 )
         diagnostic = stalls.deadlock(machine, stalls.WaitGraph(machine))
-        found = dict(machine.diagnostics)
-        advice = self._depths_that_clear_it()
+        found, so_far = dict(machine.diagnostics), self._result(machine.trace.snapshot(machine.scheduler.now))
+        if advice := self._depths_that_clear_it():
+            diagnostic = dataclasses.replace(diagnostic, hint=f"{advice}; or {diagnostic.hint}")
         machine.diagnostics = found
-        return (
-            dataclasses.replace(diagnostic, hint=f"{advice}; or {diagnostic.hint}") if advice else diagnostic
-        )
+        problem = DeadlockError(diagnostic)
+        problem.result = so_far
+        return problem
 
     def _depths_that_clear_it(self) -> str:
         """Give more room to a full channel in the cycle and go on, to see whether the run then ends (Parks, 1995)."""

@@ -10,26 +10,27 @@ from collections import deque
 from collections.abc import Generator
 from typing import TYPE_CHECKING, Any
 
-from herdsim.simulator.checks.bounds import BadAddress
+from herdsim.simulator.checks.bounds import BadAddress, sizes_differ
 from herdsim.simulator.checks.context import in_context
 from herdsim.simulator.device.model import Tile
 from herdsim.simulator.diagnostics import HerdsimError, error
 from herdsim.simulator.engine.allocator import Fanout, Pool
 from herdsim.simulator.engine.bindings import (
-    BoundCode,
+    BoundOperands,
     Endpoint,
     Endpoints,
-    Places,
-    check_dma_sizes,
     needs_data,
 )
 from herdsim.simulator.engine.cores import Cell, CoreProcess, Work
-from herdsim.simulator.engine.memory import Handle, Region
+from herdsim.simulator.engine.estimate import too_many_events
+from herdsim.simulator.engine.hazards import order_access
+from herdsim.simulator.engine.memory import Handle
 from herdsim.simulator.engine.streams import Move
-from herdsim.simulator.engine.tasks import Access, Gate, Task, Trip
+from herdsim.simulator.engine.tasks import ON_ITS_OWN, Access, Gate, Task, Trip
 from herdsim.simulator.engine.trace import BARRIER, INPUT, ROOM
+from herdsim.simulator.limits import MAX_OPEN_EVENTS
 from herdsim.simulator.program import model
-from herdsim.simulator.program.model import Instruction, Operand
+from herdsim.simulator.program.model import Instruction
 
 if TYPE_CHECKING:
     from herdsim.simulator.engine.herds import HerdRun
@@ -41,7 +42,7 @@ Tokens = tuple[Task | None, ...]
 BATCH = 256
 """How many tasks a core issues at a time. It stays between one and two batches ahead of its work."""
 
-_ON_ITS_OWN = object()
+_MOST_PENDING = 8
 
 
 class Sequencer:
@@ -72,7 +73,7 @@ class Sequencer:
         self.last_work: Work | None = None
         self._latest: Task | None = None
         self._marks: list[Task | None] = [None, None]
-        self._last_put: Move | None = None
+        self.open_put: Move | None = None
         self._locks = 0
         self._allocated: list[Handle] = []
         self._turns: dict[object, int] = {}
@@ -97,8 +98,7 @@ class Sequencer:
         if isinstance(site, model.Transfer):
             return Endpoints(self.machine, site, self.tile)
         if isinstance(site, model.Compute):
-            operands = (entry for entry in site.inputs if isinstance(entry, Operand))
-            return self.machine.codes[site], [Places(site, operand) for operand in operands]
+            return BoundOperands(self.machine.codes[site])
         return Pool(self.machine, site.buffer, self.tile) if isinstance(site, model.Alloc) else site
 
     def step(self, steps: Steps) -> Any:
@@ -145,66 +145,34 @@ class Sequencer:
         self.scheduler.open[hook] = None
         hook.wait_for(task)
 
-    def _issue(self, task: Access, site: Any, tokens: Tokens) -> None:
-        self.scheduler.add(task)
+    def _issue(self, task: Access, site: Any, is_async: bool, tokens: Tokens) -> None:
+        scheduler = self.scheduler
+        scheduler.add(task)
         task.site, task.trip, task.issuer, task.group = site, self.trip, self, self.group
-        task.strand = _ON_ITS_OWN if getattr(site, "is_async", False) else self.strands[-1]
-        task.issued = self.scheduler.env.now  # type: ignore[assignment]
+        task.strand = ON_ITS_OWN if is_async else self.strands[-1]
+        task.issued = scheduler.now
         if tokens:
             task.follow(tokens)
-        if self.fence is not None:
-            task.follow((self.fence,))
+        fence = self.fence
+        if fence is not None and (not fence.order or task.after is not None):
+            task.follow((fence,))
         self._latest = task
         self.room -= 1
-        if len(self.scheduler.open) > self.machine.most_open:
-            raise self.machine.too_many_events(site.location)
+        if len(scheduler.open) > MAX_OPEN_EVENTS:
+            raise too_many_events(site.location)
 
     def _take_turn(self, task: Task) -> None:
         """Put a task where the issuer is now, in its own order."""
-        task.follow(self.pending)
-        if self.last_work is not None:
+        if self.pending:
+            task.follow(self.pending)
+        if self.last_work is not None and self.last_work not in self.pending:
             task.wait_for(self.last_work)
 
-    def _order(
-        self, task: Access, region: Region, handle: Handle, writes: bool, exact: bool, chain: object
-    ) -> None:
-        """Make a task wait for the earlier ones that touch its elements, where either writes."""
-        raced = False
-        for other in region.overlaps:
-            for table in (other.writers, other.readers) if writes else (other.writers,):
-                for key, (earlier, lifetime, certain) in table.items():
-                    if key == chain or earlier is task or earlier is self._last_put:
-                        continue
-                    same_core = earlier.issuer is self and self.core is not None
-                    sibling = earlier.group is task.group and not same_core and task.group is not None
-                    if sibling:
-                        raced = True
-                    elif not earlier.order:
-                        task.waiting += 1
-                        earlier.successors.append(task)
-                    if not sibling and task.after is None:
-                        continue
-                    in_order = earlier.strand is not _ON_ITS_OWN or earlier.group is not task.group
-                    if not sibling and (earlier.strand in self.strands or (same_core and in_order)):
-                        task.after.append(earlier)  # type: ignore[union-attr]
-                    elif lifetime is handle and (certain or exact):
-                        if (certain and exact) or (other.covers(region) if certain else region.covers(other)):
-                            self.machine.races.suspect(
-                                earlier, other, table is other.writers, task, region, writes, handle
-                            )
-        if writes:
-            for other in () if raced else region.covered:
-                other.readers.clear()
-                other.writers.clear()
-            region.writers[chain] = task, handle, exact
-        else:
-            region.readers[chain] = task, handle, exact
-
     def transfer(self, endpoint: Endpoint, handle: Handle, address: int, tokens: Tokens) -> Move:
-        transfer, chain = endpoint.transfer, (self, endpoint.chain)
+        transfer, chain = endpoint.transfer, endpoint.chain
         place = endpoint.places.get((handle.storage, address)) or endpoint.place(handle.storage, address)
         move = Move(endpoint, handle, place)
-        self._issue(move, transfer, tokens)
+        self._issue(move, transfer, transfer.is_async, tokens)
         previous = self.tails.get(chain)
         if previous is not None:
             move.follow((previous,))
@@ -212,66 +180,65 @@ class Sequencer:
         if not transfer.ahead:
             self._take_turn(move)
         if place.region is not None:
-            self._order(move, place.region, handle, not endpoint.put, True, chain)
+            order_access(move, place.region, handle, not transfer.put, True, chain)
         if handle.freed_at is not None:
             self.machine.used_after_free(transfer, handle)
-        if (
-            self._last_put is not None
-            and self._last_put.site.channel == transfer.channel
-            and not endpoint.put
-        ):
-            check_dma_sizes(self._last_put.endpoint, endpoint)
-        self._last_put = move if transfer.is_dma and endpoint.put else None
-        local = self.core is not None and endpoint.level == "L1"
-        self._locks += local
-        if not (endpoint.put or transfer.is_async):
-            if not transfer.ahead:
-                self.pending = [move]
-            elif local:
-                self.pending = (
-                    [*self.pending, move]
-                    if len(self.pending) < 8
-                    else [self.scheduler.gate((*self.pending, move))]
-                )
+        self._locks += endpoint.takes_lock
+        if transfer.put:
+            self.open_put = move if transfer.is_dma else None
+        else:
+            put, self.open_put = self.open_put, None
+            if put is not None and put.remaining != move.remaining and put.site.channel == transfer.channel:
+                raise sizes_differ(put.site, put.remaining, transfer, move.remaining)
+            if not transfer.is_async and (endpoint.takes_lock or not transfer.ahead):
+                self._await_input(move)
         if endpoint.level == "L3":
             self.machine.begin_host_transfer(move, previous)
         if not move.waiting:
             move.begin(0)
         return move
 
+    def _await_input(self, get: Move) -> None:
+        """The issuer's next step waits for this get."""
+        if not get.site.ahead:
+            self.pending = [get]
+        elif len(self.pending) < _MOST_PENDING:
+            self.pending.append(get)
+        else:
+            self.pending = [self.scheduler.gate((*self.pending, get))]
+
     def compute(
         self,
-        binding: tuple[BoundCode, list[Places]],
+        binding: BoundOperands,
         scalars: tuple[Any, ...],
         operands: tuple[Any, ...],
         tokens: Tokens,
     ) -> Work:
-        code, tables = binding
+        code, tables = binding.code, binding.tables
         compute, work = code.compute, Work(code, code.number)
-        self._last_put = None
-        self._issue(work, compute, tokens)
+        self._issue(work, compute, compute.is_async, tokens)
         work.arguments = arguments = [None] * len(compute.inputs)
-        for position, scalar in zip(code.scalars, scalars, strict=True):
+        for position, scalar in zip(code.scalars, scalars, strict=True) if scalars else ():
             arguments[position] = scalar
             if type(scalar) is Cell:
                 work.cells = True
                 work.follow((scalar.task,))
         # Only a core's synchronous steps are ordered among themselves.
-        chain = self if self.core is not None and not compute.is_async else (self, compute)
-        for (position, operand), table, (handle, key) in zip(code.operands, tables, operands, strict=True):
+        chain = self if self.core is not None and not compute.is_async else binding
+        for (position, (_, reads, writes, exact), table), (handle, key) in zip(tables, operands, strict=True):
             place = table[key]
             arguments[position] = place.view
             work.places.append(place)
             work.handles.append(handle)
-            if place.region is not None and (operand.reads or operand.writes):
-                self._order(work, place.region, handle, operand.writes, operand.exact, chain)
+            if place.region is not None and (reads or writes):
+                order_access(work, place.region, handle, writes, exact, chain)
             if handle.freed_at is not None:
                 self.machine.used_after_free(compute, handle)
         if self.core is not None:
             self._step(work, compute.is_async)
         else:
-            work.follow((self.tails.get(chain),))
-            self.tails[chain] = work
+            work.follow((self.tails.get(compute),))
+            self.tails[compute] = work
         self.scheduler.start(work)
         return work
 
@@ -284,6 +251,14 @@ class Sequencer:
         self.last_work = self.tails[work.site if is_async else self] = work
         if not is_async:
             self.pending = [work]
+
+    def mark(self, site: model.Barrier | model.Herd) -> None:
+        """A step without code, which takes one lock and puts the wait before it on the timeline."""
+        work = Work(None, self.machine.trace.site(site))
+        self._locks += 1
+        self._issue(work, site, False, ())
+        self._step(work, False)
+        self.scheduler.start(work)
 
     cell = Cell
 
@@ -358,10 +333,7 @@ class Sequencer:
         gate.follow((self.fence, *self.tails.values()))
         self.scheduler.release(gate)
         self.fence, self.group, self.phase = gate, gate, self.phase + 1
-        wait = Work(None, self.machine.trace.site(site))
-        self._issue(wait, site, ())
-        self._step(wait, False)
-        self.scheduler.start(wait)
+        self.mark(site)
         return self.run
 
     def lock(self, site: model.Lock, handle: Handle) -> None:
@@ -383,7 +355,7 @@ class Sequencer:
         gate = gates[stage, turn]
         if site.acquire:
             gate.site = site, self.tile, self.trip, handle.buffer
-            self.pending = [*self.pending, gate]
+            self.pending.append(gate)
         else:
             gate.follow((*self.pending, self.last_work, *handle.storage.accesses()))
             self.scheduler.release(gate)

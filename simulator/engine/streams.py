@@ -68,7 +68,7 @@ class Move(Access):
         Task.__init__(self)
         self.stall = ROOM if endpoint.put else INPUT
         self.endpoint, self.handle, self.place = endpoint, handle, place
-        self.remaining = endpoint.layout.size_bytes
+        self.remaining: int = endpoint.layout.size_bytes
         self.start_cycles = 0
         self.began = -1
         self.data: Array | None = None
@@ -79,16 +79,19 @@ class Move(Access):
     def begin(self, stall: int) -> bool:
         endpoint = self.endpoint
         stream = endpoint.stream
-        self.ready = now = stream.env.now  # type: ignore[assignment]
+        self.ready = now = stream.scheduler.now
         if self.start_cycles:
             cycles, self.start_cycles = self.start_cycles, 0
             stream.record((endpoint.track, endpoint.number, self.issued, now, now, now + cycles, 0, 0))
-            stream.machine.scheduler.later(cycles, lambda: self.begin(stall))  # type: ignore[arg-type]
+            stream.scheduler.later(cycles, self._started)
         else:
             endpoint.queue.append(self)
-            if stream.wake is not None:
+            if stream.wake is not None and (stream.puts or endpoint.receiver.held or not self.remaining):
                 stream.poke()
         return False
+
+    def _started(self) -> None:
+        self.begin(self.stall)
 
 
 class Receiver:
@@ -111,19 +114,19 @@ class StreamProcess:
     """
 
     def __init__(self, machine: Machine, stream: Stream) -> None:
-        self.machine, self.env, self.name = machine, machine.scheduler.env, stream.name
+        self.machine, self.scheduler, self.name = machine, machine.scheduler, stream.name
         self.record = machine.trace.rows.extend
         self.puts: deque[Move] = deque()
         self.receivers = [Receiver(name) for name in stream.receivers]
         self.room_bytes = stream.room_bytes
         self.sent = 0
-        self.last_end: float = -1
+        self.last_end = -1
         self.wake: simpy.Event | None = None
         timing = machine.device.streams
         widths = {"cascade": timing.cascade_bytes_per_cycle, "mmio": 4 / timing.mmio_cycles_per_word}
         self.bytes_per_cycle = widths.get(stream.kind, timing.bytes_per_cycle)
         self._latency = stream.hops * timing.hop_cycles if stream.kind != "cascade" else 1
-        self.env.process(self._run())
+        self.scheduler.env.process(self._run())
 
     def poke(self) -> None:
         if self.wake is not None and (self.next_size() >= 0 or self._draining()):
@@ -149,12 +152,17 @@ class StreamProcess:
         return size if held < 0 or held + size <= self.room_bytes else -1
 
     def _draining(self) -> list[Receiver]:
-        return [r for r in self.receivers if r.gets and (r.held or not r.gets[0].remaining)]
+        """The receivers whose get needs nothing more from a put for now."""
+        draining = []
+        for receiver in self.receivers:
+            if receiver.gets and (receiver.held or not receiver.gets[0].remaining):
+                draining.append(receiver)
+        return draining
 
     def _run(self) -> Generator[simpy.Event, Any, None]:
-        env, receivers = self.env, self.receivers
+        env, scheduler, receivers = self.scheduler.env, self.scheduler, self.receivers
         while True:
-            start = env.now
+            start = scheduler.now
             if draining := self._draining():
                 size = max(min(receiver.held, receiver.gets[0].remaining) for receiver in draining)
                 yield env.timeout(math.ceil(size / self.bytes_per_cycle))
@@ -181,13 +189,13 @@ class StreamProcess:
             for share in shares:
                 if not share.processed:
                     yield share
-            self.last_end = env.now
+            self.last_end = scheduler.now
             self._send(put, size, start)
 
-    def _send(self, put: Move, size: int, start: Any) -> None:
+    def _send(self, put: Move, size: int, start: int) -> None:
         machine, endpoint = self.machine, put.endpoint
         machine.moves = tag = machine.moves + 1
-        self.record((endpoint.track, endpoint.number, put.issued, put.ready, start, self.last_end, size, tag))  # type: ignore[arg-type]
+        self.record((endpoint.track, endpoint.number, put.issued, put.ready, start, self.last_end, size, tag))
         if put.began < 0:
             put.began = start
             if put.place.contents.data is not None:
@@ -225,7 +233,7 @@ class StreamProcess:
         if place.clean != place.contents.epoch:
             put.defined = initialisation.sent(place)
 
-    def _drain(self, receiver: Receiver, start: Any) -> None:
+    def _drain(self, receiver: Receiver, start: int) -> None:
         get = receiver.gets[0]
         while get.remaining and receiver.fifo:
             first = receiver.fifo[0]
@@ -238,14 +246,23 @@ class StreamProcess:
             self._end(receiver.gets.popleft())
         return None
 
-    def _receive(self, receiver: Receiver, piece: Piece, start: Any) -> bool:
+    def _receive(self, receiver: Receiver, piece: Piece, start: int) -> bool:
         """Give a piece to the first get. True if that fills it."""
         get, put, size = receiver.gets[0], piece.put, piece.size
         endpoint, moved = get.endpoint, self.machine.trace.bytes_moved
         start = max(start, get.ready)
         self.record(
-            (endpoint.track, endpoint.number, get.issued, get.ready, start, self.env.now, size, piece.tag)
-        )  # type: ignore[arg-type]
+            (
+                endpoint.track,
+                endpoint.number,
+                get.issued,
+                get.ready,
+                start,
+                self.scheduler.now,
+                size,
+                piece.tag,
+            )
+        )
         route = put.endpoint.routes[endpoint.level]
         moved[route] = moved.get(route, 0) + size
         receiver.taken += size
@@ -268,7 +285,7 @@ class StreamProcess:
     def _write(self, get: Move, pieces: list[Piece]) -> None:
         place, get.pieces = get.place, None
         layout, contents = place.layout, place.contents
-        data: Any = pieces[0].data if len(pieces) == 1 else np.concatenate([piece.data for piece in pieces])  # type: ignore[type-var]
+        data: Any = pieces[0].data if len(pieces) == 1 else np.concatenate([piece.data for piece in pieces])
         assert contents.data is not None
         if get.endpoint.level == "L3":
             get.senders = [(piece.size, piece.put) for piece in pieces]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
@@ -14,6 +15,9 @@ if TYPE_CHECKING:
 
 Trip = tuple[Any, ...] | None
 """Where an issuer is: the trip of the loop outside, the loop or launch, and its count or point."""
+
+ON_ITS_OWN = object()
+"""The strand of an op that is itself async."""
 
 
 class Task:
@@ -90,13 +94,18 @@ class Scheduler:
     def __init__(self, tick: Callable[[], None], judge: Callable[[Task], None]) -> None:
         self.env = simpy.Environment()
         self.open: dict[Task, None] = {}
+        self.now = 0
         self.ended = 0
         self.judged: list[Task] | None = None
         self._tick, self._judge = tick, judge
 
-    @property
-    def now(self) -> int:
-        return self.env.now  # type: ignore[return-value]
+    def run(self) -> None:
+        """Take SimPy's events until there are none. `now` is its clock, as a plain attribute for speed."""
+        env = self.env
+        peek, step, never = env.peek, env.step, math.inf
+        while (moment := peek()) != never:
+            self.now = moment  # type: ignore[assignment]
+            step()
 
     def add(self, task: Task) -> None:
         self.open[task] = None

@@ -1,5 +1,6 @@
 """The record of a run, in flat arrays of integers so that a long run stays small."""
 
+import copy
 from array import array
 from typing import NamedTuple
 
@@ -42,7 +43,7 @@ class Repeat(NamedTuple):
 
 
 class Trace:
-    """A row is one stretch of work. Its `tag` is what a core had waited for, or a number that a put and its gets share."""
+    """A row is one stretch of work. Its `tag` is what a core had waited for, or links a put to its gets."""
 
     def __init__(self) -> None:
         self.rows = array("q")
@@ -67,3 +68,10 @@ class Trace:
     def mark(self) -> tuple[int, int]:
         """How many rows and lifetimes there are."""
         return len(self.rows) // len(ROW_FIELDS), len(self.lives) // len(LIFE_FIELDS)
+
+    def snapshot(self, now: int) -> "Trace":
+        """A copy of the run so far, as if it ended now."""
+        twin = Trace()
+        vars(twin).update({name: copy.copy(value) for name, value in vars(self).items()})
+        twin.configuration_ends.append((self.mark()[1], now))
+        return twin

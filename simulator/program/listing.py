@@ -56,7 +56,8 @@ def _tile(program: Program, configuration: Configuration, tile: Tile, held: Tile
             remarks = "".join(
                 f", {note}" for note in notes + [f"copy {copy + 1} of {buffer.copies}"] * (buffer.copies > 1)
             )
-            yield f"  0x{home.address + copy * home.size_bytes:05x} {home.size_bytes:>9,}  {buffer.name}: {type_of(buffer)}{remarks}"
+            address = home.address + copy * home.size_bytes
+            yield f"  0x{address:05x} {home.size_bytes:>9,}  {buffer.name}: {type_of(buffer)}{remarks}"
     for port, users in sorted(held.channels.items()):
         for transfer, route in users:
             stream = configuration.streams[route.stream]

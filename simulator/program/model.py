@@ -19,8 +19,6 @@ from herdsim.simulator.program.expr import Expr, variables
 Level = Literal["L1", "L2", "L3"]
 ChannelKind = Literal["stream", "packet", "cascade", "mmio"]
 
-_record = dataclass(slots=True, eq=False, repr=False, match_args=False)
-
 
 class Home(NamedTuple):
     """Where a buffer, or one part of it, lives. Further copies follow the first."""
@@ -30,7 +28,7 @@ class Home(NamedTuple):
     size_bytes: int
 
 
-@_record
+@dataclass(slots=True, eq=False, repr=False)
 class Buffer:
     """An argument, a global or an allocation. An L1 buffer exists once for each core, unless it is `shared`.
 
@@ -100,13 +98,13 @@ class Route(NamedTuple):
     port: Port
 
 
-@_record
+@dataclass(slots=True, eq=False, repr=False)
 class Assign:
     registers: tuple[str, ...]
     values: tuple[Expr, ...]
 
 
-@_record
+@dataclass(slots=True, eq=False, repr=False)
 class Await:
     """Wait for a result of core code, because an address or a branch depends on it."""
 
@@ -115,7 +113,7 @@ class Await:
     location: Location
 
 
-@_record
+@dataclass(slots=True, eq=False, repr=False)
 class Loop:
     variable: str
     lower: Expr
@@ -125,12 +123,12 @@ class Loop:
     location: Location
 
 
-@_record
+@dataclass(slots=True, eq=False, repr=False)
 class Break:
     pass
 
 
-@_record
+@dataclass(slots=True, eq=False, repr=False)
 class If:
     condition: Expr
     body: list[Instruction]
@@ -138,7 +136,7 @@ class If:
     location: Location
 
 
-@_record
+@dataclass(slots=True, eq=False, repr=False)
 class Alloc:
     """Begin a lifetime, in the buffer's next copy."""
 
@@ -146,13 +144,13 @@ class Alloc:
     buffer: int
 
 
-@_record
+@dataclass(slots=True, eq=False, repr=False)
 class Free:
     register: str
     location: Location
 
 
-@_record
+@dataclass(slots=True, eq=False, repr=False)
 class Transfer:
     """One end of a DMA or of a channel. The two ends of a DMA stand together, the put first.
 
@@ -189,7 +187,7 @@ class Operand(NamedTuple):
     exact: bool
 
 
-@_record
+@dataclass(slots=True, eq=False, repr=False)
 class Compute:
     """A run of core or host code. An input is an Operand, or an expression or a register for a scalar."""
 
@@ -203,7 +201,7 @@ class Compute:
     is_async: bool = False
 
 
-@_record
+@dataclass(slots=True, eq=False, repr=False)
 class Join:
     """Make one token of several. If `blocking`, whatever follows waits for it."""
 
@@ -212,12 +210,12 @@ class Join:
     blocking: bool
 
 
-@_record
+@dataclass(slots=True, eq=False, repr=False)
 class Barrier:
     location: Location
 
 
-@_record
+@dataclass(slots=True, eq=False, repr=False)
 class Lock:
     """Take or hand on a shared L1 buffer, which goes round stages of `stage_sizes` cores, the writers first.
 
@@ -232,7 +230,7 @@ class Lock:
     location: Location
 
 
-@_record
+@dataclass(slots=True, eq=False, repr=False)
 class Herd:
     """Run `body` on `cores`, which are in row-major order of their ids.
 
@@ -252,7 +250,7 @@ class Herd:
     in_order: bool = False
 
 
-@_record
+@dataclass(slots=True, eq=False, repr=False)
 class Segment:
     """One copy of a segment. An `air.execute` that holds transfers is one too, without a name."""
 
@@ -264,7 +262,7 @@ class Segment:
     is_async: bool = False
 
 
-@_record
+@dataclass(slots=True, eq=False, repr=False)
 class Launch:
     """Run `body` for each point of a grid. `repeats` says that no timing or check depends on the point."""
 
@@ -278,7 +276,7 @@ class Launch:
     repeats: bool = False
 
 
-@_record
+@dataclass(slots=True, eq=False, repr=False)
 class Configuration:
     """Code that is placed and allocated together, and runs to its end before anything later starts.
 
@@ -305,7 +303,7 @@ class Parameter(NamedTuple):
     sizes: tuple[str, ...] = ()
 
 
-@_record
+@dataclass(slots=True, eq=False, repr=False)
 class Program:
     """A compiled function, for one device. `herdsim.compile` makes it, and `herdsim.run` runs it."""
 

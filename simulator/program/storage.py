@@ -36,7 +36,7 @@ def _encode(value: Any) -> Any:
         return {"is": kind.__name__, "value": _OWN_FORMATS[kind][0](value)}
     if kind.__name__ in _RECORDS:
         names = (
-            value._fields if isinstance(value, tuple) else [field.name for field in dataclasses.fields(value)]
+            kind._fields if isinstance(value, tuple) else [field.name for field in dataclasses.fields(value)]
         )
         return {"is": kind.__name__} | {name: _encode(getattr(value, name)) for name in names}
     if isinstance(value, float):

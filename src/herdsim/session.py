@@ -37,6 +37,7 @@ class Session:
     on_result: Callable[[Result], None] | None = None
     results: list[Result] = field(default_factory=list)
     diagnostics: list[Diagnostic] = field(default_factory=list)
+    failed_result: Result | None = None
 
     _open: ClassVar[list[Session]] = []
 
@@ -73,6 +74,7 @@ class Session:
             yield
         except HerdsimError as problem:
             self.record(*problem.diagnostics)
+            self.failed_result = getattr(problem, "result", None)
             raise
 
     def compile(

@@ -1,5 +1,6 @@
 """Compares an output with what was expected, and traces a mismatch back to the transfer that wrote it."""
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -29,10 +30,14 @@ class Expectation(NamedTuple):
     @staticmethod
     def sampled(sample: dict[str, Any]) -> "Expectation":
         shape = tuple(np.atleast_1d(sample["shape"]).tolist())
-        indices = np.asarray(sample["indices"]).reshape(len(shape), -1)
-        return Expectation(
-            shape, np.asarray(sample["values"]).reshape(-1), np.ravel_multi_index(tuple(indices), shape)
-        )
+        # Each row of `indices` is one leading dimension, and a sample takes all of the others.
+        rows = np.atleast_2d(sample["indices"])
+        inner = math.prod(shape[len(rows) :])
+        leading = tuple(np.arange(size)[row] for size, row in zip(shape, rows, strict=False))
+        positions = np.ravel_multi_index(leading, shape[: len(rows)])[:, None] * inner + np.arange(inner)
+        values = np.asarray(sample["values"])
+        values = values.reshape(positions.shape) if values.size == positions.size else values
+        return Expectation(shape, np.broadcast_to(values, positions.shape).reshape(-1), positions.reshape(-1))
 
 
 class Tolerance(NamedTuple):
@@ -63,8 +68,9 @@ def _mismatches(actual: Array, expected: Array, tolerance: Tolerance, number: in
                 worst_share = max(worst_share, (errors / (sizes + np.float64(1e-30))).max())
     if tolerance.report_precision:
         print(
-            f"[precision] Output {number} ({expected.size} elements): mean_rel_L1={total_error / (total + 1e-30):.3e} | "
-            f"rel_err max={worst_share:.3e} | abs_err max={worst:.3e} | rtol={tolerance.rtol:.1e} atol={tolerance.atol:.1e}"
+            f"[precision] Output {number} ({expected.size} elements): "
+            f"mean_rel_L1={total_error / (total + 1e-30):.3e} | rel_err max={worst_share:.3e} | "
+            f"abs_err max={worst:.3e} | rtol={tolerance.rtol:.1e} atol={tolerance.atol:.1e}"
         )
     return np.concatenate(wrong)
 
@@ -98,7 +104,8 @@ def _explain(
     order = np.argsort(positions, kind="stable")
     wrong, positions = wrong[order], positions[order]
     examples = [
-        f"{[int(i) for i in np.unravel_index(position, expected.shape)]} is {actual[at]}, and should be {expected.values[at]}"
+        f"{[int(i) for i in np.unravel_index(position, expected.shape)]} "
+        f"is {actual[at]}, and should be {expected.values[at]}"
         for at, position in zip(wrong[:_SHOWN], positions[:_SHOWN], strict=True)
     ]
     count = f"{wrong.size:,} of {actual.size:,} {'elements' if expected.positions is None else 'samples'}"

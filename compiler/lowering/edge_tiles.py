@@ -1,0 +1,22 @@
+"""Launches with `air.actual_sizes`, for which the real compiler reads edge tiles only in part and pads them."""
+
+from herdsim.compiler.lowering.design import Design, stays_inside, transfers
+from herdsim.simulator.diagnostics import Diagnostic, error
+from herdsim.simulator.program.model import Configuration, Launch
+
+
+def check_edge_tiles(design: Design, configuration: Configuration) -> None:
+    """Where the buffers are as large as the whole tiles, the launch runs as it is written. Otherwise it cannot."""
+    for site in transfers(configuration):
+        launch = next((parent for parent in site.parents if isinstance(parent, Launch)), None)
+        if launch is None or "air.actual_sizes" not in design.origins[launch].attributes:
+            continue
+        message = (
+            "air.actual_sizes is not applied: edge tiles are moved whole, with what the buffers hold there"
+        )
+        design.report(Diagnostic("note", "edge-tiles", message, launch.location))
+        if design.level(site.transfer.view) == "L3" and not stays_inside(design, site):
+            message = (
+                "this transfer relies on air.actual_sizes to stay inside its buffer, which is not modelled"
+            )
+            raise error("unsupported", message, site.transfer.location, hint="pad the buffer to whole tiles")
