@@ -1,0 +1,190 @@
+"""Runs each test in a session of its own, and turns what the simulator finds into the test's outcome."""
+
+import os
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import click
+import pytest
+
+from herdsim import api, launcher
+from herdsim.cli.console import render
+from herdsim.session import Session
+from herdsim.simulator.compute.kernels import registry_scope
+from herdsim.simulator.device.load import PRESETS, load_device
+from herdsim.simulator.diagnostics import Diagnostic, HerdsimError, error
+
+_MARKER_TYPES: dict[str, Any] = {
+    "max_cycles": int | float | None,
+    "device": str | os.PathLike,
+    "timing_only": bool,
+    "strict": bool,
+    "expect": str,
+}
+
+
+def _explain(diagnostics: Iterable[Diagnostic]) -> str:
+    return click.unstyle("\n".join(map(render, diagnostics)))
+
+
+class Simulator:
+    """The plugin behind --herdsim. `session` is the running test's, and between tests the one for collection."""
+
+    def __init__(self, config: pytest.Config, options: Any) -> None:
+        self._root = config.rootpath
+        self._marked: dict[str, Any] = {}
+        self._reported: set[Diagnostic] = set()
+        self._test = ExitStack()
+        self._summaries: list[tuple[str, dict[str, Any]]] = []
+        if (options.herdsim_max_cycles or 0) < 0:
+            raise pytest.UsageError("--herdsim-max-cycles cannot be negative")
+        whole_run = ExitStack()
+        config.add_cleanup(whole_run.close)
+        try:
+            self._settings: dict[str, Any] = {
+                "device": None if options.herdsim_device is None else load_device(options.herdsim_device),
+                "timing_only": bool(options.herdsim_timing_only),
+                "strict": bool(options.herdsim_strict),
+                "max_cycles": options.herdsim_max_cycles,
+            }
+            self.session = self._outer = whole_run.enter_context(Session(**self._settings).opened())
+            whole_run.enter_context(registry_scope())
+            for path in options.herdsim_kernels or ():
+                launcher.run_script(self.session, path, name="__kernels__")
+        except HerdsimError as problem:
+            raise pytest.UsageError(_explain(problem.diagnostics)) from None
+        if faults := self._new_faults():
+            raise pytest.UsageError(_explain(faults))
+
+    def _new_faults(self) -> list[Diagnostic]:
+        failing = ("error", "warning") if self.session.strict else ("error",)
+        faults = [
+            diagnostic
+            for diagnostic in self.session.diagnostics
+            if diagnostic.severity in failing and diagnostic.code != self._marked.get("expect")
+            if diagnostic not in self._reported
+        ]
+        self._reported.update(faults)
+        return faults
+
+    @contextmanager
+    def _failing_on_faults(self) -> Iterator[None]:
+        """A fault fails the test even if the test ignores what `run_test` returns, or catches the error."""
+        try:
+            yield
+        except HerdsimError as problem:
+            self.session.record(*problem.diagnostics)
+            if not (faults := self._new_faults()):
+                raise
+            raise pytest.fail.Exception(_explain(faults), pytrace=False) from None
+        except SystemExit as problem:
+            # A script's `main` ends in `exit(run_test(...))`.
+            problem.add_note(_explain(self._new_faults()))
+            raise
+        except (Exception, pytest.fail.Exception) as problem:
+            if faults := self._new_faults():
+                problem.add_note(_explain(faults))
+            raise
+        if faults := self._new_faults():
+            pytest.fail(_explain(faults), pytrace=False)
+
+    def _open_session(self, item: pytest.Item) -> None:
+        marked: dict[str, Any] = {}
+        for marker in item.iter_markers("herdsim"):
+            if marker.args:
+                raise error("input", "the herdsim marker takes only keywords", hint="write max_cycles=N")
+            marked = {**marker.kwargs, **marked}  # The closest comes first, and wins.
+        for name, value in marked.items():
+            if not isinstance(value, _MARKER_TYPES.get(name, ())):
+                hint = f"it takes {', '.join(_MARKER_TYPES)}"
+                raise error("input", f"the herdsim marker cannot take {name}={value!r}", hint=hint)
+        settings = self._settings | {name: value for name, value in marked.items() if name != "expect"}
+        if (device := marked.get("device")) is not None:
+            settings["device"] = load_device(device if device in PRESETS else self._root / device)
+        self.session, self._marked = self._test.enter_context(Session(**settings).opened()), marked
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_make_collect_report(self) -> Generator[None, pytest.CollectReport, pytest.CollectReport]:
+        """A module may run a program as it is imported."""
+        report = yield
+        if (faults := self._new_faults()) and not report.failed:
+            report.outcome, report.longrepr, report.result = "failed", _explain(faults), []
+        self._outer.diagnostics.clear()
+        self._reported.clear()
+        return report
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_protocol(self) -> Generator[None, object, object]:
+        try:
+            with self._test:
+                return (yield)
+        finally:
+            self.session, self._marked = self._outer, {}
+            self._outer.diagnostics.clear()
+            self._reported.clear()
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_setup(self, item: pytest.Item) -> Generator[None, None, None]:
+        with self._failing_on_faults():
+            return (yield)
+
+    @pytest.hookimpl(specname="pytest_runtest_setup", tryfirst=True)
+    def pytest_runtest_setup_session(self, item: pytest.Item) -> None:
+        # An error in a wrapper, before its yield, would leave pytest's own setup half done.
+        self._open_session(item)
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_call(self) -> Generator[None, None, None]:
+        with self._failing_on_faults():
+            yield
+        expected = self._marked.get("expect")
+        if expected and all(diagnostic.code != expected for diagnostic in self.session.diagnostics):
+            pytest.fail(f"the test expects {expected}, which the simulator did not report", pytrace=False)
+        if self._marked.get("max_cycles") is not None and not self.session.results and not expected:
+            pytest.fail("the test has a cycle budget, and ran no program on the simulator", pytrace=False)
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_teardown(self, item: pytest.Item) -> Generator[None, None, None]:
+        try:
+            with self._failing_on_faults():
+                return (yield)
+        finally:
+            if self.session.results:
+                item.user_properties.append(
+                    ("herdsim_cycles", sum(run.cycles for run in self.session.results))
+                )
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_makereport(self) -> Generator[None, Any, Any]:
+        """The summary travels on the report, which is all that pytest-xdist sends back."""
+        report = yield
+        if report.when == "teardown" and self.session.results and self.session is not self._outer:
+            unseen = [entry for entry in self.session.diagnostics if entry not in self._reported]
+            warned = [d for d in unseen if d.severity == "warning" and d.code != self._marked.get("expect")]
+            report.herdsim = {
+                "cycles": [result.cycles for result in self.session.results],
+                "timing_only": self.session.timing_only,
+                "warnings": [click.unstyle(render(warning, brief=True)) for warning in warned],
+            }
+        return report
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        if summary := getattr(report, "herdsim", None):
+            self._summaries.append((report.nodeid, summary))
+
+    def pytest_report_header(self) -> str:
+        device = self._settings["device"]
+        return f"herdsim: simulating {device.name if device else api.default_device()}; no NPU is used"
+
+    def pytest_terminal_summary(self, terminalreporter: Any, config: pytest.Config) -> None:
+        terminalreporter.section("herdsim")
+        for test, summary in self._summaries:
+            if config.get_verbosity() > 0:
+                terminalreporter.line(f"{test}: {' + '.join(f'{n:,}' for n in summary['cycles'])} cycles")
+            for warning in summary["warnings"]:
+                terminalreporter.line(f"{test}: {warning}", yellow=True)
+        count = len(self._summaries)
+        terminalreporter.line(f"{count} test{'s' * (count != 1)} ran a program on the simulator")
+        if unchecked := sum(summary["timing_only"] for _, summary in self._summaries):
+            terminalreporter.line(f"timing only: the outputs of {unchecked} were not checked", yellow=True)

@@ -1,0 +1,117 @@
+"""Runs one point in this process, and says how it ended."""
+
+import os
+import re
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from herdsim import launcher
+from herdsim.session import Session
+from herdsim.simulator.device.model import Device
+from herdsim.simulator.diagnostics import Diagnostic
+from herdsim.simulator.program.model import Program
+from herdsim.simulator.report.result import Result
+from herdsim.sweep.job import Figures, Job, Outcome, Status
+
+_TAIL_BYTES = 1 << 16
+_LONGEST_REASON = 600
+# What can still turn a program down once it is compiled.
+_REFUSALS = ("does-not-fit", "out-of-memory", "dma-limit", "unsupported", "unknown-kernel", "limit", "input")
+_EXCEPTION = re.compile(r"([\w.]*(?:Error|Exception|Iteration))(:|$)")
+# How a script turns down its arguments, or its outputs.
+_DELIBERATE = ("AssertionError", "ValueError", "NotImplementedError")
+
+
+def output_tail(output: Path) -> list[str]:
+    """The last lines that a point printed."""
+    try:
+        with open(output, "rb") as file:
+            file.seek(max(0, file.seek(0, os.SEEK_END) - _TAIL_BYTES))
+            return [
+                line.strip() for line in file.read().decode(errors="replace").splitlines() if line.strip()
+            ]
+    except OSError:
+        return []
+
+
+def one_line(text: str) -> str:
+    text = " ".join(text.split()).encode(errors="replace").decode()
+    return text if len(text) <= _LONGEST_REASON else f"{text[:_LONGEST_REASON]}..."
+
+
+def run_point(job: Job, output: Path) -> Outcome:
+    """`output` is the file that this process prints to."""
+    device = Device.model_validate_json(job.device) if job.device else None
+    compiled: list[Program] = []
+    session = Session(
+        on_compile=compiled.append,
+        device=device,
+        timing_only=job.timing_only,
+        checks=job.checks,
+        strict=job.strict,
+        without=tuple(job.without),
+        reuse_buffers=job.reuse_buffers,
+    )
+    try:
+        launcher.execute(session, job.program, job.arguments, job.kernels, job.function, job.args_file)
+    except Exception as problem:
+        session.record(*launcher.diagnose(problem))
+    for stream in (sys.stdout, sys.stderr):
+        with suppress(Exception):
+            stream.flush()
+    return _judge(session, bool(compiled), output_tail(output))
+
+
+def _judge(session: Session, compiled: bool, printed: list[str]) -> Outcome:
+    errors, warnings = (
+        [diagnostic for diagnostic in session.diagnostics if diagnostic.severity == severity]
+        for severity in ("error", "warning")
+    )
+    codes = tuple(dict.fromkeys(warning.code for warning in warnings))
+    if faults := errors or (warnings if session.strict else []):
+        fault = faults[0]
+        status, reason = _status(fault, compiled, ran=bool(session.results)), _reason(fault, printed)
+        if status == "wrong" and fault.code == "script" and session.timing_only:
+            reason += " (a script's own check of its outputs fails under --timing-only)"
+        return Outcome(status=status, code=fault.code, reason=reason, warnings=codes)
+    if not session.results:
+        reason = one_line(": ".join(["the script ended without running a program", *printed[-1:]]))
+        return Outcome(status="refused", code="script", reason=reason)
+    # MLIR-AIR's scripts, and `run_test`, announce a comparison that held in this way.
+    checked = not session.timing_only and any(re.match(r"PASS(ED)?\b", line) for line in printed)
+    return Outcome(status="ok", figures=_figures(session.results), checked=checked, warnings=codes)
+
+
+def _status(fault: Diagnostic, compiled: bool, ran: bool) -> Status:
+    if fault.code != "script":
+        return "refused" if fault.code in _REFUSALS or not compiled else "wrong"
+    raised = _EXCEPTION.match(fault.message.split("\n")[0])
+    if raised and raised[1] not in _DELIBERATE:
+        return "crashed"
+    return "wrong" if ran else "refused"
+
+
+def _reason(fault: Diagnostic, printed: list[str]) -> str:
+    headline = fault.message.split("\n")[0]
+    if headline.startswith("the script ended with status"):
+        headline = ": ".join([headline, *printed[-1:]])
+    return one_line(f"{headline} ({os.path.basename(fault.file)}:{fault.line})" if fault.line else headline)
+
+
+def _figures(results: Sequence[Result]) -> Figures:
+    def fullest(level: str) -> int:
+        uses = (use for result in results for use in result.memory if use.level == level)
+        return max((use.reserved_bytes for use in uses), default=0)
+
+    return Figures(
+        latency_us=sum(result.latency_us for result in results),
+        cycles=sum(result.cycles for result in results),
+        memory_bytes=max(sum(use.reserved_bytes for use in result.memory) for result in results),
+        l1_bytes=fullest("L1"),
+        l2_bytes=fullest("L2"),
+        dram_bytes=sum(n for result in results for route, n in result.bytes_moved.items() if "L3" in route),
+        runs=len(results),
+        bottleneck=one_line(max(results, key=lambda result: result.cycles).bottleneck),
+    )
