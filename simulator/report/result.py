@@ -109,6 +109,23 @@ class Result:
 
         return plot(self, path)
 
+    def write_trace(self, path: StrPath) -> None:
+        """Write a trace for Perfetto, as .json or .json.gz."""
+        from herdsim.simulator.report.perfetto import write_trace
+
+        write_trace(self, path)
+
+    def write_report(self, path: StrPath) -> None:
+        """Write the report as one .html file, which works offline."""
+        from herdsim.simulator.report.page import write_page
+
+        write_page(path, self, self.diagnostics)
+
+    def _repr_html_(self) -> str:
+        from herdsim.simulator.report.page import framed_page
+
+        return framed_page(self)
+
     def __str__(self) -> str:
         from herdsim.simulator.report.summary import summarise
 

@@ -158,11 +158,21 @@ class Timeline:
         return Spans(*table[np.argsort(table[:, 0], kind="stable")].T)
 
     @functools.cached_property
-    def activity(self) -> tuple[Activity, ...]:
+    def _weights(self) -> Array:
+        """How often each row happens."""
         weights = np.ones(len(self._rows), np.int64)
         for repeat in self._trace.repeats:
             weights[repeat.rows.start : repeat.rows.stop] += repeat.times
-        found = []
+        return weights
+
+    def bytes_by_site(self) -> dict[Instruction, int]:
+        totals = np.zeros(len(self.sites), np.int64)
+        np.add.at(totals, self._rows[:, 1], self._rows[:, 6] * self._weights)
+        return {site: total for site, total in zip(self.sites, totals.tolist(), strict=True) if total}
+
+    @functools.cached_property
+    def activity(self) -> tuple[Activity, ...]:
+        weights, found = self._weights, []
         for track in self.tracks:
             rows, spans = self._stretches(track)
             covered = np.concatenate([[0], np.maximum.accumulate(spans.end)[:-1]])

@@ -14,6 +14,7 @@ _HOMES = {
     "simulator.diagnostics": "Diagnostic HerdsimError ProgramError DeadlockError FitError InputError UnsupportedError",
     "simulator.program.model": "Program",
     "simulator.program.storage": "load_program",
+    "simulator.report.compare": "compare",
     "simulator.report.plot": "plot",
     "simulator.report.result": "Result",
 }
@@ -36,6 +37,7 @@ if TYPE_CHECKING:
     from herdsim.simulator.diagnostics import UnsupportedError as UnsupportedError
     from herdsim.simulator.program.model import Program as Program
     from herdsim.simulator.program.storage import load_program as load_program
+    from herdsim.simulator.report.compare import compare as compare
     from herdsim.simulator.report.plot import plot as plot
     from herdsim.simulator.report.result import Result as Result
 

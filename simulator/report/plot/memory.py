@@ -1,7 +1,6 @@
 """The panels of one memory: its buffers by address over time, and the total that is live."""
 
 import functools
-import itertools
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -153,10 +152,8 @@ class _Memory:
             if not buffers:
                 panels.write_left(left, (bottom + top) / 2, "stack", color=FAINT)
                 panels.write_right(right, (bottom + top) / 2, format_bytes(high - low))
-            for buffer, (below, above) in zip(
-                named, itertools.pairwise(np.linspace(bottom, top, len(named) + 1))
-            ):
-                name, middle = self.names[buffer], (below + above) / 2
+            for position, buffer in enumerate(named):
+                name, middle = self.names[buffer], bottom + (top - bottom) * (position + 0.5) / len(named)
                 text = printable(name, panels.LABEL_LENGTH)
                 panels.write_left(left, middle, text, color=self.colours[name], weight="bold")
                 copies = f"{buffer.copies} × " * (buffer.copies > 1)  # noqa: RUF001

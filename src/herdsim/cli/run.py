@@ -33,8 +33,12 @@ _MOST_SUMMARIES = 3
     "--args", "args_file", metavar="IN.npz", help="For .mlir: arg0, arg1, ... Those left out are zeros."
 )
 @click.option("--save", metavar="OUT.npz", help="For .mlir: every argument after the run, and result0, ...")
-@click.option("--json", "json_file", metavar="FILE", help="Write the report, also when the run fails.")
+@click.option(
+    "--json", "json_file", metavar="FILE", help="Write the report as JSON, also when the run fails."
+)
 @click.option("--plot", metavar="FILE", help="Draw the occupancy of L2 and L1, as .png, .svg or .pdf.")
+@click.option("--trace", metavar="FILE", help="Write a trace for Perfetto, as .json or .json.gz.")
+@click.option("--report", metavar="FILE", help="Write the report as an .html page, also when the run fails.")
 @notes_option
 def command(
     program: str,
@@ -52,6 +56,8 @@ def command(
     save: str | None,
     json_file: str | None,
     plot: str | None,
+    trace: str | None,
+    report: str | None,
     all_notes: bool,
 ) -> None:
     """Run a .py script, a .mlir file, a saved program or a bundled example.
@@ -61,7 +67,8 @@ def command(
     Exit status: 0 fine; 1 the program is wrong; 2 the input cannot be read; 3 something is not modelled.
     """
     inputs = [program, device, args_file, *kernels]
-    views = {kind: path for kind, path in (("plot", plot),) if path is not None}
+    wanted = {"plot": plot, "trace": trace, "report": report}
+    views = {kind: path for kind, path in wanted.items() if path is not None}
     check_outputs([json_file], inputs)
     session = Session(None, timing_only, not no_checks, strict, without, reuse_buffers, max_cycles)
     progress, interrupted, checked = ProgressLine(), False, False

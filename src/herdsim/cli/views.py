@@ -30,7 +30,7 @@ def write_views(
     views: Mapping[str, str], session: Session, program: str, taken: Iterable[str | None], *, failed: bool
 ) -> None:
     """`taken` are the files that must not be replaced."""
-    stalled = getattr(session, "failed_result", None)
+    stalled = session.failed_result
     runs = [*session.results, *filter(None, [stalled])]
     files = [(kind, *entry) for kind, path in views.items() for entry in _files(path, runs)]
     check_outputs([path for _, path, _ in files], taken)

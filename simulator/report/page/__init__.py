@@ -1,0 +1,119 @@
+"""The report as one HTML file. Python writes its text and tables, and its script draws the charts."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from string import Template
+from xml.etree.ElementTree import Element
+
+from herdsim.simulator.diagnostics import Diagnostic
+from herdsim.simulator.files import StrPath, write_text
+from herdsim.simulator.report.formats import suffix_of
+from herdsim.simulator.report.page import verdict
+from herdsim.simulator.report.page.data import chart_data
+from herdsim.simulator.report.page.markup import section, tag, to_html
+from herdsim.simulator.report.page.tiles import Tiles, tile_key, traffic
+from herdsim.simulator.report.result import Result
+
+_FILE_DATA_BYTES = 6_000_000
+_NOTEBOOK_DATA_BYTES = 500_000
+_KEY = {
+    "busy": "core busy",
+    "dma": "DMA busy",
+    "input": "waiting for input",
+    "room": "waiting for room",
+    "barrier": "waiting at a barrier",
+}
+
+
+def write_page(
+    path: StrPath,
+    result: Result | None,
+    diagnostics: Sequence[Diagnostic],
+    *,
+    runs: Sequence[Result] = (),
+    name: str = "",
+    failed: bool = False,
+) -> None:
+    """`result` is None if nothing ran, and the page then goes by `name`. `runs` are all of the script's."""
+    suffix_of("report", path)
+    write_text(path, _render(result, diagnostics, runs, name, failed, _FILE_DATA_BYTES))
+
+
+def framed_page(result: Result) -> str:
+    """The page for a notebook, in a frame that keeps its style and script to itself."""
+    page = _render(result, result.diagnostics, (), "", False, _NOTEBOOK_DATA_BYTES)
+    style = "width:100%;height:44rem;border:1px solid #8884;resize:vertical"
+    return to_html(tag("iframe", srcdoc=page, sandbox="allow-scripts", title=repr(result), style=style))
+
+
+def _asset(name: str) -> str:
+    return Path(__file__).with_name(name).read_text(encoding="utf-8")
+
+
+def _render(
+    result: Result | None,
+    diagnostics: Sequence[Diagnostic],
+    runs: Sequence[Result],
+    name: str,
+    failed: bool,
+    most_bytes: int,
+) -> str:
+    name = f"{result.program.name} on {result.program.device.name}" if result else name
+    findings = verdict.list_of_diagnostics(diagnostics)
+    is_urgent = any(diagnostic.severity != "note" for diagnostic in diagnostics)
+    parts = [verdict.heading(name, result, diagnostics, failed), *[findings] * is_urgent]
+    data = None
+    if result is not None and (tiles := Tiles(result)).used:
+        data = chart_data(result, most_bytes)
+        parts += [tiles.array(), *_charts(result, tiles, data["cycles"])]
+        parts += [traffic(result)] if result.bytes_moved else []
+    parts += [verdict.list_of_runs(runs, result)] if len(runs) > 1 else []
+    page = Template(_asset("page.html")).substitute(
+        title=to_html(tag("title", f"{name}: herdsim report")),
+        style=_asset("page.css"),
+        body=to_html(tag("main", parts, None if is_urgent else findings)),
+        data=json.dumps(data, separators=(",", ":")).replace("<", "\\u003c"),
+        script=_asset("charts.js") + _asset("page.js"),
+    )
+    # A file name that is not valid Unicode arrives with lone surrogates.
+    return page.encode(errors="replace").decode()
+
+
+def _charts(result: Result, tiles: Tiles, until: int) -> Iterator[Element]:
+    remarks = [
+        f"This is the run up to cycle {result.cycles:,}, from which nothing can advance."
+    ] * result._stalled
+    remarks += [f"Only the first {until:,} of {result.cycles:,} cycles are drawn."] * (until < result.cycles)
+    scopes = {"overview": "Cores and shims", "all": "Every core and channel"}
+    yield section(
+        "Timeline",
+        (tag("p.notice", remark) for remark in remarks),
+        _controls(_menu("scope", "Tracks", scopes)),
+        tag("div.chart", id="timeline"),
+        tag("p.key", (tag("span", tag(f"i.{style}"), words) for style, words in _KEY.items())),
+    )
+    fullest = max(result.memory, key=lambda use: (use.level == "L1", use.reserved_bytes), default=None)
+    menu = _menu("tile", "Tile", {tile_key(tile): tiles.name(tile) for tile in tiles.used})
+    menu[tiles.used.index(fullest.tile) if fullest else 0].set("selected", "")
+    yield section(
+        "One tile", _controls(menu), tag("div.chart", id="occupancy"), tiles.details(), id="one-tile"
+    )
+
+
+def _menu(key: str, label: str, options: dict[str, str]) -> Element:
+    return tag(
+        "select",
+        (tag("option", text, value=value) for value, text in options.items()),
+        id=key,
+        aria_label=label,
+    )
+
+
+def _controls(menu: Element) -> Element:
+    actions = {"in": "Zoom in", "out": "Zoom out", "all": "Whole run"}
+    buttons = (tag("button", text, type="button", data_zoom=action) for action, text in actions.items())
+    advice = tag("span.faint", "Drag to zoom, Shift-drag to pan; or Ctrl-wheel, or the keys W A S D.")
+    return tag("div.controls", menu, buttons, tag("output.range"), advice)

@@ -1,0 +1,290 @@
+// Rows of intervals on a canvas. Every chart shows the same range of cycles.
+
+const LEFT = 190, RIGHT = 84, AXIS_HEIGHT = 22, FONT = "11px system-ui, sans-serif";
+const FEWEST_CYCLES = 10;
+const tip = document.getElementById("tip");
+
+const formatCount = (number) => Math.round(number).toLocaleString("en-US");
+
+/** The number of entries of a sorted array that are at most `value`. */
+function countUpTo(sorted, value) {
+  let low = 0, high = sorted.length;
+  while (low < high) {
+    const middle = (low + high) >> 1;
+    if (sorted[middle] <= value) low = middle + 1;
+    else high = middle;
+  }
+  return low;
+}
+
+/** The range of cycles on show. */
+class View {
+  constructor(cycles) {
+    Object.assign(this, { cycles: Math.max(1, cycles), first: 0, last: Math.max(1, cycles), listeners: [] });
+  }
+
+  get width() {
+    return this.last - this.first;
+  }
+
+  show(first, width) {
+    width = Math.min(this.cycles, Math.max(FEWEST_CYCLES, width));
+    this.first = Math.max(0, Math.min(this.cycles - width, first));
+    this.last = this.first + width;
+    this.listeners.forEach((listener) => listener());
+  }
+
+  zoom(factor, about = this.first + this.width / 2) {
+    const width = Math.max(FEWEST_CYCLES, this.width * factor);
+    this.show(about - ((about - this.first) * width) / this.width, width);
+  }
+
+  pan(share) {
+    this.show(this.first + share * this.width, this.width);
+  }
+}
+
+/** Draws on one canvas, in CSS pixels and cycles, with the colours of the style sheet. */
+class Pen {
+  constructor(canvas, width, height, view) {
+    // Browsers refuse a canvas much taller than this.
+    this.ratio = Math.min(devicePixelRatio, 16000 / Math.max(1, height));
+    canvas.width = width * this.ratio;
+    canvas.height = height * this.ratio;
+    canvas.style.height = `${height}px`;
+    Object.assign(this, { view, width, pixels: Math.max(1, width - LEFT - RIGHT), colours: {} });
+    this.context = canvas.getContext("2d");
+    this.context.scale(this.ratio, this.ratio);
+    Object.assign(this.context, { font: FONT, textBaseline: "middle", imageSmoothingEnabled: false });
+  }
+
+  colour(name) {
+    return (this.colours[name] ??= getComputedStyle(document.body).getPropertyValue(`--${name}`).trim());
+  }
+
+  /** How far into the plot a cycle is. One outside the view is at its edge. */
+  offset(cycle) {
+    return Math.max(0, Math.min(1, (cycle - this.view.first) / this.view.width)) * this.pixels;
+  }
+
+  box(colour, offset, y, width, height) {
+    this.context.fillStyle = this.colour(colour);
+    this.context.fillRect(LEFT + offset, y, width, height);
+  }
+
+  text(colour, text, offset, y, align = "left", room = Infinity) {
+    const width = this.context.measureText(text).width;
+    if (width > room) text = `${text.slice(0, Math.max(0, Math.floor((text.length * room) / width) - 2))}…`;
+    Object.assign(this.context, { fillStyle: this.colour(colour), textAlign: align });
+    this.context.fillText(text, LEFT + offset, y);
+  }
+
+  /** One pixel for each column, with the colours of `shares` mixed in proportion. */
+  blend(shares, y, height) {
+    const image = new ImageData(this.pixels, 1);
+    const layers = [...shares].map(([name, share]) => [parseInt(this.colour(name).slice(1), 16), share]);
+    for (let x = 0; x < this.pixels; x++) {
+      let red = 0, green = 0, blue = 0, total = 0;
+      for (const [rgb, share] of layers) {
+        red += share[x] * (rgb >> 16);
+        green += share[x] * ((rgb >> 8) & 255);
+        blue += share[x] * (rgb & 255);
+        total += share[x];
+      }
+      if (total) image.data.set([red / total, green / total, blue / total, 255 * total], 4 * x);
+    }
+    const strip = (this.strip ??= new OffscreenCanvas(this.pixels, 1));
+    strip.getContext("2d").putImageData(image, 0, 0);
+    this.context.drawImage(strip, LEFT, y, this.pixels, height);
+  }
+}
+
+/** A row of intervals. `about(i)` has the lines of the tooltip of each, the first of which is its name. */
+class IntervalRow {
+  constructor(label, figure, height, { start, length }, colourOf, about) {
+    Object.assign(this, { label, figure, height, start, length, colourOf, about });
+    let furthest = 0;
+    this.reach = start.map((cycle, i) => (furthest = Math.max(furthest, cycle + length[i])));
+  }
+
+  draw(pen, y, height) {
+    const from = countUpTo(this.reach, pen.view.first - 1), to = countUpTo(this.start, pen.view.last);
+    const isDense = to - from > pen.pixels / 3, shares = new Map();
+    for (let i = from; i < to; i++) {
+      const left = pen.offset(this.start[i]), right = pen.offset(this.start[i] + this.length[i]);
+      const colour = this.colourOf(i), width = right - left;
+      if (isDense) {
+        if (!shares.has(colour)) shares.set(colour, new Float32Array(pen.pixels));
+        const share = shares.get(colour);
+        for (let x = Math.floor(left); x < right; x++) share[x] += Math.min(right, x + 1) - Math.max(left, x);
+      } else if (width > 0) {
+        pen.box(colour, left, y, width > 5 ? width - 1 : Math.max(1, width), height);
+        const isWait = ["input", "room", "barrier"].includes(colour);
+        if (width > 60 && height >= 11) {
+          pen.text(isWait ? "ink" : "page", this.about(i)[0], left + 4, y + height / 2 + 0.5, "left", width - 8);
+        }
+      }
+    }
+    if (isDense) pen.blend(shares, y, height);
+  }
+
+  describe(cycle, slack) {
+    let nearest = null;
+    for (let i = countUpTo(this.start, cycle + slack) - 1; i >= 0 && this.reach[i] >= cycle - slack; i--) {
+      const end = this.start[i] + this.length[i];
+      if (this.start[i] <= cycle && cycle < end) return this.about(i);
+      if (end >= cycle - slack) nearest = i;
+    }
+    return nearest === null ? null : this.about(nearest);
+  }
+}
+
+/** A step function, as the least and the most in each pixel. `marks` are [value, colour, words, alignment]. */
+class LevelRow {
+  constructor(label, figure, height, { start, bytes }, top, marks, about) {
+    Object.assign(this, { label, figure, height, start, bytes, top, marks, about });
+  }
+
+  draw(pen, y, height) {
+    const scale = (height - 16) / Math.max(1, this.top), floor = y + height;
+    let next = countUpTo(this.start, pen.view.first);
+    for (let x = 0; x < pen.pixels; x++) {
+      let least = this.bytes[next - 1] ?? 0, most = least;
+      for (const edge = pen.view.first + ((x + 1) * pen.view.width) / pen.pixels; this.start[next] < edge; next++) {
+        least = Math.min(least, this.bytes[next]);
+        most = Math.max(most, this.bytes[next]);
+      }
+      pen.box("reserved", x, floor, 1, -most * scale);
+      pen.box("peak", x, floor, 1, -least * scale);
+    }
+    for (const [value, colour, words, align] of this.marks) {
+      const level = floor - Math.min(value, this.top) * scale;
+      if (value <= this.top) pen.box(colour, 0, level - 1, pen.pixels, 1);
+      pen.text(colour, words, align === "left" ? 4 : pen.pixels - 4, y + 8, align);
+    }
+  }
+
+  describe(cycle) {
+    return this.about(this.bytes[countUpTo(this.start, cycle) - 1] ?? 0, cycle);
+  }
+}
+
+class Chart {
+  constructor(element, view, isStalled) {
+    Object.assign(this, { element, view, isStalled, rows: [], drag: null, isDue: false });
+    [this.axis, this.canvas] = ["axis", "rows"].map((className) =>
+      element.appendChild(Object.assign(document.createElement("canvas"), { className })),
+    );
+    element.tabIndex = 0;
+    view.listeners.push(() => this.redraw());
+    new ResizeObserver(() => this.redraw()).observe(element);
+    matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => this.redraw());
+    this.listen();
+  }
+
+  show(rows) {
+    this.rows = rows;
+    this.draw();
+  }
+
+  redraw() {
+    if (!this.isDue) requestAnimationFrame(() => this.draw());
+    this.isDue = true;
+  }
+
+  draw() {
+    this.isDue = false;
+    const width = this.element.clientWidth, height = this.rows.reduce((sum, row) => sum + row.height, 0);
+    if (!width) return;
+    const pen = new Pen(this.canvas, width, height, this.view);
+    let y = 0;
+    for (const row of this.rows) {
+      pen.text("ink", row.label, -8, y + row.height / 2, "right", LEFT - 10);
+      pen.text("faint", row.figure, pen.pixels + 6, y + row.height / 2, "left", RIGHT - 6);
+      pen.box("ground", 0, y + 1, pen.pixels, row.height - 2);
+      row.draw(pen, y + 1, row.height - 2);
+      y += row.height;
+    }
+    if (this.isStalled && this.view.last >= this.view.cycles) pen.box("error", pen.pixels - 1, 0, 3, height);
+    if (this.drag?.to !== undefined) {
+      const [left, right] = [this.drag.from, this.drag.to].map((cycle) => pen.offset(cycle));
+      pen.context.globalAlpha = 0.25;
+      pen.box("accent", left, 0, right - left, height);
+    }
+    this.drawAxis(new Pen(this.axis, width, AXIS_HEIGHT, this.view));
+  }
+
+  drawAxis(pen) {
+    const { first, last, width } = this.view, least = Math.max(1, (width * 100) / pen.pixels);
+    const step = [1, 2, 5, 10].map((n) => n * 10 ** Math.floor(Math.log10(least))).find((n) => n >= least);
+    for (let cycle = Math.ceil(first / step) * step; cycle <= last; cycle += step) {
+      pen.box("faint", pen.offset(cycle), AXIS_HEIGHT - 5, 1, 5);
+      pen.text("faint", formatCount(cycle), pen.offset(cycle), 9, "center");
+    }
+    pen.text("faint", "cycle", -48, 9, "right");
+  }
+
+  get cyclesPerPixel() {
+    return this.view.width / Math.max(1, this.element.clientWidth - LEFT - RIGHT);
+  }
+
+  cycleAt(event) {
+    return this.view.first + (event.clientX - this.canvas.getBoundingClientRect().left - LEFT) * this.cyclesPerPixel;
+  }
+
+  listen() {
+    const { element, canvas, view } = this;
+    const keys = {
+      w: () => view.zoom(0.5), s: () => view.zoom(2), a: () => view.pan(-0.2), d: () => view.pan(0.2),
+      ArrowLeft: () => view.pan(-0.2), ArrowRight: () => view.pan(0.2), Escape: () => view.show(0, Infinity),
+    };
+    element.addEventListener("keydown", (event) => event.ctrlKey || event.metaKey || keys[event.key]?.());
+    element.addEventListener("wheel", (event) => this.wheel(event), { passive: false });
+    canvas.addEventListener("dblclick", () => view.show(0, Infinity));
+    canvas.addEventListener("pointerleave", () => (tip.hidden = true));
+    canvas.addEventListener("pointercancel", () => (this.drag = null));
+    canvas.addEventListener("pointerdown", (event) => {
+      if (event.button !== 0) return;
+      this.drag = { from: this.cycleAt(event), pans: event.shiftKey };
+      canvas.setPointerCapture(event.pointerId);
+    });
+    canvas.addEventListener("pointermove", (event) => {
+      if (!this.drag) return this.hover(event);
+      tip.hidden = true;
+      if (this.drag.pans) return view.pan((this.drag.from - this.cycleAt(event)) / view.width);
+      this.drag.to = this.cycleAt(event);
+      this.redraw();
+    });
+    canvas.addEventListener("pointerup", () => {
+      const { from, to = from } = this.drag ?? {};
+      const [first, last] = [Math.max(view.first, Math.min(from, to)), Math.min(view.last, Math.max(from, to))];
+      this.drag = null;
+      if (last - first > 4 * this.cyclesPerPixel) view.show(first, last - first);
+      this.redraw();
+    });
+  }
+
+  /** A plain wheel is left to scroll the page. */
+  wheel(event) {
+    if (event.ctrlKey || event.metaKey) {
+      this.view.zoom(Math.exp(Math.max(-50, Math.min(50, event.deltaY)) / 120), this.cycleAt(event));
+    } else if (event.shiftKey || Math.abs(event.deltaX) > Math.abs(event.deltaY)) {
+      this.view.pan((event.deltaX || event.deltaY) / 800);
+    } else return;
+    event.preventDefault();
+  }
+
+  hover(event) {
+    let y = event.clientY - this.canvas.getBoundingClientRect().top;
+    const row = this.rows.find((row) => (y -= row.height) < 0), cycle = this.cycleAt(event);
+    const isInside = row && cycle >= this.view.first && cycle <= this.view.last;
+    const lines = isInside && row.describe(cycle, this.cyclesPerPixel);
+    tip.hidden = !lines;
+    if (!lines) return;
+    tip.textContent = lines.filter(Boolean).join("\n");
+    const below = event.clientY + 16;
+    tip.style.left = `${Math.max(0, Math.min(event.clientX + 12, innerWidth - tip.offsetWidth - 20))}px`;
+    tip.style.top = `${below + tip.offsetHeight > innerHeight ? below - tip.offsetHeight - 28 : below}px`;
+  }
+}
+

@@ -1,0 +1,188 @@
+"""The tile array, the tables of each tile, and the traffic."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from xml.etree.ElementTree import Element
+
+from herdsim.simulator.device.model import Tile
+from herdsim.simulator.program.layout import TileProgram, configurations, tiles_of
+from herdsim.simulator.program.listing import type_of
+from herdsim.simulator.program.model import Configuration, Transfer
+from herdsim.simulator.report.names import moved_buffer, short_place
+from herdsim.simulator.report.page.markup import Content, bar, section, table, tag
+from herdsim.simulator.report.result import Result
+from herdsim.simulator.report.summary import format_bytes
+from herdsim.simulator.report.timeline import Activity
+
+_STATES = ("busy", "input", "room", "barrier")
+# The tables of a program with very many tiles and configurations would outgrow the page.
+_MOST_TABLE_ROWS = 8000
+_MOST_CHAIN_LENGTH = 600
+
+
+def tile_key(tile: Tile) -> str:
+    return f"{tile[0]},{tile[1]}"
+
+
+class Tiles:
+    def __init__(self, result: Result) -> None:
+        self.result, self.program, self.device = result, result.program, result.program.device
+        self.configurations = configurations(self.program)
+        self.memory = {use.tile: use for use in result.memory}
+        self.held: dict[Tile, list[tuple[Configuration, TileProgram]]] = {}
+        for configuration in self.configurations:
+            for tile, held in tiles_of(self.program, configuration).items():
+                self.held.setdefault(tile, []).append((configuration, held))
+        self.tracks: dict[Tile | None, list[Activity]] = {}
+        for track in result.activity:
+            self.tracks.setdefault(track.tile, []).append(track)
+        self.used = sorted(self.held)
+
+    def name(self, tile: Tile) -> str:
+        return f"{self.device.kind_of(tile)} {tile}"
+
+    def _share(self, cycles: int) -> float:
+        return cycles / max(1, self.result.cycles)
+
+    def _states(self, track: Activity) -> Element:
+        shares = [(state, self._share(getattr(track, f"{state}_cycles"))) for state in _STATES]
+        return bar(
+            (state if state != "busy" or track.kind == "core" else "dma", share) for state, share in shares
+        )
+
+    def array(self) -> Element:
+        """Shims are at the bottom, as in the hardware's own pictures. A large array is cut to the part in use."""
+        device = self.device
+        columns, rows = range(device.columns), range(1 + device.memtile_rows + device.core_rows)
+        is_cut = len(columns) > 8 or len(rows) > 6
+        if is_cut:
+            columns, rows = (range(min(axis), max(axis) + 1) for axis in zip(*self.used, strict=True))
+        cells = (self._cell((column, row)) for row in reversed(rows) for column in columns)
+        grid = tag(
+            "div.array", cells, style=f"grid-template-columns:repeat({len(columns)},minmax(7.5rem,11rem))"
+        )
+        remark = (
+            "The upper bar is the time of the core, or of the busiest DMA channel. The lower is the memory: its peak, "
+            "then what is reserved. Pick a tile to see more."
+        )
+        cut = f" This is the part of the {device.columns} columns that is in use." * is_cut
+        return section("Tiles", tag("p.faint", remark + cut), tag("div.scroll", grid))
+
+    def _cell(self, tile: Tile) -> Element:
+        if tile not in self.held:
+            absent = tile[1] == 0 and tile not in self.device.shims()
+            return tag("div") if absent else tag("div.tile.unused", self.name(tile))
+        parts: list[Content] = [tag("b", self.name(tile))]
+        if herds := dict.fromkeys(herd.name for _, held in self.held[tile] for herd in held.herds):
+            parts.append(tag("span.herd", ", ".join(herds), title=", ".join(herds)))
+        if tracks := self.tracks.get(tile):
+            track = max(tracks, key=lambda track: (track.kind == "core", track.busy_cycles))
+            parts.append(tag("span.meter", self._states(track), f"{self._share(track.busy_cycles):.0%}"))
+        if use := self.memory.get(tile):
+            peak, reserved = (
+                size / max(1, use.capacity_bytes) for size in (use.peak_bytes, use.reserved_bytes)
+            )
+            title = f"peak {format_bytes(use.peak_bytes)}, reserved {format_bytes(use.reserved_bytes)}"
+            parts.append(
+                tag(
+                    "span.meter",
+                    bar([("peak", peak), ("reserved", reserved - peak)], title),
+                    f"{reserved:.0%}",
+                )
+            )
+        return tag("button.tile", parts, type="button", data_tile=tile_key(tile))
+
+    def details(self) -> Iterator[Element]:
+        """The page shows those of one tile at a time."""
+        most = max(4, _MOST_TABLE_ROWS // max(1, 2 * len(self.used)))
+        for tile in self.used:
+            tables = (
+                ("Address map", (">Address", ">Bytes", "Buffer", "Type", "Source"), list(self._addresses(tile))),
+                ("Time", ("Track", "", ">Busy", ">No input", ">No room", ">Barrier", ">Idle", ">Moved"), list(self._times(tile))),
+                ("Descriptors", ("Channel", "Stream", "Buffer", "Descriptors, in words", "Source"), list(self._descriptors(tile))),
+            )  # fmt: skip
+            parts: list[Content] = []
+            for title, headings, rows in tables:
+                if rows:
+                    parts += [tag("h3", title), table(headings, rows, most, "herdsim compile lists them all")]
+            yield tag("div.tables", parts, data_tile=tile_key(tile), hidden="")
+
+    def _source(self, configuration: Configuration, place: str) -> str:
+        several = len(self.configurations) > 1
+        return f"{place}, configuration {self.configurations.index(configuration)}" if several else place
+
+    def _addresses(self, tile: Tile) -> Iterator[Sequence[Content]]:
+        if self.program.stack_bytes and any(held.herds for _, held in self.held[tile]):
+            yield "0x00000", f"{self.program.stack_bytes:,}", tag("span.faint", "stack"), "", ""
+        for configuration, held in self.held[tile]:
+            for buffer, home in held.buffers:
+                for copy in range(buffer.copies):
+                    notes = ["shared"] * buffer.shared + ["a part"] * (home.size_bytes < buffer.size_bytes)
+                    notes += [f"copy {copy + 1} of {buffer.copies}"] * (buffer.copies > 1)
+                    yield (
+                        f"0x{home.address + copy * home.size_bytes:05x}",
+                        f"{home.size_bytes:,}",
+                        [buffer.name, " ", tag("span.faint", ", ".join(notes))],
+                        type_of(buffer),
+                        self._source(configuration, short_place(buffer.location)),
+                    )
+        if use := self.memory.get(tile):
+            free = f"{use.capacity_bytes - use.reserved_bytes:,}"
+            yield f"0x{use.reserved_bytes:05x}", free, tag("span.faint", "free"), "", ""
+
+    def _times(self, tile: Tile) -> Iterator[Sequence[Content]]:
+        for track in self.tracks.get(tile, ()):
+            shares = (f"{self._share(getattr(track, f'{state}_cycles')):.1%}" for state in (*_STATES, "idle"))
+            moved = format_bytes(track.bytes_moved) if track.bytes_moved else ""
+            yield track.name.removeprefix(f"{tile} "), self._states(track), *shares, moved
+
+    def _descriptors(self, tile: Tile) -> Iterator[Sequence[Content]]:
+        for configuration, held in self.held[tile]:
+            for port, users in sorted(held.channels.items()):
+                for transfer, route in users:
+                    stream = configuration.streams[route.stream]
+                    name = stream.name if transfer.put else stream.receivers[route.receiver]
+                    fanout = f", broadcast to {len(stream.receivers)}" * (
+                        transfer.put and len(stream.receivers) > 1
+                    )
+                    chain = str(transfer.descriptors or "made at run time")
+                    chain = chain[:_MOST_CHAIN_LENGTH] + "…" * (len(chain) > _MOST_CHAIN_LENGTH)
+                    yield (
+                        str(port),
+                        name + fanout,
+                        moved_buffer(self.program, transfer),
+                        tag("code", chain.replace("; ", ";\n")),
+                        self._source(configuration, short_place(transfer.location)),
+                    )
+
+
+def traffic(result: Result) -> Element:
+    program, most = result.program, max(1, *result.bytes_moved.values())
+    seconds = max(1, result.cycles) / program.device.clock_hz
+    routes = (
+        (
+            route.replace("->", " → "),
+            bar([("dma", size / most)]),
+            format_bytes(size),
+            f"{size / seconds / 1e9:,.2f} GB/s",
+        )
+        for route, size in result.bytes_moved.items()
+    )
+    received: dict[tuple[str, ...], int] = {}
+    for site, size in result._timeline.bytes_by_site().items():
+        if isinstance(site, Transfer) and not site.put:
+            level = program.buffers[site.view.buffers[0]].level
+            way = "a DMA" if site.is_dma else f"channel {site.channel}"
+            key = (moved_buffer(program, site), level, way, short_place(site.location))
+            received[key] = received.get(key, 0) + size
+    gets = ((*key, format_bytes(size)) for key, size in sorted(received.items(), key=lambda entry: -entry[1]))
+    return section(
+        "Traffic",
+        tag("p.faint", "Bytes count where they arrive, so a broadcast counts once for each receiver."),
+        tag(
+            "div.pair",
+            table(("Route", "", ">Bytes", ">Mean rate"), routes),
+            table(("Into", "Level", "By", "Source", ">Bytes"), gets),
+        ),
+    )
