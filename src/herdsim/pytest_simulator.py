@@ -129,16 +129,21 @@ class Simulator:
         with self._failing_on_faults():
             return (yield)
 
-    @pytest.hookimpl(specname="pytest_runtest_setup", tryfirst=True)
+    @pytest.hookimpl(specname="pytest_runtest_setup")
     def pytest_runtest_setup_session(self, item: pytest.Item) -> None:
-        # An error in a wrapper, before its yield, would leave pytest's own setup half done.
+        # As a plain hook, this comes after skip markers are judged and before fixtures are set up.
         self._open_session(item)
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_call(self) -> Generator[None, None, None]:
-        with self._failing_on_faults():
-            yield
         expected = self._marked.get("expect")
+        with self._failing_on_faults():
+            try:
+                yield
+            except HerdsimError as problem:
+                if problem.diagnostic.code != expected:
+                    raise
+                self.session.record(*problem.diagnostics)
         if expected and all(diagnostic.code != expected for diagnostic in self.session.diagnostics):
             pytest.fail(f"the test expects {expected}, which the simulator did not report", pytrace=False)
         if self._marked.get("max_cycles") is not None and not self.session.results and not expected:

@@ -13,9 +13,10 @@ from typing import Any
 
 import click
 
-from herdsim import launcher
+from herdsim import api, launcher
 from herdsim.cli.console import say
 from herdsim.cli.options import check_outputs
+from herdsim.simulator.device.load import PRESETS
 from herdsim.simulator.diagnostics import error
 from herdsim.simulator.files import write_text
 from herdsim.sweep import grid, tables
@@ -164,11 +165,15 @@ def _plan(
         program=os.path.abspath(path),
         directory=os.getcwd(),
         arguments=script_args,
+        default_device=api.default_device(),
         kernels=tuple(map(os.path.abspath, kernels)),
         args_file=args_file and os.path.abspath(args_file),
         checks=not no_checks,
         **options,
     )
+    if not devices and base.default_device not in PRESETS:
+        # A device file has to be read here: it may change, and a cluster may not have it.
+        devices = (api.default_device(),)
     return Sweep(base, kind, axes, devices[0] if devices else None)
 
 

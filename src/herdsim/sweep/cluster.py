@@ -69,7 +69,7 @@ def run_on_cluster(
         if not client.nthreads():
             say("The cluster has no workers yet; waiting for one.")
         # Unlike scattered data, the result of a task is made again when the worker that held it dies.
-        shared = client.submit(dict, list(files.items()), pure=False)
+        shared: Any = client.submit(dict, list(files.items()), pure=False)
         numbers = {
             client.submit(_run_point, __version__, job._asdict(), shared, timeout_seconds, pure=False): number
             for number, job in jobs.items()

@@ -11,12 +11,16 @@ JOB_FILE, OUTCOME_FILE, OUTPUT_FILE, READS_FILE = "job.json", "outcome.json", "o
 
 
 class Job(NamedTuple):
-    """All that one point is run with. Paths are absolute, and `device` is the JSON of a Device."""
+    """All that one point is run with. Paths are absolute, and `device` is the JSON of a Device.
+
+    Without a `device`, a script may choose its own, and gets `default_device` if it does not.
+    """
 
     program: str
     directory: str
     arguments: tuple[str, ...] = ()
     device: str | None = None
+    default_device: str | None = None
     kernels: tuple[str, ...] = ()
     function: str | None = None
     args_file: str | None = None

@@ -32,8 +32,8 @@ class Sweep:
         self.jobs: dict[int, Job] = {}
         self.outcomes: dict[int, Outcome] = {}
         _check(base, kind, axes)
-        for name in next((axis.values for axis in axes if axis.kind == "device"), filter(None, [device])):
-            load_device(name)
+        for given in next((axis.values for axis in axes if axis.kind == "device"), filter(None, [device])):
+            load_device(given)
         built, refusals = functools.cache(_device_json), []
         for number, values in enumerate(self.points):
             chosen = list(zip(axes, values, strict=True))
@@ -50,7 +50,7 @@ class Sweep:
                 self.outcomes[number] = Outcome(status="refused", code=problem.diagnostic.code, reason=reason)
         if not self.jobs:
             raise refusals[0]
-        self._common = [__version__, reads.own_digest(), api.default_device(), *map(reads.digest, base.files)]
+        self._common = [__version__, reads.own_digest(), *map(reads.digest, base.files)]
 
     def _key(self, number: int) -> str:
         return hashlib.sha256(json.dumps([self._common, self.jobs[number]]).encode()).hexdigest()

@@ -63,7 +63,8 @@ def draw(sweep: Sweep, rows: Sequence[Row], memory: str) -> Any:
         if row.best:
             front.setdefault(places[row.number], row)
     if others := [places[row.number] for row in rows if row.rank and not row.best]:
-        axes.scatter(*zip(*others, strict=True), s=20, color=_OTHER, alpha=0.6, lw=0, label="other points")
+        sizes, latencies = zip(*others, strict=True)
+        axes.scatter(sizes, latencies, s=20, color=_OTHER, alpha=0.6, lw=0, label="other points")
     corners = zip(*sorted(front), strict=True)
     axes.plot(*corners, "o-", drawstyle="steps-post", color=_BEST, ms=6, lw=1.2, label="best trade-offs")
     for which, values in zip("xy", zip(*places.values(), strict=True), strict=True):

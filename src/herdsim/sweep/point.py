@@ -9,6 +9,7 @@ from pathlib import Path
 
 from herdsim import launcher
 from herdsim.session import Session
+from herdsim.simulator.device.load import DEFAULT_DEVICE
 from herdsim.simulator.device.model import Device
 from herdsim.simulator.diagnostics import Diagnostic
 from herdsim.simulator.program.model import Program
@@ -43,6 +44,7 @@ def one_line(text: str) -> str:
 
 def run_point(job: Job, output: Path) -> Outcome:
     """`output` is the file that this process prints to."""
+    os.environ["AIR_TARGET_DEVICE"] = job.default_device or DEFAULT_DEVICE
     device = Device.model_validate_json(job.device) if job.device else None
     compiled: list[Program] = []
     session = Session(

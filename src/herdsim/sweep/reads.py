@@ -53,7 +53,8 @@ def own_digest() -> str:
 def _library_folders() -> tuple[str, ...]:
     folders = [sysconfig.get_path(name) for name in ("stdlib", "platstdlib", "purelib", "platlib")]
     folders += [*site.getsitepackages(), site.getusersitepackages(), "/proc", "/sys", "/dev"]
-    return tuple(os.path.realpath(folder) + os.sep for folder in (*folders, *_own_folders()))
+    folders += map(str, _own_folders())
+    return tuple(os.path.realpath(folder) + os.sep for folder in folders)
 
 
 def opens_for_writing(arguments: tuple[Any, ...]) -> bool:
