@@ -3,7 +3,7 @@
 import functools
 import os
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,12 +12,17 @@ from pydantic import ValidationError
 from herdsim.simulator.device.model import DEVICE_FORMAT, Device
 from herdsim.simulator.diagnostics import HerdsimError, Location, error
 from herdsim.simulator.files import StrPath, read_text
+from herdsim.simulator.limits import MAX_NESTING
 
 PRESETS = ("npu1", "npu2", "xcvc1902", "xcve2802")
 DEFAULT_DEVICE = "npu2"
 _FOLDER = Path(__file__).parent
 
 Fields = dict[str, Any]
+Keys = tuple[str, ...]
+
+_CHOICES = f"choose {', '.join(PRESETS)}, or give the path of a .toml or .json file"
+_EXTENDS = [("extends",)]
 
 
 def load_device(device: Device | StrPath) -> Device:
@@ -27,7 +32,8 @@ def load_device(device: Device | StrPath) -> Device:
     name = os.fspath(device)
     if name in PRESETS:
         return _preset(name)
-    return device_from_fields(_fields(name, Path(), ()), name)
+    files: list[str] = []
+    return device_from_fields(_fields(name, files), name, files)
 
 
 def with_fields(device: Device, changes: Mapping[str, Any]) -> Device:
@@ -48,44 +54,71 @@ def merge(base: Mapping[str, Any], changes: Mapping[str, Any]) -> Fields:
     return merged
 
 
-def device_from_fields(fields: Fields, file: str = "") -> Device:
-    if fields.get("format", DEVICE_FORMAT) != DEVICE_FORMAT:
-        message = f"the device has format {fields['format']!r}, and this herdsim reads format {DEVICE_FORMAT}"
-        raise error("input", message, Location(file), hint="upgrade herdsim")
+def device_from_fields(fields: Fields, file: str = "", toml_files: Sequence[str] = ()) -> Device:
+    """A mistake is reported at the line of `toml_files` that made it, or else against `file`."""
+    _check_format(fields, toml_files, file)
     try:
-        return Device.model_validate(fields)
+        device = Device.model_validate(fields)
     except ValidationError as invalid:
-        raise _field_error(invalid, file) from None
+        from herdsim.simulator.device.mistakes import explain
+
+        raise _mistake(*explain(invalid), toml_files, file) from None
+    for keys in _booleans_for_numbers(fields, device):
+        raise _mistake(
+            f"{'.'.join(keys)} should be a number, not true or false", "", [keys], toml_files, file
+        )
+    return device
 
 
 @functools.cache
 def _preset(name: str) -> Device:
-    return device_from_fields(_fields(name, Path(), ()))
+    return device_from_fields(_fields(name, []))
 
 
-def _fields(name: str, folder: Path, seen: tuple[Path, ...]) -> Fields:
-    path = _FOLDER / "presets" / f"{name}.toml" if name in PRESETS else folder / name
-    if not path.suffix and not os.path.exists(path):
-        hint = f"choose {', '.join(PRESETS)}, or give the path of a .toml or .json file"
-        raise error("input", f"unknown device {name!r}", Location(str(seen[-1]) if seen else ""), hint=hint)
+def _fields(name: str, files: list[str]) -> Fields:
+    """The fields of a device, with all that it extends. `files` collects the user's TOML files on the way."""
+    path = _FOLDER / "presets" / f"{name}.toml" if name in PRESETS else _find(name, files)
     text = read_text(path)
-    if path.resolve() in seen:
-        raise error("input", "the device file extends itself", Location(str(path)))
-    if text.lstrip().startswith("{"):
+    if path.suffix.lower() == ".json" or text.lstrip().startswith("{"):
         from herdsim.simulator.device.arch_json import fields_from_arch
 
-        return merge(_fields("npu1", folder, ()), fields_from_arch(text, str(path)))
+        arch = fields_from_arch(text, str(path))
+        return merge(_fields("npu1", []), arch) | {"core": arch["core"]}
     own = _parse(text, path)
-    parent = own.pop("extends", None)
+    files += [str(path)] * (name not in PRESETS)
+    _check_format(own, [str(path)])
+    parent, base = own.pop("extends", None), {"name": path.stem}
     if parent is not None:
-        base = _fields(str(parent), path.parent, (*seen, path.resolve()))
-        base |= {"name": path.stem, "description": f"{base.get('name')} with changes"}
-    else:
-        base = {"name": path.stem}
-    if own.get("architecture", base.get("architecture")) != base.get("architecture"):
-        cores = _FOLDER / "cores" / f"{own['architecture']}.toml"
-        base |= _parse(read_text(cores), cores) if os.path.exists(cores) else {}
-    return merge(base, own)
+        if not isinstance(parent, str):
+            raise _mistake(
+                f"extends is {parent!r}: it should be a name in quotes", _CHOICES, _EXTENDS, files[-1:]
+            )
+        inherited = _fields(parent, files)
+        base = inherited | base | {"description": f"{inherited.get('name')} with changes"}
+    cores = _FOLDER / "cores" / f"{own.get('architecture')}.toml"
+    if own.get("architecture") == base.get("architecture") or not os.path.isfile(cores):
+        return merge(base, own)
+    core = _parse(read_text(cores), cores)["core"]
+    if parent is None and isinstance(own.get("core"), dict):
+        # A file that extends nothing gives whole tables, so a printed device loads again as it was.
+        return base | own | {"core": core | own["core"]}
+    return merge(base | {"core": core}, own)
+
+
+def _find(name: str, files: list[str]) -> Path:
+    """The file that the user named, or that the last of `files` extends."""
+    path = Path(files[-1]).parent / name if files else Path(name)
+    if not name or not (os.path.exists(path) or (path.suffix and not files)):
+        problem = f"there is no file {path} to extend" if path.suffix else f"unknown device {name!r}"
+        raise _mistake(problem, _CHOICES, _EXTENDS, files[-1:])
+    if len(files) > MAX_NESTING:
+        raise error(
+            "limit", f"device files extend each other more than {MAX_NESTING} deep", Location(files[0])
+        )
+    if os.path.realpath(path) in map(os.path.realpath, files):
+        circle = " -> ".join(Path(file).name for file in (*files, path))
+        raise _mistake(f"the device file extends itself: {circle}", "extend a preset", _EXTENDS, files[-1:])
+    return path
 
 
 def _parse(text: str, path: Path) -> Fields:
@@ -93,40 +126,29 @@ def _parse(text: str, path: Path) -> Fields:
         return tomllib.loads(text)
     except (ValueError, RecursionError) as problem:
         reason, _, place = str(problem).partition(" (at line ")
-        line = int(place.split(",")[0]) if place else 0
+        line = int(place.split(",")[0]) if place else text.rstrip().count("\n") + 1
         raise error("syntax", f"not valid TOML: {reason}", Location(str(path), line)) from None
 
 
-def _field_error(invalid: ValidationError, file: str) -> HerdsimError:
-    import difflib
-
-    problems = invalid.errors()
-    first = next((problem for problem in problems if problem["type"] != "missing"), problems[0])
-    keys = [str(key) for key in first["loc"]]
-    field, hint = ".".join(keys), ""
-    if first["type"] == "extra_forbidden":
-        known: Any = _preset(DEFAULT_DEVICE).model_dump()
-        for key in keys[:-1]:
-            known = known.get(key, {})
-        close = difflib.get_close_matches(keys[-1], list(known), n=1)
-        message = f"a device has no field {field}"
-        hint = f"did you mean {close[0]}?" if close else f"the fields here are {', '.join(known)}"
-    elif first["type"] == "missing":
-        message = f"the device lacks the field {field}"
-        hint = 'start from a preset with `extends = "npu2"`, and give only what differs'
-    else:
-        reason = first["msg"].removeprefix("Value error, ")
-        message = f"{field} is {first['input']!r}: {reason[0].lower()}{reason[1:]}" if field else reason
-    return error("input", message, Location(file, _line_of(keys, file)), hint=hint)
+def _check_format(fields: Fields, toml_files: Sequence[str], file: str = "") -> None:
+    if fields.get("format", DEVICE_FORMAT) != DEVICE_FORMAT:
+        message = f"the device has format {fields['format']!r}, and this herdsim reads format {DEVICE_FORMAT}"
+        raise _mistake(message, "upgrade herdsim", [("format",)], toml_files, file)
 
 
-def _line_of(keys: list[str], file: str) -> int:
-    """The line of a TOML file that sets a field, or 0."""
-    table = ""
-    for number, line in enumerate(read_text(file).split("\n") if os.path.isfile(file) else (), 1):
-        name = "".join(line.split("#")[0].split("=")[0].split())
-        if name.startswith("["):
-            table, name = name.strip("[]"), ""
-        if ".".join(filter(None, (table, name))) == ".".join(keys):
-            return number
-    return 0
+def _booleans_for_numbers(given: Any, taken: Any, keys: Keys = ()) -> Iterator[Keys]:
+    """Validation takes `true` for the number 1, which nobody means."""
+    if isinstance(given, bool) and not isinstance(taken, bool):
+        yield keys
+    elif isinstance(given, dict | list):
+        for key, value in given.items() if isinstance(given, dict) else enumerate(given):
+            inner = taken[key] if isinstance(taken, dict | tuple | list) else getattr(taken, str(key), None)
+            yield from _booleans_for_numbers(value, inner, (*keys, str(key)))
+
+
+def _mistake(
+    message: str, hint: str, fields: Sequence[Keys], toml_files: Sequence[str], file: str = ""
+) -> HerdsimError:
+    from herdsim.simulator.device.mistakes import locate
+
+    return error("input", message, locate(toml_files, fields) or Location(file), hint=hint)
