@@ -155,8 +155,9 @@ def _merged(axes: Iterable[_Axis]) -> _Axes:
 def _in_words(dims: Dims, padding: Padding, itemsize: int, word: int) -> _Axes:
     def words(size_bytes: int, what: str) -> int:
         if size_bytes % word:
+            amount = f"{size_bytes} byte{'s' * (size_bytes != 1)}"
             raise EncodingError(
-                f"{what} is {size_bytes} byte{'s' * (size_bytes != 1)}, and a DMA moves only whole words of {word} bytes",
+                f"{what} is {amount}, and a DMA moves only whole words of {word} bytes",
                 f"move runs and strides that are multiples of {word} bytes, and rearrange narrow elements in a core",
             )
         return size_bytes // word
