@@ -84,7 +84,9 @@ class DmaCost:
     def to_dict(self) -> dict[str, Any]:
         """What `herdsim dma --json` writes."""
         chain = self._chain
-        figures = "verdict reason descriptors size_bytes cycles gb_per_second peak_gb_per_second share_of_peak"
+        figures = (
+            "verdict reason descriptors size_bytes cycles gb_per_second peak_gb_per_second share_of_peak"
+        )
         return {
             "format": DMA_FORMAT,
             "device": self._device.name,
@@ -104,7 +106,9 @@ class DmaCost:
         request, chain = self._request, self._chain
         parts = {"offsets": request.offsets, "sizes": request.sizes, "strides": request.strides}
         parts |= {"pad before": request.pad_before, "pad after": request.pad_after}
-        shown = (f"{name} {list(numbers)}" for name, numbers in parts.items() if any(numbers) or name == "strides")
+        shown = (
+            f"{name} {list(numbers)}" for name, numbers in parts.items() if any(numbers) or name == "strides"
+        )
         rows = {request.side: f"{request.memref}, {', '.join(shown)}"}
         if chain is None or self._result is None:
             rows["verdict"] = f"impossible: {self.reason}"

@@ -1,7 +1,6 @@
 """Draws the order in which a pattern visits the elements of its buffer."""
 
 import math
-import os
 
 import numpy as np
 from matplotlib import colormaps
@@ -10,10 +9,10 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 
 from herdsim.dma_cost.request import Request
-from herdsim.simulator.diagnostics import Location, error
 from herdsim.simulator.files import StrPath, replacing
 from herdsim.simulator.program import patterns
 from herdsim.simulator.program.dtypes import Array
+from herdsim.simulator.report.formats import suffix_of
 
 _MOST_STEPS = 1 << 22
 _MOST_PIXELS = 400
@@ -41,10 +40,17 @@ def draw_order(request: Request) -> Figure:
     shown = addresses[:_MOST_POINTS]
     timeline.plot(shown, color="0.8", linewidth=0.5, zorder=1)
     steps = np.arange(len(shown))
-    timeline.scatter(steps, shown, c=steps, vmin=0, vmax=max(1, len(addresses) - 1), s=14 if total < 600 else 2)
+    timeline.scatter(
+        steps, shown, c=steps, vmin=0, vmax=max(1, len(addresses) - 1), s=14 if total < 600 else 2
+    )
     timeline.set(xlabel="step", ylabel="address, in elements")
-    for axes, title, drawn in ((buffer, "First visit to each element", addresses), (timeline, "Addresses", shown)):
-        axes.set_title(title + f" (the first {len(drawn):,} of {total:,} steps)" * (len(drawn) < total), size=10)
+    for axes, title, drawn in (
+        (buffer, "First visit to each element", addresses),
+        (timeline, "Addresses", shown),
+    ):
+        axes.set_title(
+            title + f" (the first {len(drawn):,} of {total:,} steps)" * (len(drawn) < total), size=10
+        )
         for axis in (axes.xaxis, axes.yaxis):
             axis.set_major_locator(MaxNLocator("auto", integer=True, min_n_ticks=1))
             axis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
@@ -53,7 +59,9 @@ def draw_order(request: Request) -> Figure:
 
 def _draw_buffer(figure: Figure, axes: Axes, shape: tuple[int, ...], addresses: Array) -> None:
     """The last dimension runs across. A flat buffer is folded into rows."""
-    width = shape[-1] if len(shape) > 1 else min(shape[0], max(16, 1 << math.isqrt(shape[0] - 1).bit_length()))
+    width = (
+        shape[-1] if len(shape) > 1 else min(shape[0], max(16, 1 << math.isqrt(shape[0] - 1).bit_length()))
+    )
     places, spans, scales = np.divmod(addresses, width), [], []
     for place, size in zip(places, (-(-math.prod(shape) // width), width), strict=True):
         low, high = int(place.min()), int(place.max()) + 1
@@ -61,8 +69,12 @@ def _draw_buffer(figure: Figure, axes: Axes, shape: tuple[int, ...], addresses: 
         zoomed = size > max(64, 16 * (high - low))
         spans.append((low, high) if zoomed else (min(low, 0), max(high, size)))
         scales.append(-(-(spans[-1][1] - spans[-1][0]) // _MOST_PIXELS))
-    first = np.full([-(-(high - low) // scale) for (low, high), scale in zip(spans, scales, strict=True)], np.inf)
-    cells = tuple((place - low) // scale for place, (low, _), scale in zip(places, spans, scales, strict=True))
+    first = np.full(
+        [-(-(high - low) // scale) for (low, high), scale in zip(spans, scales, strict=True)], np.inf
+    )
+    cells = tuple(
+        (place - low) // scale for place, (low, _), scale in zip(places, spans, scales, strict=True)
+    )
     np.minimum.at(first, cells, np.arange(len(addresses), dtype=float))
     (top, bottom), (left, right) = spans
     image = axes.imshow(
@@ -85,12 +97,7 @@ def _draw_buffer(figure: Figure, axes: Axes, shape: tuple[int, ...], addresses: 
         axes.plot(places[1], places[0], color="tab:red", linewidth=0.5)
 
 
-def check_format(path: StrPath) -> None:
-    if os.path.splitext(path)[1].lower() not in (".png", ".svg", ".pdf"):
-        raise error("input", "a plot has to end in .png, .svg or .pdf", Location(os.fspath(path)))
-
-
 def save(figure: Figure, path: StrPath) -> None:
-    check_format(path)
+    suffix = suffix_of("plot", path)
     with replacing(path) as scratch:
-        figure.savefig(scratch, format=os.path.splitext(path)[1][1:].lower(), dpi=120)
+        figure.savefig(scratch, format=suffix, dpi=120)

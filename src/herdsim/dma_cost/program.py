@@ -26,9 +26,10 @@ def _end(request: Request, device: Device, side: str, name: str, channel: str) -
     if side == request.side:
         memref = f"memref<{request.memref}{_SPACES[level]}>"
         pattern = f"{list(request.offsets)} {list(request.sizes)} {list(request.strides)}"
-        pads = {"pad_before": request.pad_before, "pad_after": request.pad_after}
-        padding = ", ".join(f"{key} = array<i32: {str(list(pad))[1:-1]}>" for key, pad in pads.items() if any(pad))
-        return memref, [f"{op} ({name}{pattern}) {f'{{{padding}}} ' * bool(padding)}: ({memref})"]
+        before, after = (", ".join(map(str, pad)) for pad in (request.pad_before, request.pad_after))
+        padding = f"{{pad_before = array<i32: {before}>, pad_after = array<i32: {after}>}}"
+        padded = any(request.pad_before + request.pad_after)
+        return memref, [f"{op} ({name}{pattern}) {padding if padded else ''} : ({memref})"]
     piece = _piece(request, level, device)
     memref = f"memref<{piece}x{request.dtype}{_SPACES[level]}>"
     trips, rest = divmod(request.elements, piece)
@@ -46,7 +47,9 @@ def write_program(request: Request, device: Device) -> str:
         for side, index in [(SIDES[0], 0), *((SIDES[1], i) for i in range(request.broadcast))]:
             serial = number if side == "source" else number * request.broadcast + index
             name, level = f"%{side}{serial or ''}", request.level(side)
-            memref, ops = _end(request, device, side, name + "_" * (level == "L3"), f"@stream{number}[{name}_index]")
+            memref, ops = _end(
+                request, device, side, name + "_" * (level == "L3"), f"@stream{number}[{name}_index]"
+            )
             ops.insert(0, f"{name}_index = arith.constant {index} : index")
             if level == "L3":
                 arguments[name] = memref

@@ -122,7 +122,12 @@ def checked_request(
     offsets = (0,) * (rank - len(offsets)) + offsets
     before, after = _numbers("pad_before", pad_before, 0), _numbers("pad_after", pad_after, 0)
     before, after = before or (0,) * rank, after or (0,) * rank
-    for name, numbers in (("strides", strides), ("offsets", offsets), ("pad_before", before), ("pad_after", after)):
+    for name, numbers in (
+        ("strides", strides),
+        ("offsets", offsets),
+        ("pad_before", before),
+        ("pad_after", after),
+    ):
         if len(numbers) != rank:
             message = f"{name} is {list(numbers)}, and needs one entry for each of the sizes {list(sizes)}"
             raise error("input", message)
