@@ -21,11 +21,12 @@ if TYPE_CHECKING:
     from herdsim.simulator.report.result import Result
 
 TRACE_FORMAT = 1
-# About 200 MB of JSON, which is as much as a viewer in a browser loads with ease.
+# About 120 MB of JSON, which is as much as a viewer in a browser loads with ease.
 MOST_ROWS = 400_000
 
 
-def write_trace(result: Result, path: StrPath) -> None:
+def write_trace(result: Result, path: StrPath) -> int:
+    """Returns how many cycles, from the start of the run, the trace covers."""
     opener: Any = gzip.open if suffix_of("trace", path) == "json.gz" else open
     events = _Events(result)
     about = {
@@ -41,6 +42,7 @@ def write_trace(result: Result, path: StrPath) -> None:
         for number, event in enumerate(events):
             file.write(f",\n{event}" if number else event)
         file.write("\n]}\n")
+    return events.timeline.until
 
 
 def lanes_of(start: Array, end: Array) -> list[int]:

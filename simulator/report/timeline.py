@@ -187,11 +187,13 @@ class Timeline:
         """A buffer that is never freed is live until its room is used again, or its configuration ends."""
         trace = self._trace
         lives = np.frombuffer(trace.lives, np.int64).reshape(-1, len(LIFE_FIELDS)).copy()
-        lives[:, 1] = np.where(lives[:, 1] == NEVER, lives[:, 2], lives[:, 1])
-        # The configuration of a run that deadlocks has no end of its own.
+        # Cores allocate ahead of time, so a lifetime that nothing touches counts only if its buffer has no other.
+        touched = lives[:, 1] != NEVER
+        counted = touched | ~np.isin(lives[:, 0], lives[touched, 0])
+        lives[:, 1] = np.where(touched, lives[:, 1], lives[:, 2])
         counts, ends = np.array([*trace.configuration_ends, (len(lives), self.cycles)]).T
         last = ends[np.searchsorted(counts, np.arange(len(lives)), side="right")]
-        pieces = [np.column_stack([lives, last])]
+        pieces = [np.column_stack([lives, last, counted])]
         for repeat in trace.repeats if with_repeats else ():
             times = self._turns(repeat, self.until)
             copies = np.tile(pieces[0][repeat.lives.start : repeat.lives.stop], (times, 1))
@@ -199,6 +201,7 @@ class Timeline:
             copies[:, 1:3] += (turns * repeat.period)[:, None]
             pieces.append(copies)
         table = np.concatenate(pieces)
+        table = table[table[:, 5] > 0, :5]
         if with_repeats:
             table = table[table[:, 1] <= self.until]
             table[:, [2, 4]] = np.minimum(table[:, [2, 4]], self.until)

@@ -36,11 +36,13 @@ function trackRow(run, track, height) {
   const { state, site, bytes } = track.columns;
   const colourOf = (i) => (state[i] === BUSY && track.kind !== "core" ? "dma" : STATE_COLOURS[state[i]]);
   const about = (i) => {
-    const [name, source] = run.sites[site[i]];
-    const what = state[i] === BUSY ? name : `${run.states[state[i]]}, before ${name}`;
+    const [op, source] = run.sites[site[i]];
+    const name = track.kind === "controller" ? `program a shim: ${op}` : op;
+    const what = state[i] === BUSY ? name : `${run.states[state[i]]}: ${name}`;
     return [what, track.name, duration(run, track.columns, i), bytes[i] && formatBytes(bytes[i]), source];
   };
-  return new IntervalRow(track.name, `${Math.round(100 * track.busy)}% busy`, height, track.columns, colourOf, about);
+  const share = track.busy > 0 && track.busy < 0.005 ? "<1" : Math.round(100 * track.busy);
+  return new IntervalRow(track.name, `${share}% busy`, height, track.columns, colourOf, about);
 }
 
 function memoryRows(run, memory, colours) {

@@ -25,6 +25,10 @@ def tile_key(tile: Tile) -> str:
     return f"{tile[0]},{tile[1]}"
 
 
+def _percent(share: float) -> str:
+    return "<1%" if 0 < share < 0.005 else f"{share:.0%}"
+
+
 class Tiles:
     def __init__(self, result: Result) -> None:
         self.result, self.program, self.device = result, result.program, result.program.device
@@ -78,7 +82,7 @@ class Tiles:
             parts.append(tag("span.herd", ", ".join(herds), title=", ".join(herds)))
         if tracks := self.tracks.get(tile):
             track = max(tracks, key=lambda track: (track.kind == "core", track.busy_cycles))
-            parts.append(tag("span.meter", self._states(track), f"{self._share(track.busy_cycles):.0%}"))
+            parts.append(tag("span.meter", self._states(track), _percent(self._share(track.busy_cycles))))
         if use := self.memory.get(tile):
             peak, reserved = (
                 size / max(1, use.capacity_bytes) for size in (use.peak_bytes, use.reserved_bytes)
@@ -88,7 +92,7 @@ class Tiles:
                 tag(
                     "span.meter",
                     bar([("peak", peak), ("reserved", reserved - peak)], title),
-                    f"{reserved:.0%}",
+                    _percent(reserved),
                 )
             )
         return tag("button.tile", parts, type="button", data_tile=tile_key(tile))
@@ -96,16 +100,22 @@ class Tiles:
     def details(self) -> Iterator[Element]:
         """The page shows those of one tile at a time."""
         most = max(4, _MOST_TABLE_ROWS // max(1, 2 * len(self.used)))
+        times = ("Track", "", ">Busy", ">No input", ">No room", ">Barrier", ">Idle", ">Moved")
+        tables = (
+            ("Address map", (">Address", ">Bytes", "Buffer", "Type", "Source"), self._addresses),
+            ("Time", times, self._times),
+            (
+                "Descriptors",
+                ("Channel", "Stream", "Buffer", "Descriptors, in words", "Source"),
+                self._descriptors,
+            ),
+        )
         for tile in self.used:
-            tables = (
-                ("Address map", (">Address", ">Bytes", "Buffer", "Type", "Source"), list(self._addresses(tile))),
-                ("Time", ("Track", "", ">Busy", ">No input", ">No room", ">Barrier", ">Idle", ">Moved"), list(self._times(tile))),
-                ("Descriptors", ("Channel", "Stream", "Buffer", "Descriptors, in words", "Source"), list(self._descriptors(tile))),
-            )  # fmt: skip
-            parts: list[Content] = []
-            for title, headings, rows in tables:
-                if rows:
-                    parts += [tag("h3", title), table(headings, rows, most, "herdsim compile lists them all")]
+            parts = [
+                tag("div", tag("h3", title), table(headings, rows, most, "herdsim compile lists them all"))
+                for title, headings, rows_of in tables
+                if (rows := list(rows_of(tile)))
+            ]
             yield tag("div.tables", parts, data_tile=tile_key(tile), hidden="")
 
     def _source(self, configuration: Configuration, place: str) -> str:

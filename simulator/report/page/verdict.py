@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import os
+import textwrap
 from collections.abc import Callable, Iterator, Sequence
 from xml.etree.ElementTree import Element
 
@@ -121,9 +122,10 @@ def _excerpt(location: Location, lines_of: Callable[[str], list[str]], context: 
         return None
     lines = lines_of(location.file)
     numbers = range(max(1, location.line - context), min(len(lines), location.line + context) + 1)
+    texts = textwrap.dedent("\n".join(lines[n - 1] for n in numbers)).split("\n") if location.line else []
     shown = [
-        tag("span.at" if n == location.line else "span", f"{n:>5}  {lines[n - 1][:_WIDEST_LINE]}\n")
-        for n in (numbers if location.line else ())
+        tag("span.at" if n == location.line else "span", f"{n:>5}  {text[:_WIDEST_LINE]}\n")
+        for n, text in zip(numbers, texts, strict=False)
     ]
     place = str(location).removeprefix(os.getcwd() + os.sep)
     return tag("figure", tag("figcaption", place), tag("pre", shown) if shown else None)

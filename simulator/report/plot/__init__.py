@@ -66,7 +66,12 @@ class _Column:
         timeline = result._timeline.first(_MOST_ROWS)
         self.until = timeline.until
         bands, spans = timeline.bands(), {track: timeline.spans(track) for track in timeline.tracks}
-        self.states = {int(s) for track, one in spans.items() if not track.port for s in np.unique(one.state)}
+        self.states = {
+            int(s)
+            for track, one in spans.items()
+            if track.tile and not track.port
+            for s in np.unique(one.state)
+        }
         levels = ([use for use in result.memory if use.level == level] for level in ("L2", "L1"))
         self.sections = [memory_panels(result.program, uses, bands, colours) for uses in levels]
         self.sections += activity_panels(timeline, spans)
@@ -183,7 +188,7 @@ def _draw(
 
 
 def _legend(figure: Figure, states: set[int]) -> None:
-    entries = {"core busy": STATE_COLOURS[BUSY]}
+    entries = {"core busy": STATE_COLOURS[BUSY]} if BUSY in states else {}
     entries |= {STATES[state]: colour for state, colour in STATE_COLOURS.items() if state in states - {BUSY}}
     entries |= {"DMA busy": DMA_COLOUR, "idle, or reserved but not live": GROUND}
     handles = [

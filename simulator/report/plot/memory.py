@@ -74,7 +74,7 @@ def _blocks(bands: Sequence[Band], stack_bytes: int) -> list[_Block]:
 
 
 class _Memory:
-    """Heights follow sizes, except that every named buffer has room for its name and free memory is cut short."""
+    """Heights follow sizes, but a named buffer has room for its name, and the stack and free memory are cut short."""
 
     def __init__(
         self,
@@ -90,16 +90,15 @@ class _Memory:
         self.named = set(
             sorted(self.sizes, key=lambda buffer: -self.sizes[buffer] * buffer.copies)[:_MOST_NAMES]
         )
-        scale = _SCALED_INCHES / max(1, use.reserved_bytes)
+        self.buffer_bytes = max(1, use.reserved_bytes - sum(b.high for b in self.blocks if not b.buffers))
+        scale = _SCALED_INCHES / self.buffer_bytes
         self.addresses, self.heights = [0], [_TOTAL_INCHES + 0.07]
         for low, high, buffers in [*self.blocks, _Block(use.reserved_bytes, use.reserved_bytes, [])]:
-            lines = len(self.named.intersection(buffers)) if buffers else 0.75 * (high > low)
+            least = max(len(self.named.intersection(buffers)) * LINE_INCHES, 0.02)
+            inches = max((high - low) * scale, least) if buffers else 0.8 * LINE_INCHES * (high > low)
             bottom = self.heights[-1] + (low - self.addresses[-1]) * scale
             self.addresses += [low, high]
-            self.heights += [
-                bottom,
-                bottom + max((high - low) * scale, lines * LINE_INCHES, 0.02 * bool(buffers)),
-            ]
+            self.heights += [bottom, bottom + inches]
         self.reserved_inches = self.heights[-1]
         self.free_bytes = use.capacity_bytes - use.reserved_bytes
         self.is_cut = self.free_bytes * scale > _FREE_INCHES
@@ -130,7 +129,7 @@ class _Memory:
         axes.axhspan(0, _TOTAL_INCHES, color=GROUND, lw=0, zorder=0)
         for values, colour in zip(extremes(*self._live, edges)[::-1], ("#b3bdc8", "#7b8794"), strict=True):
             changes = np.flatnonzero(np.diff(values, prepend=-1))
-            heights = values[changes] * _TOTAL_INCHES / max(1, self.use.reserved_bytes)
+            heights = values[changes] * _TOTAL_INCHES / self.buffer_bytes
             x, y = edges[[*changes, -1]], np.append(heights, 0)
             axes.fill_between(x, y, step="post", color=colour, lw=0)
 

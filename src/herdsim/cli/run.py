@@ -11,7 +11,7 @@ from herdsim.cli.options import check_outputs, compiler_options, notes_option
 from herdsim.cli.views import check_views, write_views
 from herdsim.session import Session
 from herdsim.simulator.device.load import load_device
-from herdsim.simulator.diagnostics import Diagnostic, HerdsimError
+from herdsim.simulator.diagnostics import Diagnostic
 from herdsim.simulator.files import write_text
 
 _INTERRUPTED = 130
@@ -93,9 +93,9 @@ def command(
     if views and checked and not interrupted:
         try:
             write_views(views, session, program, [*inputs, json_file, save], failed=bool(session.exit_status))
-        except HerdsimError as problem:
-            session.record(*problem.diagnostics)
-            show_diagnostics(problem.diagnostics)
+        except Exception as problem:
+            session.record(*(found := launcher.diagnose(problem)))
+            show_diagnostics(found)
     status = _INTERRUPTED if interrupted else session.exit_status
     if json_file:
         write_text(json_file, json.dumps(session.report() | {"exit_status": status}, indent=1) + "\n")

@@ -30,8 +30,11 @@ def write_views(
     views: Mapping[str, str], session: Session, program: str, taken: Iterable[str | None], *, failed: bool
 ) -> None:
     """`taken` are the files that must not be replaced."""
-    stalled = session.failed_result
-    runs = [*session.results, *filter(None, [stalled])]
+    runs = list(session.results)
+    if stalled := session.failed_result:
+        if not stalled._stalled:
+            stalled.diagnostics += tuple(entry for entry in session.diagnostics if entry.code == "deadlock")
+        runs.append(stalled)
     files = [(kind, *entry) for kind, path in views.items() for entry in _files(path, runs)]
     check_outputs([path for _, path, _ in files], taken)
     for kind, path, run in files:
@@ -44,7 +47,12 @@ def write_views(
         elif kind == "plot":
             run.plot(path)
         else:
-            run.write_trace(path)
+            from herdsim.simulator.report.perfetto import write_trace
+
+            if (traced := write_trace(run, path)) < run.cycles:
+                say(
+                    f"{path} has the first {traced:,} of {run.cycles:,} cycles, because a viewer cannot load more."
+                )
     if len(runs) > 1 and (single := [path for path in views.values() if _NUMBER not in path]):
         say(
             f"{', '.join(single)}: the last of {len(runs)} runs. With {_NUMBER} in its name, each run gets a file."
