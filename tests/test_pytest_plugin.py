@@ -72,7 +72,11 @@ def broken(): copy(error=1)
 def test_fixture(broken): pass
 
 @pytest.mark.xfail(strict=True)
-def test_known(): copy(error=1)
+def test_known(): assert copy(error=1) == 0
+
+import unittest
+class Case(unittest.TestCase):
+    def test_unit(self): self.assertEqual(copy(error=1), 0)
 
 @pytest.mark.herdsim(expect="mismatch")
 def test_negative(): assert copy(error=1) != 0
@@ -92,10 +96,13 @@ def test_after(): assert copy() == 0
         "passed",
         "passed",
     ]
-    assert all("error[mismatch]" in tests[name] for name in ("asserted", "ignored", "exits", "fixture"))
+    assert all(
+        "error[mismatch]" in tests[name] for name in ("asserted", "ignored", "exits", "fixture", "unit")
+    )
     assert all("error[out-of-memory]" in tests[name] for name in ("raised", "swallowed"))
     assert "test_user.py:" in tests["raised"]
     assert "pipeline.py" not in tests["raised"]
+    assert tests["ignored"].count("error[mismatch]") == 1
     assert tests["too_big"] == "passed"
     assert "expects deadlock" in tests["unmet"]
     assert "air" not in sys.modules

@@ -35,6 +35,7 @@ class Simulator:
         self._root = config.rootpath
         self._marked: dict[str, Any] = {}
         self._reported: set[Diagnostic] = set()
+        self._faults_of_phase: list[Diagnostic] = []
         self._test = ExitStack()
         self._summaries: list[tuple[str, dict[str, Any]]] = []
         if (options.herdsim_max_cycles or 0) < 0:
@@ -66,11 +67,13 @@ class Simulator:
             if diagnostic not in self._reported
         ]
         self._reported.update(faults)
+        self._faults_of_phase += faults
         return faults
 
     @contextmanager
     def _failing_on_faults(self) -> Iterator[None]:
         """A fault fails the test even if the test ignores what `run_test` returns, or catches the error."""
+        self._faults_of_phase = []
         try:
             yield
         except HerdsimError as problem:
@@ -78,14 +81,6 @@ class Simulator:
             if not (faults := self._new_faults()):
                 raise
             raise pytest.fail.Exception(_explain(faults), pytrace=False) from None
-        except SystemExit as problem:
-            # A script's `main` ends in `exit(run_test(...))`.
-            problem.add_note(_explain(self._new_faults()))
-            raise
-        except (Exception, pytest.fail.Exception) as problem:
-            if faults := self._new_faults():
-                problem.add_note(_explain(faults))
-            raise
         if faults := self._new_faults():
             pytest.fail(_explain(faults), pytrace=False)
 
@@ -162,8 +157,16 @@ class Simulator:
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_makereport(self) -> Generator[None, Any, Any]:
-        """The summary travels on the report, which is all that pytest-xdist sends back."""
         report = yield
+        if report.failed:
+            # The test's own assertion, or unittest's, may have failed first.
+            self._new_faults()
+            text = _explain(self._faults_of_phase)
+            if text not in report.longreprtext and hasattr(report.longrepr, "addsection"):
+                report.longrepr.addsection("herdsim", text)
+        elif report.skipped and hasattr(report, "wasxfail"):
+            self._new_faults()
+        # The summary travels on the report, which is all that pytest-xdist sends back.
         if report.when == "teardown" and self.session.results and self.session is not self._outer:
             unseen = [entry for entry in self.session.diagnostics if entry not in self._reported]
             warned = [d for d in unseen if d.severity == "warning" and d.code != self._marked.get("expect")]
