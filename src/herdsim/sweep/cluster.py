@@ -24,6 +24,8 @@ def _run_point(
     version: str, fields: dict[str, Any], files: dict[str, bytes], timeout: float | None
 ) -> dict[str, Any]:
     """The task. The point gets a process of its own here too, so it cannot take the Dask worker down."""
+    from distributed import get_worker
+
     if version != __version__:
         raise error("input", f"a worker has herdsim {__version__}, and the sweep was started with {version}")
     job = Job(**fields)
@@ -33,7 +35,8 @@ def _run_point(
         worker = Worker()
         atexit.register(worker.close)
     try:
-        with scratch_folder() as root:
+        # Dask clears this directory after a worker that dies.
+        with scratch_folder(get_worker().local_directory) as root:
             outcome = worker.run(unpack(files, job, root), timeout)
     finally:
         _idle.put(worker)

@@ -30,9 +30,9 @@ def local_cores() -> int:
 
 
 @contextmanager
-def scratch_folder() -> Iterator[Path]:
+def scratch_folder(parent: str | None = None) -> Iterator[Path]:
     # TemporaryDirectory may change the permissions of what a link points to.
-    folder = Path(tempfile.mkdtemp(prefix="herdsim-")).resolve()
+    folder = Path(tempfile.mkdtemp(prefix="herdsim-", dir=parent)).resolve()
     try:
         yield folder
     finally:
