@@ -116,7 +116,7 @@ def _find(name: str, files: list[str]) -> Path:
             "limit", f"device files extend each other more than {MAX_NESTING} deep", Location(files[0])
         )
     if os.path.realpath(path) in map(os.path.realpath, files):
-        circle = " -> ".join(Path(file).name for file in (*files, path))
+        circle = " -> ".join(map(os.path.basename, [*files, str(path)]))
         raise _mistake(f"the device file extends itself: {circle}", "extend a preset", _EXTENDS, files[-1:])
     return path
 
@@ -127,7 +127,9 @@ def _parse(text: str, path: Path) -> Fields:
     except (ValueError, RecursionError) as problem:
         reason, _, place = str(problem).partition(" (at line ")
         line = int(place.split(",")[0]) if place else text.rstrip().count("\n") + 1
-        raise error("syntax", f"not valid TOML: {reason}", Location(str(path), line)) from None
+        odd = [c for c in "".join(text.split("\n")[line - 1 : line]) if not (c.isprintable() or c == "\t")]
+        hint = f"the line has the invisible character U+{ord(odd[0]):04X}; type it again" if odd else ""
+        raise error("syntax", f"not valid TOML: {reason}", Location(str(path), line), hint=hint) from None
 
 
 def _check_format(fields: Fields, toml_files: Sequence[str], file: str = "") -> None:

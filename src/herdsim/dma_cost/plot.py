@@ -33,9 +33,8 @@ def draw_order(request: Request) -> Figure:
     addresses, total = _first_addresses(request), math.prod(request.sizes)
     figure = Figure(figsize=(11, 4.8), layout="constrained")
     buffer, timeline = figure.subplots(1, 2)
-    figure.suptitle(
-        f"{request.memref}: offsets {list(request.offsets)}, sizes {list(request.sizes)}, strides {list(request.strides)}"
-    )
+    parts = (f"{name} {list(getattr(request, name))}" for name in ("offsets", "sizes", "strides"))
+    figure.suptitle(f"{request.memref}: {', '.join(parts)}")
     _draw_buffer(figure, buffer, request.shape, addresses)
     shown = addresses[:_MOST_POINTS]
     timeline.plot(shown, color="0.8", linewidth=0.5, zorder=1)

@@ -110,6 +110,7 @@ def test_a_file_is_read_however_it_was_saved(change, encoding):
         ('[kernels."a.b"]\ncycles_per_unit = 1\ncycles_per_cal = 1', 4, "did you mean cycles_per_call?"),
         ("[core.scalar]\ninterger = 1", 3, "no field core.scalar.interger|'integer'"),
         ("format = 2", 2, "format 2|upgrade"),
+        ("columns\xa0= 4", 2, "not valid TOML|invisible character U+00A0"),
         ("columns 4", 2, "not valid TOML"),
         ("columns = 4\ncolumns = 5", 3, "not valid TOML"),
     ],
@@ -193,7 +194,7 @@ def test_a_printed_device_loads_again_as_the_same_device(name):
     saved("bare.json", json.dumps(ARCH | {"kernels": {}}))
     saved(
         "odd.toml",
-        'extends = "npu2"\nname = "größe \\"\\\\ \\u007f\\n𝔸"\n[kernels."a.b c"]\ncycles_per_unit = 1e-7',
+        'extends = "npu2"\nname = "größe \\"\\\\ \\u007f\\n🙂"\n[kernels."a.b c"]\ncycles_per_unit = 1e-7',
     )
     printed = CliRunner().invoke(cli, ["devices", name])
     Path("again.toml").write_bytes(printed.stdout_bytes)
