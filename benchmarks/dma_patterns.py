@@ -80,7 +80,8 @@ def measure(device: Device, route: str, pattern: str, run_bytes: int, channels: 
     source, destination = route.split("->")
     on_source = source == "L3" or destination != "L3" or pattern == "padded"
     rows = ROWS[source if on_source else destination]
-    options = PATTERNS[pattern](rows, run_bytes // 4) | {"side": "source" if on_source else "destination"}
+    options = PATTERNS[pattern](rows, run_bytes // 4)
+    options["side"] = "source" if on_source else "destination"
     case = device.name, route, pattern, run_bytes, channels
     try:
         cost = herdsim.dma((rows, WIDTH), route=route, channels=channels, device=device, **options)
@@ -187,11 +188,13 @@ def run(device: Device, routes: Sequence[str], runs: Sequence[int], counts: Sequ
 )
 @click.option("--quick", is_flag=True, help="Only two routes, two run lengths and two counts of channels.")
 def main(device: str, out: Path, quick: bool) -> None:
-    grid = (("L3->L2", "L2->L1"), (16, USUAL_RUN_BYTES), (1, 2)) if quick else (ROUTES, RUN_BYTES, CHANNELS)
     try:
         loaded = herdsim.load_device(device)
         out.mkdir(parents=True, exist_ok=True)
-        run(loaded, *grid, out)
+        if quick:
+            run(loaded, ("L3->L2", "L2->L1"), (16, USUAL_RUN_BYTES), (1, 2), out)
+        else:
+            run(loaded, ROUTES, RUN_BYTES, CHANNELS, out)
     except (herdsim.HerdsimError, OSError) as problem:
         raise click.ClickException(str(problem)) from None
 

@@ -5,7 +5,7 @@ from herdsim.simulator.device.model import Device
 from herdsim.simulator.program import dtypes
 
 _SPACES = {"L3": "", "L2": ", 1", "L1": ", 2"}
-# A multiple of every stream's width, so that cutting a transfer here adds no cycle.
+# A multiple of each preset's stream width, so that cutting a transfer here adds no cycle.
 _GRAIN_BYTES = 64
 
 
