@@ -45,9 +45,9 @@ def check_balance(design: Design, connections: list[Connection]) -> None:
                 first, *others = dict.fromkeys(
                     end.site.transfer for end in (ends if sent > taken else ends[::-1])
                 )
-                label = design.channels[connection.channel].label + (
-                    str(list(connection.indices)) * any(connection.indices)
-                )
+                channel = design.channels[connection.channel]
+                indices = gets[0].indices if gets else connection.indices
+                label = channel.label + str(list(indices)) * (math.prod(channel.broadcast_shape) > 1)
                 message = (
                     f"{label} cannot balance: its puts send {sent:,} elements, and its gets take {taken:,}"
                 )

@@ -1,8 +1,10 @@
 """Explains an address, a channel index or a size that turns out wrong as the program runs."""
 
+import math
 import traceback
 from typing import Any
 
+from herdsim.simulator.checks.wording import op_name
 from herdsim.simulator.diagnostics import HerdsimError, Related, error
 from herdsim.simulator.program import dtypes
 from herdsim.simulator.program import expr as ex
@@ -41,35 +43,50 @@ def _out_of_bounds(
     written = [
         f"({offset} + {step}) x {stride}" for (offset, _, stride), step in zip(dims, steps, strict=True)
     ]
+    if min(sizes, default=0) < 0:
+        message = f"a view of {buffer.name} has the sizes {sizes}"
+        return error("out-of-bounds", message, site.location, hint="check what the sizes are computed from")
     verb = "takes a view up to" if isinstance(site, Compute) else "reads" if site.put else "writes"
-    subject = (
-        site.name
-        if isinstance(site, Compute)
-        else "the DMA"
-        if site.is_dma
-        else f"the {'put' if site.put else 'get'}"
-    )
+    shape = "x".join([*(str(size) if size >= 0 else "?" for size in buffer.shape), buffer.dtype])
     lines = [
-        f"{subject} {verb} element {reached:,} of {buffer.name}, which has {length:,} elements {list(buffer.shape)}",
+        f"{op_name(site)} {verb} element {reached:,} of {buffer.name}, which has {length:,} ({shape})",
         f"(offset + index) x stride: {' + '.join([str(start)] * bool(start or not dims) + written)} = {reached:,}",
     ]
     hint = "check the offset of the view against the buffer's shape"
-    if dims and max(map(abs, terms)) >= abs(start):
-        worst = max(range(len(dims)), key=lambda i: terms[i] if reached >= 0 else -terms[i])
+    if (worst := _culprit(terms, strides, start, buffer.shape, length)) is not None:
         offset, size, stride = dims[worst]
         lines.append(
             f"dimension {worst} (offset {offset}, size {size}, stride {stride}) pushes it out, with {terms[worst]:,}"
         )
         hint = f"check the size and the stride of dimension {worst}"
         if offset:
-            hint = "each offset is multiplied by its own stride; check which dimension it is on, and its loop"
+            hint = f"check the offset of dimension {worst}, which is multiplied by its stride, and what it comes from"
     related = [Related(buffer.location, f"{buffer.name} is declared here")]
     return error("out-of-bounds", "\n".join(lines), site.location, related=related, hint=hint)
 
 
+def _culprit(
+    terms: list[int], strides: list[int], start: int, shape: tuple[int, ...], length: int
+) -> int | None:
+    """The dimension to blame, or None if it is the start of the view.
+
+    The largest term is often innocent: in the last row of a matrix, it is a column that runs off the end.
+    """
+    sign = -1 if start + sum(terms) < 0 else 1
+    by_size = sorted(range(len(terms)), key=lambda i: -sign * terms[i])
+    spans = [math.prod(shape[i:]) for i in range(len(shape))] if min(shape, default=0) > 0 else []
+    if sign > 0 and start < length:
+        for i in by_size:
+            if terms[i] >= min((span for span in spans if span > abs(strides[i])), default=length):
+                return i
+    return by_size[0] if by_size and sign * terms[by_size[0]] >= sign * start else None
+
+
 def bad_index(transfer: Transfer, indices: tuple[int, ...]) -> HerdsimError:
     side, bound = ("put", "size") if transfer.put else ("get", "broadcast_shape, or its size if it has none")
-    message = f"the {side} uses the index {list(indices)}, which the channel {transfer.channel} does not have"
+    message = (
+        f"the {side} uses the index {list(indices)}, which {transfer.channel.split('/')[0]} does not have"
+    )
     return error("out-of-bounds", message, transfer.location, hint=f"a {side} indexes the channel's {bound}")
 
 

@@ -8,14 +8,16 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from herdsim.simulator.checks.context import describe
-from herdsim.simulator.diagnostics import Diagnostic, Related
-from herdsim.simulator.program import dtypes
+from herdsim.simulator.checks.wording import elements_of
+from herdsim.simulator.diagnostics import Diagnostic, Location, Related
+from herdsim.simulator.program import dtypes, patterns
 from herdsim.simulator.program.dtypes import Array
 
 if TYPE_CHECKING:
     from herdsim.simulator.engine.cores import Work
     from herdsim.simulator.engine.memory import Place
     from herdsim.simulator.engine.streams import Move, Piece
+    from herdsim.simulator.engine.tasks import Access
 
 Report = Callable[[Diagnostic], None]
 
@@ -49,31 +51,49 @@ def received(get: Move, pieces: Sequence[Piece], report: Report) -> None:
         contents.epoch += 1
         contents.origin = source
         return
-    itemsize = dtypes.itemsize(get.site.view.dtype)
-    count, total = int(np.count_nonzero(~defined[::itemsize])), defined.size // itemsize
-    message = f"{count:,} of the {total:,} elements that reach {get.handle.buffer.name} were never written"
-    where = describe(tainted.put.issuer.tile, tainted.put.trip)
-    related = _origin(source, tainted.put.site.location)
-    if get.site.location != tainted.put.site.location:
-        related += (Related(get.site.location, f"they reach {get.handle.buffer.name} here"),)
+    itemsize, put = dtypes.itemsize(get.site.view.dtype), tainted.put
+    # A loop sends the same gap again and again, and only the first is shown.
+    if not _is_first(put, get.site):
+        return
+    target = get.handle.buffer
+    visited = patterns.addresses(
+        tuple(zip(place.layout.shape, place.layout.strides, strict=True)), place.address
+    )
+    missing = np.unique(visited[~defined] // dtypes.itemsize(target.dtype))
+    message = (
+        f"never-written data from {source[0].name} reaches {target.name}\n"
+        f"{elements_of(target.shape, missing)} of {target.name}, in a transfer of {defined.size // itemsize:,}"
+    )
+    related = _origin(source, put.site.location)
+    if get.site.location != put.site.location:
+        related += (Related(get.site.location, f"it reaches {target.name} here"),)
     hint = f"fill {source[0].name} first, or send only the part that is written"
-    report(
-        Diagnostic(
-            "warning",
-            "uninitialized-read",
-            message + f"\nat {where}" * bool(where),
-            tainted.put.site.location,
-            related,
-            hint,
-        )
+    report(_warning(message, put, put.site.location, related, hint))
+
+
+def _is_first(task: Access, other: object) -> bool:
+    seen = task.issuer.machine.uninitialised_reads
+    size = len(seen)
+    seen.add((task.site, other))
+    return len(seen) > size
+
+
+def _warning(
+    message: str, task: Access, place: Location, related: tuple[Related, ...], hint: str
+) -> Diagnostic:
+    where = describe(task.issuer.tile, task.trip)
+    return Diagnostic(
+        "warning", "uninitialized-read", message + f"\nat {where}" * bool(where), place, related, hint
     )
 
 
 def _origin(source: Any, here: Any) -> tuple[Related, ...]:
     buffer, first_moved = source
-    related = (Related(buffer.location, f"they come from {buffer.name}, which is allocated here"),)
+    related = (Related(buffer.location, f"{buffer.name} is allocated here"),)
     return related + (
-        (Related(first_moved, "and first moved here"),) if first_moved not in (None, here) else ()
+        (Related(first_moved, "its never-written elements are first moved here"),)
+        if first_moved not in (None, here)
+        else ()
     )
 
 
@@ -87,24 +107,19 @@ def computed(work: Work, footprints: Sequence[Any], report: Report) -> None:
     for place, handle, footprint in unclean:
         if footprint.needed is None:
             continue
-        count = int(np.count_nonzero(~_marks(place).all(axis=-1) & footprint.needed))
-        if count:
-            source = place.contents.origin or (handle.buffer, None)
-            where = describe(work.issuer.tile, work.trip)
-            message = f"this uses {count:,} element{'s' * (count > 1)} of {handle.buffer.name} that nothing has written"
-            location = footprint.location or work.site.location
-            hint = f"fill {source[0].name} first; on the device it holds whatever was there before"
-            related = _origin(source, location)
-            report(
-                Diagnostic(
-                    "warning",
-                    "uninitialized-read",
-                    message + f"\nat {where}" * bool(where),
-                    location,
-                    related,
-                    hint,
-                )
+        missing = ~_marks(place).all(axis=-1) & footprint.needed
+        if missing.any() and _is_first(work, handle.buffer):
+            buffer, layout = handle.buffer, place.layout
+            source = place.contents.origin or (buffer, None)
+            visited = patterns.addresses(
+                tuple(zip(layout.shape[:-1], layout.strides, strict=False)), place.address
             )
+            flat = np.unique(visited[missing.reshape(-1)] // dtypes.itemsize(buffer.dtype))
+            message = f"this uses elements of {buffer.name} that nothing has written\n{elements_of(buffer.shape, flat)}"
+            message += f", which came from {source[0].name}" * (source[0] is not buffer)
+            location = footprint.location if footprint.location.line else work.site.location
+            hint = f"fill {source[0].name} first; on the device it holds whatever was there before"
+            report(_warning(message, work, location, _origin(source, location), hint))
     for place, _, footprint in unclean:
         marks = _marks(place)
         if footprint.written is not None:

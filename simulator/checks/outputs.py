@@ -27,11 +27,12 @@ def unwritten_outputs(program: Program, writes: list[Move]) -> Iterator[Diagnost
             if operand.reads or isinstance(entry, Compute):
                 by_buffer.pop(program.buffers[operand.view.buffers[0]], None)
     for buffer, moves in by_buffer.items():
-        written = np.zeros(moves[0].place.contents.size_bytes, np.bool_)
+        # The host may pass more bytes than the type has, and those are not the program's to write.
+        written = np.zeros(buffer.size_bytes or moves[0].place.contents.size_bytes, np.bool_)
         for move in moves:
             move.place.layout.view(written, move.place.address)[...] = True
         if not written.all():
-            missing = np.flatnonzero(~written[:: dtypes.itemsize(buffer.dtype)])
+            missing = np.flatnonzero(~written.reshape(-1, dtypes.itemsize(buffer.dtype)).all(axis=1))
             message = f"nothing wrote {elements_of(buffer.shape, missing)} of the output {buffer.name}"
             hint = "if they are meant to be written, check the offsets, the sizes and the loop bounds"
             yield Diagnostic("note", "unwritten-output", message, moves[0].site.location, (), hint)
@@ -54,8 +55,17 @@ def last_writer(writes: list[Move], buffer: Buffer, byte: int) -> Related | None
     return None
 
 
+def is_computed(program: Program, buffer: Buffer) -> bool:
+    """Whether code, and not only transfers, writes an L3 buffer."""
+    runs = (entry for entry in walk(program.body) if isinstance(entry, Compute))
+    written = (operand.view for run in runs for operand in operands(run) if operand.writes)
+    return any(program.buffers[number] is buffer for view in written for number in view.buffers)
+
+
 def _sender(get: Move, byte: int) -> Move | None:
     """The put that a byte came from, among the several that may feed one get."""
+    if get.senders and len(get.senders) == 1:
+        return get.senders[0][1]
     layout = get.place.layout
     visited = patterns.addresses(tuple(zip(layout.shape, layout.strides, strict=True)), get.place.address)
     position = int(np.flatnonzero(visited == byte)[-1])

@@ -6,79 +6,146 @@ not settle is a race unless tokens, channels and barriers lead from one to the o
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Callable, Iterable, Iterator
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-import numpy as np
-
-from herdsim.simulator.checks.context import describe
-from herdsim.simulator.checks.wording import elements_of, op_name
-from herdsim.simulator.diagnostics import Diagnostic, Related
-from herdsim.simulator.program import dtypes, patterns
+from herdsim.simulator.diagnostics import Diagnostic
+from herdsim.simulator.program import patterns
 from herdsim.simulator.program.model import Configuration, Herd, Lock, Program, Transfer, operands, walk
 
 if TYPE_CHECKING:
     from herdsim.simulator.engine.memory import Handle, Region
     from herdsim.simulator.engine.tasks import Access, Task
 
+# Bounds on the searches that only unusual programs need. Past them a race is missed, and never invented.
+_MOST_DOUBTS = 32
+_MOST_REPLACED = 1024
+
 
 class Party(NamedTuple):
+    """One access. Unless it is `exact`, it touches only some elements of its region."""
+
     task: Access
     region: Region
     writes: bool
+    exact: bool
+    handle: Handle
+
+
+class Pair(NamedTuple):
+    """Two accesses, in the order in which they were issued."""
+
+    earlier: Party
+    later: Party
+
+    @property
+    def key(self) -> object:
+        return self.earlier.task.site, self.later.task.site, self.later.handle.buffer
+
+    @property
+    def conflicts(self) -> bool:
+        """Whether the two certainly share an element of one lifetime, given that their regions overlap."""
+        a, b = self
+        return a.handle is b.handle and (
+            (a.exact and (b.exact or a.region.covers(b.region))) or (b.exact and b.region.covers(a.region))
+        )
 
 
 class RaceJudge:
+    """`replaced` has, for a core's access to a buffer that cores share, its own accesses that it stands for."""
+
     def __init__(self, report: Callable[[Diagnostic], None], *, enabled: bool) -> None:
-        self.settled = 0
+        self.replaced: dict[Task, list[Party]] = {}
         self._report, self._enabled = report, enabled
-        self._found: set[tuple[object, object]] = set()
+        self._settled = 0
+        self._found: set[object] = set()
+        self._doubts: dict[object, list[Pair]] = {}
+        self._has_synchronous_gets = False
 
     def needs_order(self, program: Program, configuration: Configuration) -> bool:
         """Whether anything but program order can put two conflicting accesses in order."""
-        for instruction in walk(configuration.body) if self._enabled else ():
-            if getattr(instruction, "is_async", False):
-                return True
-            if isinstance(instruction, Herd) and len(instruction.cores) > 1:
-                inside = list(walk(instruction.body))
-                written = (
-                    program.buffers[o.view.buffers[0]]
-                    for entry in inside
-                    for o in operands(entry)
-                    if o.writes
-                )
-                talks = any(isinstance(e, Lock) or (isinstance(e, Transfer) and not e.is_dma) for e in inside)
-                if talks and any(buffer.level != "L1" or buffer.shared for buffer in written):
-                    return True
-        return False
+        instructions = list(walk(configuration.body)) if self._enabled else []
+        herds = [entry for entry in instructions if isinstance(entry, Herd)]
+        needed = any(getattr(entry, "is_async", False) for entry in instructions) or any(
+            _cores_talk(program, herd) for herd in herds
+        )
+        self._has_synchronous_gets = needed and any(
+            _is_synchronous_get(entry) for herd in herds for entry in walk(herd.body)
+        )
+        return needed
 
-    def suspect(
-        self,
-        earlier: Access,
-        theirs: Region,
-        wrote: bool,
-        later: Access,
-        ours: Region,
-        writes: bool,
-        handle: Handle,
-    ) -> None:
-        if not self._enabled or 0 < earlier.order <= self.settled or (later.after and earlier in later.after):
-            return
-        if (earlier.site, later.site) not in self._found:
-            pair = Party(earlier, theirs, wrote), Party(later, ours, writes), handle
-            for task in (later,) if earlier.order else (earlier, later):
+    def suspect(self, earlier: Party, later: Party) -> None:
+        pair, first, second = Pair(earlier, later), earlier.task, later.task
+        if self._enabled and pair.conflicts and pair.key not in self._found:
+            for task in (second,) if first.order else (first, second):
                 task.conflicts = task.conflicts or []
                 task.conflicts.append(pair)
 
     def judge(self, task: Task) -> None:
         """Called when a task ends. A pair is judged when the second of its two does."""
         pairs, task.conflicts = task.conflicts or [], None
-        for earlier, later, handle in pairs:
-            other = earlier.task if later.task is task else later.task
-            sites = earlier.task.site, later.task.site
-            if other.order and sites not in self._found and not _leads_to(other, task):
-                self._found.add(sites)
-                self._report(_race(earlier, later, handle))
+        for pair in pairs:
+            first = pair.earlier.task if pair.later.task is task else pair.later.task
+            if first.order <= self._settled:
+                continue
+            if pair.key not in self._found and not _leads_to(first, task):
+                self._doubt(pair)
+            elif task is pair.earlier.task:
+                self._judge_replaced(pair)
+
+    def _judge_replaced(self, pair: Pair) -> None:
+        """One core's access came before another's latest. It also has to fall between two of that core's others."""
+        ours, frontier = pair.later, [pair.earlier]
+        for party in frontier:
+            for theirs in self.replaced.get(party.task, ()) if len(frontier) < _MOST_REPLACED else ():
+                older, ended = Pair(theirs, ours), theirs.task.order
+                if ended > ours.task.order:
+                    frontier.append(theirs)
+                if ended <= self._settled or older.key in self._found or not (theirs.writes or ours.writes):
+                    continue
+                shift = ours.region.low - theirs.region.low
+                overlaps = older.conflicts and patterns.overlap(theirs.region.cells, ours.region.cells, shift)
+                if overlaps and not _leads_to(*_as_they_ended(older)):
+                    self._doubt(older)
+
+    def _doubt(self, pair: Pair) -> None:
+        doubts = self._doubts.setdefault(pair.key, [])
+        doubts.append(pair)
+        if len(doubts) == (_MOST_DOUBTS if self._has_synchronous_gets else 1):
+            self._found.add(pair.key)
+
+    def settle(self, ended: int, tasks: Iterable[Task] | None) -> None:
+        """Report the races so far. What has `ended` comes before all that follows; `tasks` are in issue order."""
+        self._settled = ended
+        self.replaced.clear()
+        doubts, self._doubts = self._doubts, {}
+        if not doubts:
+            return
+        from herdsim.simulator.checks.race_message import race
+
+        before = _core_order(tasks or ()) if self._has_synchronous_gets else {}
+        for key, pairs in doubts.items():
+            for pair in pairs:
+                if not (before and _follows(*_as_they_ended(pair), before)):
+                    self._found.add(key)
+                    if diagnostic := race(*pair):
+                        self._report(diagnostic)
+                    break
+
+
+def _cores_talk(program: Program, herd: Herd) -> bool:
+    inside = list(walk(herd.body)) if len(herd.cores) > 1 else []
+    written = (program.buffers[o.view.buffers[0]] for entry in inside for o in operands(entry) if o.writes)
+    talks = any(isinstance(e, Lock) or (isinstance(e, Transfer) and not e.is_dma) for e in inside)
+    return talks and any(buffer.level != "L1" or buffer.shared for buffer in written)
+
+
+def _is_synchronous_get(site: object) -> bool:
+    return isinstance(site, Transfer) and not site.put and not site.is_async
+
+
+def _as_they_ended(pair: Pair) -> list[Access]:
+    return sorted((pair.earlier.task, pair.later.task), key=lambda task: task.order)
 
 
 def _leads_to(first: Task, second: Task) -> bool:
@@ -95,27 +162,37 @@ def _leads_to(first: Task, second: Task) -> bool:
     return False
 
 
-def _race(earlier: Party, later: Party, handle: Handle) -> Diagnostic:
-    buffer = handle.buffer
-    itemsize = dtypes.itemsize(buffer.dtype)
-    theirs, ours = (patterns.addresses(p.region.cells, p.region.low) // itemsize for p in (earlier, later))
-    shared = np.intersect1d(theirs, ours)
+def _core_order(tasks: Iterable[Any]) -> dict[Task, Task]:
+    """For each op of a core, the last synchronous get or computation before it.
 
-    def does(party: Party) -> str:
-        where = describe(party.task.issuer.tile, party.task.trip)
-        return f"{op_name(party.task.site)} {'writes' if party.writes else 'reads'}" + f" ({where})" * bool(
-            where
-        )
+    A core runs in order, but its transfers may start early, so the run's own dependences leave these out.
+    """
+    before: dict[Task, Task] = {}
+    last: dict[object, Task] = {}
+    for task in tasks:
+        issuer = getattr(task, "issuer", None)
+        if issuer is None or issuer.core is None:
+            continue
+        if issuer in last:
+            before[task] = last[issuer]
+        if not getattr(task.site, "put", False) and not getattr(task.site, "is_async", False):
+            last[issuer] = task
+    return before
 
-    first, second = earlier.task, later.task
-    message = (
-        f"nothing orders this {'write' if later.writes else 'read'} of {buffer.name} and the "
-        f"{'write' if earlier.writes else 'read'} at line {first.site.location.line}\n"
-        f"they share {elements_of(buffer.shape, shared)}\nhere {does(later)}"
-    )
-    if first.group is not None and first.group is second.group and first.issuer is not second.issuer:
-        hint = "give each core its own elements, or put a gpu.barrier or a channel between the two accesses"
-    else:
-        hint = f"make this wait for the token of the async op at or around line {first.site.location.line}"
-    related = (Related(first.site.location, f"here {does(earlier)}"),)
-    return Diagnostic("warning", "race", message, second.site.location, related, hint)
+
+def _follows(first: Task, second: Task, before: dict[Task, Task]) -> bool:
+    """The search of `_leads_to`, with each core's own order and without its short cut."""
+
+    def earlier_than(task: Task) -> Iterator[Task]:
+        yield from task.after or ()
+        yield from (before[task],) if task in before else ()
+
+    seen, frontier = {second}, [second]
+    for task in frontier:
+        for earlier in earlier_than(task):
+            if earlier is first:
+                return True
+            if earlier not in seen:
+                seen.add(earlier)
+                frontier.append(earlier)
+    return False

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from herdsim.simulator.checks.context import describe
-from herdsim.simulator.checks.wording import op_name
+from herdsim.simulator.checks.waits import WaitGraph as WaitGraph
+from herdsim.simulator.checks.waits import full_receivers
+from herdsim.simulator.checks.wording import counted, op_name
 from herdsim.simulator.diagnostics import Diagnostic, Location, Related
 from herdsim.simulator.engine.streams import Move, Receiver, StreamProcess
-from herdsim.simulator.engine.tasks import Gate, Task
+from herdsim.simulator.engine.tasks import Task
 from herdsim.simulator.program import dtypes
-from herdsim.simulator.program.model import Barrier, Lock
+from herdsim.simulator.program.model import Barrier, Lock, Transfer, walk
 
 if TYPE_CHECKING:
     from herdsim.simulator.engine.machine import Machine
@@ -19,159 +21,164 @@ if TYPE_CHECKING:
 _MOST_SHOWN = 8
 
 
-class Waits(NamedTuple):
-    """Tasks that each wait for the next. In a cycle the last waits for the first; otherwise it waits for nothing."""
+class Imbalance(NamedTuple):
+    """A receiver that is offered more than its gets take, or less. `move` is the first that goes unserved."""
 
-    parties: list[Task]
-    is_cycle: bool
+    move: Move
+    receiver: Receiver
+    offered_bytes: int
+    wanted_bytes: int
 
-
-class WaitGraph:
-    """Who waits for whom, among the transfers that have started and the barriers and locks that are shut."""
-
-    def __init__(self, machine: Machine) -> None:
-        self.machine = machine
-        self.earlier: dict[Task, list[Task]] = {}
-        self.next_on: dict[object, Move] = {}
-        for task in machine.scheduler.open:
-            for successor in task.successors:
-                self.earlier.setdefault(successor, []).append(task)
-            if isinstance(task, Move):
-                self.next_on.setdefault(
-                    task.endpoint.stream if task.endpoint.put else task.endpoint.receiver, task
-                )
-        self.stuck = [task for task in machine.scheduler.open if self._is_party(task)]
-
-    def _is_party(self, task: Task) -> bool:
-        if isinstance(task, Gate):
-            return task.site is not None and task.waiting > len(self.earlier.get(task, ()))
-        return isinstance(task, Move) and not task.waiting
-
-    def roots(self, task: Task) -> list[Task]:
-        """The parties that a task is waiting for, or the task itself if it is one."""
-        seen, frontier, found = {task}, [task], []
-        for current in frontier:
-            if self._is_party(current):
-                found.append(current)
-                continue
-            fresh = [earlier for earlier in self.earlier.get(current, ()) if earlier not in seen]
-            seen.update(fresh)
-            frontier += fresh
-        return found
-
-    def counterparts(self, party: Task) -> list[Task]:
-        if not isinstance(party, Move):
-            return []
-        endpoint = party.endpoint
-        sides: list[object] = [*full_receivers(endpoint.stream)] if endpoint.put else [endpoint.stream]
-        return [root for side in sides if side in self.next_on for root in self.roots(self.next_on[side])]
-
-    def cause(self) -> Waits:
-        """Follow the waits from the first missing output, to a cycle or to an op that nothing will ever serve."""
-        moves = (task for task in self.machine.scheduler.open if isinstance(task, Move))
-        output = next((move for move in moves if move.endpoint.level == "L3" and not move.endpoint.put), None)
-        path: dict[Task, None] = {}
-        following = (self.roots(output) if output else []) or self.stuck
-        while following and following[0] not in path:
-            path[following[0]] = None
-            following = self.counterparts(following[0])
-        parties = list(path)
-        return Waits(parties[parties.index(following[0]) :], True) if following else Waits(parties, False)
+    @property
+    def surplus(self) -> int:
+        return _elements(self.move, abs(self.offered_bytes - self.wanted_bytes))
 
 
-def full_receivers(stream: StreamProcess) -> list[Receiver]:
-    size = stream.wanted()[0] if stream.puts else 0
-    return [r for r in stream.receivers if not r.gets and r.held + size > stream.room_bytes]
+def _site(party: Any) -> Any:
+    return party.site if isinstance(party, Move) else party.site[0]
 
 
-def _location(party: Task) -> Location:
-    return party.site.location if isinstance(party, Move) else party.site[0].location  # type: ignore[attr-defined]
+def _name(party: Task) -> str:
+    return f"{op_name(_site(party))} at line {_site(party).location.line}"
 
 
 def _elements(move: Move, size_bytes: int) -> int:
     return size_bytes // dtypes.itemsize(move.site.view.dtype)
 
 
-def _party(graph: WaitGraph, party: Task) -> str:
-    """What one party waits for. Those that are stuck alike are counted with it."""
+def _where(move: Move) -> str:
+    where = describe(move.issuer.tile, move.trip)
+    return where if move.issuer.tile else f"tile {move.endpoint.port.tile}" + f", {where}" * bool(where)
+
+
+def _party(graph: WaitGraph, party: Task) -> list[str]:
+    """What one party waits for, and then the details. Those that are stuck alike are counted with it."""
     if not isinstance(party, Move):
         site, tile, trip, buffer = party.site  # type: ignore[attr-defined]
-        absent = party.waiting - len(graph.earlier.get(party, ()))
-        what = f"the barrier waits for {absent} of its herd's cores, which never reach it"
+        absent = counted(party.waiting - len(graph.earlier.get(party, ())), "core")
+        what = f"the barrier waits for {absent} that will never reach it"
         if isinstance(site, Lock):
-            what = f"the access to {buffer.name} waits for {absent} of the cores that share it to take their turn"
+            what = f"the access to {buffer.name} waits for {absent} that will never hand it on"
         elif not isinstance(site, Barrier):
             what = "the herd waits for data to decide what it does next"
         where = describe(tile, trip)
-        return what + f"\nat {where}" * bool(where)
+        return [what, *[f"at {where}"] * bool(where)]
     endpoint, stream = party.endpoint, party.endpoint.stream
     receivers = full_receivers(stream) if endpoint.put else [endpoint.receiver]
     receiver = min(receivers or stream.receivers, key=lambda receiver: receiver.taken)
-    need = "room for" if endpoint.put else "input of"
+    amount = counted(_elements(party, party.remaining), "element")
     alike = {other.issuer for other in graph.stuck if isinstance(other, Move) and other.site is party.site}
-    where = describe(party.issuer.tile, party.trip) or f"tile {endpoint.port.tile}"
-    if party.issuer.tile is None and party.trip is not None:
-        where = f"tile {endpoint.port.tile}, {where}"
-    return (
-        f"{op_name(party.site)} waits for {need} {_elements(party, party.remaining):,} elements\n"
-        f"at {where}" + f", and {len(alike) - 1} more cores are stuck alike" * (len(alike) > 1) + "\n"
-        f"{receiver.name}: {_elements(party, stream.sent):,} elements sent, {_elements(party, receiver.taken):,} taken"
+    totals = f"{_elements(party, stream.sent):,} sent, {_elements(party, receiver.taken):,} taken"
+    return [
+        f"{op_name(party.site)} waits for {'room for ' * endpoint.put}{amount}",
+        f"at {_where(party)}" + f"; {len(alike)} cores are stuck alike" * (len(alike) > 1),
+        f"elements on {receiver.name}: {totals}"
+        + f", room for {_elements(party, stream.room_bytes):,}" * endpoint.put,
+    ]
+
+
+def _held_back(graph: WaitGraph, party: Task, blocker: Task) -> list[Move]:
+    """The transfer that would serve a party, if it has yet to start because of `blocker`."""
+    return [s for s in graph.servers(party) if s is not blocker and blocker in graph.roots(s)][:1]
+
+
+def _cycle(graph: WaitGraph, parties: list[Task]) -> tuple[list[str], list[Related], str]:
+    """Each party, and then the transfer that would serve it, in the order of the waits."""
+    headline, *details = _party(graph, parties[0])
+    size = f"{len(parties)} transfers wait for each other in a cycle"
+    headline = (
+        f"{size if len(parties) > 1 else 'a transfer holds up the one that would serve it'}: {headline}"
     )
+    related: list[Related] = []
+    swaps: list[tuple[Move, Task]] = []
+    shown: set[object] = set()
+    for party, blocker in zip(parties, parties[1:] + parties[:1], strict=True):
+        if _site(party) in shown or len(related) >= _MOST_SHOWN:
+            continue
+        if shown:
+            related.append(Related(_site(party).location, "\n".join(_party(graph, party))))
+        shown.add(_site(party))
+        for server in _held_back(graph, party, blocker):
+            text = f"{op_name(server.site)} would serve it, but has to wait for {_name(blocker)}"
+            related.append(Related(server.site.location, f"{text}\nat {_where(server)}"))
+            swaps += [(server, blocker)] * (server.issuer is getattr(blocker, "issuer", None))
+    hint = "change the order on one side, so that it sends before it waits"
+    if swaps:
+        # Data seldom has to flow into a get that is moved up, so such a swap is the likeliest to be possible.
+        server, blocker = min(swaps, key=lambda swap: swap[0].site.put or swap[0].site.is_dma)
+        hint = f"move {_name(server)} ahead of {_name(blocker)}, if it does not depend on that"
+    return [headline, *details], related, hint
+
+
+def _starved(graph: WaitGraph, parties: list[Task]) -> tuple[list[str], list[Related], str]:
+    """The op that nothing will serve, the other end of its channel, and the ops that wait behind it."""
+    first = parties[0]
+    headline, *details = _party(graph, first)
+    related, hint = [], "have every core get there as many times as the others"
+    if isinstance(first, Move):
+        machine, other = graph.machine, "get" if first.endpoint.put else "put"
+        headline += f", and no {other} is left to serve it"
+        hint = "make the puts and the gets of the channel add up to as many elements"
+        ends = dict.fromkeys(
+            entry.location
+            for entry in walk(machine.configuration.body if machine.configuration else [])
+            if isinstance(entry, Transfer)
+            and (entry.channel, entry.put) == (first.site.channel, other == "put")
+        )
+        related = [Related(location, f"a {other} of the channel") for location in list(ends)[:2]]
+        if not ends:
+            hint = f"the channel has no {other} in this launch; add one, or check the channel's name"
+        for found in _imbalances(machine):
+            if found.move.site.channel == first.site.channel and found.move.site.put != first.site.put:
+                fate = "are never taken" if found.move.site.put else "never come"
+                details.append(
+                    f"meanwhile {counted(found.surplus, 'element')} on {found.receiver.name} {fate}"
+                )
+                hint = "check the indices: the puts and the gets of each have to add up to as many elements"
+                break
+    behind = {_site(party).location: party for party in reversed(parties[1:])}
+    related += [
+        Related(location, "so " + "\n".join(_party(graph, party)))
+        for location, party in reversed(behind.items())
+        if location != _site(first).location
+    ]
+    return [headline, *details], related[:_MOST_SHOWN], hint
 
 
 def deadlock(machine: Machine, graph: WaitGraph) -> Diagnostic:
     parties, is_cycle = graph.cause()
-    parties = parties if is_cycle else parties[::-1]
     if not parties:
-        return Diagnostic(
-            "error", "deadlock", "ops remain, and nothing can advance", machine.program.location
-        )
-    first = parties[0]
-    headline, *details = _party(graph, first).split("\n")
+        message = f"ops remain, and each waits for a token, a lock or a barrier\n{_output_so_far(machine)}"
+        hint = "check that the cores take their shared buffers and barriers in the same order"
+        return Diagnostic("error", "deadlock", message, _first_open(machine), (), hint)
     if is_cycle:
         # A get is the likelier mistake in a cycle, so one goes first.
         start = next((i for i, p in enumerate(parties) if isinstance(p, Move) and not p.endpoint.put), 0)
         parties = parties[start:] + parties[:start]
-        headline, *details = _party(graph, parties[0]).split("\n")
-        size = (
-            f"{len(parties)} transfers wait for each other in a cycle"
-            if len(parties) > 1
-            else "it waits for itself"
-        )
-        headline += f", and {size}"
-        hint = "change the order on one side, so that it sends before it waits"
-    elif isinstance(first, Move):
-        headline += f", and no {'get' if first.endpoint.put else 'put'} is left to serve it"
-        hint = "make the puts and the gets of the channel add up to as many elements, at the same index"
     else:
-        hint = "every core has to get there as many times as the others"
-    related: dict[Location, Related] = {}
-    for party in parties[1:]:
-        if _location(party) != _location(parties[0]) and len(related) < _MOST_SHOWN:
-            text = ("it waits on this: " if is_cycle else "so ") + _party(graph, party)
-            related.setdefault(_location(party), Related(_location(party), text))
-    for party in parties[:_MOST_SHOWN] if is_cycle else ():
-        assert isinstance(party, Move)
-        stream = party.endpoint.stream
-        for side in full_receivers(stream) if party.endpoint.put else [stream]:
-            if (blocked := graph.next_on.get(side)) and blocked.site.location != _location(parties[0]):
-                text = f"{op_name(blocked.site)} would serve {stream.name}, and cannot start"
-                related.setdefault(blocked.site.location, Related(blocked.site.location, text))
-    message = "\n".join([headline, *details, _output_so_far(machine)])
-    return Diagnostic("error", "deadlock", message, _location(parties[0]), tuple(related.values()), hint)
+        parties = parties[::-1]
+    lines, related, hint = (_cycle if is_cycle else _starved)(graph, parties)
+    message = "\n".join([*lines, _output_so_far(machine)])
+    return Diagnostic("error", "deadlock", message, _site(parties[0]).location, tuple(related), hint)
+
+
+def _first_open(machine: Machine) -> Location:
+    sites = (getattr(task, "site", None) for task in machine.scheduler.open)
+    places = ((site[0] if isinstance(site, tuple) else site).location for site in sites if site)
+    return next(places, machine.program.location)
 
 
 def _output_so_far(machine: Machine) -> str:
     written = sum(size for route, size in machine.trace.bytes_moved.items() if route.endswith("L3"))
     moves = (task for task in machine.scheduler.open if isinstance(task, Move))
     missing = sum(move.remaining for move in moves if move.endpoint.level == "L3" and not move.endpoint.put)
-    if not (written or missing):
-        return f"no output was written by cycle {machine.scheduler.now:,}"
-    return f"by cycle {machine.scheduler.now:,}, {written:,} bytes of output were written and {missing:,} were not"
+    return (
+        f"by cycle {machine.scheduler.now:,}, {f'{written:,} bytes of output were' if written else 'no output was'} "
+        "written" + f", and transfers are waiting to write {missing:,} bytes" * bool(missing)
+    )
 
 
-def stranded(machine: Machine) -> Iterator[Diagnostic]:
-    """One warning for each op that is left with data that nobody takes, or waits for data that never comes."""
+def _imbalances(machine: Machine) -> Iterator[Imbalance]:
     puts: dict[StreamProcess, list[Move]] = {}
     gets: dict[Receiver, list[Move]] = {}
     for task in machine.scheduler.open:
@@ -179,27 +186,39 @@ def stranded(machine: Machine) -> Iterator[Diagnostic]:
             puts.setdefault(task.endpoint.stream, []).append(task)
         elif isinstance(task, Move):
             gets.setdefault(task.endpoint.receiver, []).append(task)
-    found: dict[Location, list[tuple[Move, str]]] = {}
-    at_least = "at least " * any(core.runs for core in machine.cores.values())
     for stream in machine.streams:
-        unsent = sum(put.remaining for put in puts.get(stream, ()))
+        offered = stream.sent + sum(put.remaining for put in puts.get(stream, ()))
         for receiver in stream.receivers:
-            surplus = receiver.held + unsent - sum(get.remaining for get in gets.get(receiver, ()))
-            if surplus > 0:
+            wanted = receiver.taken + sum(get.remaining for get in gets.get(receiver, ()))
+            if offered > wanted:
                 move = receiver.fifo[0].put if receiver.fifo else puts[stream][0]
-                what = "from this put are never taken"
-            elif surplus < 0:
-                move, what = gets[receiver][0], "that this get waits for never come"
-            if surplus and not move.site.is_dma:
-                text = f"{at_least}{_elements(move, abs(surplus)):,} elements of {receiver.name} {what}"
-                text += f"\n{_elements(move, stream.sent):,} were sent and {_elements(move, receiver.taken):,} taken"
-                found.setdefault(move.site.location, []).append((move, text))
-    for location, entries in found.items():
-        more = f"; {len(entries) - 1} more indices of the channel are alike" * (len(entries) > 1)
-        hint = "the output is complete, but a second run would start out of step; make the puts and the gets add up"
-        yield Diagnostic("warning", "stranded-data", entries[0][1] + more, location, (), hint)
+            elif offered < wanted:
+                move = gets[receiver][0]
+            if offered != wanted and not move.site.is_dma:
+                yield Imbalance(move, receiver, offered, wanted)
+
+
+def stranded(machine: Machine) -> Iterator[Diagnostic]:
+    """One warning for each op that is left with data that nobody takes, or waits for data that never comes."""
+    found: dict[Location, list[Imbalance]] = {}
+    for imbalance in _imbalances(machine):
+        found.setdefault(imbalance.move.site.location, []).append(imbalance)
+    # A core that is stuck has not issued the rest of its ops.
+    at_least = "at least " * any(core.runs for core in machine.cores.values())
+    for location, (first, *others) in found.items():
+        move = first.move
+        amount = f"{at_least}{counted(first.surplus, 'element')} on {first.receiver.name}"
+        offered, wanted = (_elements(move, size) for size in (first.offered_bytes, first.wanted_bytes))
+        lines = [
+            f"no get takes {amount} from this put"
+            if move.site.put
+            else f"no put sends {amount} for this get",
+            f"the puts add up to {offered:,} elements, and the gets to {wanted:,}",
+            f"left over from {_where(move)}" + f"; {len(found[location])} indices are alike" * bool(others),
+        ]
+        hint = "make the puts and the gets add up; no output is missing, but a second run would start out of step"
+        yield Diagnostic("warning", "stranded-data", "\n".join(lines), location, (), hint)
     if not found and (stuck := (graph := WaitGraph(machine)).stuck):
-        message = f"the output is complete, but {_party(graph, stuck[0])}"
-        yield Diagnostic(
-            "warning", "stranded-data", message, _location(stuck[0]), (), "remove what is left over"
-        )
+        message = "no output is missing, but " + "\n".join(_party(graph, stuck[0]))
+        hint = "remove what is left over, or reorder it so that it can finish"
+        yield Diagnostic("warning", "stranded-data", message, _site(stuck[0]).location, (), hint)

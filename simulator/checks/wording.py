@@ -8,6 +8,10 @@ from herdsim.simulator.program.dtypes import Array
 from herdsim.simulator.program.model import Compute, Transfer
 
 
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
 def op_name(site: Any) -> str:
     if isinstance(site, Transfer):
         channel = site.channel.split("/")[0]
@@ -18,31 +22,41 @@ def op_name(site: Any) -> str:
 
 
 def elements_of(shape: tuple[int, ...], flat: Array) -> str:
-    """Sorted flat indices, as their count and the box that holds them: `16 elements, [1, 0:16]`."""
-    fits = shape and min(shape) > 0 and flat[-1] < np.prod(shape)
-    spans = [
-        (int(axis.min()), int(axis.max())) for axis in (np.unravel_index(flat, shape) if fits else (flat,))
-    ]
-    box = ", ".join(str(low) if low == high else f"{low}:{high + 1}" for low, high in spans)
-    solid = np.prod([high - low + 1 for low, high in spans]) == flat.size
-    return f"{flat.size:,} element{'s' * (flat.size != 1)}{',' if solid else ' within'} [{box}]"
+    """Sorted flat indices, as their count and where they lie: `16 elements, [1, 0:16]`."""
+    solid, box = _box(shape, flat)
+    return f"{counted(flat.size, 'element')}{',' if solid else ' within'} {box}"
 
 
 def clusters(shape: tuple[int, ...], flat: Array) -> str:
-    """Where sorted flat indices lie, as the runs that they take along each dimension."""
-    axes = [np.unique(axis) for axis in np.unravel_index(flat, shape or (1,))]
-    solid = np.prod([axis.size for axis in axes]) == np.unique(flat).size
-    return f"{'exactly' if solid else 'spread within'} [{', '.join(map(_runs, axes))}]"
+    solid, box = _box(shape, flat)
+    return f"{'exactly' if solid else 'spread within'} {box}"
+
+
+def _box(shape: tuple[int, ...], flat: Array) -> tuple[bool, str]:
+    """The runs that sorted flat indices take along each dimension, and whether they fill all of those."""
+    fits = shape and min(shape) > 0 and flat[-1] < np.prod(shape)
+    axes = (
+        [np.flatnonzero(np.bincount(axis)) for axis in np.unravel_index(flat, shape)]
+        if fits
+        else [np.unique(flat)]
+    )
+    solid = np.prod([axis.size for axis in axes]) == 1 + np.count_nonzero(np.diff(flat))
+    return bool(solid), f"[{', '.join(map(_runs, axes))}]"
 
 
 def _runs(indices: Array) -> str:
-    runs = np.split(indices, np.flatnonzero(np.diff(indices) > 1) + 1)
-    words = [
-        str(run[0]) if run.size == 1 else f"{run[0]}:{run[-1] + 1}" for run in (*runs[:3], *runs[3:][-1:])
-    ]
-    if len(runs) <= 4:
-        return " and ".join(words)
-    periods = np.unique(np.diff([run[0] for run in runs]))
-    if periods.size == 1 and len({run.size for run in runs}) == 1:
-        return f"{words[0]} and every {periods[0]} on to {words[-1]}"
-    return f"{len(runs)} runs from {words[0]} to {words[-1]}"
+    breaks = np.flatnonzero(np.diff(indices) > 1)
+    firsts, ends = indices[np.r_[0, breaks + 1]], indices[np.r_[breaks, -1]] + 1
+
+    def run(i: int) -> str:
+        return str(firsts[i]) if ends[i] == firsts[i] + 1 else f"{firsts[i]}:{ends[i]}"
+
+    periods, lengths = np.unique(np.diff(firsts)), np.unique(ends - firsts)
+    is_regular = periods.size == lengths.size == 1
+    if is_regular and lengths[0] == 1 and firsts.size > 2:
+        return f"{firsts[0]}:{ends[-1]}:{periods[0]}"
+    if firsts.size <= 4:
+        return " and ".join(map(run, range(firsts.size)))
+    if is_regular:
+        return f"{run(0)} and every {periods[0]} on to {run(-1)}"
+    return f"{firsts.size:,} runs from {run(0)} to {run(-1)}"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from herdsim.simulator.checks.races import Party
 from herdsim.simulator.engine.memory import Entry, Handle, Region
 from herdsim.simulator.engine.tasks import ON_ITS_OWN, Access
 
@@ -23,17 +24,22 @@ def order_access(
                     continue
                 if earlier.group is group and group is not None and earlier.issuer is not issuer:
                     raced = True
-                    _suspect(table[key], other, table is other.writers, (task, handle, exact), region, writes)
-                    continue
-                if not earlier.order:
-                    task.waiting += 1
-                    earlier.successors.append(task)
-                if not judged:
-                    continue
-                if _in_program_order(earlier, task):
-                    task.after.append(earlier)  # type: ignore[union-attr]
                 else:
-                    _suspect(table[key], other, table is other.writers, (task, handle, exact), region, writes)
+                    if not earlier.order:
+                        task.waiting += 1
+                        earlier.successors.append(task)
+                    if not judged:
+                        continue
+                    if _in_program_order(earlier, task):
+                        task.after.append(earlier)  # type: ignore[union-attr]
+                        continue
+                if table[key][1] is handle and earlier not in (task.after or ()):
+                    issuer.machine.races.suspect(
+                        _party(table[key], other, table is other.writers),
+                        Party(task, region, writes, exact, handle),
+                    )
+    if judged and group is not None and (handle.buffer.level != "L1" or handle.buffer.shared):
+        _keep_replaced(task, region, writes, chain, raced)
     if not writes:
         region.readers[chain] = task, handle, exact
         return
@@ -53,10 +59,21 @@ def _in_program_order(earlier: Access, later: Access) -> bool:
     return same_core and (earlier.strand is not ON_ITS_OWN or earlier.group is not later.group)
 
 
-def _suspect(earlier: Entry, theirs: Region, wrote: bool, later: Entry, ours: Region, writes: bool) -> None:
-    """Hand a pair to the race check, if the two certainly share an element of one lifetime."""
-    (first, lifetime, certain), (second, handle, exact) = earlier, later
-    if lifetime is handle and (
-        (certain and (exact or theirs.covers(ours))) or (exact and ours.covers(theirs))
-    ):
-        second.issuer.machine.races.suspect(first, theirs, wrote, second, ours, writes, handle)
+def _party(entry: Entry, region: Region, writes: bool) -> Party:
+    return Party(entry[0], region, writes, entry[2], entry[1])
+
+
+def _keep_replaced(task: Access, region: Region, writes: bool, chain: object, raced: bool) -> None:
+    """Cores are issued one after another, so the next one may yet fall between two accesses of this one."""
+    clears = writes and not raced
+    parties = [
+        _party(entry, other, table is other.writers)
+        for other in (region.covered if clears else (region,))
+        for table in (other.writers, other.readers)
+        for key, entry in table.items()
+        if (clears or (key is chain and (table is other.writers) == writes))
+        and entry[0].group is task.group
+        and entry[0] is not task
+    ]
+    if parties:
+        task.issuer.machine.races.replaced.setdefault(task, []).extend(parties)

@@ -38,6 +38,7 @@ class Machine:
         self.timing_only, self.checks, self.skips_repeats = timing_only, checks, skips_repeats
         self.trace = Trace()
         self.diagnostics: dict[object, Diagnostic] = {}
+        self.uninitialised_reads: set[object] = set()
         self.races = RaceJudge(self.report, enabled=checks)
         self.scheduler = Scheduler(tick, self.races.judge)
         self.moves = 0
@@ -50,7 +51,6 @@ class Machine:
         self.awaited: Gate | None = None
         self.draining = False
         self._last_configuration: Configuration | None = None
-        self._dram = {name: SharedLink(self.scheduler.env, name) for name in ("read", "write", "total")}
         herds = [entry for entry in walk(program.body) if isinstance(entry, Herd)]
         on_cores = {entry for herd in herds for entry in walk(herd.body)}
         computes = (entry for entry in walk(program.body) if isinstance(entry, Compute))
@@ -128,14 +128,6 @@ class Machine:
             self.cores[tile] = Sequencer(self, tile)
         return self.cores[tile]
 
-    def dram_links(self, reading: bool, efficiency: float) -> list[tuple[SharedLink, float]]:
-        """The links that a shim's traffic crosses, each with its cycles for a byte."""
-        names = ("read" if reading else "write", "total")
-        return [
-            (self._dram[n], 1 / (getattr(self.device.dram, f"{n}_bytes_per_cycle") * efficiency))
-            for n in names
-        ]
-
     def share(self, link: SharedLink, cycles: float) -> simpy.Event:
         if link.name:
             self.trace.dram_cycles[link.name] = self.trace.dram_cycles.get(link.name, 0) + cycles
@@ -178,7 +170,7 @@ class Machine:
 
     def settle(self) -> None:
         """Forget the order of what has ended. It comes before all that a later launch point does."""
-        self.races.settled = self.scheduler.ended
+        self.races.settle(self.scheduler.ended, self.scheduler.judged)
         judged = self.scheduler.judged
         if judged is not None:
             for task in judged:
@@ -197,9 +189,9 @@ class Machine:
             return None
         return (
             len(self.shims.warm),
-            [stream.last_end == self.scheduler.now for stream in self.streams],
-            [endpoint.trips_left for endpoint in self.endpoints],
-            [core.resting_state() for core in self.cores.values()],
+            tuple(stream.last_end == self.scheduler.now for stream in self.streams),
+            tuple(endpoint.trips_left for endpoint in self.endpoints),
+            tuple(core.resting_state() for core in self.cores.values()),
         )
 
     def skip(self, cycles: int) -> Steps:

@@ -112,6 +112,7 @@ class _Simulation:
             self.on_progress(self.progress())
 
     def findings(self) -> list[Diagnostic]:
+        self.machine.settle()
         # The compiler's forecast of unbalanced channels gives way to what the run finds.
         static = [diagnostic for diagnostic in self.program.diagnostics if diagnostic.code != "stranded-data"]
         from_kernels = (warning for code in self.machine.codes.values() for warning in code.routine.warnings)

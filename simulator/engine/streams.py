@@ -38,7 +38,7 @@ class Piece:
             head.data, self.data = self.data[:size], self.data[size:]
         if self.defined is not None:
             head.defined, self.defined = self.defined[:size], self.defined[size:]
-        head.whole, self.size = self.whole, self.size - size
+        head.whole, self.size = False, self.size - size
         return head
 
     def kept(self) -> Piece:

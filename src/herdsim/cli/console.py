@@ -3,6 +3,7 @@
 import os
 import sys
 import time
+import unicodedata
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -23,22 +24,32 @@ def _printable(text: str) -> str:
 
 
 def _shortened(location: Location) -> str:
-    here = os.getcwd() + os.sep
+    try:
+        here = os.getcwd() + os.sep
+    except OSError:
+        here = ""
     return _printable(str(location).removeprefix(here))
 
 
 def _excerpt(location: Location, colour: str) -> Iterator[str]:
+    # A pipe that the program was read from has nothing more to give, and reading it would wait for ever.
+    if location.line < 1 or not os.path.isfile(location.file):
+        return
     try:
-        line = read_text(location.file).split("\n")[location.line - 1] if location.line else ""
+        line = read_text(location.file).split("\n")[location.line - 1].rstrip()
     except (HerdsimError, IndexError):
         return
-    if line.strip():
+    if line:
         indent = len(line) - len(line.lstrip())
-        column = max(indent, location.column - 1)
-        first = max(indent, column - _WIDEST_EXCERPT // 2)
-        shown = _printable(line[first:].rstrip().replace("\t", " "))
-        yield f"  {location.line:>5} | {shown[:_WIDEST_EXCERPT]}" + "..." * (len(shown) > _WIDEST_EXCERPT)
-        yield f"        | {' ' * (column - first)}{click.style('^', fg=colour, bold=True)}"
+        column = min(max(indent, location.column - 1), len(line))
+        first = (
+            indent if len(line) - indent <= _WIDEST_EXCERPT else max(indent, column - _WIDEST_EXCERPT // 2)
+        )
+        cut, shown = "..." * (first > indent), _printable(line[first:].replace("\t", " "))
+        gutter = f"{location.line:>7}"
+        yield f"{gutter} | {cut}{shown[:_WIDEST_EXCERPT]}" + "..." * (len(shown) > _WIDEST_EXCERPT)
+        width = sum(1 + (unicodedata.east_asian_width(c) in "WF") for c in cut + shown[: column - first])
+        yield f"{' ' * len(gutter)} | {' ' * width}{click.style('^', fg=colour, bold=True)}"
 
 
 def render(diagnostic: Diagnostic, *, brief: bool = False) -> str:
@@ -51,9 +62,13 @@ def render(diagnostic: Diagnostic, *, brief: bool = False) -> str:
     if brief:
         return lines[0]
     lines += [*_excerpt(diagnostic.location, colour), *(f"  {detail}" for detail in details)]
+    quoted = {diagnostic.location}
     for other in diagnostic.related:
         first, *rest = _printable(other.message).split("\n")
-        lines += [f"  {_shortened(other.location)}: {first}", *_excerpt(other.location, "cyan")]
+        lines.append(f"  {_shortened(other.location)}: {first}" if other.location.file else f"  {first}")
+        if other.location not in quoted:
+            quoted.add(other.location)
+            lines += _excerpt(other.location, "cyan")
         lines += [f"    {detail}" for detail in rest]
     if diagnostic.hint:
         lines.append(f"  {click.style('fix', fg='green', bold=True)}: {_printable(diagnostic.hint)}")
@@ -63,7 +78,8 @@ def render(diagnostic: Diagnostic, *, brief: bool = False) -> str:
 def say(text: str) -> None:
     """Write to standard error, after whatever has been printed."""
     sys.stdout.flush()
-    click.echo(text, err=True, color=False if os.environ.get("NO_COLOR") else None)
+    plain = os.environ.get("NO_COLOR") or os.environ.get("TERM") == "dumb"
+    click.echo(text, err=True, color=False if plain else None)
 
 
 def show_diagnostics(diagnostics: Iterable[Diagnostic], *, all_notes: bool = False) -> None:
@@ -75,7 +91,7 @@ def show_diagnostics(diagnostics: Iterable[Diagnostic], *, all_notes: bool = Fal
     for note in notes if all_notes else notes[:_BRIEF_NOTES]:
         say(render(note, brief=not all_notes))
     if len(notes) > _BRIEF_NOTES and not all_notes:
-        say(f"and {len(notes) - _BRIEF_NOTES} more notes, which --notes shows")
+        say(f"and {len(notes) - _BRIEF_NOTES} more; --notes shows every note")
     for diagnostic in ordered[len(notes) :]:
         say(render(diagnostic))
 

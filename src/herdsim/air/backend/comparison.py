@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from herdsim.compiler.frontend.source import user_location
-from herdsim.simulator.checks.outputs import last_writer
+from herdsim.simulator.checks.outputs import is_computed, last_writer
 from herdsim.simulator.checks.wording import clusters
 from herdsim.simulator.diagnostics import Diagnostic, Related
 from herdsim.simulator.program.dtypes import Array
@@ -118,13 +118,17 @@ def _explain(
     ]
     lines.append(f"the first: {examples[0]}")
     writer = last_writer(result._host_writes, buffer, int(positions[0]) * actual.itemsize)
+    computed = is_computed(program, buffer)
     if writer is None:
         hint = "check that the offsets, sizes and loop bounds of the output's transfers cover it"
-        lines.append(
-            "no transfer wrote it" if result._checked else "the checks are off, so its writer is not known"
-        )
+        lines.append("no transfer wrote it")
+        if not result._checked:
+            lines[-1], hint = "the checks are off, so its writer is not known", "run it with the checks on"
+        elif computed:
+            hint = f"check the code that writes {buffer.name} directly"
         return Diagnostic("error", "mismatch", "\n".join(lines), user_location(), (), hint)
     hint = "check this transfer's offsets, and the code that fills its source"
+    hint += f"; code writes {buffer.name} directly too" * computed
     related = (Related(user_location(), "the outputs are compared here"),)
     return Diagnostic(
         "error", "mismatch", "\n".join([*lines, writer.message]), writer.location, related, hint
