@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import os
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
@@ -122,8 +122,8 @@ def _figures(run: _Run) -> dict[str, dict[str, float]]:
     }
 
 
-def _changes(before: dict[str, float], after: dict[str, float]) -> dict[str, dict[str, float]]:
-    pairs = {key: (before.get(key, 0), after.get(key, 0)) for key in before | after}
+def _changes(before: Mapping[str, float], after: Mapping[str, float]) -> dict[str, dict[str, float]]:
+    pairs = {key: (before.get(key, 0), after.get(key, 0)) for key in (*before, *after)}
     return {key: {"before": old, "after": new, "change": new - old} for key, (old, new) in pairs.items()}
 
 
@@ -151,7 +151,7 @@ class Comparison:
 
     def to_dict(self) -> dict[str, Any]:
         before, after = self._reports
-        findings: list[dict[str, float]] = [
+        findings = [
             dict(
                 Counter(
                     f"{entry.severity}[{entry.code}]"

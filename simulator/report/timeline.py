@@ -180,7 +180,7 @@ class Timeline:
             counts = [int(lengths[spans.state == state].sum()) for state in (BUSY, INPUT, ROOM, BARRIER)]
             kind = "controller" if track.tile is None else "core" if track.port is None else "channel"
             moved = int((spans.size_bytes * weights[rows]).sum())
-            found.append(Activity(str(track), kind, track.tile, *counts, self.cycles - sum(counts), moved))  # type: ignore[call-arg, arg-type]
+            found.append(Activity(str(track), kind, track.tile, *counts, self.cycles - sum(counts), moved))  # type: ignore[call-arg]
         return tuple(found)
 
     def bands(self, *, with_repeats: bool = True) -> dict[Tile, list[Band]]:

@@ -161,13 +161,13 @@ class _Memory:
         panels.write_right(right, _TOTAL_INCHES / 2, f"peak {format_bytes(use.peak_bytes)}")
         capacity = f"capacity {format_bytes(use.capacity_bytes)}"
         above = {"ha": "right", "va": "bottom"}
-        mark = panels.write(right, 1, self.inches, capacity, points=(0, 2), color=ALERT, **above)  # type: ignore[arg-type]
+        mark = panels.write(right, 1, self.inches, capacity, points=(0, 2), color=ALERT, **above)
         share = 100 * use.reserved_bytes / max(1, use.capacity_bytes)
         reserved = f"reserved {format_bytes(use.reserved_bytes)} ({share:.3g}%)"
         if self.inches - self.reserved_inches < LINE_INCHES:
-            panels.write(right, 0, 0, reserved, points=(-8, 0), xycoords=mark, **above)  # type: ignore[arg-type]
+            panels.write(right, 0, 0, reserved, points=(-8, 0), xycoords=mark, **above)
         else:
-            panels.write(right, 1, self.reserved_inches, reserved, points=(0, 2), **above)  # type: ignore[arg-type]
+            panels.write(right, 1, self.reserved_inches, reserved, points=(0, 2), **above)
         notes = [f"{format_bytes(self.free_bytes)} free, not to scale"] * self.is_cut
         notes += [f"{len(self.sizes) - len(self.named)} small buffers are not named"] * (
             len(self.sizes) > _MOST_NAMES

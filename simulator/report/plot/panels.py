@@ -50,7 +50,7 @@ def write(
     axes: Axes, x: float, y: float, text: str, *, points: tuple[float, float] = (0, 0), **style: Any
 ) -> Any:
     """Text at a share `x` of the width and `y` inches up. It is never read as mathematics."""
-    style = {"size": 8, "color": INK, "va": "center", "xycoords": axes.get_yaxis_transform()} | style
+    style = {"size": 8, "color": INK, "va": "center", "xycoords": axes.get_yaxis_transform(), **style}
     return axes.annotate(
         printable(text),
         (x, y),

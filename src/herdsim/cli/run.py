@@ -8,7 +8,7 @@ import click
 from herdsim import launcher
 from herdsim.cli.console import ProgressLine, say, show_diagnostics
 from herdsim.cli.options import check_outputs, compiler_options, notes_option
-from herdsim.cli.views import check_views, write_views
+from herdsim.cli.views import Views
 from herdsim.session import Session
 from herdsim.simulator.device.load import load_device
 from herdsim.simulator.diagnostics import Diagnostic
@@ -67,17 +67,14 @@ def command(
     Exit status: 0 fine; 1 the program is wrong; 2 the input cannot be read; 3 something is not modelled.
     """
     inputs = [program, device, args_file, *kernels]
-    wanted = {"plot": plot, "trace": trace, "report": report}
-    views = {kind: path for kind, path in wanted.items() if path is not None}
     check_outputs([json_file], inputs)
     session = Session(None, timing_only, not no_checks, strict, without, reuse_buffers, max_cycles)
-    progress, interrupted, checked = ProgressLine(), False, False
+    progress, interrupted, views = ProgressLine(), False, None
     if sys.stderr.isatty():
         session.on_progress, session.on_result = progress.update, progress.close
     try:
         check_outputs([json_file, save], [path for path in inputs if path != save or path != args_file])
-        check_views(views, [json_file, save] if save != args_file else [json_file], inputs)
-        checked = True
+        views = Views({"plot": plot, "trace": trace, "report": report}, [json_file, save], inputs)
         session.device = load_device(device) if device is not None else None
         launcher.execute(session, program, script_args, kernels, function, args_file, save)
     except KeyboardInterrupt as stop:
@@ -90,9 +87,9 @@ def command(
         session.record(*launcher.diagnose(problem))
     progress.close()
     _show(session, all_notes)
-    if views and checked and not interrupted:
+    if views and not interrupted:
         try:
-            write_views(views, session, program, [*inputs, json_file, save], failed=bool(session.exit_status))
+            views.write(session, program)
         except Exception as problem:
             session.record(*(found := launcher.diagnose(problem)))
             show_diagnostics(found)

@@ -1,0 +1,142 @@
+import itertools
+import re
+from xml.etree import ElementTree
+
+import matplotlib
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.colors import to_rgb
+
+import herdsim
+from herdsim.simulator.report.plot.memory import BUFFER_COLOURS
+from herdsim.simulator.report.plot.sampling import coverage, extremes
+from support.report_runs import chain, doubling, hostile_run, run_text
+
+
+def texts(figure):
+    return [text for holder in (figure, *figure.axes) for text in holder.texts if text.get_text()]
+
+
+def words(figure):
+    return [text.get_text() for text in texts(figure)]
+
+
+def render(figure):
+    """The picture, after a check that all its text is inside it and clear of other text."""
+    canvas = FigureCanvasAgg(figure)
+    canvas.draw()
+    boxes = [(text.get_text(), text.get_window_extent().padded(-1)) for text in texts(figure)]
+    assert [name for name, box in boxes if figure.bbox.count_contains(box.corners()) < 4] == []
+    assert [(a, b) for (a, one), (b, other) in itertools.combinations(boxes, 2) if one.overlaps(other)] == []
+    return np.asarray(canvas.buffer_rgba())[..., :3]
+
+
+def area_of(picture, colour):
+    return (np.abs(picture - np.multiply(to_rgb(colour), 255)).max(axis=2) < 2).sum()
+
+
+@pytest.mark.parametrize(("name", "magic"), [("a.png", b"\x89PNG"), ("a.SVG", b"<?xml"), ("a.pdf", b"%PDF")])
+def test_each_format_is_written_and_is_the_same_every_time(tmp_path, name, magic):
+    result = run_text(doubling())
+    result.plot(tmp_path / name)
+    first = (tmp_path / name).read_bytes()
+    result.plot(tmp_path / name)
+    assert first.startswith(magic)
+    assert (tmp_path / name).read_bytes() == first
+    assert [path.name for path in tmp_path.iterdir()] == [name]
+
+
+def test_a_band_covers_the_cycles_in_which_its_buffer_is_live():
+    # 256 bytes take 64 cycles to come in, and 64 to go out.
+    figure = run_text(chain([64]), without=["overlap"]).plot()
+    (axes,) = (axes for axes in figure.axes if "step0" in [text.get_text() for text in axes.texts])
+    box = axes.collections[0].get_paths()[0].get_extents()
+    assert box.width == pytest.approx(128, abs=0.5)
+
+
+def test_buffers_of_a_thousandth_of_capacity_are_named_and_seen():
+    figure = run_text(chain([8192, 4])).plot()
+    expected = {
+        "staged",
+        "step0",
+        "step1",
+        "16 B",
+        "capacity 512 KiB",
+        "reserved 512 B (0.0977%)",
+        "capacity 64 KiB",
+    }
+    assert expected <= set(words(figure))
+    picture = render(figure)
+    assert all(area_of(picture, colour) > 50 for colour in BUFFER_COLOURS[:3])
+
+
+@pytest.mark.parametrize("reuse", [False, True])
+def test_names_of_many_buffers_do_not_collide(reuse):
+    figure = run_text(chain(range(8, 200, 8)), reuse_buffers=reuse).plot()
+    render(figure)
+    assert "step23" in words(figure)
+    assert any("8 small buffers are not named" in text for text in words(figure))
+
+
+def test_32_cores_with_thousands_of_lifetimes_get_a_close_up():
+    figure = run_text(doubling(64, (8, 4), points=20), timing_only=True, device="npu2").plot()
+    render(figure)
+    assert "one of 32 tiles with these buffers" in words(figure)
+    whole, close = (np.ptp(axes.get_xlim()) for axes in figure.axes[-2:])
+    assert close < whole / 20
+
+
+def test_results_side_by_side_share_their_scale():
+    slow, fast = run_text(doubling(), without=["double-buffer"]), run_text(doubling())
+    figure = herdsim.plot([slow, fast], labels=["single", "double"])
+    render(figure)
+    assert {axes.get_xlim() for axes in figure.axes} == {(0, slow.cycles)}
+    assert [text.get_text().split(" cycles")[0] for text in figure.texts[::2]] == [
+        f"single: {slow.cycles:,}",
+        f"double: {fast.cycles:,}",
+    ]
+
+
+@pytest.mark.filterwarnings("error")
+def test_names_stay_text_whatever_the_users_style(tmp_path):
+    with matplotlib.rc_context({"text.usetex": True, "figure.autolayout": True}):
+        figure = hostile_run().plot(tmp_path / "a.svg")
+        assert matplotlib.rcParams["text.usetex"]
+    elements = list(ElementTree.parse(tmp_path / "a.svg").iter())
+    assert any((element.text or "").startswith("source$a_{ </") for element in elements)
+    assert not any(re.search("script|img", element.tag) for element in elements)
+    render(figure)
+
+
+def test_a_run_with_nothing_on_the_device_has_a_plot_that_says_so():
+    figure = run_text("func.func @main() { return }").plot()
+    assert "Nothing ran on the device." in words(figure)
+    assert figure._repr_png_().startswith(b"\x89PNG")
+
+
+def test_bad_calls_are_refused(tmp_path):
+    result = run_text(doubling())
+    for arguments, options, message in [
+        ((result, tmp_path / "a.jpg"), {}, r"\.png, \.svg or \.pdf"),
+        ((result, tmp_path / "no" / "a.png"), {}, "cannot write"),
+        (([],), {}, "list of 1 to 8"),
+        ((["a.json"],), {}, "takes a Result"),
+        (([result, result],), {"labels": ["one"]}, "1 labels for 2"),
+    ]:
+        with pytest.raises(herdsim.InputError, match=message):
+            herdsim.plot(*arguments, **options)
+    assert not list(tmp_path.iterdir())
+
+
+@settings(derandomize=True, deadline=None, max_examples=60)
+@given(st.lists(st.tuples(st.integers(0, 50), st.integers(0, 10)), max_size=12))
+def test_columns_agree_with_counting_each_cycle(intervals):
+    start, length = np.array(sorted(intervals), int).reshape(-1, 2).T
+    depth = np.array([((start <= cycle) & (cycle < start + length)).sum() for cycle in range(60)])
+    edges, columns = np.arange(10, 61, 5), depth[10:].reshape(-1, 5)
+    np.testing.assert_allclose(coverage(start, start + length, edges), (columns > 0).mean(axis=1), atol=1e-9)
+    moments = np.flatnonzero(np.diff(depth, prepend=0))
+    np.testing.assert_array_equal(extremes(moments, depth[moments], edges), [columns.min(1), columns.max(1)])
