@@ -3,7 +3,7 @@
 import difflib
 import re
 from collections.abc import Iterator, Sequence
-from typing import get_args
+from typing import get_args, get_origin
 
 from pydantic import BaseModel, ValidationError
 
@@ -46,10 +46,8 @@ def _known_fields(model: type[BaseModel], path: Keys = ()) -> Iterator[Keys]:
     """Every field. The key of a table that takes any name, such as `kernels`, is `*`."""
     for name, field in model.model_fields.items():
         yield *path, name
-        for inner, keys in (
-            (field.annotation, (name,)),
-            *((arg, (name, "*")) for arg in get_args(field.annotation)),
-        ):
+        keys = (name, "*") if get_origin(field.annotation) is dict else (name,)
+        for inner in (field.annotation, *get_args(field.annotation)):
             if isinstance(inner, type) and BaseModel in inner.__mro__:
                 yield from _known_fields(inner, (*path, *keys))
 

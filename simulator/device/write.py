@@ -18,7 +18,7 @@ def _key(name: str) -> str:
 
 
 def _lines(table: Mapping[str, Any], path: str) -> Iterator[str]:
-    plain = {name: value for name, value in table.items() if not isinstance(value, dict)}
+    plain = {name: value for name, value in table.items() if not isinstance(value, dict | None)}
     if path and (plain or not table):
         yield f"\n[{path}]"
     yield from (f"{_key(name)} = {_value(value)}" for name, value in plain.items())

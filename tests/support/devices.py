@@ -14,6 +14,7 @@ def round_device(**changes):
         "name": "round",
         "clock_hz": 1e9,
         "stack_bytes": 1024,
+        "calibration": None,
         "streams": {
             "bytes_per_cycle": 4,
             "hop_cycles": 0,

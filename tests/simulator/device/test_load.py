@@ -109,6 +109,7 @@ def test_a_file_is_read_however_it_was_saved(change, encoding):
         ("\nshim_columns = [9]", 3, "shim_columns must all be below columns, which is 4"),
         ('[kernels."a.b"]\ncycles_per_unit = 1\ncycles_per_cal = 1', 4, "did you mean cycles_per_call?"),
         ("[core.scalar]\ninterger = 1", 3, "no field core.scalar.interger|'integer'"),
+        ("[calibration]\nsorce = 'mine'", 3, "did you mean source?"),
         ("format = 2", 2, "format 2|upgrade"),
         ("columns\xa0= 4", 2, "not valid TOML|invisible character U+00A0"),
         ("columns 4", 2, "not valid TOML"),

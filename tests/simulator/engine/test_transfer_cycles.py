@@ -159,6 +159,12 @@ def test_dram_is_slower_on_short_runs(run_words, stride_words, cycles):
     assert run(device, rows, channels=1).cycles == cycles
 
 
+def test_each_run_of_a_strided_read_costs_the_shim():
+    device = round_device(control={"read_run_cycles": 2})
+    assert run(device, read(pattern="[0, 0] [64, 16] [100, 1]"), channels=1).cycles == 1024 + 64 * 2
+    assert run(device, read(), channels=1).cycles == 1024
+
+
 START_UP = {
     "descriptor_cycles": 200,
     "push_cycles": 100,
