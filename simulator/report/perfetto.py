@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from herdsim.simulator.report.result import Result
 
 TRACE_FORMAT = 1
-# About 120 MB of JSON, which is as much as a viewer in a browser loads with ease.
+# About 150 MB of JSON, which is as much as a viewer in a browser loads with ease.
 MOST_ROWS = 400_000
 
 

@@ -90,8 +90,8 @@ class _Memory:
         self.named = set(
             sorted(self.sizes, key=lambda buffer: -self.sizes[buffer] * buffer.copies)[:_MOST_NAMES]
         )
-        self.buffer_bytes = max(1, use.reserved_bytes - sum(b.high for b in self.blocks if not b.buffers))
-        scale = _SCALED_INCHES / self.buffer_bytes
+        buffer_bytes = max(1, use.reserved_bytes - sum(b.high for b in self.blocks if not b.buffers))
+        scale = _SCALED_INCHES / buffer_bytes
         self.addresses, self.heights = [0], [_TOTAL_INCHES + 0.07]
         for low, high, buffers in [*self.blocks, _Block(use.reserved_bytes, use.reserved_bytes, [])]:
             least = max(len(self.named.intersection(buffers)) * LINE_INCHES, 0.02)
@@ -118,7 +118,8 @@ class _Memory:
         shared = {buffer for block in self.blocks if len(block.buffers) > 1 for buffer in block.buffers}
         for band in self.bands:
             bottom = self._height(band.home.address) + 0.008
-            top = max(bottom + 0.008, self._height(band.home.address + band.home.size_bytes) - 0.008)
+            least = 0.05 if band.buffer in self.named and band.buffer in shared else 0.008
+            top = max(bottom + least, self._height(band.home.address + band.home.size_bytes) - 0.008)
             layer = Layer(band.start, band.end, self.colours[self.names[band.buffer]])
             panels.draw_row(axes, window, [layer], bottom, top, parted=True)
             if band.buffer in shared and top - bottom > 0.7 * LINE_INCHES:
@@ -129,7 +130,7 @@ class _Memory:
         axes.axhspan(0, _TOTAL_INCHES, color=GROUND, lw=0, zorder=0)
         for values, colour in zip(extremes(*self._live, edges)[::-1], ("#b3bdc8", "#7b8794"), strict=True):
             changes = np.flatnonzero(np.diff(values, prepend=-1))
-            heights = values[changes] * _TOTAL_INCHES / self.buffer_bytes
+            heights = values[changes] * _TOTAL_INCHES / max(1, self.use.peak_bytes)
             x, y = edges[[*changes, -1]], np.append(heights, 0)
             axes.fill_between(x, y, step="post", color=colour, lw=0)
 
