@@ -23,7 +23,9 @@ from herdsim.compiler.passes.buffer_pipeline import manage_buffers
 from herdsim.compiler.passes.double_buffer import double_buffer
 from herdsim.compiler.passes.inline import inline_calls
 from herdsim.compiler.passes.overlap import overlap_transfers
+from herdsim.compiler.passes.relays import extend_relays
 from herdsim.compiler.passes.split_l2 import split_l2
+from herdsim.compiler.passes.tile_launches import tile_launches
 from herdsim.simulator.device.model import Device
 from herdsim.simulator.diagnostics import HerdsimError, error
 from herdsim.simulator.program.model import Configuration, Program
@@ -118,6 +120,7 @@ def _lower(function: Op, device: Device, options: Options, *, with_locks: bool =
 
 def _schedule(design: Design, configuration: Configuration, passes: tuple[str, ...]) -> None:
     check_edge_tiles(design, configuration)
+    extend_relays(design, configuration)
     if "overlap" in passes:
         overlap_transfers(design, configuration)
     double_buffer(
@@ -131,7 +134,9 @@ def _schedule(design: Design, configuration: Configuration, passes: tuple[str, .
     allocate_l1(design, configuration)
     allocate_l2(design, configuration, connections, spill="split-l2" in passes)
     route(design, configuration, connections, spread="spread-shims" in passes)
+    mark_repeating_launches(design, configuration)
+    if "overlap" in passes:
+        tile_launches(design, configuration)
     assign_descriptors(design, configuration)
     check_balance(design, connections)
     mark_ordered_herds(design, configuration)
-    mark_repeating_launches(design, configuration)

@@ -1,6 +1,7 @@
 """Gives each transfer its descriptors, folds loops into shim tasks, and counts what each tile needs."""
 
 import math
+from collections.abc import Iterator
 
 from herdsim.compiler.lowering.design import Design, Site, static_dims, static_trips, transfers
 from herdsim.compiler.lowering.symbols import address
@@ -10,7 +11,8 @@ from herdsim.simulator.program import dtypes, patterns
 from herdsim.simulator.program import expr as ex
 from herdsim.simulator.program.descriptors import dram_runs, encode
 from herdsim.simulator.program.encoding import encode_transfer, tile_kind
-from herdsim.simulator.program.model import Configuration, Transfer
+from herdsim.simulator.program.expr import Expr
+from herdsim.simulator.program.model import Configuration, Launch, Loop, Transfer
 from herdsim.simulator.program.patterns import Dims
 
 
@@ -30,6 +32,7 @@ def assign_descriptors(design: Design, configuration: Configuration) -> None:
             design.report(Diagnostic("note", "dma-limit", message, transfer.location))
         if buffer.level == "L3" and transfer.routes[0].port.kind == "dma" and chain.size:
             _fold_loops(design, site, dims, every)
+    _mark_spans(every)
     _count_resources(design, [site.transfer for site in every])
 
 
@@ -48,19 +51,47 @@ def _fold_loops(design: Design, site: Site, dims: Dims, every: list[Site]) -> No
     ]
     known = {*site.ranges, *(loop.variable for loop in site.loops)}
     loops: list[tuple[int, int]] = []
-    for loop in reversed(site.loops if ex.variables(*terms) <= known else []):
-        count = static_trips(loop)
-        stride = ex.mul(terms.get(loop.variable, 0), loop.step)
-        if not count or not isinstance(stride, int) or stride % design.device.shim.word_bytes:
+    for parent, variable, count, step, lower in _repetitions(site) if ex.variables(*terms) <= known else ():
+        stride = ex.mul(terms.get(variable, 0), step)
+        if not count or not isinstance(stride, int) or stride % design.device.shim.alignment_bytes:
             break
-        if loop.variable in irregular or any(loop in other.parents for other in rivals):
+        if variable in irregular or any(parent in other.parents for other in rivals):
             break
         loops.insert(0, (count, stride // itemsize))
-        irregular |= ex.variables(loop.lower)
+        irregular |= ex.variables(lower)
     walk, trips = (*loops, *dims), math.prod(count for count, _ in loops)
     needed = encode(walk, itemsize, design.device.shim).size
     transfer.trips_per_task, transfer.task_descriptors = max(1, trips // needed), max(1, needed // trips)
     transfer.run_bytes, transfer.gap_bytes = dram_runs(patterns.in_bytes(walk, itemsize))
+
+
+def _repetitions(site: Site) -> Iterator[tuple[Loop | Launch, str, int | None, Expr, Expr]]:
+    """From the inside out, each loop and each dimension of a launch's tile: variable, trips, step and start."""
+    for parent in reversed(site.parents):
+        if isinstance(parent, Loop):
+            yield parent, parent.variable, static_trips(parent), parent.step, parent.lower
+        elif isinstance(parent, Launch):
+            for variable, size in reversed(list(zip(parent.ids, parent.tile, strict=False))):
+                yield parent, variable, size, 1, 0
+            if parent.ids:
+                return
+
+
+def _mark_spans(every: list[Site]) -> None:
+    """Channels that walk one buffer in step, each from its own column, load DRAM as one longer run does."""
+    beside: dict[object, tuple[list[Transfer], set[int]]] = {}
+    for site in every:
+        transfer = site.transfer
+        if transfer.run_bytes and transfer.gap_bytes:
+            key = transfer.view.buffers, transfer.put, transfer.run_bytes, transfer.gap_bytes, site.parents
+            members, columns = beside.setdefault(key, ([], set()))
+            members.append(transfer)
+            for _, ids in site.issuers():
+                start = ex.linear(ex.substitute(address(transfer.view), ids))[1]
+                columns.add(start % transfer.gap_bytes // transfer.run_bytes)
+    for members, columns in beside.values():
+        for transfer in members:
+            transfer.span_bytes = transfer.run_bytes * len(columns)
 
 
 def _count_resources(design: Design, every: list[Transfer]) -> None:

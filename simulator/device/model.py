@@ -65,6 +65,7 @@ class Control(_Table):
     read_start_cycles: Count
     first_read_cycles: Count
     write_start_cycles: Count
+    read_run_cycles: Amount = 0
 
 
 class Dram(_Table):
@@ -78,18 +79,34 @@ class Dram(_Table):
 
     def efficiency(self, run_bytes: int, stride_bytes: int) -> float:
         """The share of the peak rate for runs of `run_bytes` that start `stride_bytes` apart."""
-        if not stride_bytes:
+        return run_bytes / max(run_bytes, self.full_rate_run_bytes) if stride_bytes else 1.0
+
+    def aliased_share(self, span_bytes: int, stride_bytes: int) -> float:
+        """The share of the peak rate that is open to traffic which covers `span_bytes` of each stride."""
+        if not (self.aliasing_stride_bytes and stride_bytes) or stride_bytes % self.aliasing_stride_bytes:
             return 1.0
-        share = run_bytes / max(run_bytes, self.full_rate_run_bytes)
-        if self.aliasing_stride_bytes and stride_bytes % self.aliasing_stride_bytes == 0:
-            aliased = run_bytes / max(run_bytes, self.aliasing_run_bytes)
-            share = min(share, max(aliased, self.aliasing_efficiency))
-        return share
+        return max(span_bytes / max(span_bytes, self.aliasing_run_bytes), self.aliasing_efficiency)
 
 
 class KernelCost(_Table):
     cycles_per_unit: Amount
     cycles_per_call: Amount = 0
+
+
+class Calibration(_Table):
+    """What `herdsim calibrate` fitted the device to. The errors are cross-validated, and fractions of the latency.
+
+    `covers` names the kernel families and classes of op that the runs spent time on. `checksums` are those of
+    the timing fields as they were fitted, so that a later change to one shows.
+    """
+
+    runs: Positive
+    source: str = ""
+    median_error: Amount
+    p90_error: Amount
+    fitted: tuple[str, ...] = ()
+    covers: tuple[str, ...] = ()
+    checksums: tuple[str, ...] = ()
 
 
 class Device(_Table):
@@ -113,6 +130,7 @@ class Device(_Table):
     core: CoreCosts
     kernels: dict[str, KernelCost] = {}
     custom_kernels: dict[str, Count] = {}
+    calibration: Calibration | None = None
 
     @model_validator(mode="after")
     def _shims_are_on_the_array(self) -> Self:

@@ -74,7 +74,10 @@ class Endpoint:
             runs = transfer.run_bytes, transfer.gap_bytes
             if not transfer.descriptors:
                 runs = dram_runs(patterns.in_bytes(dims, dtypes.itemsize(transfer.view.dtype)))
-            self.links += machine.dram_links(transfer.put, device.dram.efficiency(*runs) if runs[0] else 1)
+            run, gap = runs if runs[0] else (1, 0)
+            self.links += machine.shims.dram_links(transfer.put, run, gap, max(run, transfer.span_bytes))
+            if gap and transfer.put:
+                self.cycles += round(self.layout.size_bytes / run * device.control.read_run_cycles)
         self.places: dict[tuple[Storage, int], Place] = {}
         self._alignment = device.limits(tile_kind(buffer)).alignment_bytes if route.port.kind == "dma" else 1
 

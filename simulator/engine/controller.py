@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from herdsim.simulator.engine.herds import HerdRun
 from herdsim.simulator.engine.sequencer import Sequencer, Steps, Tokens
@@ -31,10 +31,20 @@ class Controller(Sequencer):
         return Grid(self, launch, shape)
 
 
+class _Boundary(NamedTuple):
+    """The run so far, between two launch points."""
+
+    points_left: int
+    now: int
+    mark: tuple[int, int]
+    bytes_moved: dict[str, int]
+    dram_cycles: dict[str, float]
+
+
 class Grid:
     """The points of a launch. Each starts when the L3 transfers of the one before are done.
 
-    Without data, a point that only shifts L3 addresses and leaves the machine as it found it has to repeat
+    Without data, points that only shift L3 addresses and leave the machine as they found it have to repeat
     exactly, so the rest of the grid is accounted for and not simulated.
     """
 
@@ -42,7 +52,8 @@ class Grid:
         self._controller, self._machine, self._launch = controller, controller.machine, launch
         self._shape = shape
         self._total = self._left = math.prod(max(size, 0) for size in shape)
-        self._before: tuple[Any, ...] | None = None
+        self._quiet_since = -1
+        self._seen: dict[object, _Boundary] = {}
 
     def points(self) -> Iterator[tuple[int, ...]]:
         outer = self._controller.trip
@@ -58,24 +69,37 @@ class Grid:
 
     def end_point(self) -> Steps:
         machine, trace = self._machine, self._machine.trace
-        if not self._left:
+        if not self._left or self._left % math.prod(self._launch.tile):
             return
         yield machine.wait_for_host_transfers()
+        self._quiet_since = machine.scheduler.now if len(machine.scheduler.open) <= 1 else -1
         yield machine.scheduler.delay(machine.device.control.wait_cycles)
         machine.settle()
         state = machine.resting_state() if machine.skips_repeats and self._launch.repeats else None
-        totals = dict(trace.bytes_moved), dict(trace.dram_cycles)
-        before, self._before = self._before, (state, machine.scheduler.now, trace.mark(), totals)
-        # The last point is always simulated, because nothing waits at its end.
-        if state is None or before is None or before[0] != state or self._left == 1:
+        if state is None:
+            self._seen.clear()
             return
-        times, self._left = self._left - 1, 1
-        period = machine.scheduler.now - before[1]
-        rows, lives = (range(first, last) for first, last in zip(before[2], trace.mark(), strict=True))
+        here = _Boundary(
+            self._left, machine.scheduler.now, trace.mark(), dict(trace.bytes_moved), dict(trace.dram_cycles)
+        )
+        before = self._seen.setdefault(state, here)
+        if before is not here:
+            self._seen.clear()
+            yield from self._repeat(before, here)
+
+    def _repeat(self, before: _Boundary, here: _Boundary) -> Steps:
+        machine, trace = self._machine, self._machine.trace
+        points, period = before.points_left - here.points_left, here.now - before.now
+        rows, lives = (range(first, last) for first, last in zip(before.mark, here.mark, strict=True))
+        # Nothing waits at the end of the last point, so it is like the others only if nothing follows the launch.
+        alone = machine.configuration is not None and machine.configuration.body[-1] is self._launch
+        times = (self._left - (not alone or self._quiet_since < 0)) // points
+        self._left -= times * points
         trace.repeats.append(Repeat(rows, lives, period, times))
-        _extend(trace.bytes_moved, before[3][0], times)
-        _extend(trace.dram_cycles, before[3][1], times)
-        yield from machine.skip(period * times)
+        _extend(trace.bytes_moved, before.bytes_moved, times)
+        _extend(trace.dram_cycles, before.dram_cycles, times)
+        last_wait = 0 if self._left else here.now - self._quiet_since
+        yield from machine.skip(period * times - last_wait)
 
 
 def _extend(totals: dict[str, Any], earlier: dict[str, Any], times: int) -> None:

@@ -35,7 +35,11 @@ def count_events(body: list[Instruction], *, once_if_repeating: bool) -> int:
             return len(instruction.cores)
         if isinstance(instruction, Launch):
             points = math.prod(size for size in instruction.shape if isinstance(size, int))
-            return min(points, 3) if once_if_repeating and instruction.repeats else points
+            return (
+                min(points, 2 * math.prod(instruction.tile))
+                if once_if_repeating and instruction.repeats
+                else points
+            )
         if not isinstance(instruction, Loop):
             return 1
         trips = ex.apply(

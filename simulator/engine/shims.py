@@ -1,10 +1,11 @@
-"""The controller that programs the shims, one task at a time, and the task queue of each shim channel."""
+"""The controller that programs the shims, one task at a time, the task queue of each shim channel, and DRAM."""
 
 from __future__ import annotations
 
 from collections import deque
 from typing import TYPE_CHECKING
 
+from herdsim.simulator.engine.links import SharedLink
 from herdsim.simulator.engine.streams import Move
 from herdsim.simulator.engine.tasks import Task
 from herdsim.simulator.engine.trace import Track
@@ -38,6 +39,22 @@ class Shims:
         self.free_at = 0
         self.warm: set[int] = set()
         self._queues: dict[object, deque[Task | None]] = {}
+        self._dram = {
+            name: SharedLink(machine.scheduler.env, name) for name in ("read", "write", "total", "aliased")
+        }
+
+    def dram_links(
+        self, reading: bool, run_bytes: int, gap_bytes: int, span_bytes: int
+    ) -> list[tuple[SharedLink, float]]:
+        """The links that a shim's traffic crosses, each with its cycles for a byte."""
+        dram = self.machine.device.dram
+        name, peak = ("read", dram.read_bytes_per_cycle) if reading else ("write", dram.write_bytes_per_cycle)
+        efficiency = dram.efficiency(run_bytes, gap_bytes)
+        rates = {name: peak * efficiency, "total": dram.total_bytes_per_cycle * efficiency}
+        # Aliased runs crowd into a part of DRAM, and leave the rest to other traffic.
+        if (share := dram.aliased_share(span_bytes, gap_bytes)) < 1:
+            rates["aliased"] = peak * share
+        return [(self._dram[name], 1 / rate) for name, rate in rates.items()]
 
     def start_task(self, move: Move, previous: Task | None) -> None:
         """Make `move` the first of a new task. `previous` is the last move of the task before, on its stream."""

@@ -156,7 +156,8 @@ class Transfer:
 
     `ahead` lets it start as soon as its dependences allow, before its issuer gets there. A shim does
     `trips_per_task` executions with one task of `task_descriptors` descriptors, whose DRAM accesses are runs of
-    `run_bytes` that start `gap_bytes` apart. `descriptors` is None when sizes are known only at run time.
+    `run_bytes` that start `gap_bytes` apart, and with those of the channels beside it cover `span_bytes` of each
+    gap. `descriptors` is None when sizes are known only at run time.
     """
 
     put: bool
@@ -176,6 +177,7 @@ class Transfer:
     task_descriptors: int = 1
     run_bytes: int = 0
     gap_bytes: int = 0
+    span_bytes: int = 0
 
 
 class Operand(NamedTuple):
@@ -264,7 +266,10 @@ class Segment:
 
 @dataclass(slots=True, eq=False, repr=False)
 class Launch:
-    """Run `body` for each point of a grid. `repeats` says that no timing or check depends on the point."""
+    """Run `body` for each point of a grid. `repeats` says that no timing or check depends on the point.
+
+    The controller waits for the L3 transfers after each point, or after as many points as a `tile` holds.
+    """
 
     name: str
     ids: tuple[str, ...]
@@ -274,6 +279,7 @@ class Launch:
     after: tuple[str, ...] = ()
     token: str = ""
     repeats: bool = False
+    tile: tuple[int, ...] = ()
 
 
 @dataclass(slots=True, eq=False, repr=False)

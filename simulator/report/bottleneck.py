@@ -7,7 +7,12 @@ from herdsim.simulator.report.timeline import Activity
 _SATURATED = 0.6
 # A channel counts as busy while DRAM holds it back, so DRAM is blamed first when the two are close.
 _DRAM_PRECEDENCE = 0.85
-_DRAM_NAMES = {"read": "DRAM reads use", "write": "DRAM writes use", "total": "DRAM reads and writes use"}
+_DRAM_NAMES = {
+    "read": "DRAM reads use",
+    "write": "DRAM writes use",
+    "total": "DRAM reads and writes use",
+    "aliased": "short runs at an aliasing stride use",
+}
 
 
 def name_bottleneck(activity: Sequence[Activity], dram_cycles: Mapping[str, float], cycles: int) -> str:

@@ -1,7 +1,8 @@
 """`XRTBackend`, which compiles and runs on the simulator."""
 
+import operator
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,6 +10,8 @@ import numpy as np
 from herdsim import api
 from herdsim.air.backend.abc import AirBackend, AirBackendError
 from herdsim.compiler.frontend.source import user_location
+from herdsim.compiler.ir.ops import Op
+from herdsim.compiler.passes.tile_launches import TILE_SIZES
 from herdsim.session import Session
 from herdsim.simulator.diagnostics import Diagnostic, error
 from herdsim.simulator.program.model import Program
@@ -18,7 +21,7 @@ __all__ = ["AirBackend", "AirBackendError", "XRTBackend", "XRTCompileArtifact", 
 
 # These steer only code generation or the host's timing loop.
 _WITHOUT_EFFECT = frozenset(
-    """omit_while_true_loop lower_linalg_to_func derive_library_call air_loop_fusion runtime_loop_tiling_sizes
+    """omit_while_true_loop lower_linalg_to_func derive_library_call air_loop_fusion
     channel_multiplexing use_lock_race_condition_fix use_lock_race_condition_fix_v2 coalesce_shim_dma trace_offset
     trace_size kernel_name kernel_id xclbin_input debug_ir emit_txn_cpp bf16_emulation n_warmup_iters""".split()  # noqa: SIM905
 )
@@ -27,6 +30,30 @@ _PINGPONG = {"": (), "all": ("double-buffer",), "L1": ("double-buffer-l1",), "L2
 
 def _misuse(message: str, hint: str = "") -> AirBackendError:
     return AirBackendError(Diagnostic("error", "input", message, user_location(), (), hint))
+
+
+def _tile_sizes(given: Any) -> list[int]:
+    try:
+        sizes = [operator.index(size) for size in given or ()]
+    except TypeError:
+        sizes = [-1]
+    if sizes != [0] and min(sizes, default=1) < 1:
+        raise _misuse(
+            f"runtime_loop_tiling_sizes is {given!r}", "give a list of positive sizes, as in [4, 4]"
+        )
+    return sizes
+
+
+def _with_tile_sizes(module: Op, sizes: Sequence[int]) -> Op:
+    """A copy whose launches carry the sizes. Without any, a launch keeps its own or is not tiled."""
+    if not any(op.name == "air.launch" and op.group("sizes") for op in module.walk()):
+        return module
+    module = module.clone()
+    for op in module.walk():
+        if op.name == "air.launch" and (sizes or TILE_SIZES not in op.attributes):
+            # On the op, a single size would stand for every dimension.
+            op.attributes[TILE_SIZES] = (*sizes, 1) if any(sizes) else (0,)
+    return module
 
 
 def detect_target_device(verbose: bool = False, default: str = "npu1") -> str:
@@ -50,6 +77,7 @@ class XRTBackend(AirBackend):
         *,
         omit_pingpong: str | bool = "",
         omit_auto_broadcast: bool = False,
+        runtime_loop_tiling_sizes: Sequence[int] = (),
         output_format: str = "xclbin",
         instance_name: str = "",
         num_device_cols: int = 0,
@@ -64,6 +92,7 @@ class XRTBackend(AirBackend):
             omit_pingpong = "all" if omit_pingpong else ""
         if omit_pingpong not in _PINGPONG:
             raise _misuse(f"omit_pingpong is {omit_pingpong!r}", 'give "", "L1", "L2" or "all"')
+        self.runtime_loop_tiling_sizes = _tile_sizes(runtime_loop_tiling_sizes)
         vars(self).update(others)
         self.verbose, self.target_device = verbose, target_device
         self.omit_pingpong, self.omit_auto_broadcast = omit_pingpong, omit_auto_broadcast
@@ -90,7 +119,7 @@ class XRTBackend(AirBackend):
             session.record(Diagnostic("note", "device", message, user_location()))
         functions = [op.attr("sym_name") for op in module.walk() if op.name == "func.func" and op.body.ops]
         program = session.compile(
-            module,
+            _with_tile_sizes(module, self.runtime_loop_tiling_sizes),
             device=target,
             function=self.instance_name
             if self.output_format == "elf" and self.instance_name in functions
