@@ -162,6 +162,7 @@ class _Simulation:
             timing_only=machine.timing_only,
             checked=machine.checks,
             host_writes=machine.host_writes,
+            kernel_families={name for code in machine.codes.values() for name in code.routine.kernel_families},
         )
 
     def _finish(self) -> bool:

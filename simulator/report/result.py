@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Collection
 from typing import TYPE_CHECKING, Any
 
 from herdsim.simulator.diagnostics import Diagnostic
 from herdsim.simulator.engine.trace import Trace
 from herdsim.simulator.program.model import Program
+from herdsim.simulator.report.accuracy import ExpectedError, costs_of, expected_error
 from herdsim.simulator.report.bottleneck import name_bottleneck
 from herdsim.simulator.report.timeline import Activity, MemoryUse, Timeline
 
@@ -40,6 +42,7 @@ class Result:
         timing_only: bool,
         checked: bool,
         host_writes: list[Move],
+        kernel_families: Collection[str] = (),
     ) -> None:
         self.program = program
         self.cycles = cycles
@@ -54,11 +57,21 @@ class Result:
         self._trace = trace
         self._checked = checked
         self._host_writes = host_writes
+        self._kernel_families = kernel_families
 
     @property
     def latency_us(self) -> float:
         """What a stopwatch on the host would show."""
         return self.dispatch_us + self.cycles / self.program.device.clock_hz * 1e6
+
+    @property
+    def expected_error(self) -> ExpectedError:
+        """How far the latency may be from the hardware's, or why that is not known."""
+        return expected_error(self.program.device, self._costs)
+
+    @functools.cached_property
+    def _costs(self) -> set[str]:
+        return costs_of(self.program, self._kernel_families)
 
     @functools.cached_property
     def _timeline(self) -> Timeline:
@@ -95,6 +108,7 @@ class Result:
             "clock_hz": self.program.device.clock_hz,
             "dispatch_us": self.dispatch_us,
             "latency_us": self.latency_us,
+            "expected_error": self.expected_error.to_json(),
             "bottleneck": self.bottleneck,
             "bytes_moved": dict(self.bytes_moved),
             "memory": [use._asdict() | {"tile": list(use.tile)} for use in self.memory],

@@ -23,6 +23,7 @@ def summarise(result: Result) -> str:
         f"{result.program.name} on {device.name}: {result.cycles:,} cycles, {device_us:,.2f} us at "
         f"{device.clock_hz / 1e9:g} GHz" + " (timing only)" * result.timing_only,
         f"  latency  {result.latency_us:,.1f} us, with {result.dispatch_us:,.0f} us of host dispatch",
+        f"  error    {result.expected_error}",
     ]
     if result.bytes_moved:
         lines.append(
