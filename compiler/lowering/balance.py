@@ -10,7 +10,7 @@ from herdsim.simulator.program import expr as ex
 from herdsim.simulator.program.model import Break, Launch, walk
 
 
-def _total_bytes(end: End) -> int | None:
+def total_bytes(end: End) -> int | None:
     """All that one end moves in a run, if that is certain."""
     site, transfer = end.site, end.site.transfer
     factors: list[object] = [element_count(transfer), dtypes.itemsize(transfer.view.dtype)]
@@ -34,7 +34,7 @@ def check_balance(design: Design, connections: list[Connection]) -> None:
             ends = [*connection.puts, *gets]
             if ends[0].site.transfer.is_dma or connection.channel in seen:
                 continue
-            totals = [_total_bytes(end) for end in ends]
+            totals = [total_bytes(end) for end in ends]
             if None in totals:
                 continue
             itemsize = dtypes.itemsize(ends[0].site.transfer.view.dtype)

@@ -27,12 +27,35 @@ def insert_locks(allocation: Op, uses: list[Use]) -> None:
     each_trip = all(loops) and (
         len({_trips(loop) for loop in loops if loop}) == 1 or all(map(_transfers, loops))
     )
+    # Where every core loops, but one has accesses before or after its loop too, that one locks each access.
+    piecemeal = not all(loops) and all(any(_outermost_loop((op,)) for op in ops) for ops, _ in groups)
     for ((ops, stage), cores), loop in zip(groups.items(), loops, strict=True):
-        block = loop.body if loop and each_trip else _common_block((loop,) if loop else ops)
-        inside = [op for op in block.ops if not set(ops).isdisjoint(op.walk())]
-        for acquire, insert in ((True, inside[0].insert_before), (False, inside[-1].insert_after)):
-            attributes = {"acquire": acquire, "stage": stage, "stage_sizes": sizes, "cores": tuple(cores)}
-            insert(Op(LOCK, allocation.results, (), attributes, location=ops[0].location))
+        if piecemeal and not loop:
+            sections = _adjacent_runs(ops)
+        else:
+            block = (
+                loop.body if loop and (each_trip or piecemeal) else _common_block((loop,) if loop else ops)
+            )
+            sections = [[op for op in block.ops if not set(ops).isdisjoint(op.walk())]]
+        for inside in sections:
+            for acquire, insert in ((True, inside[0].insert_before), (False, inside[-1].insert_after)):
+                attributes = {"acquire": acquire, "stage": stage, "stage_sizes": sizes, "cores": tuple(cores)}
+                insert(Op(LOCK, allocation.results, (), attributes, location=inside[0].location))
+
+
+def _adjacent_runs(ops: tuple[Op, ...]) -> list[list[Op]]:
+    runs: list[list[Op]] = []
+    for op in ops:
+        assert op.parent is not None
+        code = [other for other in op.parent.ops if other.name != "arith.constant"]
+        at = code.index(op)
+        # A second call of the same kernel makes the next result, where other ops add to the same one.
+        again = bool(runs) and op.name == "func.call" and op.attr("callee") == runs[-1][-1].attr("callee")
+        if runs and at and code[at - 1] is runs[-1][-1] and not again:
+            runs[-1].append(op)
+        else:
+            runs.append([op])
+    return runs
 
 
 def _outermost_loop(ops: tuple[Op, ...]) -> Op | None:

@@ -32,6 +32,11 @@ def _label(design: Design, connection: Connection, indices: Index) -> str:
     return channel.label + (f" {list(indices)}" if " " in channel.label else str(list(indices))) * several
 
 
+def _user(connection: Connection, end: End, key: object) -> object:
+    """What needs a DMA channel of its own: a flow, and each further receiver of a broadcast."""
+    return key, 0 if end.site.transfer.put else list(connection.gets).index(end.indices)
+
+
 def route(design: Design, configuration: Configuration, connections: list[Connection], spread: bool) -> None:
     shims = [shim for shim in design.device.shims() if shim[0] < design.columns] or design.device.shims()[:1]
     flows = [flow(design, connection) for connection in connections]
@@ -41,36 +46,43 @@ def route(design: Design, configuration: Configuration, connections: list[Connec
         columns = [tile[0] for end in connection.ends if (tile := _on_chip_tile(design, end))]
         for end in connection.ends:
             if _on_chip_tile(design, end) is None and kind != "mmio":
-                wanted[_direction(end)].setdefault(key, sum(columns) / max(1, len(columns)))
+                wanted[_direction(end)].setdefault(
+                    _user(connection, end, key), sum(columns) / max(1, len(columns))
+                )
     shim_of = {
         direction: spread_over_shims(columns, shims if spread else shims[:1], design.device.shim.channels)
         for direction, columns in wanted.items()
     }
 
-    def tile_of(end: End, key: object) -> Tile:
-        return _on_chip_tile(design, end) or shim_of[_direction(end)].get(key, shims[0])
+    def tile_of(end: End, user: object) -> Tile:
+        return _on_chip_tile(design, end) or shim_of[_direction(end)].get(user, shims[0])
 
     competing: dict[tuple[Tile, Direction], dict[object, tuple[Connection, End]]] = {}
     for connection, key, kind in zip(connections, flows, kinds, strict=True):
         for end in connection.ends if kind in ("stream", "packet") else ():
-            competing.setdefault((tile_of(end, key), _direction(end)), {}).setdefault(key, (connection, end))
+            user = _user(connection, end, key)
+            competing.setdefault((tile_of(end, user), _direction(end)), {}).setdefault(
+                user, (connection, end)
+            )
     numbers = {place: _number_channels(design, place[0], users) for place, users in competing.items()}
     _report_shortages(design, competing)
 
     streams = []
     for number, (connection, key, kind) in enumerate(zip(connections, flows, kinds, strict=True)):
+        tiles: dict[Direction, list[Tile]] = {"MM2S": [], "S2MM": []}
         for end in connection.ends:
-            tile, direction, transfer = tile_of(end, key), _direction(end), end.site.transfer
+            user = _user(connection, end, key)
+            tile, direction, transfer = tile_of(end, user), _direction(end), end.site.transfer
+            tiles[direction].append(tile)
             if kind in ("cascade", "mmio"):
                 port = Port(tile, direction, 0, kind)
             else:
-                port = Port(tile, direction, numbers[tile, direction][key])
+                port = Port(tile, direction, numbers[tile, direction][user])
             receiver = 0 if transfer.put else list(connection.gets).index(end.indices)
             transfer.routes += (Route(end.core, end.indices, number, receiver, port),)
-        tiles = [
-            [tile_of(end, key) for end in connection.ends if end.site.transfer.put == put] for put in (1, 0)
-        ]
-        hops = max((abs(a[0] - b[0]) + abs(a[1] - b[1]) + 1 for a in tiles[0] for b in tiles[1]), default=1)
+        hops = 1 + max(
+            (abs(a[0] - b[0]) + abs(a[1] - b[1]) for a in tiles["MM2S"] for b in tiles["S2MM"]), default=0
+        )
         receivers = tuple(_label(design, connection, indices) for indices in connection.gets)
         name = _label(design, connection, connection.indices)
         streams.append(Stream(name, kind, receivers or (name,), hops, _room_bytes(design, connection, hops)))

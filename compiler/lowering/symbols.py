@@ -246,6 +246,12 @@ class Symbols:
         if source is not None and op.name in VIEW_OPS:
             self.views[op.result] = VIEW_OPS[op.name](op, source, self.integer)
             return True
+        if source is not None and op.name == "memref.extract_strided_metadata":
+            base, *numbers = op.results
+            self.views[base] = source._replace(start_bytes=0, sizes=(), strides=())
+            offset = ex.apply("floordiv", source.start_bytes, dtypes.itemsize(source.dtype))
+            self.integers.update(zip(numbers, (offset, *source.sizes, *source.strides), strict=True))
+            return True
         if source is not None and op.name == "memref.dim":
             dimension = constant_of(op.operands[1])
             if dimension in range(len(source.sizes)):

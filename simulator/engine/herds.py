@@ -70,8 +70,7 @@ class HerdRun:
 
     def _drive(self, core: Sequencer, position: int, values: tuple[Any, ...]) -> Steps:
         generated = self.code.generated
-        core.run, core.group, core.position, core.phase = self, self, position, 0
-        core.fence, core.strands, core.trip = self.fence, self.strands, self.trip
+        core.begin_run(self, position)
         yield from generated.function(core, core.bind(generated.sites), *values)
         if self.code.is_empty:
             core.mark(self.herd)

@@ -20,7 +20,7 @@ from herdsim.simulator.engine.sequencer import Sequencer, Steps
 from herdsim.simulator.engine.shims import Shims
 from herdsim.simulator.engine.streams import Move, StreamProcess
 from herdsim.simulator.engine.tasks import Gate, Scheduler, Task
-from herdsim.simulator.engine.trace import Trace
+from herdsim.simulator.engine.trace import Trace, Track
 from herdsim.simulator.program.model import Compute, Configuration, Free, Herd, Port, Program, Transfer, walk
 
 
@@ -191,13 +191,30 @@ class Machine:
             len(self.shims.warm),
             tuple(stream.last_end == self.scheduler.now for stream in self.streams),
             tuple(endpoint.trips_left for endpoint in self.endpoints),
-            tuple(core.resting_state() for core in self.cores.values()),
         )
 
     def skip(self, cycles: int) -> Steps:
         for stream in self.streams:
             stream.last_end += cycles
         yield self.scheduler.delay(cycles)
+
+    def trace_so_far(self) -> Trace:
+        """The trace of a stalled run, with the waits that have not ended."""
+        now, stuck = self.scheduler.now, dict[object, tuple[int, ...]]()
+        trace = self.trace.snapshot(now)
+        for task in self.scheduler.open:
+            if isinstance(task, Move):
+                track, ready = task.endpoint.track, now if task.waiting else task.ready
+                stuck.setdefault(track, (track, task.endpoint.number, task.issued, ready, now, now, 0, 0))
+                # A core is held up by the first of its own transfers that has started and cannot end.
+                if task.endpoint.takes_lock and not task.waiting:
+                    core = trace.track(Track(task.issuer.tile))
+                    stuck.setdefault(
+                        core, (core, task.endpoint.number, task.ready, now, now, now, 0, task.stall)
+                    )
+        for row in stuck.values():
+            trace.rows.extend(row)
+        return trace
 
     def touch(self, handle: Handle, start: int) -> None:
         """Stretch a lifetime over a piece of work that ends now."""

@@ -162,7 +162,9 @@ class _Simulation:
             timing_only=machine.timing_only,
             checked=machine.checks,
             host_writes=machine.host_writes,
-            kernel_families={name for code in machine.codes.values() for name in code.routine.kernel_families},
+            kernel_families={
+                name for code in machine.codes.values() for name in code.routine.kernel_families
+            },
         )
 
     def _finish(self) -> bool:
@@ -224,11 +226,12 @@ class _Simulation:
                     hint="put the ops that feed it above it",
                 )
         diagnostic = stalls.deadlock(machine, stalls.WaitGraph(machine))
-        found, so_far = dict(machine.diagnostics), self._result(machine.trace.snapshot(machine.scheduler.now))
+        found, so_far = dict(machine.diagnostics), self._result(machine.trace_so_far())
         if advice := self._depths_that_clear_it():
             diagnostic = dataclasses.replace(diagnostic, hint=f"{advice}; or {diagnostic.hint}")
         machine.diagnostics = found
         problem = DeadlockError(diagnostic)
+        so_far.diagnostics = (diagnostic, *so_far.diagnostics)
         problem.result = so_far
         return problem
 

@@ -91,8 +91,10 @@ class Sequencer:
             if isinstance(entry, Endpoints)
         ]
 
-    def resting_state(self) -> tuple[int, bool]:
-        return self._locks, self._marks[0] is None
+    def begin_run(self, run: HerdRun, position: int) -> None:
+        self.run, self.group, self.position, self.phase = run, run, position, 0
+        self.fence, self.strands, self.trip = run.fence, run.strands, run.trip
+        self._locks = 0
 
     def _binding(self, site: Instruction) -> Any:
         if isinstance(site, model.Transfer):

@@ -31,7 +31,7 @@ _OWN_FORMATS: dict[type, tuple[Any, Any]] = {
 
 
 def _encode(value: Any) -> Any:
-    kind = type(value)
+    kind: Any = Location if isinstance(value, Location) else type(value)
     if kind in _OWN_FORMATS:
         return {"is": kind.__name__, "value": _OWN_FORMATS[kind][0](value)}
     if kind.__name__ in _RECORDS:

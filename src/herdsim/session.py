@@ -52,17 +52,23 @@ class Session:
     @contextmanager
     def opened(self) -> Iterator[Session]:
         """Inside the block, `import air` is herdsim's, and its backend runs under this session."""
-        before = os.environ.get("AIR_TARGET_DEVICE")
         device = self.device or load_device(api.default_device())
-        os.environ["AIR_TARGET_DEVICE"] = device.name if device.name in PRESETS else api.target_name(device)
+        variables = {
+            "AIR_TARGET_DEVICE": device.name if device.name in PRESETS else api.target_name(device),
+            # Some scripts refuse to start without the core compiler, which a simulation never calls.
+            "PEANO_INSTALL_DIR": os.environ.get("PEANO_INSTALL_DIR") or "not-needed-by-herdsim",
+        }
+        before = {name: os.environ[name] for name in variables if name in os.environ}
+        os.environ.update(variables)
         self._open.append(self)
         try:
             with serving_air():
                 yield self
         finally:
             self._open.remove(self)
-            os.environ.pop("AIR_TARGET_DEVICE", None)
-            os.environ.update({} if before is None else {"AIR_TARGET_DEVICE": before})
+            for name in variables:
+                os.environ.pop(name, None)
+            os.environ.update(before)
 
     def record(self, *diagnostics: Diagnostic) -> None:
         self.diagnostics += [entry for entry in dict.fromkeys(diagnostics) if entry not in self.diagnostics]

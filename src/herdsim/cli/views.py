@@ -39,12 +39,7 @@ class Views:
         if not self._paths:
             return
         runs = list(session.results)
-        if stalled := session.failed_result:
-            if not stalled._stalled:
-                stalled.diagnostics += tuple(
-                    entry for entry in session.diagnostics if entry.code == "deadlock"
-                )
-            runs.append(stalled)
+        runs += [session.failed_result] if session.failed_result else []
         for kind, path, run in self._files(runs):
             if kind == "report":
                 from herdsim.simulator.report.page import write_page
