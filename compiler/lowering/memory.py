@@ -56,7 +56,12 @@ def allocate_l1(design: Design, configuration: Configuration) -> None:
             address += claim.size_bytes
         if address > limits.memory_bytes:
             raise _out_of_memory(
-                f"L1 of core {tile}", list(claims.values()), address, limits.memory_bytes, stack
+                f"L1 of core {tile}",
+                list(claims.values()),
+                address,
+                limits.memory_bytes,
+                stack,
+                limits.alignment_bytes,
             )
 
 
@@ -91,7 +96,9 @@ def allocate_l2(
     total = sum(claim.size_bytes for claim in claims.values())
     if claims and (not used or total > len(used) * limits.memory_bytes):
         where = f"L2, in {len(used)} memtiles," if used else f"{design.device.name} has no memtiles, and L2"
-        raise _out_of_memory(where, list(claims.values()), total, len(used) * limits.memory_bytes, 0)
+        raise _out_of_memory(
+            where, list(claims.values()), total, len(used) * limits.memory_bytes, 0, limits.alignment_bytes
+        )
     for key, claim in sorted(claims.items(), key=lambda item: -item[1].size_bytes):
         wanted = Counter(put for put, _ in flows[key])
         column = sum(columns[key]) / max(1, len(columns[key]))
@@ -110,7 +117,9 @@ def allocate_l2(
         if too_large and not spill:
             here = [claims[other] for other, tile in chosen.items() if tile == chosen[key]]
             needed = used[chosen[key]] + claim.size_bytes
-            raise _out_of_memory(f"L2 of memtile {chosen[key]}", here, needed, limits.memory_bytes, 0)
+            raise _out_of_memory(
+                f"L2 of memtile {chosen[key]}", here, needed, limits.memory_bytes, 0, limits.alignment_bytes
+            )
         _fill(claim, chosen[key], used, limits.memory_bytes, limits.alignment_bytes)
     design.part_tiles |= {part: chosen[key] for part, key in keys.items()}
 
@@ -129,7 +138,9 @@ def _fill(claim: Claim, first: Tile, used: dict[Tile, int], capacity: int, align
             return
 
 
-def _out_of_memory(where: str, claims: list[Claim], needed: int, capacity: int, stack: int) -> HerdsimError:
+def _out_of_memory(
+    where: str, claims: list[Claim], needed: int, capacity: int, stack: int, alignment: int
+) -> HerdsimError:
     totals: Counter[Buffer] = Counter()
     for claim in claims:
         totals[claim.largest] += claim.size_bytes
@@ -140,11 +151,16 @@ def _out_of_memory(where: str, claims: list[Claim], needed: int, capacity: int, 
         copies = f", {buffer.copies} copies of {size // buffer.copies:,}" if buffer.copies > 1 else ""
         lines.append(f"{size:>10,}  {buffer.name} ({shape}{copies})")
     lines += [f"{stack:>10,}  the stack"] * bool(stack)
+    if padding := needed - stack - totals.total():
+        lines.append(f"{padding:>10,}  padding, to align the buffers")
     largest, size = totals.most_common(1)[0]
     second_copies = sum(size - size // buffer.copies for buffer, size in totals.items())
+    # A smaller saving may be lost to padding.
+    over = _aligned(over, alignment)
     fixes = []
     if second_copies >= over:
-        fixes.append(f'omit_pingpong="{largest.level}" drops {second_copies:,} bytes of second copies')
+        switch = f'omit_pingpong="{largest.level}" (--without double-buffer-{largest.level.lower()})'
+        fixes.append(f"{switch} drops {second_copies:,} bytes of second copies")
     if size > over:
         fixes.append(f"shrink {largest.name} to {(size - over) // largest.copies:,} bytes or fewer")
     if stack > over:

@@ -34,6 +34,11 @@ def _out_of_bounds(
     sizes, strides = numbers(view.sizes), numbers(view.strides)
     offsets = numbers(view.offsets) or [0] * len(sizes)
     start, length = numbers([view.start_bytes])[0] // itemsize, size_bytes // itemsize
+    # A subview's offsets were folded into its start. Those along the buffer's own dimensions can be had back.
+    for span in _spans(buffer.shape)[1:] if start > 0 else ():
+        if span in strides:
+            offsets[strides.index(span)] += start // span
+            start %= span
     dims = list(zip(offsets, sizes, strides, strict=True))
     highest = start + sum(max(offset * stride, (offset + size - 1) * stride) for offset, size, stride in dims)
     # The step along each dimension that goes furthest in the direction of the fault.
@@ -65,6 +70,11 @@ def _out_of_bounds(
     return error("out-of-bounds", "\n".join(lines), site.location, related=related, hint=hint)
 
 
+def _spans(shape: tuple[int, ...]) -> list[int]:
+    """The elements in the whole buffer, in one of its outermost rows, and so on down to 1."""
+    return [math.prod(shape[i:]) for i in range(len(shape) + 1)] if min(shape, default=0) > 0 else []
+
+
 def _culprit(
     terms: list[int], strides: list[int], start: int, shape: tuple[int, ...], length: int
 ) -> int | None:
@@ -74,10 +84,9 @@ def _culprit(
     """
     sign = -1 if start + sum(terms) < 0 else 1
     by_size = sorted(range(len(terms)), key=lambda i: -sign * terms[i])
-    spans = [math.prod(shape[i:]) for i in range(len(shape))] if min(shape, default=0) > 0 else []
     if sign > 0 and start < length:
         for i in by_size:
-            if terms[i] >= min((span for span in spans if span > abs(strides[i])), default=length):
+            if terms[i] >= min((span for span in _spans(shape) if span > abs(strides[i])), default=length):
                 return i
     return by_size[0] if by_size and sign * terms[by_size[0]] >= sign * start else None
 

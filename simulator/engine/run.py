@@ -239,15 +239,20 @@ class _Simulation:
         """Give more room to a full channel in the cycle and go on, to see whether the run then ends (Parks, 1995)."""
         deepened: dict[StreamProcess, Move] = {}
         for attempt in range(_MOST_DEEPENINGS):
-            parties, is_cycle = stalls.WaitGraph(self.machine).cause()
+            graph = stalls.WaitGraph(self.machine)
+            parties, is_cycle = graph.cause()
             puts = [p for p in parties if isinstance(p, Move) and p.endpoint.put and not p.site.is_dma]
             if not is_cycle or not puts:
                 return ""
             put = min(puts, key=lambda put: sum(put.endpoint.stream.wanted()))
-            stream = put.endpoint.stream
-            stream.room_bytes = sum(stream.wanted()) * (1 if attempt < _MOST_DEEPENINGS // 2 else 2)
-            deepened.setdefault(stream, put)
-            stream.poke()
+            room_bytes = sum(put.endpoint.stream.wanted()) * (1 if attempt < _MOST_DEEPENINGS // 2 else 2)
+            # A depth holds for every index of a channel.
+            for other in graph.stuck:
+                if isinstance(other, Move) and other.site.put and other.site.channel == put.site.channel:
+                    stream = other.endpoint.stream
+                    stream.room_bytes = max(stream.room_bytes, room_bytes)
+                    deepened.setdefault(stream, other)
+                    stream.poke()
             try:
                 if self._finish():
                     break
