@@ -75,3 +75,11 @@ def test_opt_prints_a_fixed_point_and_runs_passes(tmp_path):
         not in herdsim_command("opt", CASES / "tensors_in_a_core.mlir", "--pass", "one-shot-bufferize").stdout
     )
     assert herdsim_command("opt", CASES / "gemm.mlir", "--pass", "nonesuch").exit_code == 2
+
+
+def test_json_goes_to_the_terminal_or_to_a_file(tmp_path):
+    source = CASES / "gemm.mlir"
+    assert "memtile (" in herdsim_command("compile", source, "--json", tmp_path / "program.json").stdout
+    for words in (["--json", source], [source, "--json"]):
+        assert herdsim_command("compile", *words).stdout == (tmp_path / "program.json").read_text()
+    assert herdsim_command("compile", "--json").exit_code == 2

@@ -25,7 +25,7 @@ def _stop(program: Program) -> NoReturn:
 
 
 @click.command("compile")
-@click.argument("program")
+@click.argument("program", required=False, metavar="PROGRAM")
 @click.argument("script_args", nargs=-1, metavar="[-- SCRIPT ARGUMENTS]")
 @compiler_options
 @click.option("--strict", is_flag=True, help="Warnings fail the command.")
@@ -35,19 +35,24 @@ def _stop(program: Program) -> NoReturn:
 @click.option("-o", "--output", metavar="FILE", help="Save the program for `herdsim run`, and print nothing.")
 @notes_option
 def command(
-    program: str,
+    program: str | None,
     script_args: tuple[str, ...],
     device: str | None,
     function: str | None,
     without: tuple[str, ...],
     reuse_buffers: bool,
     strict: bool,
-    as_json: bool,
+    json_file: str | None,
     output: str | None,
     all_notes: bool,
 ) -> None:
     """Print the per-tile program, with the checks that need no run. A script stops at its first program."""
-    check_outputs([output], [program, device])
+    if program is None:
+        if json_file in (None, "-"):
+            raise click.UsageError("Missing argument 'PROGRAM'.")
+        program, json_file = str(json_file), "-"
+    files = [path for path in (output, json_file) if path and path != "-"]
+    check_outputs(files, [program, device])
     session = Session(strict=strict, without=without, reuse_buffers=reuse_buffers, on_compile=_stop)
     try:
         session.device = load_device(device) if device is not None else None
@@ -60,9 +65,9 @@ def command(
         (compiled,) = stop.args
         session.record(*compiled.diagnostics)
         if not output:
-            click.echo(program_to_json(compiled).rstrip() if as_json else compiled)
-        elif not session.exit_status:
-            compiled.save(output)
+            click.echo(program_to_json(compiled).rstrip() if json_file == "-" else compiled)
+        for path in () if session.exit_status else files:
+            compiled.save(path)
     except Exception as problem:
         session.record(*launcher.diagnose(problem))
     show_diagnostics(session.diagnostics, all_notes=all_notes)
