@@ -30,7 +30,12 @@ def _stop(program: Program) -> NoReturn:
 @compiler_options
 @click.option("--strict", is_flag=True, help="Warnings fail the command.")
 @click.option(
-    "--json", "as_json", is_flag=True, help="Print JSON, which is also the form of a saved program."
+    "--json",
+    "json_file",
+    is_flag=False,
+    flag_value="-",
+    metavar="[FILE]",
+    help="Write JSON, which is also the form of a saved program. Without a file, print it in place of the text.",
 )
 @click.option("-o", "--output", metavar="FILE", help="Save the program for `herdsim run`, and print nothing.")
 @notes_option
