@@ -2,13 +2,15 @@
 
 import argparse
 import sys
+from typing import Any
 
 import numpy as np
 from air import api as air
 from air.backend.xrt_runner import XRTRunner
+from air.ir import Module
 
 
-def build(cores=4, rows_per_core=8, columns=1024):
+def build(cores: int = 4, rows_per_core: int = 8, columns: int = 1024) -> Module:
     matrix = air.tensor([cores * rows_per_core, columns], air.i32)
     bias = air.tensor([columns], air.i32)
     result = air.tensor(matrix.shape, air.i32)
@@ -17,16 +19,16 @@ def build(cores=4, rows_per_core=8, columns=1024):
     launch = air.launch(name="broadcast")
 
     @launch.body
-    def _():
+    def _() -> None:
         segment = air.segment(name="bias_add")
 
         @segment.body
-        def _():
+        def _() -> None:
             to_all.put(bias)
             herd = air.herd(range(cores), name="adder", shape=[cores])
 
             @herd.body
-            def _(core):
+            def _(core: Any) -> None:
                 own_bias = air.alloc([columns], air.i32, scope=herd.private())
                 row = air.alloc([columns], air.i32, scope=herd.private())
                 total = air.alloc([columns], air.i32, scope=herd.private())

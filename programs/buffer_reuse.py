@@ -15,7 +15,7 @@ from air.dialects.func import FuncOp
 from air.dialects.memref import AllocOp, DeallocOp
 from air.dialects.scf import for_, yield_
 from air.extras import types as T
-from air.ir import IntegerAttr, MemRefType
+from air.ir import IntegerAttr, MemRefType, Value
 
 import herdsim
 
@@ -23,18 +23,20 @@ SIZE, TILE = 16384, 4096
 
 
 @module_builder
-def build():
+def build() -> None:
     vector_type = MemRefType.get([SIZE], T.i32())
     tile_type = MemRefType.get([TILE], T.i32(), memory_space=IntegerAttr.get(T.i32(), MemorySpace.L1))
 
     @FuncOp.from_py_func(vector_type, vector_type)
-    def chain(source, result):
+    def chain(source: Value, result: Value) -> None:
         @launch(operands=[source, result])
-        def launch_body(source, result):
+        def launch_body(source: Value, result: Value) -> None:
             @segment(name="block", operands=[source, result])
-            def segment_body(source, result):
+            def segment_body(source: Value, result: Value) -> None:
                 @herd(name="worker", sizes=[1, 1], operands=[source, result])
-                def herd_body(x, y, size_x, size_y, source, result):
+                def herd_body(
+                    x: Value, y: Value, size_x: Value, size_y: Value, source: Value, result: Value
+                ) -> None:
                     loaded = AllocOp(tile_type, [], [])
                     doubled = AllocOp(tile_type, [], [])
                     squared = AllocOp(tile_type, [], [])
@@ -52,7 +54,7 @@ def build():
                         DeallocOp(buffer)
 
 
-def compare(data, path):
+def compare(data: np.ndarray, path: str) -> None:
     """Draw both designs. The one as written runs only on a core with three times the L1."""
     device = herdsim.compile(build(), reuse_buffers=True).device
     core = device.core_tile.model_copy(update={"memory_bytes": 3 * device.core_tile.memory_bytes})

@@ -23,29 +23,29 @@ from air.dialects.air import (
 from air.dialects.func import FuncOp
 from air.dialects.memref import AllocOp, DeallocOp
 from air.extras import types as T
-from air.ir import InsertionPoint, IntegerAttr, MemRefType
+from air.ir import InsertionPoint, IntegerAttr, MemRefType, Value
 
 
-def unless_equal(x, number, has_else=False):
+def unless_equal(x: Value, number: int, has_else: bool = False) -> scf.IfOp:
     differs = arith.cmpi(arith.CmpIPredicate.ne, x, arith.ConstantOp.create_index(number))
     return scf.IfOp(differs, has_else=has_else)
 
 
 @module_builder
-def build(cores=4, columns=1024):
+def build(cores: int = 4, columns: int = 1024) -> None:
     row_type = MemRefType.get([columns], T.i32(), memory_space=IntegerAttr.get(T.i32(), MemorySpace.L1))
     # Link i joins core i to its neighbour i + 1.
     channel("running_total", size=[cores - 1], channel_type="npu_cascade")
     channel("final_total", size=[1])
 
     @FuncOp.from_py_func(MemRefType.get([cores, columns], T.i32()), MemRefType.get([columns], T.i32()))
-    def cascade_reduction(matrix, result):
+    def cascade_reduction(matrix: Value, result: Value) -> None:
         @launch(operands=[matrix, result])
-        def launch_body(matrix, result):
+        def launch_body(matrix: Value, result: Value) -> None:
             @segment(name="chain", operands=[matrix])
-            def segment_body(matrix):
+            def segment_body(matrix: Value) -> None:
                 @herd(name="adder", sizes=[cores, 1], operands=[matrix])
-                def herd_body(x, y, size_x, size_y, matrix):
+                def herd_body(x: Value, y: Value, size_x: Value, size_y: Value, matrix: Value) -> None:
                     total = AllocOp(row_type, [], [])
                     received = AllocOp(row_type, [], [])
                     dma_memcpy_nd(

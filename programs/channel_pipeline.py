@@ -2,20 +2,30 @@
 
 import argparse
 import sys
+from collections.abc import Callable
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 from air import api as air
 from air.backend.xrt_runner import XRTRunner
+from air.ir import Module
 
 STAGES = {"scale": lambda x: x * 3, "shift": lambda x: x - 100, "clamp": air.ops.relu}
 
 
-def stage(name, function, inlet, outlet, chunks, chunk):
+def stage(
+    name: str,
+    function: Callable[[Any], Any],
+    inlet: air.Channel,
+    outlet: air.Channel,
+    chunks: int,
+    chunk: int,
+) -> None:
     herd = air.herd(range(1), name=name)
 
     @herd.body
-    def _(core):
+    def _(core: Any) -> None:
         taken = air.alloc([chunk], air.i32, scope=herd.private())
         given = air.alloc([chunk], air.i32, scope=herd.private())
         for _ in air.sequential(chunks):
@@ -24,18 +34,18 @@ def stage(name, function, inlet, outlet, chunks, chunk):
             outlet.put(given)
 
 
-def build(chunks=16, chunk=1024):
+def build(chunks: int = 16, chunk: int = 1024) -> Module:
     samples = air.tensor([chunks * chunk], air.i32)
     result = air.tensor([chunks * chunk], air.i32)
     links = [air.channel(name) for name in ("raw", "scaled", "shifted", "clamped")]
     launch = air.launch(name="channel_pipeline")
 
     @launch.body
-    def _():
+    def _() -> None:
         segment = air.segment(name="pipeline")
 
         @segment.body
-        def _():
+        def _() -> None:
             # A channel is a stream of elements, so this one put feeds every get of the first stage.
             links[0].put(samples)
             for (name, function), (inlet, outlet) in zip(STAGES.items(), pairwise(links), strict=True):

@@ -8,10 +8,12 @@ from there in smaller steps to L1, laid out for the matrix intrinsic by the DMA.
 
 import argparse
 import sys
+from typing import Any
 
 import numpy as np
 from air import api as air
 from air.backend.xrt_runner import XRTRunner
+from air.ir import Module
 
 # The types of the operands and of the result, and the intrinsic's (m, k, n) on npu1 and on npu2.
 FORMATS = {
@@ -21,25 +23,40 @@ FORMATS = {
 }
 
 
-def span(start, size):
+def span(start: Any, size: int) -> slice:
     return slice(start, start + size)
 
 
 def build(
-    m=512, n=512, k=512, tile_m=64, tile_n=64, tile_k=64, panel_k=256, herd_m=4, herd_n=4, dtype="bf16"
-):
+    m: int = 512,
+    n: int = 512,
+    k: int = 512,
+    tile_m: int = 64,
+    tile_n: int = 64,
+    tile_k: int = 64,
+    panel_k: int = 256,
+    herd_m: int = 4,
+    herd_n: int = 4,
+    dtype: str = "bf16",
+) -> Module:
     narrow, wide, on_npu1, on_npu2 = FORMATS[dtype]
     block_m, block_n, panel_k = herd_m * tile_m, herd_n * tile_n, min(panel_k, k)
     A, B, C = air.tensor([m, k], narrow), air.tensor([k, n], narrow), air.tensor([m, n], wide)
     launch = air.launch([range(0, m, block_m), range(0, n, block_n)], name="gemm")
 
-    def cores():
+    def cores() -> air.HerdContext:
         # Herds of one name are the same cores, so the accumulator stays in place between them.
         return air.herd([range(herd_m), range(herd_n)], name="cores", shape=[herd_m, herd_n])
 
-    def accumulate(herd, micro, a_panel, b_panel, c_tile):
+    def accumulate(
+        herd: air.HerdContext,
+        micro: air.MicroTile,
+        a_panel: air.Buffer,
+        b_panel: air.Buffer,
+        c_tile: air.Buffer,
+    ) -> None:
         @herd.body
-        def _(x, y):
+        def _(x: Any, y: Any) -> None:
             a_tile = air.alloc(micro.a(tile_m, tile_k), narrow, scope=herd.private())
             b_tile = air.alloc(micro.b(tile_k, tile_n), narrow, scope=herd.private())
             for step in air.sequential(0, panel_k, tile_k):
@@ -48,20 +65,20 @@ def build(
                 air.ops.dot(a_tile, b_tile, acc=c_tile)
 
     @launch.body
-    def _(i, j):
+    def _(i: Any, j: Any) -> None:
         micro = air.micro_tile(*(on_npu2 if launch.target == "npu2" else on_npu1))
         rows, columns = span(i * block_m, block_m), span(j * block_n, block_n)
         segment = air.segment(name="block")
 
         @segment.body
-        def _():
+        def _() -> None:
             a_panel = air.alloc([block_m, panel_k], narrow, scope=segment.private())
             b_panel = air.alloc([panel_k, block_n], narrow, scope=segment.private())
             c_block = air.alloc([block_m, block_n], wide, scope=segment.private())
             c_tile = air.alloc(micro.c(tile_m, tile_n, lead=[herd_m, herd_n]), wide, scope=segment.shared())
 
             @cores().body
-            def clear(x, y):
+            def clear(x: Any, y: Any) -> None:
                 c_tile[:] = 0
 
             for panel in air.sequential(0, k, panel_k):
@@ -70,7 +87,7 @@ def build(
                 accumulate(cores(), micro, a_panel, b_panel, c_tile)
 
             @cores().body
-            def drain(x, y):
+            def drain(x: Any, y: Any) -> None:
                 air.ops.store(c_tile[x, y, :, :], c_block[span(x * tile_m, tile_m), span(y * tile_n, tile_n)])
 
             air.ops.store(c_block, C[rows, columns])
@@ -78,7 +95,7 @@ def build(
     return launch.build()
 
 
-def positive(text):
+def positive(text: str) -> int:
     if int(text) < 1:
         raise argparse.ArgumentTypeError("must be at least 1")
     return int(text)

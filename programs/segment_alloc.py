@@ -10,31 +10,39 @@ from air.dialects.func import FuncOp
 from air.dialects.memref import AllocOp, DeallocOp
 from air.dialects.scf import for_, yield_
 from air.extras import types as T
-from air.ir import IntegerAttr, MemRefType
+from air.ir import IntegerAttr, MemRefType, Value
 
 ROWS, COLUMNS = 64, 128
 STRIP_ROWS = 16
 
 
-def buffer_type(shape, space):
+def buffer_type(shape: list[int], space: MemorySpace) -> MemRefType:
     return MemRefType.get(shape, T.i32(), memory_space=IntegerAttr.get(T.i32(), space))
 
 
 @module_builder
-def build():
+def build() -> None:
     image_type = MemRefType.get([ROWS, COLUMNS], T.i32())
 
     @FuncOp.from_py_func(image_type, image_type)
-    def segment_alloc(image, result):
+    def segment_alloc(image: Value, result: Value) -> None:
         @launch(operands=[image, result])
-        def launch_body(image, result):
+        def launch_body(image: Value, result: Value) -> None:
             @segment(name="stage", operands=[image, result])
-            def segment_body(image, result):
+            def segment_body(image: Value, result: Value) -> None:
                 staged = AllocOp(buffer_type([ROWS, COLUMNS], MemorySpace.L2), [], [])
 
                 # A herd sees only its operands, so the L2 buffer has to be one of them.
                 @herd(name="worker", sizes=[1, 1], operands=[image, result, staged])
-                def herd_body(x, y, size_x, size_y, image, result, staged):
+                def herd_body(
+                    x: Value,
+                    y: Value,
+                    size_x: Value,
+                    size_y: Value,
+                    image: Value,
+                    result: Value,
+                    staged: Value,
+                ) -> None:
                     dma_memcpy_nd(staged, image)
 
                     shape, strides = [STRIP_ROWS, COLUMNS], [COLUMNS, 1]

@@ -13,34 +13,36 @@ from air.dialects.air import herd, launch, module_builder, segment
 from air.dialects.func import FuncOp
 from air.dialects.scf import for_, yield_
 from air.extras import types as T
-from air.ir import MemRefType, RankedTensorType, ShapedType
+from air.ir import MemRefType, RankedTensorType, ShapedType, Value
 
 M, N, K = 64, 64, 128
 TILE = 32
 
 
-def as_tensor(buffer):
+def as_tensor(buffer: Value) -> Value:
     return bufferization.to_tensor(RankedTensorType.get(buffer.type.shape, T.i32()), buffer, restrict=True)
 
 
-def tile_of(matrix, row, column):
+def tile_of(matrix: Value, row: Value, column: Value) -> Value:
     anywhere = [ShapedType.get_dynamic_size()] * 2
     tile_type = RankedTensorType.get([TILE, TILE], T.i32())
     return tensor.extract_slice(tile_type, matrix, [row, column], [], [], anywhere, [TILE, TILE], [1, 1])
 
 
 @module_builder
-def build():
+def build() -> None:
     @FuncOp.from_py_func(*(MemRefType.get(shape, T.i32()) for shape in ([M, K], [K, N], [M, N])))
-    def relu_matmul(a, b, c):
+    def relu_matmul(a: Value, b: Value, c: Value) -> None:
         a_value, b_value = as_tensor(a), as_tensor(b)
 
         @launch(operands=[a_value, b_value, c])
-        def launch_body(a, b, c):
+        def launch_body(a: Value, b: Value, c: Value) -> None:
             @segment(name="block", operands=[a, b, c])
-            def segment_body(a, b, c):
+            def segment_body(a: Value, b: Value, c: Value) -> None:
                 @herd(name="cores", sizes=[M // TILE, N // TILE], operands=[a, b, c])
-                def herd_body(x, y, size_x, size_y, a, b, c):
+                def herd_body(
+                    x: Value, y: Value, size_x: Value, size_y: Value, a: Value, b: Value, c: Value
+                ) -> None:
                     step = arith.constant(T.index(), TILE)
                     row, column = arith.muli(x, step), arith.muli(y, step)
                     zero = arith.constant(T.i32(), 0)

@@ -2,24 +2,26 @@
 
 import argparse
 import sys
+from typing import Any
 
 import numpy as np
 from air import api as air
 from air.backend.xrt_runner import XRTRunner
+from air.ir import Module
 
 
-def build(rows=256, columns=256, tile_rows=32, tile_columns=64):
+def build(rows: int = 256, columns: int = 256, tile_rows: int = 32, tile_columns: int = 64) -> Module:
     source = air.tensor([rows, columns], air.i32)
     copy = air.tensor([rows, columns], air.i32)
     launch = air.launch(name="tiled_copy")
 
     @launch.body
-    def _():
+    def _() -> None:
         # With no shape=, the grid of tiles is folded onto as many cores as the device's shims can feed.
         herd = air.herd([range(0, rows, tile_rows), range(0, columns, tile_columns)], name="copier")
 
         @herd.body
-        def _(i, j):
+        def _(i: Any, j: Any) -> None:
             top, left = i * tile_rows, j * tile_columns
             window = slice(top, top + tile_rows), slice(left, left + tile_columns)
             tile = air.alloc([tile_rows, tile_columns], air.i32, scope=herd.private())

@@ -14,13 +14,13 @@ from air.dialects.func import FuncOp
 from air.dialects.memref import AllocOp, DeallocOp
 from air.dialects.scf import for_, yield_
 from air.extras import types as T
-from air.ir import IntegerAttr, MemRefType
+from air.ir import IntegerAttr, MemRefType, Value
 
 CORES = 4
 
 
 @module_builder
-def build(rows=128, columns=256, tile=32):
+def build(rows: int = 128, columns: int = 256, tile: int = 32) -> None:
     # A DMA steps in 32-bit words, so it cannot transpose narrower elements.
     source_type = MemRefType.get([rows, columns], T.i32())
     result_type = MemRefType.get([columns, rows], T.i32())
@@ -28,9 +28,9 @@ def build(rows=128, columns=256, tile=32):
     tile_type = MemRefType.get(square, T.i32(), memory_space=IntegerAttr.get(T.i32(), MemorySpace.L1))
 
     @FuncOp.from_py_func(source_type, result_type)
-    def transpose(source, result):
+    def transpose(source: Value, result: Value) -> None:
         @herd(name="turner", sizes=[CORES, 1], operands=[source, result])
-        def herd_body(x, y, size_x, size_y, source, result):
+        def herd_body(x: Value, y: Value, size_x: Value, size_y: Value, source: Value, result: Value) -> None:
             own_rows = arith.muli(x, arith.ConstantOp.create_index(tile))
             for band in for_(0, rows, CORES * tile):
                 top = arith.addi(band, own_rows)
