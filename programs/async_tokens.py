@@ -4,6 +4,7 @@ An async op is ordered only by the tokens that it names. Take any one away, and 
 """
 
 import sys
+from typing import Any
 
 import numpy as np
 from air.backend.xrt_runner import XRTRunner
@@ -24,35 +25,35 @@ from air.dialects.func import FuncOp
 from air.dialects.memref import AllocOp, DeallocOp
 from air.dialects.scf import for_, yield_
 from air.extras import types as T
-from air.ir import IntegerAttr, MemRefType
+from air.ir import IntegerAttr, MemRefType, Value
 
 CHUNKS, CHUNK = 4, 1024
 
 
-def chunk_type(space):
+def chunk_type(space: MemorySpace) -> MemRefType:
     return MemRefType.get([CHUNK], T.i32(), memory_space=IntegerAttr.get(T.i32(), space))
 
 
-def after(*tokens):
+def after(*tokens: Any) -> dict[str, Any]:
     """The keywords that make an op async, and have it wait for some others."""
     return {"async_token": AsyncTokenType.get(), "async_dependencies": list(tokens)}
 
 
 @module_builder
-def build():
+def build() -> None:
     vector_type = MemRefType.get([CHUNKS * CHUNK], T.i32())
     channel("to_core")
     channel("to_host")
 
     @FuncOp.from_py_func(vector_type, vector_type)
-    def async_tokens(source, result):
+    def async_tokens(source: Value, result: Value) -> None:
         @launch(operands=[source, result])
-        def launch_body(source, result):
+        def launch_body(source: Value, result: Value) -> None:
             @segment(name="stage", operands=[source])
-            def segment_body(source):
+            def segment_body(source: Value) -> None:
                 ping = AllocOp(chunk_type(MemorySpace.L2), [], [])
                 pong = AllocOp(chunk_type(MemorySpace.L2), [], [])
-                sent = []
+                sent: list[ChannelPut] = []
                 for i in range(CHUNKS):
                     stage = pong if i % 2 else ping
                     window = {"src_offsets": [i * CHUNK], "src_sizes": [CHUNK], "src_strides": [1]}
@@ -61,7 +62,7 @@ def build():
                     sent.append(ChannelPut("to_core", stage, **after(filled)))
 
                 @herd(name="doubler", sizes=[1, 1])
-                def herd_body(x, y, size_x, size_y):
+                def herd_body(x: Value, y: Value, size_x: Value, size_y: Value) -> None:
                     for _ in for_(CHUNKS):
                         taken = AllocOp(chunk_type(MemorySpace.L1), [], [])
                         doubled = AllocOp(chunk_type(MemorySpace.L1), [], [])

@@ -9,21 +9,22 @@ import numpy as np
 from herdsim.simulator.checks.context import describe
 from herdsim.simulator.checks.wording import elements_of, op_name
 from herdsim.simulator.diagnostics import Diagnostic, Location, Related
-from herdsim.simulator.engine.cores import Work
+from herdsim.simulator.engine.cores import Cell, Work
 from herdsim.simulator.program import dtypes
 from herdsim.simulator.program.code import QUERIES, VIEWS
 from herdsim.simulator.program.dtypes import Array
-from herdsim.simulator.program.model import Herd, If, Instruction, Loop, Segment, bodies
+from herdsim.simulator.program.model import Compute, Herd, If, Instruction, Launch, Loop, Segment, bodies
 
 if TYPE_CHECKING:
     from herdsim.simulator.checks.races import Party
 
 
 def race(earlier: Party, later: Party) -> Diagnostic | None:
-    """None if a closer look at the code shows that neither writes."""
-    earlier, later = (party._replace(writes=_writes(party)) for party in (earlier, later))
-    if not (earlier.writes or later.writes):
+    """None if a closer look at the code shows that the two need not conflict."""
+    first, second = _as_executed(earlier), _as_executed(later)
+    if first is None or second is None or not (first.writes or second.writes):
         return None
+    earlier, later = first, second
     buffer = later.handle.buffer
     shared = _shared_elements(earlier, later, dtypes.itemsize(buffer.dtype))
     theirs, ours = _location(earlier), _location(later)
@@ -65,39 +66,50 @@ def _shared_elements(a: Party, b: Party, itemsize: int) -> Array:
     return low // itemsize + np.flatnonzero((masks[0] & masks[1]).reshape(-1, itemsize).any(axis=1))
 
 
-def _operand(work: Work, party: Party) -> int:
-    """Which of the buffers that a run of code takes is the party's."""
-    return next(i for i, place in enumerate(work.places) if place.region is party.region)
+def _as_executed(party: Party) -> Party | None:
+    """The access as its own arguments make it, or None if it may not happen.
 
-
-def _writes(party: Party) -> bool:
-    """The compiler has to assume that a kernel writes all its operands. Its stand-in knows better."""
+    The compiler has to assume that every branch is taken, and that a kernel writes all its operands.
+    """
     work = party.task
-    if not party.writes or party.exact or not isinstance(work, Work) or work.code is None or work.cells:
-        return party.writes
-    footprints = work.code.routine.footprint(tuple(work.arguments))
-    pairs = zip(work.places, footprints, strict=True)
-    return any(place.region is party.region and footprint.written is not None for place, footprint in pairs)
+    if party.exact or not isinstance(work, Work) or work.code is None:
+        return party
+    arguments = tuple(a.task.results[a.position] if type(a) is Cell else a for a in work.arguments)
+    # A timing-only run does not have the values that earlier code computes.
+    if any(argument is None for argument in arguments):
+        return party if _uses(work, party, branches=False) else None
+    pairs = zip(work.places, work.code.routine.footprint(arguments), strict=True)
+    footprints = [footprint for place, footprint in pairs if place.region is party.region]
+    if any(footprint.written is not None for footprint in footprints):
+        return party
+    reader = party._replace(writes=False)
+    needed = any(footprint.needed is not None for footprint in footprints)
+    return reader if needed or _uses(work, reader, branches=False) else None
+
+
+def _uses(work: Work, party: Party, *, branches: bool) -> list[Location]:
+    """Where the ops of a run of code make the party's access."""
+    code, found = work.site.code, []
+    buffers = [register for register in code.block.args if code.types[register].kind == "memref"]
+    aliases = {r for r, place in zip(buffers, work.places, strict=True) if place.region is party.region}
+    switches = (step for step in code.block.walk() if step.opcode == "switch" and not branches)
+    skipped = {id(inner) for step in switches for inner in step.walk()}
+    for step in code.block.walk():
+        if step.opcode in VIEWS and step.operands[0] in aliases:
+            aliases.update(step.results)
+        elif step.opcode not in QUERIES and id(step) not in skipped:
+            targets = [r for r in step.operands if code.types[r].kind == "memref"]
+            if party.writes and step.opcode != "call":
+                targets = [] if step.opcode in ("load", "gather") else targets[-1:]
+            found += [step.location] * (not aliases.isdisjoint(targets))
+    return found
 
 
 def _location(party: Party) -> Location:
     """A run of code holds several ops. The one to show is the first that does this to the buffer."""
-    work = party.task
-    if not isinstance(work, Work):
-        return work.site.location
-    code = work.site.code
-    buffers = [register for register in code.block.args if code.types[register].kind == "memref"]
-    aliases = {buffers[_operand(work, party)]}
-    for step in code.block.walk():
-        if step.opcode in VIEWS and step.operands[0] in aliases:
-            aliases.update(step.results)
-        elif step.opcode not in QUERIES and step.location.line:
-            targets = [r for r in step.operands if code.types[r].kind == "memref"]
-            if party.writes and step.opcode != "call":
-                targets = [] if step.opcode in ("load", "gather") else targets[-1:]
-            if not aliases.isdisjoint(targets):
-                return step.location
-    return work.site.location
+    task = party.task
+    uses = _uses(task, party, branches=True) if isinstance(task, Work) else []
+    return next((location for location in uses if location.line), task.site.location)
 
 
 def _path(body: list[Instruction], site: object) -> list[Any]:
@@ -111,9 +123,16 @@ def _path(body: list[Instruction], site: object) -> list[Any]:
     return []
 
 
+def _outermost(path: list[Any], other: list[Any]) -> Any:
+    scopes = (scope for scope in path if isinstance(scope, Herd | Segment | Launch) and scope not in other)
+    return next(scopes, path[-1])
+
+
 def _name(site: Any) -> str:
     if isinstance(site, Segment) and not site.name:
         return f"the air.execute at line {site.location.line}"
+    if isinstance(site, Compute) and site.is_async:
+        return f"the async op that holds line {site.location.line}"
     return f"{op_name(site)} at line {site.location.line}"
 
 
@@ -125,17 +144,7 @@ def _fix(earlier: Party, later: Party) -> str:
     body = later.task.issuer.machine.program.body
     theirs, ours = (_path(body, party.task.site) for party in (earlier, later))
     # A token can be named only beside its op, so each access stands for the scopes that the other is not in.
-    source, waiter = (
-        next(
-            (
-                s
-                for s in path
-                if s not in other and (getattr(s, "token", "") or isinstance(s, Herd | Segment))
-            ),
-            path[-1],
-        )
-        for path, other in ((theirs, ours), (ours, theirs))
-    )
+    source, waiter = _outermost(theirs, ours), _outermost(ours, theirs)
     source = next((s for s in theirs[theirs.index(source) :] if getattr(s, "is_async", False)), source)
     if source is waiter or _in_different_trips(earlier.task.trip, later.task.trip):
         return f"carry the token of {_name(source)} round the loop, and have {_name(waiter)} wait for it"

@@ -144,8 +144,9 @@ def _is_synchronous_get(site: object) -> bool:
     return isinstance(site, Transfer) and not site.put and not site.is_async
 
 
-def _as_they_ended(pair: Pair) -> list[Access]:
-    return sorted((pair.earlier.task, pair.later.task), key=lambda task: task.order)
+def _as_they_ended(pair: Pair) -> tuple[Access, Access]:
+    a, b = pair.earlier.task, pair.later.task
+    return (a, b) if a.order < b.order else (b, a)
 
 
 def _leads_to(first: Task, second: Task) -> bool:

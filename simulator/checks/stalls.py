@@ -101,13 +101,25 @@ def _cycle(graph: WaitGraph, parties: list[Task]) -> tuple[list[str], list[Relat
         for server in _held_back(graph, party, blocker):
             text = f"{op_name(server.site)} would serve it, but has to wait for {_name(blocker)}"
             related.append(Related(server.site.location, f"{text}\nat {_where(server)}"))
-            swaps += [(server, blocker)] * (server.issuer is getattr(blocker, "issuer", None))
-    hint = "change the order on one side, so that it sends before it waits"
-    if swaps:
+            swaps += [(server, blocker)] * isinstance(blocker, Move)
+    return [headline, *details], related, _way_out(swaps)
+
+
+def _way_out(swaps: list[tuple[Move, Any]]) -> str:
+    """What to change, given each transfer that cannot start and the one that it waits for."""
+    apart = [
+        (server, blocker) for server, blocker in swaps if server.handle.buffer is not blocker.handle.buffer
+    ]
+    if movable := [(server, blocker) for server, blocker in apart if server.issuer is blocker.issuer]:
         # Data seldom has to flow into a get that is moved up, so such a swap is the likeliest to be possible.
-        server, blocker = min(swaps, key=lambda swap: swap[0].site.put or swap[0].site.is_dma)
-        hint = f"move {_name(server)} ahead of {_name(blocker)}, if it does not depend on that"
-    return [headline, *details], related, hint
+        server, blocker = min(movable, key=lambda swap: swap[0].site.put or swap[0].site.is_dma)
+        return f"move {_name(server)} ahead of {_name(blocker)}, if it does not depend on that"
+    if apart or not swaps:
+        return "change the order on one side, so that it serves the other before it waits"
+    server, blocker = swaps[0]
+    if server.site.put:
+        return f"send something first: {_name(server)} only hands on what {_name(blocker)} brings"
+    return f"have {_name(server)} use another buffer than {_name(blocker)}"
 
 
 def _starved(graph: WaitGraph, parties: list[Task]) -> tuple[list[str], list[Related], str]:
@@ -115,7 +127,9 @@ def _starved(graph: WaitGraph, parties: list[Task]) -> tuple[list[str], list[Rel
     first = parties[0]
     headline, *details = _party(graph, first)
     related, hint = [], "have every core get there as many times as the others"
-    if isinstance(first, Move):
+    if isinstance(_site(first), Lock):
+        hint = "cores that share a buffer take turns, once a trip; give the loops around their accesses as many trips"
+    elif isinstance(first, Move):
         machine, other = graph.machine, "get" if first.endpoint.put else "put"
         headline += f", and no {other} is left to serve it"
         hint = "make the puts and the gets of the channel add up to as many elements"
@@ -128,7 +142,7 @@ def _starved(graph: WaitGraph, parties: list[Task]) -> tuple[list[str], list[Rel
         related = [Related(location, f"a {other} of the channel") for location in list(ends)[:2]]
         if not ends:
             hint = f"the channel has no {other} in this launch; add one, or check the channel's name"
-        for found in _imbalances(machine):
+        for found in _imbalances(machine) if _all_issued(machine) else ():
             if found.move.site.channel == first.site.channel and found.move.site.put != first.site.put:
                 fate = "are never taken" if found.move.site.put else "never come"
                 details.append(
@@ -178,6 +192,11 @@ def _output_so_far(machine: Machine) -> str:
     )
 
 
+def _all_issued(machine: Machine) -> bool:
+    """A core issues only so far ahead of its work. Until it has issued everything, totals are not known."""
+    return not any(core.runs for core in machine.cores.values())
+
+
 def _imbalances(machine: Machine) -> Iterator[Imbalance]:
     puts: dict[StreamProcess, list[Move]] = {}
     gets: dict[Receiver, list[Move]] = {}
@@ -201,20 +220,25 @@ def _imbalances(machine: Machine) -> Iterator[Imbalance]:
 def stranded(machine: Machine) -> Iterator[Diagnostic]:
     """One warning for each op that is left with data that nobody takes, or waits for data that never comes."""
     found: dict[Location, list[Imbalance]] = {}
+    has_totals = _all_issued(machine)
     for imbalance in _imbalances(machine):
-        found.setdefault(imbalance.move.site.location, []).append(imbalance)
-    # A core that is stuck has not issued the rest of its ops.
-    at_least = "at least " * any(core.runs for core in machine.cores.values())
-    for location, (first, *others) in found.items():
-        move = first.move
-        amount = f"{at_least}{counted(first.surplus, 'element')} on {first.receiver.name}"
+        if has_totals or not imbalance.move.waiting:
+            found.setdefault(imbalance.move.site.location, []).append(imbalance)
+    for location, entries in found.items():
+        first, move, receiver = entries[0], entries[0].move, entries[0].receiver
         offered, wanted = (_elements(move, size) for size in (first.offered_bytes, first.wanted_bytes))
+        amount = counted(first.surplus, "element")
+        totals = f"the puts add up to {offered:,} elements, and the gets to {wanted:,}"
+        if not has_totals:
+            amount = f"the next {counted(_elements(move, move.remaining or receiver.held), 'element')}"
+            totals = f"{_elements(move, receiver.taken):,} elements were taken, and a core has many trips still to make"
+        amount += f" on {receiver.name}"
         lines = [
             f"no get takes {amount} from this put"
             if move.site.put
             else f"no put sends {amount} for this get",
-            f"the puts add up to {offered:,} elements, and the gets to {wanted:,}",
-            f"left over from {_where(move)}" + f"; {len(found[location])} indices are alike" * bool(others),
+            totals,
+            f"left over from {_where(move)}" + f"; {len(entries)} indices are alike" * (len(entries) > 1),
         ]
         hint = "make the puts and the gets add up; no output is missing, but a second run would start out of step"
         yield Diagnostic("warning", "stranded-data", "\n".join(lines), location, (), hint)

@@ -25,7 +25,8 @@ CONSTANTS = " ".join(f"%c{n} = arith.constant {n} : index" for n in (0, 1, 2, 3,
 def herd(body, shape=(1, 1), name="herd", prefix="", waits="", **operands):
     """A herd with the ids `%x` and `%y`. An operand `s=type` passes the segment's `%s` in as `%s`."""
     passed = f"args({', '.join(f'%{n}=%{n}' for n in operands)}) : {', '.join(operands.values())}"
-    return f"""{prefix} air.herd @{name} {waits} tile (%x, %y) in (%nx=%c{shape[0]}, %ny=%c{shape[1]}) {passed * bool(operands)} {{
+    grid = f"tile (%x, %y) in (%nx=%c{shape[0]}, %ny=%c{shape[1]})"
+    return f"""{prefix} air.herd @{name} {waits} {grid} {passed * bool(operands)} {{
       {CONSTANTS} %zero = arith.constant 0 : i32
       {body}
     }}"""

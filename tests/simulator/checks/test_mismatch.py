@@ -66,3 +66,11 @@ def test_elements_that_nothing_wrote():
 
 def test_without_checks_the_writer_is_not_guessed():
     assert mismatch(COPY, DATA + 1, checks=False).message.endswith("its writer is not known")
+
+
+@pytest.mark.parametrize("dtype", [np.int64, np.float32])
+def test_an_expected_output_of_another_type_is_pointed_out(dtype):
+    found = mismatch(COPY, DATA.astype(dtype))
+    assert f"out is 64xi32, and was read as {dtype.__name__}" in found.message
+    assert found.hint.startswith("check the type")
+    assert "was read as" not in mismatch(COPY, DATA.astype(np.uint32) + 1).message

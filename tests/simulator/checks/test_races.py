@@ -208,3 +208,23 @@ def test_l1_that_two_herds_share_is_ordered_by_its_locks():
     herds = herd(f"linalg.fill ins(%zero : i32) outs(%both : {L1})", name="writer", both=L1)
     herds += herd(reader, name="reader", both=L1, b=L3)
     assert findings(in_segment(f"%both = memref.alloc() : {L1}\n{herds}")) == []
+
+
+@pytest.mark.parametrize("timing_only", [False, True])
+@pytest.mark.parametrize(
+    "op",
+    [
+        f"linalg.add ins(%row, %row : {L1}, {L1}) outs(%other : {L1})",
+        f"linalg.fill ins(%zero : i32) outs(%row : {L1})",
+    ],
+)
+def test_code_in_a_branch_that_its_core_does_not_take_is_no_race(op, timing_only):
+    def program(predicate):
+        body = f"""{ROW}  %other = memref.alloc() : {L1}
+            %first = arith.cmpi eq, %x, %c0 : index  %chosen = arith.cmpi {predicate}, %x, %c0 : index
+            scf.if %first {{ %got = air.dma_memcpy_nd async (%row[] [] [], %a[0] [8] [1]) : ({L1}, {L3}) }}
+            scf.if %chosen {{ {op} }}"""
+        return in_segment(herd(body, (2, 1), a=L3))
+
+    assert codes(program("ne"), timing_only=timing_only) == []
+    assert codes(program("eq"), timing_only=timing_only) == ["race"]

@@ -147,6 +147,22 @@ def test_no_depth_is_suggested_where_none_would_do():
     assert "deeper" not in only("deadlock", text).hint
 
 
+def test_a_get_into_the_buffer_that_is_being_sent_is_told_to_use_another():
+    def program(target):
+        big = "memref<1024xi32, 1>"
+        return in_segment(
+            f"""%s = memref.alloc() : {big}  %t = memref.alloc() : {big}
+            air.dma_memcpy_nd (%s[0] [64] [1], %a[] [] []) : ({big}, {L3})
+            air.channel.put @back[] (%s[] [] []) : ({big})
+            air.channel.get @back[] (%{target}[] [] []) : ({big})
+            air.dma_memcpy_nd (%b[] [] [], %{target}[0] [64] [1]) : ({L3}, {big})""",
+            "air.channel @back [1]",
+        )
+
+    assert "use another buffer" in only("deadlock", program("s")).hint
+    assert findings(program("t")) == []
+
+
 def test_a_barrier_that_one_core_skips():
     body = f"""%q = memref.alloc() : {L1}  linalg.fill ins(%zero : i32) outs(%q : {L1})
         %first = arith.cmpi eq, %x, %c0 : index
@@ -210,3 +226,30 @@ def test_compiling_says_nothing_where_the_counts_balance_or_are_not_known():
     )
     assert herdsim.compile(guarded, device=DEVICE).diagnostics == ()
     assert findings(guarded) == []
+
+
+def test_a_core_that_loops_for_ever_gets_one_warning_without_made_up_totals():
+    body = f"""%q = memref.alloc() : {L1}  %many = arith.constant 4294967295 : index
+        scf.for %i = %c0 to %many step %c1 {{
+          air.channel.get @in[] (%q[] [] []) : ({L1})
+          air.channel.put @out[] (%q[] [] []) : ({L1})
+        }}"""
+    put, get = f"air.channel.put @in[] (%a[] [] []) : ({L3})", f"air.channel.get @out[] (%b[] [] []) : ({L3})"
+    found = only(
+        "stranded-data", in_segment(f"{put}\n{herd(body)}\n{get}", "air.channel @in [1] air.channel @out [1]")
+    )
+    assert found.message.startswith(
+        "no put sends the next 16 elements on @in for this get\n64 elements were taken"
+    )
+
+
+def test_a_reader_of_shared_l1_that_makes_more_trips_than_its_writer():
+    def program(reads):
+        load = f"air.dma_memcpy_nd (%q[] [] [], %a[0] [16] [1]) : ({L1}, {L3})"
+        writer = herd(f"scf.for %i = %c0 to %c2 step %c1 {{ {load} }}", name="writer", q=L1, a=L3)
+        reader = herd(f"scf.for %i = %c0 to %c{reads} step %c1 {{ {STORE} }}", name="reader", q=L1, b=L3)
+        return in_segment(f"%q = memref.alloc() : {L1}\n{writer}\n{reader}")
+
+    found = only("deadlock", program(4))
+    assert found.message.startswith("the access to q waits for 1 core") and "as many trips" in found.hint
+    assert findings(program(2)) == []

@@ -9,7 +9,9 @@ from herdsim.compiler.frontend.source import user_location
 from herdsim.simulator.checks.outputs import is_computed, last_writer
 from herdsim.simulator.checks.wording import clusters
 from herdsim.simulator.diagnostics import Diagnostic, Related
+from herdsim.simulator.program import dtypes
 from herdsim.simulator.program.dtypes import Array
+from herdsim.simulator.program.model import Buffer
 from herdsim.simulator.report.result import Result
 
 _SHOWN = 5
@@ -97,6 +99,13 @@ def compare(
     return None
 
 
+def _is_another_type(expected: Expectation, buffer: Buffer) -> bool:
+    ours, theirs = dtypes.numpy_dtype(buffer.dtype), expected.values.dtype
+    size_bytes = math.prod(expected.shape) * theirs.itemsize
+    same_kind = ours.itemsize == theirs.itemsize and (ours.kind in "biu") == (theirs.kind in "biu")
+    return not same_kind or buffer.size_bytes not in (0, size_bytes)
+
+
 def _explain(
     number: int, actual: Array, expected: Expectation, wrong: Array, result: Result, argument: int
 ) -> Diagnostic:
@@ -117,6 +126,15 @@ def _explain(
         f"they are {clusters(expected.shape, positions)}",
     ]
     lines.append(f"the first: {examples[0]}")
+    advice = ""
+    if _is_another_type(expected, buffer):
+        declared = "x".join([*map(str, buffer.shape), buffer.dtype])
+        lines.append(
+            f"{buffer.name} is {declared}, and was read as {actual.dtype} of shape {list(expected.shape)}"
+        )
+        advice = (
+            "check the type and the shape of the expected output, since buffers are passed as raw bytes; or "
+        )
     writer = last_writer(result._host_writes, buffer, int(positions[0]) * actual.itemsize)
     computed = is_computed(program, buffer)
     if writer is None:
@@ -126,10 +144,10 @@ def _explain(
             lines[-1], hint = "the checks are off, so its writer is not known", "run it with the checks on"
         elif computed:
             hint = f"check the code that writes {buffer.name} directly"
-        return Diagnostic("error", "mismatch", "\n".join(lines), user_location(), (), hint)
+        return Diagnostic("error", "mismatch", "\n".join(lines), user_location(), (), advice + hint)
     hint = "check this transfer's offsets, and the code that fills its source"
     hint += f"; code writes {buffer.name} directly too" * computed
     related = (Related(user_location(), "the outputs are compared here"),)
     return Diagnostic(
-        "error", "mismatch", "\n".join([*lines, writer.message]), writer.location, related, hint
+        "error", "mismatch", "\n".join([*lines, writer.message]), writer.location, related, advice + hint
     )
