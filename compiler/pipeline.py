@@ -16,7 +16,11 @@ from herdsim.compiler.lowering.locks import insert_locks
 from herdsim.compiler.lowering.memory import allocate_l1, allocate_l2
 from herdsim.compiler.lowering.placement import place_herds
 from herdsim.compiler.lowering.routing import route
-from herdsim.compiler.lowering.schedule import mark_ordered_herds, mark_repeating_launches
+from herdsim.compiler.lowering.schedule import (
+    mark_ordered_herds,
+    mark_repeating_launches,
+    mark_repeating_loops,
+)
 from herdsim.compiler.lowering.segment_l1 import Use, classify_segment_l1
 from herdsim.compiler.passes.broadcast import broadcast_reads
 from herdsim.compiler.passes.buffer_pipeline import manage_buffers
@@ -140,3 +144,4 @@ def _schedule(design: Design, configuration: Configuration, passes: tuple[str, .
     assign_descriptors(design, configuration)
     check_balance(design, connections)
     mark_ordered_herds(design, configuration)
+    mark_repeating_loops(design, configuration)

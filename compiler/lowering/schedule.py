@@ -1,15 +1,27 @@
-"""Facts that let the simulator do less: which herds may run ahead alone, and which launches only repeat."""
+"""Facts that let the simulator do less: which herds may run ahead alone, and which launches and loops only repeat."""
 
-from herdsim.compiler.lowering.design import Design, Site, sites, stays_inside, users_of
-from herdsim.compiler.lowering.ranges import always_multiple
+from herdsim.compiler.lowering.design import (
+    Design,
+    Site,
+    every_byte,
+    sites,
+    static_trips,
+    stays_inside,
+    users_of,
+)
+from herdsim.compiler.lowering.ranges import always_multiple, trips
 from herdsim.compiler.lowering.symbols import address
 from herdsim.simulator.program import expr as ex
 from herdsim.simulator.program.expr import Expr
 from herdsim.simulator.program.model import (
+    Assign,
+    Await,
     Barrier,
     Configuration,
     Herd,
     Launch,
+    Lock,
+    Loop,
     Transfer,
     expressions,
     operands,
@@ -41,12 +53,50 @@ def mark_repeating_launches(design: Design, configuration: Configuration) -> Non
     for site in sites(configuration.body):
         if isinstance(site.instruction, Launch):
             inside = [other for other in sites(configuration.body) if site.instruction in other.parents]
-            site.instruction.repeats = _repeats(design, configuration, site.instruction, inside)
+            site.instruction.repeats = _repeats(design, configuration, set(site.instruction.ids), inside)
 
 
-def _repeats(design: Design, configuration: Configuration, launch: Launch, inside: list[Site]) -> bool:
-    """Whether the point only shifts L3 addresses, all of them in bounds, and shifts a written buffer's alike."""
-    ids = set(launch.ids)
+def mark_repeating_loops(design: Design, configuration: Configuration) -> None:
+    """The outermost loops of herds that run on their own, where there are only DMAs and no two can conflict."""
+    every = list(sites(configuration.body))
+    for site in every:
+        instruction = site.instruction
+        carries = isinstance(instruction, Assign | Await | Lock) or bool(getattr(instruction, "results", ()))
+        talks = isinstance(instruction, Transfer) and not instruction.is_dma
+        several_points = isinstance(instruction, Launch) and instruction.ids
+        if carries or talks or several_points or getattr(instruction, "is_async", False):
+            return
+    for number, uses in users_of(configuration).items():
+        private = design.buffers[number].level == "L1" and not design.buffers[number].shared
+        if number in configuration.written and not private and (len(uses) > 1 or not _writes_once(uses[0])):
+            return
+    for site in every:
+        loop, herd = site.instruction, site.herd
+        if isinstance(loop, Loop) and herd and not herd.in_order and not site.loops and static_trips(loop):
+            inside = [other for other in every if loop in other.parents]
+            loop.repeats = _repeats(design, configuration, {loop.variable}, inside)
+
+
+def _writes_once(site: Site) -> bool:
+    """Whether a transfer, over all its cores and trips, writes no byte twice."""
+    if not isinstance(site.instruction, Transfer):
+        return False
+    byte, ranges = every_byte(site.transfer.view, site.ranges)
+    terms = ex.linear(byte)[0]
+    if not terms.keys() <= ranges.keys() or any(loop.variable not in ranges for loop in site.loops):
+        return False
+    reach = 0
+    for stride, count in sorted(
+        (abs(terms.get(name, 0) * values.step), trips(values)) for name, values in ranges.items()
+    ):
+        if count > 1 and stride <= reach:
+            return False
+        reach += stride * (count - 1)
+    return True
+
+
+def _repeats(design: Design, configuration: Configuration, ids: set[str], inside: list[Site]) -> bool:
+    """Whether `ids` only shift L3 addresses, all of them in bounds, and shift a written buffer's alike."""
     shifts: dict[int, dict[Expr, int]] = {}
     for site in inside:
         instruction = site.instruction

@@ -65,7 +65,7 @@ class Endpoint:
         self.routes = {level: f"{buffer.level}->{level}" for level in ("L1", "L2", "L3")}
         self.cycles = descriptors.size * device.streams.descriptor_cycles
         self.on_shim = buffer.level == "L3" and route.port.kind == "dma"
-        self.trips_left = 0
+        self.tasks = self.trips_left = 0
         self.task_descriptors = transfer.task_descriptors if transfer.descriptors else descriptors.size
         self.links: list[tuple[SharedLink, float]] = []
         if route.port in machine.shared_ports:

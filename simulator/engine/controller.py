@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 from herdsim.simulator.engine.herds import HerdRun
 from herdsim.simulator.engine.sequencer import Sequencer, Steps, Tokens
 from herdsim.simulator.engine.tasks import Task
-from herdsim.simulator.engine.trace import Repeat
+from herdsim.simulator.engine.trace import Totals
 from herdsim.simulator.program.model import Configuration, Herd, Launch
 
 
@@ -31,16 +31,6 @@ class Controller(Sequencer):
         return Grid(self, launch, shape)
 
 
-class _Boundary(NamedTuple):
-    """The run so far, between two launch points."""
-
-    points_left: int
-    now: int
-    mark: tuple[int, int]
-    bytes_moved: dict[str, int]
-    dram_cycles: dict[str, float]
-
-
 class Grid:
     """The points of a launch. Each starts when the L3 transfers of the one before are done.
 
@@ -53,7 +43,7 @@ class Grid:
         self._shape = shape
         self._total = self._left = math.prod(max(size, 0) for size in shape)
         self._quiet_since = -1
-        self._seen: dict[object, _Boundary] = {}
+        self._seen: dict[object, tuple[int, Totals]] = {}
 
     def points(self) -> Iterator[tuple[int, ...]]:
         outer = self._controller.trip
@@ -79,29 +69,18 @@ class Grid:
         if state is None:
             self._seen.clear()
             return
-        here = _Boundary(
-            self._left, machine.scheduler.now, trace.mark(), dict(trace.bytes_moved), dict(trace.dram_cycles)
-        )
-        before = self._seen.setdefault(state, here)
-        if before is not here:
+        left, before = self._seen.setdefault(state, (self._left, trace.totals(machine.scheduler.now)))
+        if left != self._left:
             self._seen.clear()
-            yield from self._repeat(before, here)
+            yield from self._repeat(left - self._left, before)
 
-    def _repeat(self, before: _Boundary, here: _Boundary) -> Steps:
-        machine, trace = self._machine, self._machine.trace
-        points, period = before.points_left - here.points_left, here.now - before.now
-        rows, lives = (range(first, last) for first, last in zip(before.mark, here.mark, strict=True))
+    def _repeat(self, points: int, before: Totals) -> Steps:
+        machine, now = self._machine, self._machine.scheduler.now
         # Nothing waits at the end of the last point, so it is like the others only if nothing follows the launch.
         alone = machine.configuration is not None and machine.configuration.body[-1] is self._launch
         times = (self._left - (not alone or self._quiet_since < 0)) // points
         self._left -= times * points
-        trace.repeats.append(Repeat(rows, lives, period, times))
-        _extend(trace.bytes_moved, before.bytes_moved, times)
-        _extend(trace.dram_cycles, before.dram_cycles, times)
-        last_wait = 0 if self._left else here.now - self._quiet_since
-        yield from machine.skip(period * times - last_wait)
-
-
-def _extend(totals: dict[str, Any], earlier: dict[str, Any], times: int) -> None:
-    for key, total in totals.items():
-        totals[key] = total + (total - earlier.get(key, 0)) * times
+        repeat = machine.trace.repeat(before, now, times)
+        machine.trace.repeats.append(repeat)
+        last_wait = 0 if self._left else now - self._quiet_since
+        yield from machine.skip(repeat.period * times - last_wait)

@@ -88,9 +88,13 @@ class CoreProcess:
     def __init__(self, machine: Machine, tile: Tile) -> None:
         self.next: Work | None = None
         self.wake: simpy.Event | None = None
-        self._machine = machine
+        self._machine, self._start = machine, 0
         self._track = machine.trace.track(Track(tile))
         machine.scheduler.env.process(self._run())
+
+    def since(self, now: int) -> int | None:
+        """For how long it has been at its present work."""
+        return now - self._start if self.wake is None else None
 
     def _run(self) -> Generator[simpy.Event, Any, None]:
         machine, scheduler = self._machine, self._machine.scheduler
@@ -101,7 +105,7 @@ class CoreProcess:
                 self.wake = env.event()
                 yield self.wake
                 continue
-            start = scheduler.now
+            self._start = start = scheduler.now
             try:
                 cycles = work.execute(machine) + work.overhead
             except Exception as problem:

@@ -3,6 +3,7 @@
 import heapq
 import itertools
 import math
+from collections.abc import Mapping
 
 import simpy
 
@@ -28,6 +29,11 @@ class SharedLink:
         heapq.heappush(self._jobs, (self._served + cycles, next(self._numbers), done))
         self._set_alarm()
         return done
+
+    def state(self, names: Mapping[simpy.Event, object]) -> tuple[object, ...]:
+        """What decides when its jobs end, with times relative to now and each job under its name."""
+        now, jobs = self._env.now, tuple((finish, names[done]) for finish, _, done in sorted(self._jobs))
+        return (self._served, self._updated - now, self._alarm - now, *jobs) if jobs else ()
 
     def _advance(self) -> None:
         now = self._env.now

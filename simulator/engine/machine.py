@@ -18,6 +18,7 @@ from herdsim.simulator.engine.links import SharedLink
 from herdsim.simulator.engine.memory import Handle, Storage
 from herdsim.simulator.engine.sequencer import Sequencer, Steps
 from herdsim.simulator.engine.shims import Shims
+from herdsim.simulator.engine.steady import SteadyState
 from herdsim.simulator.engine.streams import Move, StreamProcess
 from herdsim.simulator.engine.tasks import Gate, Scheduler, Task
 from herdsim.simulator.engine.trace import Trace, Track
@@ -67,6 +68,8 @@ class Machine:
         self.chains: dict[object, object] = {}
         self.cores: dict[Tile, Sequencer] = {}
         self.shims = Shims(self)
+        self.steady = SteadyState(self)
+        self.first_life = self.trace.mark()[1]
         self.host_open = self.host_writes_open = 0
         for table in self.controller.endpoint_tables():
             table.clear()

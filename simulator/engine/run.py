@@ -183,6 +183,9 @@ class _Simulation:
                 continue
             if len(scheduler.open) > 1 + len(machine.awaited.successors) and not machine.wrote_host:
                 return False
+            if skipped := machine.steady.settle():
+                scheduler.delay(skipped)
+                continue
             for diagnostic in stalls.stranded(machine):
                 machine.report(diagnostic)
             machine.end_configuration()

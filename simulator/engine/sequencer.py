@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import math
 from collections import deque
-from collections.abc import Generator
+from collections.abc import Callable, Generator, Iterable
 from typing import TYPE_CHECKING, Any
 
 from herdsim.simulator.checks.bounds import BadAddress, sizes_differ
@@ -96,6 +96,23 @@ class Sequencer:
         self.fence, self.strands, self.trip = run.fence, run.strands, run.trip
         self._locks = 0
 
+    def _trips(self) -> list[tuple[Any, Any]]:
+        """The loops that it is in, the outermost first, each with its trip."""
+        found, trip = [], self.trip
+        while trip is not None:
+            trip, *place = trip
+            found.append((place[0], place[1]))
+        return found[::-1]
+
+    def is_inside(self, loop: model.Loop) -> bool:
+        return len(self.runs) == 1 and self.trip is not None and self._trips()[0][0] is loop
+
+    def state(self, open_ones: Callable[..., object]) -> tuple[object, ...]:
+        """What decides the tasks that it issues next, but for the trip of its outermost loop."""
+        marks = (self.blocked_on, self.fence, self.last_work, self._latest, *self._marks)
+        tasks = (open_ones(*marks), open_ones(*self.pending), open_ones(*self.tails.values()))
+        return *tasks, *self._trips()[1:], self._locks, len(self._allocated), self.last_work is self._marks[1]
+
     def _binding(self, site: Instruction) -> Any:
         if isinstance(site, model.Transfer):
             return Endpoints(self.machine, site, self.tile)
@@ -136,6 +153,7 @@ class Sequencer:
                 )
                 self.room = BATCH
                 self.paused = awaited is not None and not awaited.order
+                self.machine.steady.paused(self)
             if awaited is not None and not awaited.order:
                 self.blocked_on = awaited
                 self._resume_after(awaited)
@@ -275,11 +293,15 @@ class Sequencer:
             source = source.task.results[source.position]
         return int(source)
 
-    @staticmethod
-    def range(site: model.Loop, lower: int, upper: int, step: int) -> range:
+    def range(self, site: model.Loop, lower: int, upper: int, step: int) -> Iterable[int]:
         if step <= 0:
             raise error("invalid", f"the step of the loop is {step}, and has to be positive", site.location)
-        return range(lower, upper, step)
+        values = range(lower, upper, step)
+        return (
+            self.machine.steady.enter(self, site, values)
+            if site.repeats and self.machine.skips_repeats
+            else values
+        )
 
     def alloc(self, pool: Pool) -> Handle | Fanout:
         handle = pool.allocate()

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections import deque
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any
 
 from herdsim.simulator.engine.links import SharedLink
 from herdsim.simulator.engine.streams import Move
@@ -56,12 +57,17 @@ class Shims:
             rates["aliased"] = peak * share
         return [(self._dram[name], 1 / rate) for name, rate in rates.items()]
 
+    def state(self, open_ones: Callable[..., object], shares: Mapping[Any, object]) -> tuple[object, ...]:
+        queues = (open_ones(*queue) for queue in self._queues.values())
+        return len(self.warm), *queues, *(link.state(shares) for link in self._dram.values())
+
     def start_task(self, move: Move, previous: Task | None) -> None:
         """Make `move` the first of a new task. `previous` is the last move of the task before, on its stream."""
         endpoint, control, scheduler = move.endpoint, self.machine.device.control, self.machine.scheduler
         # Streams that share a channel never wait on each other's order, so each has a queue of its own.
         queue = self._queues.setdefault(endpoint.chain, deque(maxlen=control.queue_depth))
         queue.append(previous)
+        endpoint.tasks += 1
         cycles = endpoint.task_descriptors * (control.descriptor_cycles + control.push_cycles)
         if cycles:
             push = _Push(self, cycles, endpoint.number)

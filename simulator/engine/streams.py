@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import deque
-from collections.abc import Generator
+from collections.abc import Generator, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -121,6 +121,7 @@ class StreamProcess:
         self.room_bytes = stream.room_bytes
         self.sent = 0
         self.last_end = -1
+        self.moving: tuple[object, int, Sequence[simpy.Event]] = 0, 0, ()
         self.wake: simpy.Event | None = None
         timing = machine.device.streams
         widths = {"cascade": timing.cascade_bytes_per_cycle, "mmio": 4 / timing.mmio_cycles_per_word}
@@ -165,6 +166,7 @@ class StreamProcess:
             start = scheduler.now
             if draining := self._draining():
                 size = max(min(receiver.held, receiver.gets[0].remaining) for receiver in draining)
+                self.moving = tuple(draining), start, ()
                 yield env.timeout(math.ceil(size / self.bytes_per_cycle))
                 for receiver in draining:
                     self._drain(receiver, start)
@@ -185,6 +187,7 @@ class StreamProcess:
                 if receiver.gets and receiver.gets[0].endpoint.links:
                     links = links + receiver.gets[0].endpoint.links
             shares = [self.machine.share(link, size * cost) for link, cost in links] if links else ()
+            self.moving = size, start, shares
             yield env.timeout(cycles)
             for share in shares:
                 if not share.processed:

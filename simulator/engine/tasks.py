@@ -88,11 +88,18 @@ class Access(Task):
     trip: Trip
 
 
+class Environment(simpy.Environment):
+    def timers(self) -> list[tuple[float, object]]:
+        """The events to come in their order, each with the process or link that it is for, or None."""
+        return [(entry[0], getattr(entry[3].callbacks[0], "__self__", None)) for entry in sorted(self._queue)]
+
+
 class Scheduler:
     """Keeps the open tasks, and starts each when the last one that it waits for ends."""
 
     def __init__(self, tick: Callable[[], None], judge: Callable[[Task], None]) -> None:
-        self.env = simpy.Environment()
+        self.env = Environment()
+        self.at_end_of_cycle: Callable[[], None] | None = None
         self.open: dict[Task, None] = {}
         self.now = 0
         self.ended = 0
@@ -104,6 +111,9 @@ class Scheduler:
         env = self.env
         peek, step, never = env.peek, env.step, math.inf
         while (moment := peek()) != never:
+            if self.at_end_of_cycle is not None and moment != self.now:
+                action, self.at_end_of_cycle = self.at_end_of_cycle, None
+                action()
             self.now = moment  # type: ignore[assignment]
             step()
 

@@ -2,7 +2,9 @@
 
 import copy
 from array import array
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from herdsim.simulator.device.model import Tile
 from herdsim.simulator.program.model import Instruction, Port
@@ -42,6 +44,15 @@ class Repeat(NamedTuple):
     times: int
 
 
+class Totals(NamedTuple):
+    """How much there was at one moment."""
+
+    now: int
+    mark: tuple[int, int]
+    bytes_moved: dict[str, int]
+    dram_cycles: dict[str, float]
+
+
 class Trace:
     """A row is one stretch of work. Its `tag` is what a core had waited for, or links a put to its gets."""
 
@@ -69,9 +80,52 @@ class Trace:
         """How many rows and lifetimes there are."""
         return len(self.rows) // len(ROW_FIELDS), len(self.lives) // len(LIFE_FIELDS)
 
+    def totals(self, now: int) -> Totals:
+        return Totals(now, self.mark(), dict(self.bytes_moved), dict(self.dram_cycles))
+
+    def repeat(self, before: Totals, now: int, times: int) -> Repeat:
+        """Count what has happened since `before` `times` more times."""
+        _extend(self.bytes_moved, before.bytes_moved, times)
+        _extend(self.dram_cycles, before.dram_cycles, times)
+        rows, lives = (range(first, last) for first, last in zip(before.mark, self.mark(), strict=True))
+        return Repeat(rows, lives, now - before.now, times)
+
+    def make_room(self, repeat: Repeat, end: int, renewed: set[int], first_life: int) -> None:
+        """Add a repeat that the clock did not wait for, by moving all that came after its `end`.
+
+        `renewed` has the buffers whose lifetimes repeat. The others go on through the repeat.
+        """
+        shift = repeat.period * repeat.times
+        rows = np.frombuffer(self.rows, np.int64).reshape(-1, len(ROW_FIELDS))
+        earlier, later = rows[: repeat.rows.stop], rows[repeat.rows.stop :]
+        # A wait begins when its track is free, which after the move the rows no longer show.
+        free = np.zeros(len(self.tracks), np.int64)
+        np.maximum.at(free, earlier[:, 0], earlier[:, 5])
+        later[:, 2:4] = np.maximum(later[:, 2:4], free[later[:, 0], None])
+        later[:, 2:6] += shift
+
+        lives = np.frombuffer(self.lives, np.int64).reshape(-1, len(LIFE_FIELDS))[first_life:]
+        short = np.isin(
+            lives[:, 0], [number for slot, number in self.slots.items() if slot.buffer in renewed]
+        )
+        inside = short & (lives[:, 2] > end - repeat.period) & (lives[:, 2] <= end)
+        late = lives[:, 2] > end
+        lives[late & (short | (lives[:, 1] > end)) & (lives[:, 1] != NEVER), 1] += shift
+        lives[late, 2] += shift
+        # A repeat's lifetimes have to stand together, after those of the repeats before it.
+        settled = max([0, *(other.lives.stop - first_life for other in self.repeats)])
+        lives[settled:] = lives[settled:][np.argsort(~inside[settled:], kind="stable")]
+        first = first_life + settled
+        self.repeats.append(repeat._replace(lives=range(first, first + int(inside[settled:].sum()))))
+
     def snapshot(self, now: int) -> "Trace":
         """A copy of the run so far, as if it ended now."""
         twin = Trace()
         vars(twin).update({name: copy.copy(value) for name, value in vars(self).items()})
         twin.configuration_ends.append((self.mark()[1], now))
         return twin
+
+
+def _extend(totals: dict[str, Any], earlier: dict[str, Any], times: int) -> None:
+    for key, total in totals.items():
+        totals[key] = total + (total - earlier.get(key, 0)) * times

@@ -115,12 +115,15 @@ class Await:
 
 @dataclass(slots=True, eq=False, repr=False)
 class Loop:
+    """`repeats` says that no timing or check depends on the trip."""
+
     variable: str
     lower: Expr
     upper: Expr
     step: Expr
     body: list[Instruction]
     location: Location
+    repeats: bool = False
 
 
 @dataclass(slots=True, eq=False, repr=False)

@@ -1,0 +1,104 @@
+"""A timing-only run that skips the steady state of a loop equals one that simulates every trip."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import herdsim
+from herdsim.simulator.engine import sequencer
+from herdsim.simulator.engine.run import simulate
+from support.air_text import add, alloc, dealloc, dma, i32, in_herd, l1, loop
+from support.devices import round_device
+
+
+def streaming(trips, cores=1, width=64, adds=1, inner=1, frees=True, loops=1, gap=1, write_stride=None):
+    """Each core streams its own rows. An output that is wider than its rows needs a shim task for every few trips."""
+    tile, row = l1(width), width * gap
+    host = i32(cores, trips * inner, row)
+
+    def window(name, stride):
+        return f"%{name}[%x, %i, %j, 0] [1, 1, 1, {width}] [{trips * inner * row}, {stride}, {row}, 1]"
+
+    def one(output):
+        trip = alloc("p", tile) + alloc("q", tile) + dma("%p", tile, window("a", inner * row), host)
+        trip += add("q", "p", "p", tile) * adds + dma(
+            window(output, inner * row if write_stride is None else write_stride), host, "%q", tile
+        )
+        return loop("i", trips, loop("j", inner, trip + (dealloc("p", tile) + dealloc("q", tile)) * frees))
+
+    return in_herd(alloc("kept", tile) + "".join(map(one, "bc"[:loops])), (cores, 1), a=host, b=host, c=host)
+
+
+def outline(result):
+    timeline = result._timeline
+    spans = [np.stack(timeline.spans(track)[:5]).tolist() for track in timeline.tracks]
+    bands = [
+        (band.start.tolist(), band.end.tolist()) for bands in timeline.bands().values() for band in bands
+    ]
+    return result.cycles, result.bytes_moved, result.memory, result.activity, result.diagnostics, spans, bands
+
+
+designs = st.fixed_dictionaries(
+    {
+        "trips": st.integers(40, 120),
+        "cores": st.integers(1, 4),
+        "width": st.sampled_from([8, 100, 512]),
+        "adds": st.sampled_from([1, 12]),
+        "inner": st.sampled_from([1, 1, 3]),
+        "frees": st.booleans(),
+        "loops": st.integers(1, 2),
+        "gap": st.sampled_from([1, 3]),
+    }
+)
+devices = st.fixed_dictionaries(
+    {
+        "streams": st.fixed_dictionaries(
+            {"hop_cycles": st.sampled_from([0, 4]), "lock_cycles": st.sampled_from([0, 3])}
+        ),
+        "control": st.fixed_dictionaries(
+            {"push_cycles": st.sampled_from([0, 90]), "read_start_cycles": st.sampled_from([0, 50])}
+        ),
+        "dram": st.fixed_dictionaries({"read_bytes_per_cycle": st.sampled_from([1000, 7.3, 3])}),
+        "shim": st.fixed_dictionaries(
+            {"max_length": st.sampled_from([2**31, 2048]), "max_iterations": st.just(1)}
+        ),
+    }
+)
+
+
+def test_skipping_changes_nothing(monkeypatch):
+    # Small batches let short loops settle, so that the test is quick.
+    monkeypatch.setattr(sequencer, "BATCH", 12)
+    skipped = []
+
+    @settings(derandomize=True, deadline=None, max_examples=30, database=None)
+    @given(designs, devices, st.sampled_from([[], ["double-buffer"], ["overlap"]]))
+    def check(design, fields, without):
+        program = herdsim.compile(streaming(**design), device=round_device(**fields), without=without)
+        quick = herdsim.run(program, timing_only=True)
+        assert outline(quick) == outline(simulate(program, (), timing_only=True, skip_repeats=False))
+        skipped.append(bool(quick._trace.repeats))
+
+    check()
+    assert sum(skipped) >= len(skipped) / 3
+
+
+def test_a_long_loop_costs_no_more_than_a_short_one():
+    def run(trips):
+        return herdsim.run(herdsim.compile(streaming(trips), device=round_device()), timing_only=True)
+
+    short, long = run(2000), run(2_000_000)
+    assert long.cycles - short.cycles == 64 * (2_000_000 - 2000)
+    assert len(long._trace.rows) < 2 * len(short._trace.rows)
+
+
+@pytest.mark.parametrize(("write_stride", "code"), [(64 + 1, "race"), (10**6, "out-of-bounds")])
+def test_a_fault_at_a_late_trip_is_not_skipped(write_stride, code):
+    """With a stride one too long, the last trips of the first core run into the rows of the second."""
+    text = streaming(1000, cores=2, write_stride=write_stride).replace("2x1000x64", "3x1000x64")
+    try:
+        found = herdsim.run(text, timing_only=True).diagnostics
+    except herdsim.ProgramError as problem:
+        found = problem.diagnostics
+    assert code in [diagnostic.code for diagnostic in found]
