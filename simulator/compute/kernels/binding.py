@@ -35,9 +35,9 @@ def bind(
     if stand_in := registry.find(call.name, call.object_file):
         from herdsim.simulator.compute.kernels.user import bind_user
 
-        return bind_user(stand_in, call)
+        return _scaled(bind_user(stand_in, call), name, device)
     if name in device.custom_kernels:
-        return _latency_only(call, math.ceil(device.custom_kernels[name]))
+        return _scaled(_latency_only(call, math.ceil(device.custom_kernels[name])), name, device)
     from herdsim.simulator.compute.kernels.shipped import bind_shipped
 
     return bind_shipped(call, device.kernels)
@@ -45,6 +45,17 @@ def bind(
 
 def _operands(types: Sequence[ValueType]) -> tuple[Operand, ...]:
     return tuple(Operand(dtype, None if shape is None else tuple(shape)) for dtype, shape in types)
+
+
+def _scaled(kernel: BoundKernel, name: str, device: Any) -> BoundKernel:
+    """A user's kernel is a cost family of its own, `@name`, whose unit of work is a cycle as the user counts it."""
+    family, units = f"@{name}", kernel.cycles
+    kernel = kernel._replace(families=(family,))
+    if (rate := device.kernels.get(family)) is None:
+        return kernel
+    return kernel._replace(
+        cycles=lambda args: math.ceil(round(rate.cycles_per_call + rate.cycles_per_unit * units(args), 6))
+    )
 
 
 def _latency_only(call: Call, cycles: int) -> BoundKernel:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any, NamedTuple
 
 from herdsim.simulator.diagnostics import Diagnostic, Location
@@ -57,5 +57,5 @@ class BoundKernel(NamedTuple):
     cycles: Callable[[Args], int]
     reads: tuple[int, ...]
     writes: tuple[int, ...]
-    families: tuple[str, ...] = ()
+    families: Collection[str] = ()
     warnings: Sequence[Diagnostic] = ()

@@ -45,16 +45,21 @@ def bind_shipped(call: Call, rates: Mapping[str, Any]) -> BoundKernel:
         kernel = sized(call.operands)
         return BoundKernel(kernel.run, kernel.cycles, reads, writes, kernel.families, call.warnings)
 
+    # Which families a call uses shows only once its sizes are known.
+    families: set[str] = set()
+
     def sized_by(args: Args) -> _ShippedKernel:
         pairs = zip(call.operands, args, strict=True)
-        return sized(tuple(o if o.shape is None else Operand(o.dtype, arg.shape) for o, arg in pairs))
+        kernel = sized(tuple(o if o.shape is None else Operand(o.dtype, arg.shape) for o, arg in pairs))
+        families.update(kernel.families)
+        return kernel
 
     return BoundKernel(
         lambda args: sized_by(args).run(args),
         lambda args: sized_by(args).cycles(args),
         reads,
         writes,
-        (),
+        families,
         call.warnings,
     )
 
