@@ -1,0 +1,86 @@
+"""The arithmetic of a fit, on a model that is linear in the moves of its parameters.
+
+Residuals are logarithms of predicted over measured latency. `slopes` has a row for each run and a column for
+each parameter.
+"""
+
+from collections.abc import Hashable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+
+NOISE = 0.05
+"""How much measurements of one configuration differ. Residuals beyond it count in proportion, not squared."""
+
+_LEAST_NOISE = 0.002
+_WIDEST_DOUBT = 0.5
+_REWEIGHTINGS = 30
+
+
+class Prior(NamedTuple):
+    spreads: Floats
+    lowest: Floats
+    noise: float = NOISE
+
+
+def scatter(residuals: Floats, parameters: int) -> float:
+    """The noise of these runs. A fit with few runs to spare says little about it, so then the usual is assumed."""
+    spare = len(residuals) - parameters
+    if spare < 3:
+        return NOISE
+    return float(np.clip(np.sqrt(residuals @ residuals / spare), _LEAST_NOISE, NOISE))
+
+
+def loss(residuals: Floats, moves: Floats, prior: Prior) -> float:
+    misfit = 2 * (np.sqrt(1 + (residuals / prior.noise) ** 2) - 1)
+    return float(misfit.sum() + ((moves / prior.spreads) ** 2).sum())
+
+
+def solve(slopes: Floats, residuals: Floats, moves: Floats, prior: Prior) -> Floats:
+    """The moves of least loss, given the residuals at `moves`."""
+    best, free = moves.copy(), np.ones(len(moves), bool)
+    at_zero = residuals - slopes @ moves
+    for _ in range(_REWEIGHTINGS):
+        weights = 1 / np.sqrt(1 + ((at_zero + slopes @ best) / prior.noise) ** 2) / prior.noise**2
+        own, rest = slopes[:, free], at_zero + slopes[:, ~free] @ best[~free]
+        normal = own.T @ (own * weights[:, None]) + np.diag(prior.spreads[free] ** -2.0)
+        best[free] = np.linalg.solve(normal, -own.T @ (weights * rest))
+        free &= best >= prior.lowest
+        best = np.maximum(best, prior.lowest)
+    return best
+
+
+def determined(slopes: Floats, noise: float) -> list[int]:
+    """The columns, in order, whose effect stands out of the noise after that of the earlier ones is taken off."""
+    chosen: list[int] = []
+    for column in range(slopes.shape[1]):
+        own, earlier = slopes[:, column], slopes[:, chosen]
+        rest = own - earlier @ np.linalg.lstsq(earlier, own, rcond=None)[0] if chosen else own
+        # The slopes are themselves rough, which would make a parameter seem to differ from its twin.
+        least = max(noise / _WIDEST_DOUBT, 0.05 * float(np.linalg.norm(own)))
+        if np.linalg.norm(rest) > least and len(chosen) < len(slopes) - 1:
+            chosen.append(column)
+    return chosen
+
+
+def left_out(
+    slopes: Floats, residuals: Floats, moves: Floats, prior: Prior, folds: Sequence[Hashable]
+) -> Floats:
+    """Each run's residual under a fit that has seen no run of its fold."""
+    everything = solve(slopes, residuals, moves, prior)
+    unseen = residuals.copy()
+    for fold in dict.fromkeys(folds):
+        out = np.array([own == fold for own in folds])
+        unseen[out] += slopes[out] @ (solve(slopes[~out], residuals[~out], moves, prior) - everything)
+    return unseen
+
+
+def rank_correlation(first: Floats, second: Floats) -> float | None:
+    """Spearman's, with ties sharing a rank. None if there are too few values, or if they do not vary."""
+    ranks = [(v[:, None] > v).sum(1) + (v[:, None] == v).sum(1) / 2 for v in (first, second)]
+    if len(first) < 3 or not all(np.ptp(rank) for rank in ranks):
+        return None
+    return float(np.corrcoef(*ranks)[0, 1])

@@ -1,0 +1,137 @@
+"""One measured run's program, compiled once and simulated again on each trial device."""
+
+import contextlib
+import copy
+import dataclasses
+import io
+import os
+import sys
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+from herdsim import launcher
+from herdsim.calibrate.runs import Run
+from herdsim.calibrate.sketch import Sketch, sketch
+from herdsim.compiler.frontend.source import is_own_file
+from herdsim.session import Session
+from herdsim.simulator.compute.kernels import registry
+from herdsim.simulator.device.model import Device
+from herdsim.simulator.diagnostics import Diagnostic, HerdsimError, Related, error, exception_for
+from herdsim.simulator.engine.run import simulate
+from herdsim.simulator.program.model import Configuration, Program, walk
+from herdsim.simulator.report.result import Result
+
+
+class _Invocation(NamedTuple):
+    program: Program
+    arguments: list[Any]
+    raw: bool
+    stand_ins: dict[tuple[str, str], registry.StandIn]
+
+
+class _Capture(Session):
+    """Notes what a script runs, and lets it go on without simulating it."""
+
+    last: _Invocation | None = None
+
+    def run(self, program: Program, arguments: Sequence[Any], *, raw: bool = False) -> Result:
+        # Only scalars, and the sizes of buffers that do not declare theirs, can matter to the timing.
+        needed = [
+            value if parameter.buffer is None or parameter.sizes else None
+            for parameter, value in zip(program.arguments, arguments, strict=False)
+        ]
+        self.last = _Invocation(program, needed, raw, registry.registered())
+        empty = simulate(dataclasses.replace(program, body=[], results=()), needed, timing_only=True, raw=raw)
+        empty.dispatch_us = 1.0  # A script may divide by its latency.
+        return empty
+
+
+class Subject:
+    """The last program that a run's script invokes. `costs` are the kernel and op costs that it rests on."""
+
+    def __init__(self, run: Run, device: Device, kernel_files: Sequence[str]) -> None:
+        self._run, self._known = run, dict[tuple[str, bool], tuple[float, float]]()
+        session = _Capture(device=device, timing_only=True)
+        with self._blaming_the_row():
+            with _beside(run), contextlib.redirect_stdout(io.StringIO()):
+                launcher.execute(session, str(run.script), run.flags, kernel_files)
+            if errors := [entry for entry in session.diagnostics if entry.severity == "error"]:
+                raise exception_for(*errors)
+            if session.last is None or not any(
+                isinstance(i, Configuration) for i in walk(session.last.program.body)
+            ):
+                raise error(
+                    "input", "the script runs nothing on the device", hint="give the flags that run it"
+                )
+            self._invocation = session.last
+            self._whole: Sketch = [(1.0, session.last.program)]
+            self._sketch = sketch(session.last.program)
+            try:
+                results = [self._simulate(program, device) for _, program in self._sketch]
+            except HerdsimError:
+                results = []
+            # A shortened loop may no longer match the other end of its channel.
+            if not results or any(
+                d.code == "stranded-data" for result in results for d in result.diagnostics
+            ):
+                self._sketch = self._whole
+                results = [self._simulate(session.last.program, device)]
+        self.costs = results[0]._costs
+
+    def latency_us(self, device: Device, exact: bool) -> float:
+        """From the whole program if `exact`, or else from its sketch."""
+        parts = self._whole if exact else self._sketch
+        # The host's costs only add, so runs that differ in nothing else are simulated once.
+        control = device.control
+        counting = device.model_copy(
+            update={"control": control.model_copy(update={"dispatch_us": 0, "reconfigure_us": 1})}
+        )
+        key = counting.model_dump_json(), parts[0][1] is self._invocation.program
+        if key not in self._known:
+            with self._blaming_the_row():
+                results = [(weight, self._simulate(program, counting)) for weight, program in parts]
+            self._known[key] = (
+                sum(weight * result.cycles for weight, result in results) / device.clock_hz * 1e6,
+                sum(weight * result.dispatch_us for weight, result in results),
+            )
+        device_us, reconfigurations = self._known[key]
+        return control.dispatch_us + reconfigurations * control.reconfigure_us + max(device_us, 0)
+
+    def _simulate(self, program: Program, device: Device) -> Result:
+        _, arguments, raw, stand_ins = self._invocation
+        program = copy.copy(program)
+        program.device = device
+        with registry.registry_scope():
+            for (name, file), (function, cycles, reads, writes, _) in stand_ins.items():
+                registry.kernel(name, object=file or None, cycles=cycles, reads=reads, writes=writes)(
+                    function
+                )
+            return simulate(program, arguments, timing_only=True, checks=False, raw=raw)
+
+    @contextlib.contextmanager
+    def _blaming_the_row(self) -> Iterator[None]:
+        try:
+            yield
+        except HerdsimError as problem:
+            raise exception_for(*map(self._from_the_row, problem.diagnostics)) from None
+
+    def _from_the_row(self, diagnostic: Diagnostic) -> Diagnostic:
+        if not diagnostic.file:
+            return dataclasses.replace(diagnostic, location=self._run.location)
+        row = Related(self._run.location, "while simulating this run")
+        return dataclasses.replace(diagnostic, related=(*diagnostic.related, row))
+
+
+@contextlib.contextmanager
+def _beside(run: Run) -> Iterator[None]:
+    """Work in the script's folder, and afterwards forget its modules, whose names another script's may share."""
+    before, known = os.getcwd(), set(sys.modules)
+    os.chdir(run.script.parent)
+    try:
+        yield
+    finally:
+        os.chdir(before)
+        for name in sys.modules.keys() - known:
+            file = vars(sys.modules[name]).get("__file__") if hasattr(sys.modules[name], "__dict__") else None
+            if file and not is_own_file(file) and not file.startswith((sys.prefix, sys.base_prefix)):
+                del sys.modules[name]

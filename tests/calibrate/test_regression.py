@@ -1,0 +1,42 @@
+import numpy as np
+import pytest
+
+from herdsim.calibrate import regression
+
+
+def prior(count, lowest=-9.0):
+    return regression.Prior(np.full(count, 100.0), np.full(count, lowest))
+
+
+def test_one_wild_run_hardly_moves_the_fit():
+    residuals = np.array([0.2] * 9 + [3.0])
+    assert regression.solve(np.ones((10, 1)), residuals, np.zeros(1), prior(1)) == pytest.approx(
+        [-0.2], abs=0.01
+    )
+
+
+def test_a_parameter_stops_at_its_bound_and_the_other_takes_over():
+    slopes = np.array([[1.0, 1], [0, 1], [1, 1], [0, 1]])
+    bounded = regression.Prior(np.full(2, 100.0), np.array([-0.01, -9]))
+    moves = regression.solve(slopes, np.array([0.03, 0, 0.03, 0]), np.zeros(2), bounded)
+    assert moves == pytest.approx([-0.01, -0.01], abs=1e-4)
+
+
+def test_a_twin_and_a_faint_parameter_are_not_determined():
+    size = np.linspace(0, 1, 8)
+    slopes = np.column_stack([np.ones(8), size, 2 * size, 0.01 * size**2])
+    assert regression.determined(slopes, regression.NOISE) == [0, 1]
+
+
+def test_a_run_that_alone_decides_a_parameter_shows_its_whole_error_when_left_out():
+    slopes = np.array([[1.0, 0], [1, 0], [1, 0], [0, 1]])
+    unseen = regression.left_out(slopes, np.zeros(4), np.array([0.1, 0.3]), prior(2), range(4))
+    assert unseen == pytest.approx([0, 0, 0, -0.3], abs=1e-4)
+
+
+def test_rank_correlation():
+    rank, rising = regression.rank_correlation, np.array([1.0, 2, 3, 4])
+    assert rank(rising, rising**3) == pytest.approx(1)
+    assert rank(rising, np.array([1.0, 3, 2, 4])) == pytest.approx(0.8)
+    assert rank(rising, np.array([1.0, 2, 2, 4])) == pytest.approx(0.9**0.5)
+    assert rank(rising, np.ones(4)) is None
