@@ -5,6 +5,7 @@ from typing import Literal
 
 from herdsim.compiler.lowering.connections import Connection, End, Index, flow, l2_part
 from herdsim.compiler.lowering.design import Design, element_count
+from herdsim.compiler.lowering.packets import switched_to_packets
 from herdsim.compiler.passes.spread_shims import spread_over_shims
 from herdsim.simulator.device.model import Tile
 from herdsim.simulator.diagnostics import Diagnostic, Related
@@ -39,6 +40,8 @@ def _user(connection: Connection, end: End, key: object) -> object:
 
 def route(design: Design, configuration: Configuration, connections: list[Connection], spread: bool) -> None:
     shims = [shim for shim in design.device.shims() if shim[0] < design.columns] or design.device.shims()[:1]
+    for name in switched_to_packets(design, connections):
+        design.channels[name] = design.channels[name]._replace(kind="packet")
     flows = [flow(design, connection) for connection in connections]
     kinds = [design.channels[connection.channel].kind for connection in connections]
     wanted: dict[Direction, dict[object, float]] = {"MM2S": {}, "S2MM": {}}
@@ -49,8 +52,16 @@ def route(design: Design, configuration: Configuration, connections: list[Connec
                 wanted[_direction(end)].setdefault(
                     _user(connection, end, key), sum(columns) / max(1, len(columns))
                 )
+    packets = {
+        _user(connection, end, key)
+        for connection, key in zip(connections, flows, strict=True)
+        if _is_packet(design, connection)
+        for end in connection.ends
+    }
     shim_of = {
-        direction: spread_over_shims(columns, shims if spread else shims[:1], design.device.shim.channels)
+        direction: spread_over_shims(
+            columns, shims if spread else shims[:1], design.device.shim.channels, packets
+        )
         for direction, columns in wanted.items()
     }
 

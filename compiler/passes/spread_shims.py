@@ -1,15 +1,25 @@
 """Spreads the traffic to and from L3 over the shims."""
 
 from collections import Counter
+from collections.abc import Collection
 
 from herdsim.simulator.device.model import Tile
 
 
-def spread_over_shims(columns: dict[object, float], shims: list[Tile], channels: int) -> dict[object, Tile]:
-    """A shim for each flow of one direction: the nearest to its column among those with a channel to spare."""
+def spread_over_shims(
+    columns: dict[object, float], shims: list[Tile], channels: int, packets: Collection[object] = ()
+) -> dict[object, Tile]:
+    """A shim for each flow of one direction: the nearest to its column among those with a channel to spare.
+
+    If there are too few channels, the flows that are `packets` go last, and share what the others have left.
+    """
+    short = len(columns) > len(shims) * channels
+    last = [flow for flow in columns if short and flow in packets]
     load: Counter[Tile] = Counter()
-    chosen = {}
-    for flow, column in columns.items():
-        chosen[flow] = min(shims, key=lambda shim: (load[shim] // channels, abs(shim[0] - column)))
-        load[chosen[flow]] += 1
+    chosen: dict[object, Tile] = {}
+    for flows in ([flow for flow in columns if flow not in last], last):
+        spare = [shim for shim in shims if load[shim] < channels] or shims
+        for flow in flows:
+            chosen[flow] = min(spare, key=lambda shim: (load[shim] // channels, abs(shim[0] - columns[flow])))
+            load[chosen[flow]] += 1
     return chosen

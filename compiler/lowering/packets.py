@@ -1,0 +1,50 @@
+"""Finds the streams between L3 and cores that MLIR-AIR's compiler turns into packet streams unasked.
+
+Its pass air-dma-to-channel counts such channels for each segment and direction. When there are more of them than
+one shim has DMA channels, it switches them all to packets, which can share a DMA channel at both ends.
+"""
+
+import math
+from collections import Counter
+
+from herdsim.compiler.lowering.connections import Connection
+from herdsim.compiler.lowering.design import Design
+from herdsim.simulator.program.model import Segment
+
+
+def switched_to_packets(design: Design, connections: list[Connection]) -> set[str]:
+    """The names of the channels."""
+    # For each segment and direction, its channels, and whether each stands for a DMA.
+    groups: dict[tuple[Segment | None, bool], dict[str, bool]] = {}
+    for connection in connections:
+        if design.channels[connection.channel].kind not in ("stream", "packet"):
+            continue
+        outside = {end.site.transfer.put for end in connection.ends if _level(design, end.buffer) == "L3"}
+        for end in connection.ends if outside else ():
+            site = end.site
+            if site.herd and _level(design, end.buffer) == "L1" and (not site.transfer.put) in outside:
+                segment = next((parent for parent in site.parents if isinstance(parent, Segment)), None)
+                groups.setdefault((segment, site.transfer.put), {})[connection.channel] = site.transfer.is_dma
+    crowded = [group for group in groups.values() if _pressure(design, group) > design.device.shim.channels]
+    return {
+        name for group in crowded for name in group if group[name] and design.channels[name].kind == "stream"
+    }
+
+
+def _level(design: Design, buffer: int) -> str:
+    return design.buffers[buffer].level
+
+
+def _pressure(design: Design, group: dict[str, bool]) -> int:
+    """How many of the channels fall on one shim. Broadcasts spread over the columns that they reach."""
+    by_columns: Counter[int] = Counter()
+    for name, is_dma in group.items():
+        channel = design.channels[name]
+        if channel.size == channel.broadcast_shape:
+            by_columns[1] += 1
+        elif is_dma:
+            # The compiler gives each row or column that such a DMA reaches a channel of its own.
+            by_columns[channel.broadcast_shape[0] // channel.size[0]] += math.prod(channel.size)
+        else:
+            by_columns[channel.broadcast_shape[0]] += 1
+    return sum(-(-count // columns) for columns, count in by_columns.items())
