@@ -21,6 +21,10 @@ from herdsim.simulator.report.result import Result
 
 Kind = Literal["script", "mlir", "saved"]
 _EXAMPLES = Path(__file__).parent / "programs"
+_TOOLCHAIN: dict[str | None, str] = {
+    "pyxrt": "the binding to the NPU's driver",
+    "aie": "the package of MLIR-AIE",
+}
 
 
 def example_names() -> list[str]:
@@ -139,6 +143,10 @@ def diagnose(problem: Exception) -> tuple[Diagnostic, ...]:
         return (Diagnostic("error", "syntax", problem.msg, Location(problem.filename, problem.lineno or 0)),)
     callers = tuple(Related(place, f"called from here, in {function}") for place, function in places[1:8])
     place = places[0][0] if places else Location()
+    if isinstance(problem, ModuleNotFoundError) and problem.name in _TOOLCHAIN:
+        message = f"the script imports {problem.name}, {_TOOLCHAIN[problem.name]}, which is not modelled"
+        hint = "run the module with XRTRunner.run_test or XRTBackend.compile_and_load"
+        return (Diagnostic("error", "unsupported", message, place, callers, hint),)
     if any(
         "herdsim/simulator/" in f.filename or "herdsim/compiler/lowering" in f.filename for f in stack[-8:]
     ):
