@@ -155,7 +155,7 @@ class Timeline:
         table = np.concatenate(pieces)
         table = table[table[:, 0] <= self.until]
         table[:, 1] = np.minimum(table[:, 1], self.until)
-        return Spans(*table[np.argsort(table[:, 0], kind="stable")].T)
+        return Spans(*table[np.lexsort((table[:, 1], table[:, 0]))].T)
 
     @functools.cached_property
     def _weights(self) -> Array:
