@@ -75,8 +75,11 @@ class RaceJudge:
         return needed
 
     def suspect(self, earlier: Party, later: Party) -> None:
-        pair, first, second = Pair(earlier, later), earlier.task, later.task
-        if self._enabled and pair.conflicts and pair.key not in self._found:
+        first, second = earlier.task, later.task
+        if not self._enabled or 0 < first.order <= self._settled:
+            return
+        pair = Pair(earlier, later)
+        if pair.conflicts and pair.key not in self._found:
             for task in (second,) if first.order else (first, second):
                 task.conflicts = task.conflicts or []
                 task.conflicts.append(pair)
@@ -88,7 +91,8 @@ class RaceJudge:
             first = pair.earlier.task if pair.later.task is task else pair.later.task
             if first.order <= self._settled:
                 continue
-            if pair.key not in self._found and not _leads_to(first, task):
+            ordered = first in (task.after or ())
+            if not ordered and pair.key not in self._found and not _leads_to(first, task):
                 self._doubt(pair)
             elif task is pair.earlier.task:
                 self._judge_replaced(pair)

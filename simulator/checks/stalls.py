@@ -160,6 +160,8 @@ def _starved(graph: WaitGraph, parties: list[Task]) -> tuple[list[str], list[Rel
 
 
 def deadlock(machine: Machine, graph: WaitGraph) -> Diagnostic:
+    """Explain the stall. The races up to it are reported first, since no launch point will end to do that."""
+    machine.settle()
     parties, is_cycle = graph.cause()
     if not parties:
         message = f"ops remain, and each waits for a token, a lock or a barrier\n{_output_so_far(machine)}"

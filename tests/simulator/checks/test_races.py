@@ -228,3 +228,9 @@ def test_code_in_a_branch_that_its_core_does_not_take_is_no_race(op, timing_only
 
     assert codes(program("ne"), timing_only=timing_only) == []
     assert codes(program("eq"), timing_only=timing_only) == ["race"]
+
+
+def test_a_race_before_a_deadlock_is_reported_with_it():
+    starved = f"air.channel.get @c[] (%b[32] [8] [1]) : ({L3})"
+    text = in_segment(f"{STAGE}\n{load()}\n{store('async')}\n{starved}", "air.channel @c [1]")
+    assert codes(text) == ["deadlock", "race"]
