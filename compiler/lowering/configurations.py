@@ -1,11 +1,12 @@
 """Groups the function's device code into configurations, and drops the tokens that nothing waits for."""
 
-import itertools
+from collections.abc import Iterator
 
 from herdsim.compiler.lowering.design import Design, written_by
 from herdsim.simulator.program.expr import variables
 from herdsim.simulator.program.model import (
     Alloc,
+    Break,
     Configuration,
     Free,
     Herd,
@@ -16,62 +17,106 @@ from herdsim.simulator.program.model import (
     Transfer,
     bodies,
     expressions,
+    operands,
     walk,
 )
 
 
 def form_configurations(design: Design) -> None:
-    """Each launch stands alone, unless a channel or an on-chip buffer ties it to the code around it."""
+    """Each launch stands alone, unless a channel or an on-chip buffer ties it to the code around it.
+
+    So does a herd or a segment outside any launch: the real compiler makes each a launch of its own.
+    """
     _group(design, design.program.body)
     for configuration in design.configurations():
         configuration.written = tuple(sorted(written_by(walk(configuration.body))))
     _drop_unused_tokens(design.program.body)
 
 
-def _on_device(design: Design, instruction: Instruction) -> bool:
-    return any(
-        isinstance(inner, Launch | Herd | Transfer)
-        or (isinstance(inner, Segment) and bool(inner.name))
-        or (isinstance(inner, Alloc) and design.buffers[inner.buffer].level != "L3")
-        for inner in walk([instruction])
+def _is_scope(instruction: Instruction) -> bool:
+    return isinstance(instruction, Launch | Herd) or (
+        isinstance(instruction, Segment) and bool(instruction.name)
     )
 
 
-def _has_launch(instruction: Instruction) -> bool:
-    return any(isinstance(inner, Launch) for inner in walk([instruction]))
+def _on_chip(design: Design, instruction: Instruction) -> set[int]:
+    """The L1 and L2 allocations that one instruction makes, uses or frees."""
+    if isinstance(instruction, Free):
+        numbers = {int(instruction.register[1:])} if instruction.register.startswith("b") else set()
+    elif isinstance(instruction, Alloc):
+        numbers = {instruction.buffer}
+    else:
+        numbers = {number for operand in operands(instruction) for number in operand.view.buffers}
+    return {n for n in numbers if n in design.allocations and design.buffers[n].level != "L3"}
 
 
-def _ties(design: Design, instruction: Instruction) -> bool:
-    """Whether it allocates on chip outside any scope, or holds just one side of a channel."""
-    if isinstance(instruction, Alloc):
-        return design.buffers[instruction.buffer].level != "L3"
-    sides = {(inner.channel, inner.put) for inner in walk([instruction]) if isinstance(inner, Transfer)}
-    is_dma = isinstance(instruction, Transfer) and instruction.is_dma
-    return not is_dma and any((channel, not put) not in sides for channel, put in sides)
+def _ties(design: Design, body: list[Instruction]) -> Iterator[list[int]]:
+    """The positions that have to be on the device together, and each that is there by itself."""
+    holders: dict[object, list[int]] = {}
+    binding: set[object] = set()
+    for position, instruction in enumerate(body):
+        inside = list(walk([instruction]))
+        sides = {(inner.channel, inner.put) for inner in inside if isinstance(inner, Transfer)}
+        own: set[object] = {channel for channel, put in sides if (channel, not put) not in sides}
+        own.update(*(_on_chip(design, inner) for inner in inside))
+        # The copies of an unrolled segment have one origin.
+        own.update(design.origins[inner] for inner in inside[:1] if isinstance(inner, Segment) and inner.name)
+        own.update(inner for inner in inside if _is_scope(inner) or isinstance(inner, Transfer))
+        binding |= own
+        for key in own.union(channel for channel, _ in sides):
+            holders.setdefault(key, []).append(position)
+    return (positions for key, positions in holders.items() if key in binding)
+
+
+def _spans(design: Design, body: list[Instruction]) -> list[list[int]]:
+    """The first and last position of each configuration. Bare transfers join those next to them, and overlap."""
+    spans: list[list[int]] = []
+    for first, last in sorted({(positions[0], positions[-1]) for positions in _ties(design, body)}):
+        if spans and first <= spans[-1][1]:
+            spans[-1][1] = max(spans[-1][1], last)
+        else:
+            spans.append([first, last])
+    joined: list[list[int]] = []
+    follows_bare = False
+    for first, last in spans:
+        bare = not any(map(_is_scope, walk(body[first : last + 1])))
+        if bare and follows_bare:
+            joined[-1][1] = last
+        else:
+            joined.append([first, last])
+        follows_bare = bare
+    return joined
+
+
+def _holds_several(instruction: Instruction) -> bool:
+    """Whether it is host control flow around things that are placed one after another."""
+    inside = list(walk([instruction]))
+    if _is_scope(instruction) or any(isinstance(inner, Launch) for inner in inside):
+        return not _is_scope(instruction)
+    # Without a launch, a loop stays one configuration where a channel may carry data from trip to trip.
+    streams = any(isinstance(inner, Transfer) and not inner.is_dma for inner in inside)
+    return not streams and sum(isinstance(inner, Herd) for inner in inside) > 1
 
 
 def _group(design: Design, body: list[Instruction]) -> None:
-    device = [i for i, instruction in enumerate(body) if _on_device(design, instruction)]
-    if not device:
-        return
-    if any(_ties(design, body[i]) for i in device):
-        spans = [
-            (device[0], max(device[-1], *(i for i, entry in enumerate(body) if isinstance(entry, Free)), 0))
-        ]
-    else:
-        spans = []
-        for launches, run in itertools.groupby(device, lambda i: _has_launch(body[i])):
-            positions = list(run)
-            if not launches:
-                spans.append((positions[0], positions[-1]))
-                continue
-            spans += [(i, i) for i in positions if isinstance(body[i], Launch)]
-            for inner in (b for i in positions if not isinstance(body[i], Launch) for b in bodies(body[i])):
-                _group(design, inner)
-    for first, last in reversed(spans):
+    for first, last in reversed(_spans(design, body)):
         held = body[first : last + 1]
+        if first == last and _holds_several(held[0]) and not _leaves_midway(design, held[0]):
+            for inner in bodies(held[0]):
+                _group(design, inner)
+            continue
         location = next((getattr(entry, "location") for entry in held if hasattr(entry, "location")), None)  # noqa: B009
         body[first : last + 1] = [Configuration(held, location or design.program.location)]
+
+
+def _leaves_midway(design: Design, instruction: Instruction) -> bool:
+    """Whether a `while` loop would end inside a configuration, which would then never be drained."""
+    for body in bodies(instruction):
+        for first, last in _spans(design, body):
+            arms = (arm for entry in body[first : last + 1] for arm in bodies(entry)[1:])
+            if any(isinstance(entry, Break) for arm in arms for entry in arm):
+                return True
+    return False
 
 
 def _drop_unused_tokens(body: list[Instruction]) -> None:

@@ -81,14 +81,20 @@ def connect(design: Design, configuration: Configuration) -> list[Connection]:
             scales = zip(end.indices, channel.size, channel.broadcast_shape, strict=True)
             index = end.indices if site.transfer.put else tuple(i * size // wide for i, size, wide in scales)
             by_copy.setdefault((site.transfer.channel, index, copy), []).append(end)
+    one_sided: dict[tuple[str, Index], set[bool]] = {}
+    for (name, index, _), ends in by_copy.items():
+        if len(sides := {end.site.transfer.put for end in ends}) == 1:
+            one_sided.setdefault((name, index), set()).update(sides)
     found: dict[tuple[str, Index, Index], Connection] = {}
     for (name, index, copy), ends in by_copy.items():
-        private = len({end.site.transfer.put for end in ends}) == 2
-        connection = found.setdefault((name, index, copy if private else ()), Connection(name, index, [], {}))
+        # Ends elsewhere that have no partner but this copy make the channel public.
+        public = (
+            len({end.site.transfer.put for end in ends}) == 1 or len(one_sided.get((name, index), ())) == 1
+        )
+        connection = found.setdefault((name, index, () if public else copy), Connection(name, index, [], {}))
         for end in ends:
-            (
-                connection.puts if end.site.transfer.put else connection.gets.setdefault(end.indices, [])
-            ).append(end)
+            side = connection.puts if end.site.transfer.put else connection.gets.setdefault(end.indices, [])
+            side.append(end)
     return list(found.values())
 
 

@@ -19,10 +19,23 @@ from herdsim.compiler.lowering.symbols import (
 from herdsim.simulator.diagnostics import error
 from herdsim.simulator.program import expr as ex
 from herdsim.simulator.program.expr import Expr
-from herdsim.simulator.program.model import Assign, Break, If, Instruction, Join, Loop, View
+from herdsim.simulator.program.model import (
+    Assign,
+    Break,
+    Compute,
+    If,
+    Instruction,
+    Join,
+    Loop,
+    Operand,
+    Program,
+    Transfer,
+    View,
+    walk,
+)
 
 LowerBlock = Callable[[Block], Sequence[Value]]
-_MOST_UNROLLED = 4096
+_MOST_UNROLLED = 256
 _FOREVER = 2**62
 
 
@@ -134,6 +147,33 @@ class Carried:
         return View(register, buffers, dtype_of(type, self._op.location), f"{register}at", (), sizes, steps)
 
 
+def complete_carried_views(program: Program) -> None:
+    """A loop's body is lowered before it is known which buffers later trips hand to it."""
+    given: dict[str, set[Expr]] = {}
+    for instruction in walk(program.body):
+        if isinstance(instruction, Assign):
+            for register, value in zip(instruction.registers, instruction.values, strict=True):
+                given.setdefault(register, set()).add(value)
+    numbers = {f"b{number}": number for number in range(len(program.buffers))}
+
+    def completed(view: View) -> View:
+        reached = [view.register]
+        for register in reached:
+            reached += [
+                name for name in given.get(register, ()) if isinstance(name, str) and name not in reached
+            ]
+        return view._replace(buffers=tuple(sorted(numbers[name] for name in reached if name in numbers)))
+
+    for instruction in walk(program.body) if given else ():
+        if isinstance(instruction, Transfer):
+            instruction.view = completed(instruction.view)
+        elif isinstance(instruction, Compute):
+            instruction.inputs = tuple(
+                entry._replace(view=completed(entry.view)) if isinstance(entry, Operand) else entry
+                for entry in instruction.inputs
+            )
+
+
 def _counts(value: Value) -> bool:
     return value.type == INDEX or is_control(value)
 
@@ -217,7 +257,6 @@ def _while(emitter: Emitter, op: Op, lower_block: LowerBlock) -> None:
 
 
 def _parallel(emitter: Emitter, op: Op, lower_block: LowerBlock) -> None:
-    """Unrolled where it is small, so that each channel index and each buffer slice is a constant."""
     if any(result.type != TOKEN for result in op.results):
         raise error(
             "unsupported", f"{op.name} that holds transfers and reduces data is not modelled", op.location
@@ -226,15 +265,26 @@ def _parallel(emitter: Emitter, op: Op, lower_block: LowerBlock) -> None:
     for _, _, step in dimensions:
         _check_step(op, step)
     grid = [range(*bounds) for bounds in dimensions if all(isinstance(bound, int) for bound in bounds)]  # type: ignore[arg-type]
-    if len(grid) < len(dimensions) or math.prod(map(trips, grid)) > _MOST_UNROLLED:
+    copies = emitter.unrolled * math.prod(map(trips, grid))
+    if len(grid) < len(dimensions) or copies > _MOST_UNROLLED or not _runs_side_by_side(emitter, op):
         return _nest(emitter, op, dimensions, lower_block)
+    outer, emitter.unrolled = emitter.unrolled, copies
     tokens = [emitter.after([init]) for init in op.operands[len(op.operands) - len(op.results) :]]
     for point in itertools.product(*grid):
         emitter.symbols.integers.update(zip(op.body.args, point, strict=True))
         reduced = lower_block(op.body)
         emitter.flush()
         tokens = [(*old, *emitter.after([new])) for old, new in zip(tokens, reduced, strict=False)]
+    emitter.unrolled = outer
     emitter.tokens.update(zip(op.results, tokens, strict=True))
+
+
+def _runs_side_by_side(emitter: Emitter, op: Op) -> bool:
+    """Whether each point needs transfers and buffers of its own. Points that take turns on cores share them."""
+    names = {inner.name for inner in op.walk()}
+    if emitter.herd is not None or not names.isdisjoint(("air.launch", "air.segment", "air.herd")):
+        return False
+    return names.isdisjoint(ALLOCS) or not names.isdisjoint(("air.channel.put", "air.channel.get"))
 
 
 def _nest(

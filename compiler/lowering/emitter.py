@@ -47,6 +47,7 @@ class Emitter:
         self.herd: Herd | None = None
         self.on_device = False
         self.host_only = False
+        self.unrolled = 1
         self._users = users(function)
         self._block: list[Instruction] = design.program.body
         self._run: list[Op] = []
@@ -68,6 +69,9 @@ class Emitter:
     def defer(self, op: Op) -> None:
         """Add an op to the current run of core code."""
         self._run.append(op)
+        # An unrolled body is lowered again and again, and an earlier copy may have known these as numbers.
+        for result in op.results:
+            self.symbols.integers.pop(result, None)
 
     def view(self, value: Value, user: Op) -> View:
         if value not in self.symbols.views:

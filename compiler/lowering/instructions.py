@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable, Sequence
 
 from herdsim.compiler.ir.ops import Block, Op, Value, lookup, replace_uses
-from herdsim.compiler.ir.types import L1, TOKEN, MemRefType
+from herdsim.compiler.ir.types import L1, L3, TOKEN, MemRefType
 from herdsim.compiler.lowering import code_runs, control_flow, transfers
 from herdsim.compiler.lowering.design import Design
 from herdsim.compiler.lowering.emitter import ALLOCS, Emitter, is_memref
@@ -56,6 +56,7 @@ def dissolve_boundaries(function: Op) -> None:
 
 def lower_function(design: Design, function: Op) -> None:
     _FunctionLowering(design, function).lower()
+    control_flow.complete_carried_views(design.program)
 
 
 class _FunctionLowering:
@@ -63,7 +64,9 @@ class _FunctionLowering:
         self.design, self.function = design, function
         self.emitter = Emitter(design, function)
         self.symbols = self.emitter.symbols
-        self.globals: dict[str, View] = {}
+        self.globals: dict[object, View] = {}
+        self.scopes: list[Instruction] = []
+        self.unnamed: dict[str, list[Op]] = {}
         self.handlers: dict[str, Callable[[Op], None]] = {
             "air.launch": self._launch,
             "air.segment": self._segment,
@@ -108,6 +111,8 @@ class _FunctionLowering:
             sizes = [size if size >= 0 else f"{register}n{i}" for i, size in enumerate(arg.type.shape)]
             view = self.emitter.buffer(arg.type, arg.name or f"arg{position}", sizes, location)
             self.symbols.views[arg] = view
+            # An argument exists once, whatever its level.
+            self.design.buffers[view.buffers[0]].shared = arg.type.space == L1
             dynamic = tuple(size for size in sizes if isinstance(size, str))
             return Parameter(view.register, dtype, view.buffers[0], dynamic)
         if str(arg.type) != dtype:
@@ -210,8 +215,10 @@ class _FunctionLowering:
         self.symbols.integers.update(zip(op.body.args, (*ids, *sizes), strict=False))
         saved = emitter.herd, emitter.on_device
         emitter.herd, emitter.on_device = scope if isinstance(scope, Herd) else None, True
+        self.scopes.append(scope)
         with emitter.into(scope.body):
             self._block(op.body)
+        self.scopes.pop()
         emitter.herd, emitter.on_device = saved
 
     def _launch(self, op: Op) -> None:
@@ -242,10 +249,17 @@ class _FunctionLowering:
     def _herd(self, op: Op) -> None:
         sizes = self._constant_sizes(op)
         ids = tuple(self.design.register("x") for _ in sizes)
-        name = op.attr("sym_name") or f"herd at {op.location.line}:{op.location.column}"
+        name = op.attr("sym_name") or self._name_for(op)
         after, token = self.emitter.after(op.operands), self.emitter.token(op)
         herd = Herd(name, ids, sizes, [], op.location, after, token, bool(token))
         self._enter(op, herd, [0 if size == 1 else id for id, size in zip(ids, sizes, strict=True)], sizes)
+
+    def _name_for(self, herd: Op) -> str:
+        """Each unnamed herd has cores of its own, even where one line of a script makes several."""
+        name = f"herd at {herd.location.line}:{herd.location.column}"
+        peers = self.unnamed.setdefault(name, [])
+        peers += [herd] * (herd not in peers)
+        return f"{name} ({peers.index(herd) + 1})" if peers.index(herd) else name
 
     def _execute(self, op: Op) -> None:
         self._asynchronously(op, lambda: self._block(op.body))
@@ -291,14 +305,19 @@ class _FunctionLowering:
         self.emitter.emit(Free(self.emitter.view(op.operands[0], op).register, op.location))
 
     def _global(self, op: Op) -> None:
-        name = op.attr("name")
-        if name not in self.globals:
+        """A global in L1 or L2 is a static buffer with contents, so each core that names it has its own."""
+        name, type, herd = op.attr("name"), op.result.type, self.emitter.herd
+        # Herds of one name are the same cores, but one that stands by itself is placed alone.
+        around = self.scopes[:-1] or self.scopes
+        key = name if type.space == L3 else (name, herd and herd.name, *(around if herd else self.scopes))
+        if key not in self.globals:
             declaration = lookup(op, name)
             initial = declaration.attr("initial_value") if declaration else None
             if not isinstance(initial, tuple):
                 raise error("unsupported", f"the global @{name} has no initial value", op.location)
-            self.globals[name] = view = self.emitter.buffer(
-                op.result.type, name, op.result.type.shape, op.location
-            )
+            self.globals[key] = view = self.emitter.buffer(type, name, type.shape, op.location)
             self.design.buffers[view.buffers[0]].initial = initial
-        self.symbols.views[op.result] = self.globals[name]
+        view = self.symbols.views[op.result] = self.globals[key]
+        if type.space != L3:
+            self.design.allocations.setdefault(view.buffers[0], op)
+            self.emitter.emit(Alloc(view.register, view.buffers[0]))

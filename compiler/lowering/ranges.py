@@ -61,6 +61,9 @@ def _term_bounds(term: Expr, ranges: Ranges) -> Bounds | None:
     positive_divisor = b is not None and b[0] > 0
     if b is not None and positive_divisor and (operator == "mod" or (operator == "rem" and a and a[0] >= 0)):
         return a if a and a[0] >= 0 and a[1] < b[0] else (0, b[1] - 1)
+    if operator == "and" and b is not None and b[0] == b[1] >= 0:
+        untouched = a is not None and 0 <= a[0] <= a[1] <= b[0] and not b[0] & (b[0] + 1)
+        return a if untouched else (0, b[0])
     if a is None or b is None:
         return None
     if operator == "select":

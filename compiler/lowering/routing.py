@@ -8,7 +8,7 @@ from herdsim.compiler.lowering.design import Design, element_count
 from herdsim.compiler.lowering.packets import switched_to_packets
 from herdsim.compiler.passes.spread_shims import spread_over_shims
 from herdsim.simulator.device.model import Tile
-from herdsim.simulator.diagnostics import Diagnostic, Related
+from herdsim.simulator.diagnostics import Diagnostic, Related, error
 from herdsim.simulator.program import dtypes
 from herdsim.simulator.program.model import Configuration, Port, Route, Stream
 
@@ -22,6 +22,12 @@ def _direction(end: End) -> Direction:
 
 def _on_chip_tile(design: Design, end: End) -> Tile | None:
     buffer = design.buffers[end.buffer]
+    if buffer.level != "L3" and not buffer.homes and not (buffer.level == "L1" and end.core):
+        message = (
+            f"a transfer of {buffer.name}, an argument in {buffer.level}, is not modelled: it has no tile"
+        )
+        hint = f"pass it in L3, and copy it to a buffer that is allocated in {buffer.level}"
+        raise error("unsupported", message, end.site.transfer.location, hint=hint)
     if buffer.level == "L2":
         return design.part_tiles[l2_part(design, end)]
     return end.core or buffer.homes[0].tile if buffer.level == "L1" else None

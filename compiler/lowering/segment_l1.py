@@ -13,7 +13,16 @@ from herdsim.simulator.device.model import Tile
 from herdsim.simulator.program import dtypes
 from herdsim.simulator.program import expr as ex
 from herdsim.simulator.program.expr import Expr
-from herdsim.simulator.program.model import Barrier, Buffer, Configuration, Herd, walk
+from herdsim.simulator.program.model import (
+    Barrier,
+    Buffer,
+    Configuration,
+    Herd,
+    Loop,
+    Operand,
+    Transfer,
+    walk,
+)
 
 Box = tuple[tuple[int, int], ...]
 
@@ -30,19 +39,24 @@ class Use(NamedTuple):
 def classify_segment_l1(design: Design, configuration: Configuration) -> dict[Op, list[Use]]:
     """Fill in `l1_slices`, `shared` and `locked`. Returns the uses of each allocation that needs locks."""
     users, needing_locks = users_of(configuration), {}
+    returned = {
+        n for _, entry in design.program.results if isinstance(entry, Operand) for n in entry.view.buffers
+    }
     for number, site in allocations(configuration).items():
         buffer = design.buffers[number]
         if buffer.level != "L1" or site.herd is not None:
             continue
         uses = [use for user in users.get(number, ()) for use in _uses(design, number, user)]
-        by_controller = any(user.herd is None for user in users.get(number, ()))
+        by_controller = number in returned or any(user.herd is None for user in users.get(number, ()))
         everything, written = _boxes(uses), _boxes(use for use in uses if use.touch.writes)
         has_barrier = any(isinstance(entry, Barrier) for use in uses for entry in walk(use.herd.body))
         if _disjoint(everything):
             holders = everything
         elif by_controller or _communicate(uses, written, has_barrier):
             buffer.shared = True
-            buffer.locked = bool(written) and not (by_controller or has_barrier)
+            buffer.locked = bool(written) and not (
+                by_controller or has_barrier or _out_of_step(uses, users[number])
+            )
             whole = tuple((0, size - 1) for size in buffer.shape)
             covered = _disjoint(written) and sum(map(_volume, written.values())) == _volume(whole)
             holders = written if covered else {next(iter(written or everything)): whole}
@@ -66,6 +80,36 @@ def _communicate(uses: list[Use], written: dict[Tile, Box], has_barrier: bool) -
         return True
     only_reading = {use.core for use in uses} - written.keys()
     return bool(written) and (bool(only_reading) or (has_barrier and _disjoint(written)))
+
+
+def _out_of_step(uses: list[Use], sites: list[Site]) -> bool:
+    """Whether whole herds hand the buffer on, but do not run equally often, so that turns would not pair up.
+
+    The real compiler first merges the runs of a herd into one program, and then it is program order that holds.
+    """
+    writers = {use.core for use in uses if use.touch.writes}
+    roles = {(use.herd, use.core in writers) for use in uses}
+    herds = {site.herd: site.parents[: site.parents.index(site.herd)] for site in sites if site.herd}
+    if len(roles) > len({herd for herd, _ in roles}) or uses[0].core not in writers:
+        return False
+    runs: dict[str, list[list[Loop]]] = {}
+    for herd, parents in herds.items():
+        runs.setdefault(herd.name, []).append([parent for parent in parents if isinstance(parent, Loop)])
+    names = [herd.name for herd in herds]
+    in_turn = names == [*runs] * (len(names) // len(runs))
+    # A herd that moves data in a loop around its accesses streams through the buffer, trip by trip.
+    streams = any(
+        isinstance(entry, Transfer)
+        for site in sites
+        for loop in site.loops
+        if site.herd and loop not in herds[site.herd]
+        for entry in walk(loop.body)
+    )
+    return (
+        len(runs) > 1
+        and not streams
+        and not (in_turn and all(loops == runs[names[0]] for loops in runs.values()))
+    )
 
 
 def _uses(design: Design, number: int, site: Site) -> list[Use]:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from functools import reduce
 
 from herdsim.compiler.ir.ops import Op, Value, constant_of
-from herdsim.compiler.ir.types import DYNAMIC, MemRefType, ScalarType
+from herdsim.compiler.ir.types import DYNAMIC, INDEX, MemRefType, ScalarType
 from herdsim.simulator.diagnostics import Location, error
 from herdsim.simulator.program import dtypes
 from herdsim.simulator.program import expr as ex
@@ -76,12 +76,11 @@ def address(view: View) -> Expr:
 
 def _narrow(value: Expr, bits: int) -> Expr:
     """Integers are held signed, except that i1 is 0 or 1."""
-    return value if bits == 64 else ex.apply("and", value, 1) if bits == 1 else ex.apply("wrap", value, bits)
+    return ex.apply("and", value, 1) if bits == 1 else ex.apply("wrap", value, bits)
 
 
 def _unsigned(value: Expr, bits: int) -> Expr:
-    # An index is taken to be non-negative where it meets an unsigned op, which keeps addresses analysable.
-    return value if bits in (1, 64) else ex.apply("and", value, (1 << bits) - 1)
+    return value if bits == 1 else ex.apply("and", value, (1 << bits) - 1)
 
 
 def integer_results(op: Op, operands: list[Expr]) -> Sequence[Expr]:
@@ -105,6 +104,10 @@ def integer_results(op: Op, operands: list[Expr]) -> Sequence[Expr]:
         return [ex.apply("select", *operands)]
     operand_bits = dtypes.bits(op.operands[0].type.name)
     operator, swapped, unsigned = _COMPARISONS[op.attr("predicate")] if name == "cmpi" else ("", False, False)
+    if name in _CASTS and bits == operand_bits:
+        return operands
+    if name in ("divui", "ceildivui") and operands[1] == 1:
+        return operands[:1]
     if unsigned or name in _UNSIGNED or _CASTS.get(name):
         operands = [_unsigned(operand, operand_bits) for operand in operands]
     elif operand_bits == 1 and name not in ("andi", "ori", "xori"):
@@ -112,11 +115,13 @@ def integer_results(op: Op, operands: list[Expr]) -> Sequence[Expr]:
     if operator:
         return [ex.apply(operator, *(operands[::-1] if swapped else operands))]
     if name in _CASTS:
-        return [_narrow(operands[0], bits)]
+        return operands if bits > operand_bits else [_narrow(operands[0], bits)]
     result = (
         ex.sub(*operands) if name == "subi" else ex.apply(_SIGNED.get(name) or _UNSIGNED[name], *operands)
     )
-    return [_narrow(result, bits)]
+    # An index is taken not to overflow, which keeps addresses linear.
+    linear = op.result.type == INDEX and name not in _UNSIGNED and not isinstance(result, int)
+    return [result if linear else _narrow(result, bits)]
 
 
 Integers = Callable[[Value | int], Expr]
@@ -127,9 +132,9 @@ def _subview(op: Op, source: View, integer: Integers) -> View:
     dims = [(n, ex.mul(step, stride)) for n, step, stride in zip(sizes, steps, source.strides, strict=True)]
     # A result of lower rank has lost dimensions of size 1.
     kept, wanted = [], list(op.result.type.shape)
-    for position, (size, stride) in enumerate(dims):
-        if wanted and (size != 1 or wanted[0] == 1 or len(dims) - position == len(wanted)):
-            kept.append((size, stride))
+    for position, written in enumerate(op.mixed("sizes")):
+        if wanted and (written != 1 or wanted[0] == 1 or len(dims) - position == len(wanted)):
+            kept.append(dims[position])
             wanted.pop(0)
     return _reshaped(source, kept)._replace(start_bytes=address(source._replace(offsets=offsets)))
 
@@ -167,13 +172,19 @@ def _reshape(op: Op, source: View, integer: Integers) -> View:
     return source._replace(sizes=sizes, strides=row_major(sizes))
 
 
+def _base(memref: Value, view: View) -> Expr:
+    """The byte from which a memref's offset counts. Only `memref.view` moves it off the start of the buffer."""
+    layout = getattr(memref.type, "layout", None)
+    offset = getattr(layout, "offset", DYNAMIC) if layout is not None else 0
+    return 0 if offset < 0 else ex.simplify(ex.sub(view.start_bytes, offset * dtypes.itemsize(view.dtype)))
+
+
 def _reinterpret(op: Op, source: View, integer: Integers) -> View:
     (offset,), sizes, strides = (
         tuple(map(integer, op.mixed(name))) for name in ("offsets", "sizes", "strides")
     )
-    return source._replace(
-        start_bytes=ex.mul(offset, dtypes.itemsize(source.dtype)), sizes=sizes, strides=strides
-    )
+    start = ex.add(_base(op.operands[0], source), ex.mul(offset, dtypes.itemsize(source.dtype)))
+    return source._replace(start_bytes=start, sizes=sizes, strides=strides)
 
 
 def _view(op: Op, source: View, integer: Integers) -> View:
@@ -248,8 +259,9 @@ class Symbols:
             return True
         if source is not None and op.name == "memref.extract_strided_metadata":
             base, *numbers = op.results
-            self.views[base] = source._replace(start_bytes=0, sizes=(), strides=())
-            offset = ex.apply("floordiv", source.start_bytes, dtypes.itemsize(source.dtype))
+            start = _base(op.operands[0], source)
+            self.views[base] = source._replace(start_bytes=start, sizes=(), strides=())
+            offset = ex.apply("floordiv", ex.sub(source.start_bytes, start), dtypes.itemsize(source.dtype))
             self.integers.update(zip(numbers, (offset, *source.sizes, *source.strides), strict=True))
             return True
         if source is not None and op.name == "memref.dim":

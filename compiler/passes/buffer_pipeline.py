@@ -57,6 +57,12 @@ def _bufferize(module: Op, entry: Op) -> list[Diagnostic]:
     return notes + results_to_out_params(module, hoist_static_allocs=True, filter=chosen.__contains__)
 
 
+def _is_transfer(op: Op) -> bool:
+    """A copy between levels becomes a DMA."""
+    is_copy = op.name in ("memref.copy", "linalg.copy")
+    return op.name in _TRANSFERS or (is_copy and len({getattr(v.type, "space", 0) for v in op.operands}) > 1)
+
+
 def _manage(module: Op, entry: Op, own: set[Op], lifetimes: bool) -> list[Diagnostic]:
     from herdsim.compiler.passes.buffer_flow import Flow, label
     from herdsim.compiler.passes.deallocate import deallocate_buffers
@@ -67,7 +73,7 @@ def _manage(module: Op, entry: Op, own: set[Op], lifetimes: bool) -> list[Diagno
     made = allocations(flow, lambda op: op not in own)
     wanted = allocations(flow, None) if lifetimes else made
     chosen = {op for op in wanted if is_traceable(flow, op)}
-    moved = {op for op in chosen if any(use.name in _TRANSFERS for use in flow.all_uses(op.result))}
+    moved = {op for op in chosen if any(map(_is_transfer, flow.all_uses(op.result)))}
 
     def deallocate(ops: set[Op]) -> None:
         deallocate_buffers(

@@ -28,7 +28,7 @@ def double_buffer(design: Design, configuration: Configuration, levels: Collecti
     groups: dict[tuple[Scope, int | None], list[int]] = {}
     for number, alloc in allocs.items():
         buffer = design.buffers[number]
-        if number not in users or buffer.level not in levels or buffer.shared:
+        if number not in users or buffer.level not in levels or buffer.shared or buffer.initial:
             continue
         scope = _scope(users[number], in_core=buffer.level == "L1")
         if scope is not None and (scope in alloc.parents or f"b{number}" in frees):

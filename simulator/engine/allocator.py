@@ -9,6 +9,7 @@ import numpy as np
 from herdsim.simulator.device.model import Tile
 from herdsim.simulator.engine.memory import Contents, Handle, Storage
 from herdsim.simulator.engine.trace import NEVER, Slot
+from herdsim.simulator.program import dtypes
 from herdsim.simulator.program.model import Buffer
 
 if TYPE_CHECKING:
@@ -91,10 +92,13 @@ class Pool:
 
 
 def make_storage(machine: Machine, buffer: Buffer) -> Storage:
-    """Zeros. Those in L3 count as written, since the host gives its buffers zeroed."""
+    """A global's contents, or zeros. Those in L3 count as written, since the host gives its buffers zeroed."""
     size = buffer.size_bytes
     data = None if machine.timing_only else np.zeros(size, np.uint8)
-    checked = machine.checks and data is not None and buffer.level != "L3"
+    if data is not None and buffer.initial:
+        dtype = dtypes.numpy_dtype(buffer.dtype)
+        data.view(dtype)[:] = np.array(buffer.initial).astype(dtype)
+    checked = machine.checks and data is not None and buffer.level != "L3" and not buffer.initial
     storage = Storage(buffer, Contents(size, data, np.zeros(size, np.bool_) if checked else None))
     if buffer.level == "L3":
         machine.add_host_storage(storage)

@@ -22,7 +22,7 @@ from herdsim.simulator.diagnostics import (
 from herdsim.simulator.engine.allocator import make_storage
 from herdsim.simulator.engine.arguments import bind_arguments, read_value
 from herdsim.simulator.engine.codegen import Generated
-from herdsim.simulator.engine.cores import Failure
+from herdsim.simulator.engine.cores import Failure, Work
 from herdsim.simulator.engine.estimate import count_events, too_many_events
 from herdsim.simulator.engine.machine import Machine
 from herdsim.simulator.engine.memory import Handle
@@ -30,8 +30,7 @@ from herdsim.simulator.engine.sequencer import Steps
 from herdsim.simulator.engine.streams import Move, StreamProcess
 from herdsim.simulator.engine.trace import LIFE_FIELDS, Trace
 from herdsim.simulator.limits import MAX_EVENTS
-from herdsim.simulator.program import dtypes
-from herdsim.simulator.program.model import Herd, Program
+from herdsim.simulator.program.model import Herd, Launch, Program, Segment, operands, walk
 from herdsim.simulator.report.result import Result
 
 _EXTRA_BATCHES = 16
@@ -122,12 +121,8 @@ class _Simulation:
         machine, program = self.machine, self.program
         registers, finals = bind_arguments(machine, arguments, raw)
         for number, buffer in enumerate(program.buffers):
-            if buffer.initial:
-                handle = registers[f"b{number}"] = Handle(buffer, make_storage(machine, buffer))
-                if (data := handle.storage.contents.data) is not None:
-                    dtype = dtypes.numpy_dtype(buffer.dtype)
-                    data.view(dtype)[:] = np.array(buffer.initial).astype(dtype)
-                    handle.storage.contents.written = None
+            if buffer.initial and buffer.level == "L3":
+                registers[f"b{number}"] = Handle(buffer, make_storage(machine, buffer))
         generated = Generated(program.body, list(registers), [entry for _, entry in program.results])
 
         def drive() -> Steps:
@@ -183,6 +178,8 @@ class _Simulation:
                 continue
             if len(scheduler.open) > 1 + len(machine.awaited.successors) and not machine.wrote_host:
                 return False
+            if any(isinstance(task, Work) and self._makes_output(task) for task in scheduler.open):
+                return False
             if skipped := machine.steady.settle():
                 scheduler.delay(skipped)
                 continue
@@ -190,6 +187,14 @@ class _Simulation:
                 machine.report(diagnostic)
             machine.end_configuration()
         return True
+
+    def _makes_output(self, work: Work) -> bool:
+        """Whether code writes L3 itself, or is host code whose results the rest of the function may need."""
+        written = (entry.view.buffers[0] for entry in operands(work.site) if entry.writes)
+        if any(self.program.buffers[number].level == "L3" for number in written):
+            return True
+        scopes = (entry for entry in walk(self.program.body) if isinstance(entry, Launch | Segment | Herd))
+        return work.issuer.core is None and not any(work.site in walk(scope.body) for scope in scopes)
 
     def _run_dry(self) -> None:
         """A core that has run out of work may still have a get further on that would set things going."""
@@ -286,4 +291,5 @@ class _Simulation:
         return [
             Diagnostic("note", "leak", f"{buffer.name} is never freed", buffer.location, (), hint)
             for buffer in leaked
+            if not buffer.initial
         ]
