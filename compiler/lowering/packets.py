@@ -7,7 +7,7 @@ one shim has DMA channels, it switches them all to packets, which can share a DM
 import math
 from collections import Counter
 
-from herdsim.compiler.lowering.connections import Connection
+from herdsim.compiler.lowering.connections import Connection, End
 from herdsim.compiler.lowering.design import Design
 from herdsim.simulator.program.model import Segment
 
@@ -19,20 +19,24 @@ def switched_to_packets(design: Design, connections: list[Connection]) -> set[st
     for connection in connections:
         if design.channels[connection.channel].kind not in ("stream", "packet"):
             continue
-        outside = {end.site.transfer.put for end in connection.ends if _level(design, end.buffer) == "L3"}
+        outside = {end.site.transfer.put for end in connection.ends if _is_shim_end(design, end)}
         for end in connection.ends if outside else ():
-            site = end.site
-            if site.herd and _level(design, end.buffer) == "L1" and (not site.transfer.put) in outside:
-                segment = next((parent for parent in site.parents if isinstance(parent, Segment)), None)
-                groups.setdefault((segment, site.transfer.put), {})[connection.channel] = site.transfer.is_dma
+            transfer, segment = end.site.transfer, _segment(end)
+            in_core = end.site.herd is not None and design.buffers[end.buffer].level == "L1"
+            if in_core and (not transfer.put) in outside and (transfer.is_dma or segment is not None):
+                groups.setdefault((segment, transfer.put), {})[connection.channel] = transfer.is_dma
     crowded = [group for group in groups.values() if _pressure(design, group) > design.device.shim.channels]
-    return {
-        name for group in crowded for name in group if group[name] and design.channels[name].kind == "stream"
-    }
+    return {name for group in crowded for name in group}
 
 
-def _level(design: Design, buffer: int) -> str:
-    return design.buffers[buffer].level
+def _segment(end: End) -> Segment | None:
+    return next((parent for parent in end.site.parents if isinstance(parent, Segment) and parent.name), None)
+
+
+def _is_shim_end(design: Design, end: End) -> bool:
+    """The pass counts a declared channel only if its L3 end stands outside the segment, where it puts a DMA's."""
+    hoisted = end.site.transfer.is_dma or (end.site.herd is None and _segment(end) is None)
+    return hoisted and design.buffers[end.buffer].level == "L3"
 
 
 def _pressure(design: Design, group: dict[str, bool]) -> int:

@@ -4,7 +4,21 @@ import numpy as np
 import pytest
 
 import herdsim
-from support.air_text import alloc, dma, get, herd, i32, in_herd, in_segment, l1, l2, put
+from support.air_text import (
+    alloc,
+    dma,
+    function,
+    get,
+    herd,
+    i32,
+    in_herd,
+    in_segment,
+    l1,
+    l2,
+    launch,
+    put,
+    segment,
+)
 
 FLAT, TILE = i32(1024), l1(16)
 
@@ -43,6 +57,16 @@ def test_three_inputs_from_l3_share_the_two_channels_of_a_core():
     data = np.arange(1024, dtype=np.int32)
     result = herdsim.run(herdsim.compile(text, device="npu2"), data, 2 * data, 3 * data, 0 * data)
     assert result.arguments[3][:16].tolist() == list(range(0, 48, 3))
+
+
+def test_declared_channels_are_switched_if_the_launch_feeds_them():
+    declared = " ".join(f"air.channel @{name} [1]" for name in "pqr")
+    puts = "".join(put(name, "%a[0] [16] [1]", FLAT) for name in "pqr")
+    core = herd("".join(alloc(name, TILE) + get(name, f"%{name}", TILE) for name in "pqr"))
+    assert shortages(function(launch(puts + segment(core), a=FLAT), declared, a=FLAT)) == []
+    assert shortages(in_segment(puts + core, declared, a=FLAT)) == [
+        "core (0, 2) needs 3 S2MM channels and has 2"
+    ]
 
 
 def test_three_inputs_from_l2_are_not_switched():
