@@ -25,6 +25,7 @@ from herdsim.compiler.lowering.segment_l1 import Use, classify_segment_l1
 from herdsim.compiler.passes.broadcast import broadcast_reads
 from herdsim.compiler.passes.buffer_pipeline import manage_buffers
 from herdsim.compiler.passes.double_buffer import double_buffer
+from herdsim.compiler.passes.free_running import release_channel_ends
 from herdsim.compiler.passes.inline import inline_calls
 from herdsim.compiler.passes.overlap import overlap_transfers
 from herdsim.compiler.passes.relays import extend_relays
@@ -138,6 +139,7 @@ def _schedule(design: Design, configuration: Configuration, passes: tuple[str, .
     allocate_l1(design, configuration)
     allocate_l2(design, configuration, connections, spill="split-l2" in passes)
     route(design, configuration, connections, spread="spread-shims" in passes)
+    release_channel_ends(configuration, connections)
     mark_repeating_launches(design, configuration)
     if "overlap" in passes:
         tile_launches(design, configuration)
