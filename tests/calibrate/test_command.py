@@ -47,7 +47,7 @@ BOARD = """extends = "npu1"
 control.dispatch_us = 31
 kernels."@twice" = {cycles_per_unit = 2.5, cycles_per_call = 900}
 """
-SIZES = [(2, 64), (4, 2048), (16, 64), (16, 1024), (24, 256), (32, 2048), (48, 32), (8, 512)]
+SIZES = [(2, 64), (4, 2048), (8, 64), (8, 1024), (12, 256), (10, 4096), (16, 32), (3, 512)]
 
 
 def last_run(folder, device, *flags):

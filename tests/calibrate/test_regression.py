@@ -40,3 +40,10 @@ def test_rank_correlation():
     assert rank(rising, np.array([1.0, 3, 2, 4])) == pytest.approx(0.8)
     assert rank(rising, np.array([1.0, 2, 2, 4])) == pytest.approx(0.9**0.5)
     assert rank(rising, np.ones(4)) is None
+
+
+def test_a_faint_parameter_is_demanded_only_if_it_explains_the_residuals():
+    size = np.linspace(0, 1, 8)
+    slopes = np.column_stack([np.ones(8), 0.01 * size])
+    assert regression.demanded(slopes, [0], -0.2 * size) == (1, pytest.approx(20))
+    assert regression.demanded(slopes, [0], 0.05 * (-1.0) ** np.arange(8)) is None

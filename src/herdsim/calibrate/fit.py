@@ -1,5 +1,6 @@
 """Fits parameters by Gauss-Newton steps, with slopes that come from simulating each program again."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -44,8 +45,17 @@ def fit(
     """Move every parameter, see which of them the runs determine there, and then fit only those."""
     search = _Search(bench, runs, base, candidates, say)
     search.descend()
-    search.restrict(regression.determined(search.slopes, search.prior.noise))
+    slopes, moves = search.slopes.copy(), search.moves.copy()
+    chosen = regression.determined(slopes, search.noise)
+    search.restrict(chosen)
     search.descend()
+    while missing := regression.demanded(slopes, chosen, search.residuals(search.moves)):
+        column, change = missing
+        chosen.append(column)
+        # The slope was taken at the first fit's value, and the parameter has since gone back to its base.
+        search.add(candidates[column], math.log1p(max(change * math.exp(moves[column]), -0.9)))
+        search.descend()
+        slopes[:, chosen] = search.slopes
     say("simulating every run in full")
     residuals = search.residuals(search.moves, exact=True)
     search.correction = residuals - search.residuals(search.moves)
@@ -100,6 +110,11 @@ class _Search:
     def restrict(self, columns: list[int]) -> None:
         self.parameters = [self.parameters[column] for column in columns]
         self.moves, self.slopes = self.moves[columns], self.slopes[:, columns]
+
+    def add(self, parameter: Parameter, move: float) -> None:
+        self.parameters = [*self.parameters, parameter]
+        self.moves = np.append(self.moves, max(move, parameter.lowest))
+        self.slopes = np.zeros((len(self.measured), len(self.parameters)))
 
     def descend(self) -> None:
         residuals = self.residuals(self.moves)

@@ -85,6 +85,6 @@ def _kernel_table(fit: Fit) -> Iterator[str]:
     yield f"{'Cross-validated:':<{width}}  runs  median   worst  rank correlation"
     for kernel in dict.fromkeys(kernels):
         errors, own = fit.unseen_errors[kernels == kernel], measured[kernels == kernel]
-        rank = rank_correlation(own, own * (1 + errors))
+        rank = rank_correlation(own, np.round(own * (1 + fit.errors[kernels == kernel]), 2))
         figures = f"{len(own):>4}  {percentiles(errors)[0]:>6.1%}  {np.abs(errors).max():>6.1%}"
         yield f"{f'  {kernel}':<{width}}  {figures}  {'-' if rank is None else f'{rank:.3f}'}"

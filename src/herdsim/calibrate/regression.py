@@ -18,6 +18,8 @@ NOISE = 0.05
 _LEAST_NOISE = 0.002
 _WIDEST_DOUBT = 0.5
 _REWEIGHTINGS = 30
+_ROUGHNESS = 0.05
+_CONVINCING_F_RATIO = 10
 
 
 class Prior(NamedTuple):
@@ -57,13 +59,37 @@ def determined(slopes: Floats, noise: float) -> list[int]:
     """The columns, in order, whose effect stands out of the noise after that of the earlier ones is taken off."""
     chosen: list[int] = []
     for column in range(slopes.shape[1]):
-        own, earlier = slopes[:, column], slopes[:, chosen]
-        rest = own - earlier @ np.linalg.lstsq(earlier, own, rcond=None)[0] if chosen else own
+        own = slopes[:, column]
+        rest = _without(own, slopes[:, chosen])
         # The slopes are themselves rough, which would make a parameter seem to differ from its twin.
-        least = max(noise / _WIDEST_DOUBT, 0.05 * float(np.linalg.norm(own)))
+        least = max(noise / _WIDEST_DOUBT, _ROUGHNESS * float(np.linalg.norm(own)))
         if np.linalg.norm(rest) > least and len(chosen) < len(slopes) - 1:
             chosen.append(column)
     return chosen
+
+
+def demanded(slopes: Floats, chosen: list[int], residuals: Floats) -> tuple[int, float] | None:
+    """The other column that explains most of what the chosen ones leave, if one does, and its relative change.
+
+    A cost that starts far too low has a faint slope, and shows only in the residuals.
+    """
+    left, spare = _without(residuals, slopes[:, chosen]), len(residuals) - len(chosen) - 1
+    unexplained, found = float(left @ left), None
+    if spare < 2 or unexplained < len(left) * _LEAST_NOISE**2:
+        return None
+    to_beat = unexplained * max(0.5, _CONVINCING_F_RATIO / (_CONVINCING_F_RATIO + spare))
+    for column, own in enumerate(slopes.T):
+        rest = _without(own, slopes[:, chosen])
+        if np.linalg.norm(rest) > max(_LEAST_NOISE, _ROUGHNESS * float(np.linalg.norm(own))):
+            change = -float(rest @ left / (rest @ rest))
+            if change > -1 and (explained := change**2 * float(rest @ rest)) > to_beat:
+                found, to_beat = (column, change), explained
+    return found
+
+
+def _without(values: Floats, columns: Floats) -> Floats:
+    """What is left of the values after the best combination of the columns."""
+    return values - columns @ np.linalg.lstsq(columns, values, rcond=None)[0] if columns.size else values
 
 
 def left_out(

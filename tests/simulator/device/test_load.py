@@ -70,7 +70,9 @@ def test_a_file_extends_one_beside_it():
 
 def test_another_architecture_brings_its_core():
     device = load_device(saved("a.toml", 'extends = "npu1"\narchitecture = "aie2p"\ncore.scalar.integer = 9'))
-    assert device.core == with_fields(load_device("npu2"), {"core.scalar.integer": 9}).core
+    unfitted = load_device(saved("b.toml", 'extends = "npu1"\narchitecture = "aie2p"'))
+    assert device.core == with_fields(unfitted, {"core.scalar.integer": 9}).core
+    assert device.core.macs == load_device("npu2").core.macs != load_device("npu1").core.macs
 
 
 @pytest.mark.parametrize(
