@@ -36,7 +36,7 @@ from herdsim.simulator.program.model import (
 
 LowerBlock = Callable[[Block], Sequence[Value]]
 _MOST_UNROLLED = 256
-_FOREVER = 2**62
+FOREVER = 2**62
 
 
 def _sources(value: Value) -> list[Value] | None:
@@ -242,7 +242,7 @@ def _while(emitter: Emitter, op: Op, lower_block: LowerBlock) -> None:
     before, after = op.blocks
     carried, passed = Carried(emitter, op, before.args), Carried(emitter, op, after.args)
     carried.assign(op.operands)
-    loop = Loop(emitter.design.register("i"), 0, _FOREVER, 1, [], op.location)
+    loop = Loop(emitter.design.register("i"), 0, FOREVER, 1, [], op.location)
     emitter.emit(loop, op)
     first_buffer = len(emitter.design.buffers)
     with emitter.into(loop.body):

@@ -27,7 +27,9 @@ def count_events(body: list[Instruction], *, once_if_repeating: bool) -> int:
         total = 0
         for instruction in block:
             inner = [count(nested) for nested in bodies(instruction)]
-            total += isinstance(instruction, Transfer | Compute) + times(instruction) * min(inner, default=0)
+            # A trip takes time to simulate even if it issues nothing.
+            each = max(min(inner, default=0), isinstance(instruction, Loop | Launch))
+            total += isinstance(instruction, Transfer | Compute) + times(instruction) * each
         return total
 
     def times(instruction: Instruction) -> int:

@@ -13,7 +13,7 @@ from typing import Any, Literal
 import numpy as np
 
 from herdsim.compiler.frontend.source import is_own_file
-from herdsim.session import Session
+from herdsim.session import Session, own_fault
 from herdsim.simulator.diagnostics import Diagnostic, HerdsimError, Location, Related, error, exception_for
 from herdsim.simulator.files import read_text, replacing
 from herdsim.simulator.program.model import Program
@@ -42,9 +42,9 @@ def locate(program: str) -> tuple[str, Kind]:
     if suffix in (".py", ".mlir"):
         return program, "script" if suffix == ".py" else "mlir"
     text = read_text(program).lstrip()
-    return program, "saved" if text.startswith("{") or suffix == ".json" else "script" if text.startswith(
-        "#!"
-    ) else "mlir"
+    if text.startswith("{") or suffix == ".json":
+        return program, "saved"
+    return program, "script" if text.startswith("#!") else "mlir"
 
 
 def execute(
@@ -147,16 +147,7 @@ def diagnose(problem: Exception) -> tuple[Diagnostic, ...]:
         message = f"the script imports {problem.name}, {_TOOLCHAIN[problem.name]}, which is not modelled"
         hint = "run the module with XRTRunner.run_test or XRTBackend.compile_and_load"
         return (Diagnostic("error", "unsupported", message, place, callers, hint),)
-    if any(
-        "herdsim/simulator/" in f.filename or "herdsim/compiler/lowering" in f.filename for f in stack[-8:]
-    ):
-        hint = "this is a fault in herdsim; HERDSIM_DEBUG=1 shows where"
-        return (
-            Diagnostic(
-                "error", "unsupported", f"herdsim failed on this program with {message}", place, callers, hint
-            ),
-        )
-    return (Diagnostic("error", "script", message, place, callers),)
+    return (own_fault(problem, place) or Diagnostic("error", "script", message, place, callers),)
 
 
 def load_arguments(path: str, program: Program) -> list[Any]:

@@ -6,6 +6,8 @@ A script knows nothing of herdsim: it calls `XRTRunner`, which finds the session
 from __future__ import annotations
 
 import os
+import sys
+import traceback
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -13,12 +15,31 @@ from typing import Any, ClassVar
 
 from herdsim import api
 from herdsim.air_names import serving_air
+from herdsim.compiler.frontend.source import is_own_file, refusal_listeners, user_location
 from herdsim.simulator.device.load import PRESETS, load_device
 from herdsim.simulator.device.model import Device
-from herdsim.simulator.diagnostics import Diagnostic, HerdsimError, exception_for
+from herdsim.simulator.diagnostics import Diagnostic, HerdsimError, Location, exception_for
 from herdsim.simulator.engine.run import Progress, simulate
 from herdsim.simulator.program.model import Program
 from herdsim.simulator.report.result import REPORT_FORMAT, Result
+
+
+def own_fault(problem: Exception, place: Location) -> Diagnostic | None:
+    """The diagnostic for an exception that the compiler or the simulator raised by mistake, if it is one."""
+    ours = False
+    for frame, _ in traceback.walk_tb(problem.__traceback__):
+        file, module = frame.f_code.co_filename, frame.f_globals.get("__name__", "")
+        if module.startswith(("herdsim.simulator.", "herdsim.compiler.pipeline")):
+            ours = True
+        elif not (is_own_file(file) or file.startswith(("<", sys.prefix, sys.base_prefix))):
+            ours = False
+    if not ours:
+        return None
+    message = (
+        f"herdsim failed on this program with {''.join(traceback.format_exception_only(problem)).strip()}"
+    )
+    hint = "this is a fault in herdsim; HERDSIM_DEBUG=1 shows where"
+    return Diagnostic("error", "unsupported", message, place, hint=hint)
 
 
 @dataclass(eq=False, repr=False)
@@ -38,6 +59,7 @@ class Session:
     results: list[Result] = field(default_factory=list)
     diagnostics: list[Diagnostic] = field(default_factory=list)
     failed_result: Result | None = None
+    outputs_compared: int = 0
 
     _open: ClassVar[list[Session]] = []
 
@@ -61,11 +83,13 @@ class Session:
         before = {name: os.environ[name] for name in variables if name in os.environ}
         os.environ.update(variables)
         self._open.append(self)
+        refusal_listeners.append(self.record)
         try:
             with serving_air():
                 yield self
         finally:
             self._open.remove(self)
+            refusal_listeners.remove(self.record)
             for name in variables:
                 os.environ.pop(name, None)
             os.environ.update(before)
@@ -82,6 +106,11 @@ class Session:
             self.record(*problem.diagnostics)
             self.failed_result = getattr(problem, "result", None)
             raise
+        except Exception as problem:
+            if (fault := own_fault(problem, user_location())) is None:
+                raise
+            self.record(fault)
+            raise exception_for(fault) from problem
 
     def compile(
         self, source: Any, *, device: str | None = None, without: Sequence[str] = (), **options: Any

@@ -6,7 +6,7 @@ import operator
 from collections.abc import Iterable
 from typing import Any, TypeVar
 
-from herdsim.compiler.frontend.source import user_location
+from herdsim.compiler.frontend.source import refusal_listeners, user_location
 from herdsim.simulator.diagnostics import Diagnostic, ProgramError, UnsupportedError
 
 _T = TypeVar("_T")
@@ -33,7 +33,10 @@ def misuse(message: str, hint: str = "") -> BuilderError:
 
 
 def unsupported(message: str, hint: str = "") -> UnsupportedError:
-    return UnsupportedError(Diagnostic("error", "unsupported", message, user_location(), hint=hint))
+    refusal = Diagnostic("error", "unsupported", message, user_location(), hint=hint)
+    for listener in refusal_listeners[-1:]:
+        listener(refusal)
+    return UnsupportedError(refusal)
 
 
 def lacking(owner: str, name: str, known: Iterable[str] = ()) -> Diagnostic:

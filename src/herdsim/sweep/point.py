@@ -81,8 +81,9 @@ def _judge(session: Session, compiled: bool, printed: list[str]) -> Outcome:
     if not session.results:
         reason = one_line(": ".join(["the script ended without running a program", *printed[-1:]]))
         return Outcome(status="refused", code="script", reason=reason)
-    # MLIR-AIR's scripts, and `run_test`, announce a comparison that held in this way.
-    checked = not session.timing_only and any(re.match(r"PASS(ED)?\b", line) for line in printed)
+    # A script that does without `run_test` announces in this way that its own comparison held.
+    announced = any(re.match(r"PASS(ED)?\b", line) for line in printed)
+    checked = not session.timing_only and (session.outputs_compared > 0 or announced)
     return Outcome(status="ok", figures=_figures(session.results), checked=checked, warnings=codes)
 
 

@@ -9,11 +9,12 @@ import numpy as np
 
 from herdsim import api
 from herdsim.air.backend.abc import AirBackend, AirBackendError
+from herdsim.compiler.frontend.builders.errors import unsupported
 from herdsim.compiler.frontend.source import user_location
 from herdsim.compiler.ir.ops import Op
 from herdsim.compiler.passes.tile_launches import TILE_SIZES
 from herdsim.session import Session
-from herdsim.simulator.diagnostics import Diagnostic, error
+from herdsim.simulator.diagnostics import Diagnostic
 from herdsim.simulator.program.model import Program
 from herdsim.simulator.report.result import Result
 
@@ -87,7 +88,7 @@ class XRTBackend(AirBackend):
         **others: Any,
     ) -> None:
         if unknown := sorted(others.keys() - _WITHOUT_EFFECT):
-            raise error("unsupported", f"the backend has no option {unknown[0]}", user_location())
+            raise unsupported(f"the backend has no option {unknown[0]}")
         if isinstance(omit_pingpong, bool) or omit_pingpong is None:
             omit_pingpong = "all" if omit_pingpong else ""
         if omit_pingpong not in _PINGPONG:
@@ -136,7 +137,7 @@ class XRTBackend(AirBackend):
         program = getattr(artifact, "program", None)
         if not isinstance(program, Program):
             message = "only what this backend compiled can be loaded; herdsim does not run NPU binaries"
-            raise error("unsupported", message, user_location())
+            raise unsupported(message)
 
         def invoke(*arguments: Any) -> tuple[Any, ...]:
             session = Session.current()
@@ -156,7 +157,7 @@ class XRTBackend(AirBackend):
         return self.load(self.compile(module))
 
     def compile_from_torch_mlir(self, *args: Any, **kwargs: Any) -> None:
-        raise error("unsupported", "compiling from torch-mlir is not modelled", user_location())
+        raise unsupported("compiling from torch-mlir is not modelled")
 
     def unload(self) -> None:
         """There is nothing to release."""

@@ -74,6 +74,7 @@ class XRTRunner:
             )
         ]
         session.record(*findings)
+        session.outputs_compared += len(expectations)
         if not session.is_open:
             for diagnostic in (*backend.last_result.diagnostics, *findings):
                 if diagnostic.severity != "note":
