@@ -297,6 +297,7 @@ def _nest(
     emitter.emit(loops[0], op)
     for outer, inner in itertools.pairwise(loops):
         outer.body.append(inner)
+        emitter.design.origins[inner] = op
     emitter.symbols.integers.update(zip(op.body.args, (loop.variable for loop in loops), strict=True))
     with emitter.into(loops[-1].body):
         for result, reduced in zip(op.results, lower_block(op.body), strict=False):

@@ -169,10 +169,11 @@ class _Simulation:
             self._run_dry()
             if self.returned is not None:
                 break
-            if machine.awaited is None or machine.host_writes_open:
+            alone = machine.configuration is None or len(machine.configuration.body) == 1
+            if machine.awaited is None or (machine.host_writes_open and (machine.draining or alone)):
                 return False
             if not machine.draining:
-                # Only reads are left of this launch point, and a later one may take them.
+                # What is left of this launch point may be served by a later one, or by the code around the launch.
                 gate, machine.awaited = machine.awaited, None
                 scheduler.release(gate)
                 continue

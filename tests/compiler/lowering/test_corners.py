@@ -156,6 +156,25 @@ def test_a_channel_ties_together_only_the_launches_that_it_spans():
     assert sum(isinstance(entry, Configuration) for entry in result.program.body) == 2
 
 
+def test_a_launch_point_does_not_wait_for_a_get_that_is_not_its_own():
+    points = launch(segment(herd(alloc("p", TILE) + get("ch", "%p", TILE) + put("out", "%p", TILE))), 4)
+    body = get("out", "%b", ROWS) + put("ch", "%a", ROWS) + points
+    assert output(function(body, f"{CHANNEL}\nair.channel @out []", **BOTH)) == DATA.tolist()
+
+
+def test_a_launch_may_stand_above_the_put_that_feeds_it():
+    given = {"point": "index", "b": ROWS}
+    body = herd(alloc("p", TILE) + get("ch", "%p", TILE) + store("p", "%point"), **given)
+    text = function(launch(segment(body, **given), 4, b=ROWS) + put("ch", "%a", ROWS), CHANNEL, **BOTH)
+    assert output(text) == DATA.tolist()
+
+
+def test_a_core_walks_a_forall_of_two_dimensions():
+    body = "%k = affine.apply affine_map<(i, j) -> (i * 2 + j)>(%i, %j)\n"
+    body += alloc("p", TILE) + load("p", "%k") + store("p", "%k")
+    assert output(in_herd(f"scf.forall (%i, %j) in (2, 2) {{\n{body}}}", **BOTH)) == DATA.tolist()
+
+
 def test_unnamed_herds_that_one_line_makes_have_their_own_cores():
     body = herd(COPY, name="x", **BOTH).replace("@x", "").rstrip() + ' loc("script.py":3:1)\n'
     program = herdsim.compile(in_segment(body * 2, **BOTH))
