@@ -20,7 +20,6 @@ from herdsim.simulator.program.model import (
     Herd,
     Loop,
     Operand,
-    Transfer,
     walk,
 )
 
@@ -89,27 +88,20 @@ def _out_of_step(uses: list[Use], sites: list[Site]) -> bool:
     """
     writers = {use.core for use in uses if use.touch.writes}
     roles = {(use.herd, use.core in writers) for use in uses}
-    herds = {site.herd: site.parents[: site.parents.index(site.herd)] for site in sites if site.herd}
     if len(roles) > len({herd for herd, _ in roles}) or uses[0].core not in writers:
         return False
-    runs: dict[str, list[list[Loop]]] = {}
-    for herd, parents in herds.items():
-        runs.setdefault(herd.name, []).append([parent for parent in parents if isinstance(parent, Loop)])
+    herds = {site.herd: site.parents[: site.parents.index(site.herd)] for site in sites if site.herd}
     names = [herd.name for herd in herds]
-    in_turn = names == [*runs] * (len(names) // len(runs))
-    # A herd that moves data in a loop around its accesses streams through the buffer, trip by trip.
-    streams = any(
-        isinstance(entry, Transfer)
-        for site in sites
-        for loop in site.loops
-        if site.herd and loop not in herds[site.herd]
-        for entry in walk(loop.body)
-    )
-    return (
-        len(runs) > 1
-        and not streams
-        and not (in_turn and all(loops == runs[names[0]] for loops in runs.values()))
-    )
+    turns = list(dict.fromkeys(names))
+    loops = {tuple(parent for parent in parents if isinstance(parent, Loop)) for parents in herds.values()}
+    if len(turns) == 1 or (len(loops) == 1 and names == turns * (len(names) // len(turns))):
+        return False
+    # Where each side has a loop of its own, they take turns trip by trip.
+    common = set.intersection(*map(set, loops))
+    looping = [site for site in sites if not common.issuperset(site.loops)]
+    each_loops = {site.herd.name for site in looping if site.herd} == set(turns)
+    streams = any(site.herd and site.loops[-1] not in herds[site.herd] for site in looping)
+    return not (each_loops and (streams or len(looping) == len(sites)))
 
 
 def _uses(design: Design, number: int, site: Site) -> list[Use]:

@@ -5,7 +5,7 @@ import pytest
 
 import herdsim
 from herdsim.simulator.diagnostics import HerdsimError
-from herdsim.simulator.program.model import Configuration, Herd, Transfer, walk
+from herdsim.simulator.program.model import Alloc, Configuration, Herd, Loop, Transfer, walk
 from support.air_text import (
     add,
     alloc,
@@ -208,6 +208,31 @@ ACCUMULATE = herd(alloc("p", TILE) + load("p", 1) + add("s", "s", "p", TILE), na
 def test_a_herd_reads_shared_l1_after_every_run_of_its_writer(trips):
     body = FILL + loop("k", trips, ACCUMULATE) + herd(store("s", 0), name="two", b=ROWS, s=TILE)
     assert output(in_segment(body, **BOTH)) == rows(DATA[0] + trips * DATA[1])
+
+
+def test_a_herd_reads_shared_l1_after_its_writer_has_streamed_into_it():
+    sums = alloc("p", TILE) + loop("k", 4, load("p", "%k") + add("s", "s", "p", TILE))
+    body = FILL + herd(sums, name="one", a=ROWS, s=TILE) + herd(store("s", 0), name="two", b=ROWS, s=TILE)
+    assert output(in_segment(body, **BOTH)) == rows(DATA[0] + DATA.sum(0))
+
+
+def test_herds_in_loops_of_their_own_take_turns_on_shared_l1():
+    given = {"s": TILE, "k": "index", **BOTH}
+    sides = herd(load("s", "%k"), name="one", **given), herd(store("s", "%k"), name="two", **given)
+    body = alloc("s", TILE) + "".join(loop("k", 4, side) for side in sides)
+    assert output(in_segment(body, **BOTH)) == DATA.tolist()
+
+
+def test_a_tile_that_a_copy_fills_is_still_double_buffered_when_buffers_are_reused():
+    view = "memref<16xi32, strided<[1], offset: ?>>"
+    trip = f"%row = memref.subview %a[%i, 0] [1, 16] [1, 1] : {ROWS} to {view}\n"
+    trip += alloc("p", TILE) + f"memref.copy %row, %p : {view} to {TILE}\n" + add("p", "p", "p", TILE)
+    trip += trip.split("\n")[0].replace("%row", "%to").replace("%a", "%b")
+    trip += f"\nmemref.copy %p, %to : {TILE} to {view}\n"
+    program = herdsim.compile(in_herd(loop("i", 4, trip), **BOTH), reuse_buffers=True)
+    (trips,) = (entry for entry in walk(program.body) if isinstance(entry, Loop))
+    assert [program.buffers[entry.buffer].copies for entry in trips.body if isinstance(entry, Alloc)] == [2]
+    assert np.array_equal(herdsim.run(program, DATA).arguments[1], 2 * DATA)
 
 
 def test_a_herd_may_read_shared_l1_many_times_after_one_write():
