@@ -68,12 +68,18 @@ def allocate_l1(design: Design, configuration: Configuration) -> None:
 def allocate_l2(
     design: Design, configuration: Configuration, connections: list[Connection], spill: bool
 ) -> None:
-    """Each part goes to the memtile nearest its cores that has the room and the channels."""
+    """Each part goes to the memtile nearest its cores that has the room and the channels.
+
+    `air.memtile_col` on an allocation names the column. Buffers that take turns on a stream need one channel.
+    """
     claims: dict[object, Claim] = {}
     keys: dict[tuple[int, int], object] = {}
+    pinned: dict[Buffer, object] = {}
     for number, site in allocations(configuration).items():
         buffer = design.buffers[number]
         parts = design.splits[number].parts if number in design.splits else 1
+        if number in design.allocations and parts == 1:
+            pinned[buffer] = design.allocations[number].attr("air.memtile_col")
         for part in range(parts if buffer.level == "L2" else 0):
             group = (
                 None if buffer.address_group is None else (buffer.address_group, *map(id, site.parents[:2]))
@@ -91,7 +97,7 @@ def allocate_l2(
 
     limits = design.device.memtile
     used = {tile: 0 for tile in design.device.memtiles() if tile[0] < design.columns}
-    channels: Counter[tuple[Tile, bool]] = Counter()
+    served: dict[Tile, set[tuple[bool, object]]] = {tile: set() for tile in used}
     chosen: dict[object, Tile] = {}
     total = sum(claim.size_bytes for claim in claims.values())
     if claims and (not used or total > len(used) * limits.memory_bytes):
@@ -100,12 +106,14 @@ def allocate_l2(
             where, list(claims.values()), total, len(used) * limits.memory_bytes, 0, limits.alignment_bytes
         )
     for key, claim in sorted(claims.items(), key=lambda item: -item[1].size_bytes):
-        wanted = Counter(put for put, _ in flows[key])
+        wanted = {tile: Counter(put for put, _ in served[tile] | flows[key]) for tile in used}
+        directions = {put for put, _ in flows[key]}
         column = sum(columns[key]) / max(1, len(columns[key]))
         ranked = sorted(
             (
                 used[tile] + claim.size_bytes > limits.memory_bytes,
-                sum(max(0, channels[tile, put] + n - limits.channels) for put, n in wanted.items()),
+                pinned.get(claim.buffers[0]) != tile[0],
+                sum(max(0, wanted[tile][put] - limits.channels) for put in directions),
                 any(home.tile == tile for home in claim.buffers[0].homes),
                 abs(tile[0] - column),
                 tile,
@@ -113,7 +121,7 @@ def allocate_l2(
             for tile in used
         )
         too_large, *_, chosen[key] = ranked[0]
-        channels.update({(chosen[key], put): n for put, n in wanted.items()})
+        served[chosen[key]] |= flows[key]
         if too_large and not spill:
             here = [claims[other] for other, tile in chosen.items() if tile == chosen[key]]
             needed = used[chosen[key]] + claim.size_bytes
