@@ -163,7 +163,7 @@ class _FunctionLowering:
     def _is_control(self, op: Op) -> bool:
         """Whether the sequencer has to run a loop or a branch, because it cannot be left whole to a core."""
         inside = list(op.walk())
-        if any(result.type == TOKEN or is_memref(result) for result in op.results):
+        if any(map(is_memref, op.results)) or any(v.type == TOKEN for inner in inside for v in inner.results):
             return True
         if self._chooses_numbers(op, inside):
             return True

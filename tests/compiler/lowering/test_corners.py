@@ -175,6 +175,14 @@ def test_a_core_walks_a_forall_of_two_dimensions():
     assert output(in_herd(f"scf.forall (%i, %j) in (2, 2) {{\n{body}}}", **BOTH)) == DATA.tolist()
 
 
+def test_an_inner_loop_may_carry_a_token_and_no_transfer():
+    token = "!air.async.token"
+    inner = f"%r = scf.for %j = %c0 to %c2 step %c1 iter_args(%u = %t) -> {token} {{\n"
+    inner += add("p", "p", "p", TILE) + f"scf.yield %u : {token}\n}}\n"
+    body = alloc("p", TILE) + load("p", 0) + "%t = air.wait_all async\n" + loop("i", 2, inner)
+    assert output(in_herd(body + store("p", 0), **BOTH)) == rows(16 * DATA[0])
+
+
 def test_unnamed_herds_that_one_line_makes_have_their_own_cores():
     body = herd(COPY, name="x", **BOTH).replace("@x", "").rstrip() + ' loc("script.py":3:1)\n'
     program = herdsim.compile(in_segment(body * 2, **BOTH))
