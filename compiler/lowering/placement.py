@@ -64,7 +64,7 @@ def _does_not_fit(design: Design, herd: Herd, earlier: list[Herd]) -> HerdsimErr
     if design.columns < device.columns:
         array += f" with num_device_cols={design.columns}"
     taken = sum(math.prod(other.shape) for other in earlier)
-    message = f"the herd {herd.name} needs {columns} x {rows} cores, and {array}"
+    message = f"the herd {herd.name.removeprefix('herd ')} needs {columns} x {rows} cores, and {array}"
     message += f", of which other herds take {taken}" if earlier else ""
     hint = (
         f"use at most {design.columns} x {device.core_rows} cores in all, and loop over the rest of the work"

@@ -157,7 +157,7 @@ def _report_shortages(
         )
         hint = "gather the streams in L2" if kind == "shim" else "send several buffers over one channel"
         first, *others = _places(design, (entry for place in places for entry in competing[place].values()))
-        hint += ', or make them packet channels (channel_type="npu_dma_packet")'
+        hint += ', or make them packet channels (channel_type="npu_dma_packet"; not in air.api)'
         design.report(Diagnostic("warning", "channel-limit", message, first.location, tuple(others), hint))
 
 

@@ -275,7 +275,7 @@ class _Simulation:
             depth = max(2, math.ceil(stream.room_bytes / size))
             depths[put.site.channel] = max(depths.get(put.site.channel, (0, 0)), (depth, depth * size))
         changes = (
-            f"buffer_resources = {depth} on {name} ({cost:,} bytes for each receiver)"
+            f"buffer_resources = {depth} on {name} ({cost:,} bytes for each receiver; not in air.api)"
             for name, (depth, cost) in depths.items()
         )
         return f"a deeper buffer clears it: {', and '.join(changes)}"
