@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from herdsim.compiler.lowering.connections import Connection, End, connect, flow
 from herdsim.compiler.lowering.design import Design, Split, static_dims, users_of
 from herdsim.compiler.lowering.symbols import address
+from herdsim.simulator.limits import MAX_BUFFER_BYTES
 from herdsim.simulator.program import dtypes, patterns
 from herdsim.simulator.program import expr as ex
 from herdsim.simulator.program.model import Buffer, Configuration, Join, Transfer, View
@@ -92,6 +93,8 @@ def _cut_channel(design: Design, number: int, split: Split, model: End, ends: li
         transfer = end.site.transfer
         own = static_dims(transfer.view)
         if own is None or transfer.padding or patterns.count(own) != patterns.count(dims):
+            return False
+        if max(map(abs, patterns.extent(own))) > MAX_BUFFER_BYTES:
             return False
         pieces = _pieces(transfer.view, own, inner, split.parts)
         if pieces is None or not (end.buffer == number or design.buffers[end.buffer].level == "L3"):

@@ -98,7 +98,7 @@ class Session:
         self.diagnostics += [entry for entry in dict.fromkeys(diagnostics) if entry not in self.diagnostics]
 
     @contextmanager
-    def _recording_errors(self) -> Iterator[None]:
+    def _recording_errors(self, place: Location) -> Iterator[None]:
         """An error counts even if the script catches it."""
         try:
             yield
@@ -107,7 +107,7 @@ class Session:
             self.failed_result = getattr(problem, "result", None)
             raise
         except Exception as problem:
-            if (fault := own_fault(problem, user_location())) is None:
+            if (fault := own_fault(problem, place)) is None:
                 raise
             self.record(fault)
             raise exception_for(fault) from problem
@@ -116,7 +116,8 @@ class Session:
         self, source: Any, *, device: str | None = None, without: Sequence[str] = (), **options: Any
     ) -> Program:
         options["reuse_buffers"] = options.get("reuse_buffers") or self.reuse_buffers
-        with self._recording_errors():
+        place = Location(os.fspath(source)) if isinstance(source, os.PathLike) else user_location()
+        with self._recording_errors(place):
             program = api.compile(
                 source, device=self.device or device, without=(*without, *self.without), **options
             )
@@ -125,7 +126,7 @@ class Session:
         return program
 
     def run(self, program: Program, arguments: Sequence[Any], *, raw: bool = False) -> Result:
-        with self._recording_errors():
+        with self._recording_errors(program.location):
             result = simulate(
                 program,
                 arguments,
