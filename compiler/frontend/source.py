@@ -58,7 +58,7 @@ class _Code:
     def __init__(self, code: CodeType) -> None:
         self.code = code  # Keeps its id from being reused.
         self.positions = tuple(code.co_positions())
-        self.names: dict[int, str | None] = {}
+        self.names: dict[int, tuple[str, ...] | None] = {}
 
 
 # Keyed by identity, because hashing a code object hashes everything nested in it.
@@ -92,6 +92,12 @@ def assigned_name() -> str:
 
     In `return make()`, it is the variable of the caller's statement.
     """
+    names = assigned_names()
+    return names[0] if len(names) == 1 else ""
+
+
+def assigned_names() -> tuple[str, ...]:
+    """As `assigned_name`, but all the variables in `a, b = (make() for _ in range(2))`."""
     frame = _user_frame()
     while frame is not None and not _is_plumbing(frame.f_code.co_filename):
         names = _code_of(frame).names
@@ -100,11 +106,11 @@ def assigned_name() -> str:
         if (name := names[frame.f_lasti]) is not None:
             return name
         frame = frame.f_back
-    return ""
+    return ()
 
 
-def _read_name(frame: FrameType) -> str | None:
-    """The name in a frame's statement, or None if the statement returns to its caller."""
+def _read_name(frame: FrameType) -> tuple[str, ...] | None:
+    """The names in a frame's statement, or None if the statement returns to its caller."""
     import ast
     import linecache
 
@@ -113,7 +119,13 @@ def _read_name(frame: FrameType) -> str | None:
     statement = _statement_at(linecache.getlines(file, frame.f_globals), *place)
     if isinstance(statement, ast.Return):
         return None
-    return "" if statement is None else _target_name(statement, place)
+    match statement:
+        case ast.Assign(
+            targets=[ast.Tuple(targets) | ast.List(targets)],
+            value=ast.GeneratorExp(made) | ast.ListComp(made),
+        ) if _holds(made, place) and all(isinstance(one, ast.Name) for one in targets):
+            return tuple(map(ast.unparse, targets))
+    return () if statement is None else (_target_name(statement, place),)
 
 
 def _statement_at(lines: list[str], line: int, column: int) -> ast.stmt | None:

@@ -12,7 +12,7 @@ from herdsim.compiler.frontend.api.dtypes import DType
 from herdsim.compiler.frontend.api.errors import WrongType, WrongValue, integer
 from herdsim.compiler.frontend.api.index import IndexExpr
 from herdsim.compiler.frontend.api.memory import Tensor
-from herdsim.compiler.frontend.source import assigned_name
+from herdsim.compiler.frontend.source import assigned_names
 
 
 class _Unclaimed:
@@ -38,9 +38,10 @@ def claim_declarations() -> tuple[list[Tensor], list[Symbol]]:
     return claimed.tensors, claimed.symbols
 
 
-def _unused(name: str, stem: str, taken: Iterable[Tensor | Symbol]) -> str:
-    """`name`, numbered if it is empty or, as in a comprehension, already in use."""
-    names = {other.name for other in taken}
+def _unused(stem: str, taken: Iterable[Tensor | Symbol]) -> str:
+    """The user's variable, numbered if there is none or, as in a loop, it is already in use."""
+    names, variables = {other.name for other in taken}, assigned_names() or ("",)
+    name = next((variable for variable in variables if variable not in names), variables[0])
     numbered = (f"{name or stem}{i}" for i in itertools.count(1 if name else len(names)))
     return next(candidate for candidate in itertools.chain([name], numbered) if candidate not in {"", *names})
 
@@ -48,7 +49,7 @@ def _unused(name: str, stem: str, taken: Iterable[Tensor | Symbol]) -> str:
 def tensor(shape: Any, dtype: DType, name: str | None = None) -> Tensor:
     """An array in L3, which becomes the next argument of the next launch. Declare inputs before outputs."""
     tensors = _Unclaimed.current().tensors
-    tensors.append(Tensor(shape, dtype, name or _unused(assigned_name(), "t", tensors)))
+    tensors.append(Tensor(shape, dtype, name or _unused("t", tensors)))
     return tensors[-1]
 
 
@@ -81,7 +82,7 @@ class Symbol:
         self.hint = hint
         self.value = integer(hint if hint is not None else choices[0] if choices else default, "default=")
         symbols = _Unclaimed.current().symbols
-        self.name: str = name or _unused(assigned_name(), "sym", symbols)
+        self.name: str = name or _unused("sym", symbols)
         symbols.append(self)
 
     def __index__(self) -> int:

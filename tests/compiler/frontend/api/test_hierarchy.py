@@ -131,6 +131,14 @@ def test_a_launch_claims_what_was_declared_before_it():
     assert air.launch().tensors == []
 
 
+def test_tensors_that_are_unpacked_take_their_variables_names():
+    air.launch()
+    A, B = (air.tensor([4], air.i8) for _ in range(2))
+    C, D = [air.tensor([size], air.i8) for size in (4, 8)]
+    assert [tensor.name for tensor in (A, B, C, D)] == ["A", "B", "C", "D"]
+    air.launch()
+
+
 def test_a_script_does_not_inherit_what_an_earlier_one_left_unclaimed(monkeypatch):
     air.tensor([4], air.i8)
     monkeypatch.setitem(sys.modules, "__main__", ModuleType("__main__"))
