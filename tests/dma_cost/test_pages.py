@@ -1,5 +1,6 @@
 """The pages on DMA patterns and on devices say what the product does."""
 
+import os
 import re
 import shlex
 from pathlib import Path
@@ -17,8 +18,13 @@ def example(page, language):
 
 
 def test_the_dma_command_prints_what_the_page_shows():
-    command, _, shown = example("dma.md", "console").partition("\n")
-    assert CliRunner().invoke(cli, shlex.split(command)[2:]).stdout == shown
+    """HERDSIM_UPDATE_DOCS=1 writes the output into the page."""
+    page, shown = DOCS / "dma.md", example("dma.md", "console")
+    command = shown.partition("\n")[0]
+    real = f"{command}\n{CliRunner().invoke(cli, shlex.split(command)[2:]).stdout}"
+    if os.environ.get("HERDSIM_UPDATE_DOCS"):
+        page.write_text(page.read_text("utf-8").replace(shown, real), "utf-8")
+    assert example("dma.md", "console") == real
 
 
 def test_the_dma_call_runs(capsys):

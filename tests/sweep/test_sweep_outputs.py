@@ -56,6 +56,13 @@ def test_the_plot_marks_the_best_trade_offs_and_keeps_text_as_text(swept):
     assert VALUES[1] in "".join(ElementTree.parse("plot.svg").getroot().itertext())
 
 
+def test_the_table_and_the_plot_state_the_expected_error(swept):
+    assert "\nExpected error: unknown" in tables.format_table(*swept, "total", 0)
+    swept[1][0].outcome.figures.expected_error = "3% median"
+    assert "\nExpected error of the fastest: 3% median" in tables.format_table(*swept, "total", 0)
+    assert plot.draw(*swept, "total").axes[0].texts[-1].get_text().endswith("3% median")
+
+
 def test_a_sweep_replaces_only_what_a_sweep_wrote(swept):
     sweep, rows = swept
     Path("a.csv").write_text(tables.format_csv(*swept))

@@ -43,9 +43,9 @@ def heading(name: str, result: Result | None, diagnostics: Sequence[Diagnostic],
         tag("div", tag("dt", what), tag("dd", value), tag("dd.faint", more))
         for what, value, more in _figures(result)
     )
-    return tag(
-        "header", title, tag("p.lead", lead), (tag("p", remark) for remark in remarks), tag("dl", figures)
-    )
+    said = (tag("p", remark) for remark in remarks)
+    trust = tag("p.faint", f"Expected error: {result.expected_error}.", id="expected-error")
+    return tag("header", title, tag("p.lead", lead), said, tag("dl", figures), trust)
 
 
 def _figures(result: Result) -> Iterator[tuple[str, str, str]]:

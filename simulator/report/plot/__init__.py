@@ -33,7 +33,7 @@ _MOST_RESULTS = 8
 _DENSE_LIVES, _CLOSE_LIVES = 120, 14
 
 # In inches.
-_LEFT, _RIGHT, _TOP, _BOTTOM, _HEADING, _GAP = 1.75, 1.1, 0.62, 0.8, 0.36, 0.25
+_LEFT, _RIGHT, _TOP, _BOTTOM, _HEADING, _GAP = 1.75, 1.1, 0.8, 0.8, 0.36, 0.25
 _WIDE, _NARROW, _CLOSE = 7.4, 4.8, 3.0
 
 _STYLE: Any = {"svg.fonttype": "none", "svg.hashsalt": "herdsim", "pdf.fonttype": 42, "figure.dpi": 130}
@@ -98,9 +98,13 @@ class _Column:
         )
         place: dict[str, Any] = {"x": (x + 0.15) / width, "va": "top", "parse_math": False}
         figure.text(y=1 - 0.13 / height, s=title, size=12, weight="bold", color=INK, **place)
-        figure.text(
-            y=1 - 0.39 / height, s=textwrap.fill(remark, int(inches * 15)), size=8.5, color=FAINT, **place
+        remarks = (
+            [remark]
+            if result._stalled or not result.cycles
+            else [remark, f"Expected error: {result.expected_error}."]
         )
+        text = "\n".join(textwrap.fill(printable(line, 400), int(inches * 15)) for line in remarks)
+        figure.text(y=1 - 0.39 / height, s=text, size=8.5, color=FAINT, **place)
 
 
 def plot(

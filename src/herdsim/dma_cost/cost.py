@@ -92,6 +92,7 @@ class DmaCost:
             "device": self._device.name,
             **_with_lists(self._request._asdict()),
             **{name: getattr(self, name) for name in figures.split()},
+            "expected_error": self._result.expected_error.to_json() if self._result else None,
             "bottleneck": self._result.bottleneck if self._result else None,
             "chain": chain
             and {
@@ -123,6 +124,7 @@ class DmaCost:
                 f"{self.gb_per_second:.3g} GB/s, {self.share_of_peak:.1%} of the peak of {self._peak()[1]} "
                 f"({self.peak_gb_per_second:.4g} GB/s)"
             )
+            rows["error"] = str(self._result.expected_error)
         title = f"{request.route} on {self._device.name}"
         title += f", {request.channels} channels at once" * (request.channels > 1)
         title += f", broadcast to {request.broadcast}" * (request.broadcast > 1)

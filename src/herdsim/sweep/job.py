@@ -46,6 +46,7 @@ class Figures(BaseModel):
     dram_bytes: int
     runs: int
     bottleneck: str
+    expected_error: str = "unknown"
 
 
 class Outcome(BaseModel):

@@ -10,7 +10,7 @@ from herdsim.simulator.diagnostics import Location, error
 from herdsim.simulator.files import replacing
 from herdsim.sweep.plan import Sweep
 from herdsim.sweep.ranking import MEMORIES, Row, memory_of
-from herdsim.sweep.tables import SIGNATURE, printable, settings, tally
+from herdsim.sweep.tables import SIGNATURE, expected_error, printable, settings, tally
 
 # For each format, the entry of its metadata that takes the signature.
 _FORMATS = {".png": "Software", ".svg": "Title", ".pdf": "Creator"}
@@ -73,7 +73,7 @@ def draw(sweep: Sweep, rows: Sequence[Row], memory: str) -> Any:
     axes.grid(alpha=0.25)
     axes.set_axisbelow(True)
     axes.legend(loc="upper left", bbox_to_anchor=(1.01, 1), frameon=False)
-    _name_best(axes, sweep, list(front.items()))
+    _name_best(axes, sweep, list(front.items()), textwrap.fill(expected_error(rows), 100))
     return figure
 
 
@@ -88,7 +88,7 @@ def _scale(axes: Any, which: str, values: Sequence[float]) -> None:
     axis.set_major_formatter(ticker.StrMethodFormatter("{x:,.10g}"))
 
 
-def _name_best(axes: Any, sweep: Sweep, front: list[tuple[tuple[float, float], Row]]) -> None:
+def _name_best(axes: Any, sweep: Sweep, front: list[tuple[tuple[float, float], Row]], caveat: str) -> None:
     """Put its rank by each, and its settings underneath. Nothing lies below and left of a best trade-off."""
     if len(front) > _MOST_NAMED:
         front = [front[step * (len(front) - 1) // (_MOST_NAMED - 1)] for step in range(_MOST_NAMED)]
@@ -106,6 +106,5 @@ def _name_best(axes: Any, sweep: Sweep, front: list[tuple[tuple[float, float], R
         )
         text = textwrap.shorten(settings(sweep.axes, row.values), 100, placeholder=" ...")
         lines.append(f"{row.rank:>4}  {place[1]:>10,.2f} \N{MICRO SIGN}s  {place[0]:>8,.1f} KiB  {text}")
-    axes.text(
-        0, -0.14, "\n".join(["rank", *lines]), transform=axes.transAxes, va="top", family="monospace", size=8
-    )
+    key = "\n".join(["rank", *lines, "", caveat])
+    axes.text(0, -0.14, key, transform=axes.transAxes, va="top", family="monospace", size=8)

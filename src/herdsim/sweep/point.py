@@ -108,6 +108,7 @@ def _figures(results: Sequence[Result]) -> Figures:
         uses = (use for result in results for use in result.memory if use.level == level)
         return max((use.reserved_bytes for use in uses), default=0)
 
+    errors = [result.expected_error for result in results]
     return Figures(
         latency_us=sum(result.latency_us for result in results),
         cycles=sum(result.cycles for result in results),
@@ -117,4 +118,5 @@ def _figures(results: Sequence[Result]) -> Figures:
         dram_bytes=sum(n for result in results for route, n in result.bytes_moved.items() if "L3" in route),
         runs=len(results),
         bottleneck=one_line(max(results, key=lambda result: result.cycles).bottleneck),
+        expected_error=one_line(max(errors, key=lambda error: (error.p90 is None, error.p90 or 0)).text),
     )

@@ -60,6 +60,12 @@ def settings(axes: Sequence[Axis], values: Sequence[str]) -> str:
     return printable(" ".join(f"{axis.label}={value or 'default'}" for axis, value in pairs))
 
 
+def expected_error(rows: Sequence[Row]) -> str:
+    """Of the first row with figures. It is marked as that row's alone if any other differs."""
+    first, *others = (row.outcome.figures.expected_error for row in rows if row.outcome.figures)
+    return printable(f"Expected error{' of the fastest' * any(text != first for text in others)}: {first}")
+
+
 def format_table(sweep: Sweep, rows: Sequence[Row], memory: str, top: int) -> str:
     """The first `top` of the ranking with every best trade-off, and as many of the other points. 0 shows all."""
     top = top or len(rows)
@@ -80,8 +86,9 @@ def format_table(sweep: Sweep, rows: Sequence[Row], memory: str, top: int) -> st
     lines.append(f"{count} point{'s' * (len(sweep.points) > 1)}: {tally(row.outcome for row in rows)}")
     if ranked:
         lines.append(f"Fastest: {settings(sweep.axes, ranked[0].values)}")
+        lines.append(expected_error(ranked))
         if sweep.base.timing_only:
-            lines.append("Timing only: no outputs were checked. Run the point that you choose with its data.")
+            lines.append("Timing only: no outputs were checked. Run the point that you pick with data.")
     return "\n".join(lines)
 
 

@@ -111,6 +111,11 @@ def test_names_stay_text_whatever_the_users_style(tmp_path):
     render(figure)
 
 
+def test_the_heading_states_the_expected_error():
+    result = run_text(doubling())
+    assert any(f"Expected error: {result.expected_error}" in text for text in words(result.plot()))
+
+
 def test_a_run_with_nothing_on_the_device_has_a_plot_that_says_so():
     figure = run_text("func.func @main() { return }").plot()
     assert "Nothing ran on the device." in words(figure)
