@@ -22,12 +22,17 @@ def name_bottleneck(activity: Sequence[Activity], dram_cycles: Mapping[str, floa
     share = busiest.busy_cycles / cycles
     link = max(dram_cycles, key=dram_cycles.__getitem__, default="")
     dram_share = dram_cycles.get(link, 0) / cycles
-    if dram_share >= max(_SATURATED, share * _DRAM_PRECEDENCE):
+    rivals = (
+        track.busy_cycles / cycles * (1 if track.kind in ("core", "controller") else _DRAM_PRECEDENCE)
+        for track in activity
+    )
+    if dram_share >= max(_SATURATED, *rivals):
         return f"DRAM is the bottleneck: {_DRAM_NAMES[link]} {dram_share:.0%} of its time."
     name = {"core": f"core {busiest.tile}", "controller": "the controller"}.get(
         busiest.kind, f"channel {busiest.name}"
     )
     if share < _SATURATED:
-        return f"Latency is the bottleneck: steps wait for each other, and the busiest, {name}, works {share:.0%} of the time."
+        cause = "Latency is the bottleneck: steps wait for each other"
+        return f"{cause}, and the busiest, {name}, works {share:.0%} of the time."
     limit = {"core": "Compute", "controller": "Programming the shims"}.get(busiest.kind, "A DMA channel")
     return f"{limit} is the bottleneck: {name} is busy {share:.0%} of the time."
