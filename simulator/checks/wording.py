@@ -41,10 +41,13 @@ def _box(shape: tuple[int, ...], flat: Array) -> tuple[bool, str]:
         else [np.unique(flat)]
     )
     solid = np.prod([axis.size for axis in axes]) == 1 + np.count_nonzero(np.diff(flat))
-    return bool(solid), f"[{', '.join(map(_runs, axes))}]"
+    runs = list(map(_runs, axes))
+    spans = (text or f"{axis[0]}:{axis[-1] + 1}" for text, axis in zip(runs, axes, strict=True))
+    return bool(solid) and all(runs), f"[{', '.join(spans)}]"
 
 
 def _runs(indices: Array) -> str:
+    """Sorted indices as slices, or "" if they are too scattered to list."""
     breaks = np.flatnonzero(np.diff(indices) > 1)
     firsts, ends = indices[np.r_[0, breaks + 1]], indices[np.r_[breaks, -1]] + 1
 
@@ -59,4 +62,4 @@ def _runs(indices: Array) -> str:
         return " and ".join(map(run, range(firsts.size)))
     if is_regular:
         return f"{run(0)} and every {periods[0]} on to {run(-1)}"
-    return f"{firsts.size:,} runs from {run(0)} to {run(-1)}"
+    return ""

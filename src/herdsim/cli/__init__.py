@@ -9,7 +9,16 @@ import click
 
 from herdsim import __version__
 
-_COMMANDS = ("run", "compile", "opt", "dma", "sweep", "compare", "calibrate", "devices")
+_COMMANDS = {
+    "run": "Simulate a script, a .mlir file or a bundled example.",
+    "compile": "Print the program of each tile.",
+    "opt": "Run passes on MLIR text, and print it.",
+    "dma": "Cost one access pattern.",
+    "sweep": "Rank a grid of a program's flags or of device fields.",
+    "compare": "Show what changed between two JSON reports.",
+    "calibrate": "Fit a device's timing to latencies that you measured.",
+    "devices": "List the devices, or print one.",
+}
 
 
 class _Commands(click.Group):
@@ -17,6 +26,10 @@ class _Commands(click.Group):
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(_COMMANDS)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(list(_COMMANDS.items()))
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _COMMANDS:
@@ -36,6 +49,13 @@ class _Commands(click.Group):
 
         try:
             return super().invoke(ctx)
+        except click.NoSuchOption as problem:
+            command = problem.ctx and problem.ctx.command
+            if not command or all(parameter.name != "script_args" for parameter in command.params):
+                raise
+            example = f"herdsim {command.name} PROGRAM -- {problem.option_name} ..."
+            message = f"{problem.format_message()}\nA script's own options go after two dashes: {example}"
+            raise click.UsageError(message, problem.ctx) from None
         except HerdsimError as problem:
             from herdsim.cli.console import show_diagnostics
 
@@ -44,7 +64,9 @@ class _Commands(click.Group):
 
 
 @click.group(
-    cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110}
+    cls=_Commands,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+    epilog="To start: herdsim run segment_alloc --plot occupancy.png",
 )
 @click.version_option(__version__, prog_name="herdsim")
 def cli() -> None:

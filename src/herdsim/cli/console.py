@@ -1,7 +1,9 @@
 """Diagnostics and progress on a terminal: in colour there, and plain in a pipe."""
 
 import os
+import shutil
 import sys
+import textwrap
 import time
 import unicodedata
 from collections.abc import Iterable, Iterator
@@ -16,6 +18,7 @@ _COLOURS = {"error": "red", "warning": "yellow", "note": "cyan"}
 _BRIEF_NOTES = 3
 _WIDEST_EXCERPT = 160
 _QUIET_SECONDS = 2.0
+_NARROWEST_PROSE = 30
 
 
 def _printable(text: str) -> str:
@@ -73,6 +76,34 @@ def render(diagnostic: Diagnostic, *, brief: bool = False) -> str:
     if diagnostic.hint:
         lines.append(f"  {click.style('fix', fg='green', bold=True)}: {_printable(diagnostic.hint)}")
     return "\n".join(lines)
+
+
+def fold(text: str, width: int) -> str:
+    """Break long lines at spaces. In a table, the last column continues under itself if it has the room."""
+    lines = []
+    for line in text.split("\n"):
+        start = line.rfind("  ") + 2 if "  " in line else 0
+        if len(line) <= width or start > width:
+            lines.append(line)
+            continue
+        head, indent = line[:start], " " * start
+        if width - start < _NARROWEST_PROSE:
+            lines.append(head.rstrip())
+            head = indent = " " * 4
+        lines += textwrap.wrap(
+            line[start:],
+            width,
+            initial_indent=head,
+            subsequent_indent=indent,
+            break_on_hyphens=False,
+            break_long_words=False,
+        )
+    return "\n".join(lines)
+
+
+def show(answer: object) -> None:
+    """Print for people to read. Only a terminal gets folded lines, so that a log can be searched."""
+    click.echo(fold(str(answer), shutil.get_terminal_size().columns) if sys.stdout.isatty() else str(answer))
 
 
 def say(text: str) -> None:

@@ -2,6 +2,7 @@
 
 import click
 
+from herdsim.cli.console import show
 from herdsim.simulator.device.load import PRESETS, load_device
 from herdsim.simulator.device.write import format_toml
 
@@ -33,4 +34,4 @@ def command(device: str | None) -> None:
         )
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:
-        click.echo("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())
+        show("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())

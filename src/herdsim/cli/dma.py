@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from herdsim.cli.console import show_diagnostics
+from herdsim.cli.console import show, show_diagnostics
 from herdsim.cli.options import check_outputs, device_option
 from herdsim.dma_cost import dma
 from herdsim.dma_cost.request import SIDES
@@ -75,6 +75,9 @@ def command(json_file: str | None, plot: str | None, **pattern: Any) -> None:
     report = json.dumps(cost.to_dict(), indent=1)
     if json_file and json_file != "-":
         write_text(json_file, report + "\n")
-    click.echo(report if json_file == "-" else cost)
+    if json_file == "-":
+        click.echo(report)
+    else:
+        show(cost)
     show_diagnostics(diagnostic for diagnostic in cost.diagnostics if diagnostic.severity != "error")
     sys.exit(int(cost.verdict == "impossible"))

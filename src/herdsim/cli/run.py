@@ -6,7 +6,7 @@ import sys
 import click
 
 from herdsim import launcher
-from herdsim.cli.console import ProgressLine, say, show_diagnostics
+from herdsim.cli.console import ProgressLine, say, show, show_diagnostics
 from herdsim.cli.options import check_outputs, compiler_options, notes_option
 from herdsim.cli.views import Views
 from herdsim.session import Session
@@ -80,9 +80,8 @@ def command(
     except KeyboardInterrupt as stop:
         interrupted = True
         where = f" at {stop.args[0]}" if stop.args else ", outside a simulation"
-        session.record(
-            Diagnostic("error", "interrupted", f"stopped{where}; {len(session.results)} runs had finished")
-        )
+        finished = f"; finished runs: {len(session.results)}" if session.results else ""
+        session.record(Diagnostic("error", "interrupted", f"stopped{where}{finished}"))
     except Exception as problem:
         session.record(*launcher.diagnose(problem))
     progress.close()
@@ -104,7 +103,7 @@ def _show(session: Session, all_notes: bool) -> None:
     if hidden > 0:
         click.echo(f"{hidden} earlier runs are not shown; --json has them all")
     for result in session.results[-_MOST_SUMMARIES:]:
-        click.echo(result)
+        show(result)
     show_diagnostics(session.diagnostics, all_notes=all_notes)
     if not session.results and not session.exit_status:
         say("The script ended without running a program, so nothing was simulated.")

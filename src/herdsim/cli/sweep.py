@@ -14,7 +14,7 @@ from typing import Any
 import click
 
 from herdsim import api, launcher
-from herdsim.cli.console import say
+from herdsim.cli.console import say, show
 from herdsim.cli.options import check_outputs
 from herdsim.simulator.device.load import PRESETS
 from herdsim.simulator.diagnostics import error
@@ -122,11 +122,11 @@ def command(
     try:
         with (
             _interruptible(),
-            _progress(sweep) as show,
+            _progress(sweep) as advance,
             closing(sweep.run(runner, journal, limit)) as outcomes,
         ):
             for _ in outcomes:
-                show()
+                advance()
     except KeyboardInterrupt:
         interrupted = True
     rows = rank(sweep.points, sweep.outcomes, memory)
@@ -138,9 +138,9 @@ def command(
         if plot:
             save_plot(plot, sweep, rows, memory)
     if rows:
-        click.echo(tables.format_table(sweep, rows, memory, top))
+        show(tables.format_table(sweep, rows, memory, top))
     if interrupted:
-        say(f"Stopped. The points that finished are in {journal_file}, and the same command resumes.")
+        say(f"Stopped. The same command resumes, from {journal_file}.")
     sys.exit(_INTERRUPTED if interrupted else int(not rows[0].rank))
 
 

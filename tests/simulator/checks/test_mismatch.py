@@ -35,6 +35,7 @@ def mismatch(text, expected, **settings):
         (np.s_[2, 4:8], "exactly [2, 4:8]"),
         (np.s_[2:, 1::2], "exactly [2:4, 1:16:2]"),
         (([2, 3], [0, 9]), "spread within [2:4, 0 and 9]"),
+        (np.s_[2, [1, 3, 4, 7, 9, 12]], "spread within [2, 1:13]"),
     ],
 )
 def test_it_says_where_they_cluster_and_who_wrote_the_first(wrong, where):

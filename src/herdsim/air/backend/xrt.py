@@ -142,8 +142,13 @@ class XRTBackend(AirBackend):
         def invoke(*arguments: Any) -> tuple[Any, ...]:
             session = Session.current()
             if len(arguments) != len(program.arguments):
+                names = (
+                    a.register if a.buffer is None else program.buffers[a.buffer].name
+                    for a in program.arguments
+                )
                 raise _misuse(
-                    f"{program.name} takes {len(program.arguments)} arguments, and got {len(arguments)}"
+                    f"{program.name} takes {len(program.arguments)} arguments, and got {len(arguments)}",
+                    f"pass an array for each input and each output: {', '.join(names) or 'there are none'}",
                 )
             self.last_result = result = session.run(program, arguments, raw=True)
             self.last_latency_us = result.latency_us if self.n_perf_iters > 0 else None
