@@ -4,9 +4,9 @@ from collections import Counter
 from typing import NamedTuple
 
 from herdsim.compiler.lowering.connections import Connection, flow, l2_part
-from herdsim.compiler.lowering.design import Design, allocations
+from herdsim.compiler.lowering.design import Design, allocations, users_of
 from herdsim.simulator.device.model import Tile
-from herdsim.simulator.diagnostics import HerdsimError, Related, error
+from herdsim.simulator.diagnostics import Diagnostic, HerdsimError, Related, error
 from herdsim.simulator.program.model import Buffer, Configuration, Home
 
 
@@ -48,7 +48,9 @@ def allocate_l1(design: Design, configuration: Configuration) -> None:
             for core, size_bytes in design.l1_slices.get(number, cores).items():
                 _add(tiles.setdefault(core, {}), buffer, buffer, size_bytes)
     limits, stack = design.device.core_tile, design.program.stack_bytes
+    used = {design.buffers[number] for number in users_of(configuration)}
     for tile, claims in tiles.items():
+        _drop_unused(design, claims, used, limits.memory_bytes - stack)
         address = stack
         for claim in claims.values():
             address = _aligned(address, limits.alignment_bytes)
@@ -63,6 +65,16 @@ def allocate_l1(design: Design, configuration: Configuration) -> None:
                 stack,
                 limits.alignment_bytes,
             )
+
+
+def _drop_unused(design: Design, claims: dict[object, Claim], used: set[Buffer], room: int) -> None:
+    """The real compiler drops a buffer that nothing uses, so one must not make a working core fail to fit."""
+    idle = [key for key, claim in claims.items() if used.isdisjoint(claim.buffers)]
+    total = sum(claim.size_bytes for claim in claims.values())
+    if 0 < total - sum(claims[key].size_bytes for key in idle) <= room < total:
+        for buffer in (claims.pop(key).largest for key in idle):
+            message = f"L1 has no room for {buffer.name}, but nothing uses it, so the real compiler drops it"
+            design.report(Diagnostic("warning", "out-of-memory", message, buffer.location, hint="delete it"))
 
 
 def allocate_l2(

@@ -103,3 +103,11 @@ def test_the_size_of_a_program_does_not_grow_with_its_trips():
         return str(herdsim.compile(in_herd(loop("i", trips, CORE), a=i32(16)))).splitlines()
 
     assert len(listing(10)) == len(listing(10**12))
+
+
+def test_a_buffer_that_nothing_uses_does_not_push_a_working_core_over():
+    result = herdsim.run(in_herd(alloc("spare", l1(16384)) + CORE, a=i32(16)))
+    assert [(d.severity, d.code) for d in result.diagnostics if d.severity != "note"] == [
+        ("warning", "out-of-memory")
+    ]
+    assert result.memory[0].reserved_bytes == 1024 + 64
