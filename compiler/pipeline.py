@@ -17,6 +17,7 @@ from herdsim.compiler.lowering.memory import allocate_l1, allocate_l2
 from herdsim.compiler.lowering.placement import place_herds
 from herdsim.compiler.lowering.routing import route
 from herdsim.compiler.lowering.schedule import (
+    drop_needless_order,
     mark_ordered_herds,
     mark_repeating_launches,
     mark_repeating_loops,
@@ -147,3 +148,4 @@ def _schedule(design: Design, configuration: Configuration, passes: tuple[str, .
     check_balance(design, connections)
     mark_ordered_herds(design, configuration)
     mark_repeating_loops(design, configuration)
+    drop_needless_order(design, configuration)

@@ -56,6 +56,19 @@ def mark_repeating_launches(design: Design, configuration: Configuration) -> Non
             site.instruction.repeats = _repeats(design, configuration, set(site.instruction.ids), inside)
 
 
+def drop_needless_order(design: Design, configuration: Configuration) -> None:
+    """An output that one transfer alone touches needs no record of its accesses, if they cannot conflict."""
+    users = users_of(configuration)
+
+    def in_order_anyway(number: int) -> bool:
+        site, *others = users[number]
+        if others or design.buffers[number].level != "L3" or not isinstance(site.instruction, Transfer):
+            return False
+        return len(site.transfer.routes) == 1 or _writes_once(site)
+
+    configuration.written = tuple(number for number in configuration.written if not in_order_anyway(number))
+
+
 def mark_repeating_loops(design: Design, configuration: Configuration) -> None:
     """The outermost loops of herds that run on their own, where there are only DMAs and no two can conflict."""
     every = list(sites(configuration.body))

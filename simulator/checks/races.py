@@ -14,7 +14,8 @@ from herdsim.simulator.program import patterns
 from herdsim.simulator.program.model import Configuration, Herd, Lock, Program, Transfer, operands, walk
 
 if TYPE_CHECKING:
-    from herdsim.simulator.engine.memory import Handle, Region
+    from herdsim.simulator.engine.memory import Handle
+    from herdsim.simulator.engine.regions import Region
     from herdsim.simulator.engine.tasks import Access, Task
 
 # Bounds on the searches that only unusual programs need. Past them a race is missed, and never invented.

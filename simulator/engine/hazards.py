@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from herdsim.simulator.checks.races import Party
-from herdsim.simulator.engine.memory import Entry, Handle, Region
+from herdsim.simulator.engine.memory import Entry, Handle
+from herdsim.simulator.engine.regions import Region
 from herdsim.simulator.engine.tasks import ON_ITS_OWN, Access
 
 

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import bisect
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from herdsim.simulator.engine.layout import Layout
-from herdsim.simulator.program import patterns
+from herdsim.simulator.engine.regions import Region, RegionIndex
 from herdsim.simulator.program.dtypes import Array
 from herdsim.simulator.program.model import Buffer
 from herdsim.simulator.program.patterns import Dims
@@ -37,55 +36,8 @@ class Contents:
         self.locks: dict[Any, Any] = {}
 
 
-class Region:
-    """A set of bytes, with the last read and the last write of it by each chain of ordered accesses.
-
-    `overlaps` has the regions that share a byte with it and matter: all of them if it is ever written, and
-    otherwise the written ones. `covered` has those that lie wholly inside it.
-    """
-
-    __slots__ = ("cells", "covered", "high", "is_written", "low", "overlaps", "readers", "writers")
-
-    def __init__(self, cells: Dims, low: int, high: int) -> None:
-        self.cells, self.low, self.high = cells, low, high
-        self.is_written = False
-        self.readers: dict[object, Entry] = {}
-        self.writers: dict[object, Entry] = {}
-        self.overlaps: list[Region] = []
-        self.covered: list[Region] = []
-
-    def covers(self, other: Region) -> bool:
-        solid = self.high - self.low + 1 == patterns.count(self.cells) and self.cells[-1:] in (
-            (),
-            ((self.high - self.low + 1, 1),),
-        )
-        return other is self or (solid and self.low <= other.low and other.high <= self.high)
-
-
-class _Index:
-    """Regions by their shape, and for each shape sorted by address."""
-
-    def __init__(self) -> None:
-        self._shapes: dict[Dims, tuple[list[int], list[Region]]] = {}
-
-    def add(self, region: Region) -> None:
-        lows, regions = self._shapes.setdefault(region.cells, ([], []))
-        at = bisect.bisect(lows, region.low)
-        lows.insert(at, region.low)
-        regions.insert(at, region)
-
-    def overlapping(self, region: Region) -> Iterator[Region]:
-        for cells, (lows, regions) in self._shapes.items():
-            span = regions[0].high - regions[0].low
-            for other in regions[
-                bisect.bisect_left(lows, region.low - span) : bisect.bisect(lows, region.high)
-            ]:
-                if other is region or patterns.overlap(region.cells, cells, other.low - region.low):
-                    yield other
-
-
 class Storage:
-    """Contents, with the regions through which accesses to them are ordered. Untracked storage is only read."""
+    """Contents, with the regions through which accesses to them are ordered. Untracked storage needs no order."""
 
     __slots__ = ("_all", "_regions", "_written", "buffer", "contents", "holder", "tracked")
 
@@ -96,7 +48,7 @@ class Storage:
 
     def forget(self) -> None:
         self._regions: dict[tuple[Dims, int], Region] = {}
-        self._all, self._written = _Index(), _Index()
+        self._all, self._written = RegionIndex(), RegionIndex()
 
     def region(self, layout: Layout, address: int, writes: bool) -> Region:
         key = layout.cells, address + layout.low

@@ -289,7 +289,7 @@ class Launch:
 class Configuration:
     """Code that is placed and allocated together, and runs to its end before anything later starts.
 
-    `written` lists the buffers that it writes. Reads of the others need no ordering.
+    `written` lists the buffers that it writes, less those whose writes cannot conflict. The others need no ordering.
     """
 
     body: list[Instruction]

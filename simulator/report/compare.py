@@ -52,12 +52,17 @@ class _Memory(_Part):
     reserved_bytes: Count
 
 
+class _ExpectedError(_Part):
+    text: str = ""
+
+
 class _Run(_Part):
     function: str = ""
     device: str
     cycles: Count
     latency_us: float
     bottleneck: str = ""
+    expected_error: _ExpectedError = _ExpectedError()
     bytes_moved: dict[str, Count]
     memory: list[_Memory]
     activity: list[_Activity] = []
@@ -132,6 +137,7 @@ def _compare_runs(before: _Run, after: _Run) -> dict[str, Any]:
         key: {"before": getattr(before, key), "after": getattr(after, key)}
         for key in ("function", "device", "bottleneck")
     }
+    words["expected_error"] = {"before": before.expected_error.text, "after": after.expected_error.text}
     old, new = _figures(before), _figures(after)
     waits = [
         {track.name: track.input_cycles + track.room_cycles + track.barrier_cycles for track in run.activity}
@@ -221,6 +227,8 @@ def _describe(run: dict[str, Any]) -> Iterator[str]:
             share = f"{change / before:>+10.1%}" if change and before else ""
             yield f"{'  ' * bool(title) + name:<24}{style(before):>14}{style(after):>14}{difference:>14}{share}"
     yield from (f"{side + ':':<8}{words}" for side, words in run["bottleneck"].items() if words)
+    if errors := dict.fromkeys(filter(None, run["expected_error"].values())):
+        yield f"{'error:':<8}{'; then '.join(errors)}"
 
 
 def _verdict(before: int, after: int, change: int) -> str:

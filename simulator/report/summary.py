@@ -38,7 +38,8 @@ def _memory(result: Result) -> Iterator[str]:
         if uses:
             fullest = max(uses, key=lambda use: (use.reserved_bytes, use.peak_bytes))
             yield (
-                f"  {level}       peak {format_bytes(fullest.peak_bytes)}, reserved {format_bytes(fullest.reserved_bytes)} "
+                f"  {level}       peak {format_bytes(fullest.peak_bytes)}, "
+                f"reserved {format_bytes(fullest.reserved_bytes)} "
                 f"of {format_bytes(fullest.capacity_bytes)} ({fullest.reserved_bytes / fullest.capacity_bytes:.1%}) "
                 f"on tile {fullest.tile}" + f", the fullest of {len(uses)}" * (len(uses) > 1)
             )

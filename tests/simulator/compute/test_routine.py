@@ -190,7 +190,7 @@ def test_a_kernel_gets_views_and_scalars_and_gives_its_cost_and_footprint():
         def scale(part, by):
             part *= by
 
-        routine = routine_of(code)
+        routine = routine_of(code, "npu1")
     ones = np.ones(8, np.int32)
     (footprint,) = routine.footprint((ones, 6))
     assert (drawn(footprint.needed), drawn(footprint.written)) == ("..xxxx..", "..xxxx..")

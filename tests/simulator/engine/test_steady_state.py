@@ -1,9 +1,9 @@
 """A timing-only run that skips the steady state of a loop equals one that simulates every trip."""
 
+import random
+
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 import herdsim
 from herdsim.simulator.engine import sequencer
@@ -39,49 +39,46 @@ def outline(result):
     return result.cycles, result.bytes_moved, result.memory, result.activity, result.diagnostics, spans, bands
 
 
-designs = st.fixed_dictionaries(
-    {
-        "trips": st.integers(40, 120),
-        "cores": st.integers(1, 4),
-        "width": st.sampled_from([8, 100, 512]),
-        "adds": st.sampled_from([1, 12]),
-        "inner": st.sampled_from([1, 1, 3]),
-        "frees": st.booleans(),
-        "loops": st.integers(1, 2),
-        "gap": st.sampled_from([1, 3]),
-    }
-)
-devices = st.fixed_dictionaries(
-    {
-        "streams": st.fixed_dictionaries(
-            {"hop_cycles": st.sampled_from([0, 4]), "lock_cycles": st.sampled_from([0, 3])}
-        ),
-        "control": st.fixed_dictionaries(
-            {"push_cycles": st.sampled_from([0, 90]), "read_start_cycles": st.sampled_from([0, 50])}
-        ),
-        "dram": st.fixed_dictionaries({"read_bytes_per_cycle": st.sampled_from([1000, 7.3, 3])}),
-        "shim": st.fixed_dictionaries(
-            {"max_length": st.sampled_from([2**31, 2048]), "max_iterations": st.just(1)}
-        ),
-    }
-)
+DESIGNS = {
+    "trips": range(40, 121),
+    "cores": range(1, 5),
+    "width": [8, 100, 512],
+    "adds": [1, 12],
+    "inner": [1, 1, 3],
+    "frees": [True, False],
+    "loops": [1, 2],
+    "gap": [1, 3],
+}
+DEVICES = {
+    "streams": {"hop_cycles": [0, 4], "lock_cycles": [0, 3]},
+    "control": {"push_cycles": [0, 90], "read_start_cycles": [0, 50]},
+    "dram": {"read_bytes_per_cycle": [1000, 7.3, 3]},
+    "shim": {"max_length": [2**31, 2048], "max_iterations": [1]},
+}
+
+
+def pick(rng, choices):
+    return (
+        {key: pick(rng, value) for key, value in choices.items()}
+        if isinstance(choices, dict)
+        else rng.choice(choices)
+    )
 
 
 def test_skipping_changes_nothing(monkeypatch):
     # Small batches let short loops settle, so that the test is quick.
     monkeypatch.setattr(sequencer, "BATCH", 12)
     skipped = []
-
-    @settings(derandomize=True, deadline=None, max_examples=30, database=None)
-    @given(designs, devices, st.sampled_from([[], ["double-buffer"], ["overlap"]]))
-    def check(design, fields, without):
-        program = herdsim.compile(streaming(**design), device=round_device(**fields), without=without)
+    for seed in range(40):
+        rng = random.Random(seed)
+        text, device = streaming(**pick(rng, DESIGNS)), round_device(**pick(rng, DEVICES))
+        program = herdsim.compile(
+            text, device=device, without=rng.choice([[], ["double-buffer"], ["overlap"]])
+        )
         quick = herdsim.run(program, timing_only=True)
-        assert outline(quick) == outline(simulate(program, (), timing_only=True, skip_repeats=False))
+        assert outline(quick) == outline(simulate(program, (), timing_only=True, skip_repeats=False)), seed
         skipped.append(bool(quick._trace.repeats))
-
-    check()
-    assert sum(skipped) >= len(skipped) / 3
+    assert sum(skipped) >= 10
 
 
 def test_a_long_loop_costs_no_more_than_a_short_one():
