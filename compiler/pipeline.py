@@ -34,6 +34,7 @@ from herdsim.compiler.passes.split_l2 import split_l2
 from herdsim.compiler.passes.tile_launches import tile_launches
 from herdsim.simulator.device.model import Device
 from herdsim.simulator.diagnostics import HerdsimError, error
+from herdsim.simulator.program.layout import configurations
 from herdsim.simulator.program.model import Configuration, Program
 
 SCHEDULING_PASSES = (
@@ -98,7 +99,7 @@ def compile_module(module: Op, device: Device, options: Options) -> Program:
     dissolve_boundaries(function)
     design = _lower(function, device, options)
     try:
-        for configuration in design.configurations():
+        for configuration in configurations(design.program):
             _schedule(design, configuration, passes)
     except HerdsimError as problem:
         raise type(problem)(*problem.diagnostics, *notes, *design.diagnostics) from None
@@ -114,7 +115,7 @@ def _lower(function: Op, device: Device, options: Options, *, with_locks: bool =
     lower_function(design, function)
     form_configurations(design)
     shared: dict[Op, list[Use]] = {}
-    for configuration in design.configurations():
+    for configuration in configurations(design.program):
         place_herds(design, configuration)
         shared |= classify_segment_l1(design, configuration)
     if with_locks or not shared:

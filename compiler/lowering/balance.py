@@ -3,11 +3,12 @@
 import math
 
 from herdsim.compiler.lowering.connections import Connection, End
-from herdsim.compiler.lowering.design import Design, element_count, static_trips
+from herdsim.compiler.lowering.design import Design, element_count
 from herdsim.simulator.diagnostics import Diagnostic, Related
 from herdsim.simulator.program import dtypes
 from herdsim.simulator.program import expr as ex
 from herdsim.simulator.program.model import Break, Launch, walk
+from herdsim.simulator.program.queries import static_trips
 
 
 def total_bytes(end: End) -> int | None:

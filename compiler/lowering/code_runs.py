@@ -8,10 +8,11 @@ from herdsim.compiler.ir.ops import Block, Op, Value
 from herdsim.compiler.ir.types import MemRefType, VectorType
 from herdsim.compiler.lowering.design import Design, Site
 from herdsim.compiler.lowering.ranges import Ranges, loop_range
-from herdsim.compiler.lowering.symbols import Symbols, address, branch_conditions, is_integer, loop_bounds
+from herdsim.compiler.lowering.symbols import Symbols, branch_conditions, is_integer, loop_bounds
 from herdsim.simulator.program import expr as ex
 from herdsim.simulator.program.expr import Expr
 from herdsim.simulator.program.model import Compute, Operand, Transfer, View
+from herdsim.simulator.program.queries import address
 
 CALLS = ("func.call", "air.custom")
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from herdsim.compiler.lowering.design import Design, written_by
 from herdsim.simulator.program.expr import variables
+from herdsim.simulator.program.layout import configurations
 from herdsim.simulator.program.model import (
     Alloc,
     Break,
@@ -28,7 +29,7 @@ def form_configurations(design: Design) -> None:
     So does a herd or a segment outside any launch: the real compiler makes each a launch of its own.
     """
     _group(design, design.program.body)
-    for configuration in design.configurations():
+    for configuration in configurations(design.program):
         configuration.written = tuple(sorted(written_by(walk(configuration.body))))
     _drop_unused_tokens(design.program.body)
 

@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 from herdsim.compiler.lowering.design import Channel, Design, Site, every_byte, may_hold, transfers
 from herdsim.compiler.lowering.ranges import phase_bounds, points
-from herdsim.compiler.lowering.symbols import address
 from herdsim.simulator.device.model import Tile
 from herdsim.simulator.program import expr as ex
 from herdsim.simulator.program.expr import Expr
 from herdsim.simulator.program.model import Configuration, Segment
+from herdsim.simulator.program.queries import address
 
 Index = tuple[int, ...]
 

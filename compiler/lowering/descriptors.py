@@ -3,8 +3,7 @@
 import math
 from collections.abc import Iterator
 
-from herdsim.compiler.lowering.design import Design, Site, static_dims, static_trips, transfers
-from herdsim.compiler.lowering.symbols import address
+from herdsim.compiler.lowering.design import Design, Site, transfers
 from herdsim.simulator.device.model import Tile
 from herdsim.simulator.diagnostics import Diagnostic, Related
 from herdsim.simulator.program import dtypes, patterns
@@ -14,6 +13,7 @@ from herdsim.simulator.program.encoding import encode_transfer, tile_kind
 from herdsim.simulator.program.expr import Expr
 from herdsim.simulator.program.model import Configuration, Launch, Loop, Transfer
 from herdsim.simulator.program.patterns import Dims
+from herdsim.simulator.program.queries import address, static_dims, static_trips
 
 
 def assign_descriptors(design: Design, configuration: Configuration) -> None:

@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 from herdsim.compiler.ir.ops import Op, Value
 from herdsim.compiler.lowering.ranges import Ranges, bounds, loop_range
-from herdsim.compiler.lowering.symbols import address
 from herdsim.simulator.device.model import Tile
 from herdsim.simulator.diagnostics import Diagnostic
 from herdsim.simulator.program import dtypes
@@ -32,9 +31,8 @@ from herdsim.simulator.program.model import (
     View,
     bodies,
     operands,
-    walk,
 )
-from herdsim.simulator.program.patterns import Dims
+from herdsim.simulator.program.queries import address, static_dims
 
 _NO_RANGES: Ranges = {}
 
@@ -75,9 +73,6 @@ class Design:
 
     def register(self, stem: str) -> str:
         return f"{stem}{next(self._numbers)}"
-
-    def configurations(self) -> list[Configuration]:
-        return [entry for entry in walk(self.program.body) if isinstance(entry, Configuration)]
 
     def level(self, view: View) -> Level:
         return self.buffers[view.buffers[0]].level
@@ -158,19 +153,6 @@ def sites(
 
 def transfers(configuration: Configuration) -> list[Site]:
     return [site for site in sites(configuration.body) if isinstance(site.instruction, Transfer)]
-
-
-def static_trips(loop: Loop) -> int | None:
-    span = ex.simplify(ex.sub(loop.upper, loop.lower))
-    known = isinstance(span, int) and isinstance(loop.step, int) and loop.step > 0
-    return max(0, -(-span // loop.step)) if known else None  # type: ignore[operator]
-
-
-def static_dims(view: View) -> Dims | None:
-    """The view's sizes and strides in elements, if they are all constants."""
-    pairs = tuple(zip(view.sizes, view.strides, strict=True))
-    constant = all(isinstance(size, int) and isinstance(stride, int) for size, stride in pairs)
-    return pairs if constant else None  # type: ignore[return-value]
 
 
 def element_count(transfer: Transfer) -> int | None:

@@ -8,6 +8,7 @@ from herdsim.compiler.lowering.design import Design, allocations, users_of
 from herdsim.simulator.device.model import Tile
 from herdsim.simulator.diagnostics import Diagnostic, HerdsimError, Related, error
 from herdsim.simulator.program.model import Buffer, Configuration, Home
+from herdsim.simulator.program.queries import type_of
 
 
 class Claim(NamedTuple):
@@ -167,7 +168,7 @@ def _out_of_memory(
     over = needed - capacity
     lines = [f"{where} needs {needed:,} bytes and has {capacity:,}: {over:,} too many"]
     for buffer, size in totals.most_common():
-        shape = "x".join([*map(str, buffer.shape), buffer.dtype])
+        shape = type_of(buffer)
         copies = f", {buffer.copies} copies of {size // buffer.copies:,}" if buffer.copies > 1 else ""
         lines.append(f"{size:>10,}  {buffer.name} ({shape}{copies})")
     lines += [f"{stack:>10,}  the stack"] * bool(stack)

@@ -1,16 +1,7 @@
 """Facts that let the simulator do less: which herds may run ahead alone, and which launches and loops only repeat."""
 
-from herdsim.compiler.lowering.design import (
-    Design,
-    Site,
-    every_byte,
-    sites,
-    static_trips,
-    stays_inside,
-    users_of,
-)
+from herdsim.compiler.lowering.design import Design, Site, every_byte, sites, stays_inside, users_of
 from herdsim.compiler.lowering.ranges import always_multiple, trips
-from herdsim.compiler.lowering.symbols import address
 from herdsim.simulator.program import expr as ex
 from herdsim.simulator.program.expr import Expr
 from herdsim.simulator.program.model import (
@@ -27,6 +18,7 @@ from herdsim.simulator.program.model import (
     operands,
     walk,
 )
+from herdsim.simulator.program.queries import address, static_trips
 
 
 def mark_ordered_herds(design: Design, configuration: Configuration) -> None:

@@ -10,6 +10,7 @@ from herdsim.simulator.program import dtypes
 from herdsim.simulator.program import expr as ex
 from herdsim.simulator.program.expr import Expr
 from herdsim.simulator.program.model import View
+from herdsim.simulator.program.queries import address
 
 _SIGNED = {
     "addi": "+",
@@ -66,12 +67,6 @@ def _product(factors: Sequence[Expr]) -> Expr:
 
 def row_major(sizes: Sequence[Expr]) -> tuple[Expr, ...]:
     return tuple(_product(sizes[i + 1 :]) for i in range(len(sizes)))
-
-
-def address(view: View) -> Expr:
-    """The byte address of a view's first element."""
-    steps = (ex.mul(offset, stride) for offset, stride in zip(view.offsets, view.strides, strict=False))
-    return ex.simplify(ex.add(view.start_bytes, ex.mul(ex.add(*steps), dtypes.itemsize(view.dtype))))
 
 
 def _narrow(value: Expr, bits: int) -> Expr:

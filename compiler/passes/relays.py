@@ -6,10 +6,11 @@ whatever trip count is written around them. Working designs rely on that.
 
 from herdsim.compiler.lowering.balance import total_bytes
 from herdsim.compiler.lowering.connections import Connection, End, connect
-from herdsim.compiler.lowering.design import Design, Site, static_trips, users_of
+from herdsim.compiler.lowering.design import Design, Site, users_of
 from herdsim.simulator.diagnostics import Diagnostic
 from herdsim.simulator.program import expr as ex
 from herdsim.simulator.program.model import Alloc, Configuration, Free, Loop, Transfer, expressions
+from herdsim.simulator.program.queries import static_trips
 
 
 def extend_relays(design: Design, configuration: Configuration) -> None:

@@ -7,12 +7,12 @@ import copy
 from collections.abc import Iterator
 
 from herdsim.compiler.lowering.connections import Connection, End, connect, flow
-from herdsim.compiler.lowering.design import Design, Split, static_dims, users_of
-from herdsim.compiler.lowering.symbols import address
+from herdsim.compiler.lowering.design import Design, Split, users_of
 from herdsim.simulator.limits import MAX_BUFFER_BYTES
 from herdsim.simulator.program import dtypes, patterns
 from herdsim.simulator.program import expr as ex
 from herdsim.simulator.program.model import Buffer, Configuration, Join, Transfer, View
+from herdsim.simulator.program.queries import address, static_dims
 
 Cuts = dict[Transfer, list[View]]
 

@@ -7,10 +7,10 @@ import math
 
 from herdsim.compiler.ir.ops import constant_of
 from herdsim.compiler.lowering.design import Design, sites, written_by
-from herdsim.compiler.lowering.symbols import address
 from herdsim.simulator.diagnostics import error
 from herdsim.simulator.program import expr as ex
 from herdsim.simulator.program.model import Configuration, Launch, operands, walk
+from herdsim.simulator.program.queries import address
 
 TILE_SIZES = "air.shim_dma_tile_sizes"
 

@@ -9,6 +9,7 @@ from herdsim.simulator.diagnostics import HerdsimError, Related, error
 from herdsim.simulator.program import dtypes
 from herdsim.simulator.program import expr as ex
 from herdsim.simulator.program.model import Buffer, Compute, Transfer, View
+from herdsim.simulator.program.queries import type_of
 
 
 class BadAddress(Exception):
@@ -52,7 +53,7 @@ def _out_of_bounds(
         message = f"a view of {buffer.name} has the sizes {sizes}"
         return error("out-of-bounds", message, site.location, hint="check what the sizes are computed from")
     verb = "takes a view up to" if isinstance(site, Compute) else "reads" if site.put else "writes"
-    shape = "x".join([*(str(size) if size >= 0 else "?" for size in buffer.shape), buffer.dtype])
+    shape = type_of(buffer)
     lines = [
         f"{op_name(site)} {verb} element {reached:,} of {buffer.name}, which has {length:,} ({shape})",
         f"(offset + index) x stride: {' + '.join([str(start)] * bool(start or not dims) + written)} = {reached:,}",

@@ -17,6 +17,7 @@ from herdsim.simulator.program import expr as ex
 from herdsim.simulator.program.dtypes import Array
 from herdsim.simulator.program.expr import Expr
 from herdsim.simulator.program.model import Buffer, Operand, Parameter, Program
+from herdsim.simulator.program.queries import type_of
 
 
 def bind_arguments(
@@ -82,7 +83,7 @@ def _checked(
     program: Program, position: int, buffer: Buffer, value: Any, raw: bool
 ) -> tuple[Array | None, tuple[int, ...]]:
     """The array, and the shape that the function sees it in."""
-    declared = "x".join([*("?" if size < 0 else str(size) for size in buffer.shape), buffer.dtype])
+    declared = type_of(buffer)
     subject = f"argument {position} of {program.name} ({buffer.name}) is {declared}"
     if value is None:
         if -1 in buffer.shape:

@@ -22,10 +22,6 @@ if TYPE_CHECKING:
     from herdsim.simulator.engine.machine import Machine
 
 
-def is_static(view: View) -> bool:
-    return all(isinstance(entry, int) for entry in (*view.sizes, *view.strides))
-
-
 def _dims(view: View, given: tuple[int, ...]) -> patterns.Dims:
     """A view's sizes and strides, which are `given` one after the other unless they are constants."""
     numbers: Any = given or (*view.sizes, *view.strides)

@@ -9,11 +9,11 @@ from collections.abc import Callable, Generator, Iterable, Sequence
 from typing import Any
 
 from herdsim.simulator.diagnostics import error
-from herdsim.simulator.engine.bindings import is_static
-from herdsim.simulator.program import dtypes, model
 from herdsim.simulator.program import expr as ex
+from herdsim.simulator.program import model
 from herdsim.simulator.program.expr import Expr
 from herdsim.simulator.program.model import Instruction, Operand, View
+from herdsim.simulator.program.queries import address, static_dims
 
 Driver = Callable[..., Generator[Any, None, Any]]
 
@@ -39,19 +39,16 @@ def _values(exprs: Iterable[Expr]) -> str:
     return _tuple(map(_value, exprs))
 
 
-def _address(view: View) -> str:
-    steps = (ex.mul(offset, stride) for offset, stride in zip(view.offsets, view.strides, strict=False))
-    return _value(ex.simplify(ex.add(view.start_bytes, ex.mul(ex.add(*steps), dtypes.itemsize(view.dtype)))))
-
-
 def _shape(view: View) -> tuple[Expr, ...]:
-    return () if is_static(view) else (*view.sizes, *view.strides)
+    return () if static_dims(view) is not None else (*view.sizes, *view.strides)
 
 
 def _operand(view: View) -> str:
     """The buffer, and the key of the place in it."""
     register = _register(view.register)
-    return f"({register}, {_tuple([f'{register}.storage', _address(view), *map(_value, _shape(view))])})"
+    return (
+        f"({register}, {_tuple([f'{register}.storage', _value(address(view)), *map(_value, _shape(view))])})"
+    )
 
 
 class Generated:
@@ -122,7 +119,7 @@ def _loop(loop: model.Loop, site: str) -> Lines:
 def _transfer(transfer: model.Transfer, site: str) -> Lines:
     view = transfer.view
     endpoint = f"{site}[{_values((*transfer.indices, *_shape(view)))}]"
-    call = f"transfer({endpoint}, {_register(view.register)}, {_address(view)}, {_values(transfer.after)})"
+    call = f"transfer({endpoint}, {_register(view.register)}, {_value(address(view))}, {_values(transfer.after)})"
     yield _assigning(transfer.token, call)
 
 

@@ -4,7 +4,6 @@ import math
 
 from herdsim.simulator.diagnostics import HerdsimError, Location, error
 from herdsim.simulator.limits import MAX_EVENTS, MAX_OPEN_EVENTS
-from herdsim.simulator.program import expr as ex
 from herdsim.simulator.program.model import (
     Break,
     Compute,
@@ -16,6 +15,7 @@ from herdsim.simulator.program.model import (
     bodies,
     walk,
 )
+from herdsim.simulator.program.queries import static_trips
 
 _ENDLESS = 2**31 - 1
 
@@ -44,21 +44,19 @@ def count_events(body: list[Instruction], *, once_if_repeating: bool) -> int:
             )
         if not isinstance(instruction, Loop):
             return 1
-        trips = ex.apply(
-            "ceildiv", ex.simplify(ex.sub(instruction.upper, instruction.lower)), instruction.step
-        )
+        trips = static_trips(instruction)
         inside = list(walk(instruction.body))
         waits = any(
             isinstance(entry, Transfer) and not entry.is_dma and any(route.core for route in entry.routes)
             for entry in inside
         )
         if (
-            not isinstance(trips, int)
+            trips is None
             or any(isinstance(entry, Break) for entry in inside)
             or (waits and trips >= _ENDLESS)
         ):
             return 1
-        return max(trips, 0)
+        return trips
 
     return count(body)
 

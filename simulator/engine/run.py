@@ -215,11 +215,11 @@ class _Simulation:
 
     def _deadlock(self) -> DeadlockError:
         machine = self.machine
-        blocked = machine.controller.blocked_on
+        blocked, graph = machine.controller.blocked_on, stalls.WaitGraph(machine)
         if machine.awaited is None and blocked is not None:
             site: Any = getattr(blocked, "site", None)
             place: Location = (site[0] if isinstance(site, tuple) else site).location
-            if stalls.WaitGraph(machine).cause().is_cycle is False:
+            if not graph.cause().is_cycle:
                 subject = (
                     "a herd that shares buffers"
                     if isinstance(site, tuple) and isinstance(site[0], Herd)
@@ -234,7 +234,7 @@ class _Simulation:
                     place,
                     hint="put the ops that feed it above it",
                 )
-        diagnostic = stalls.deadlock(machine, stalls.WaitGraph(machine))
+        diagnostic = stalls.deadlock(machine, graph)
         found, so_far = dict(machine.diagnostics), self._result(machine.trace_so_far())
         if advice := self._depths_that_clear_it():
             diagnostic = dataclasses.replace(diagnostic, hint=f"{advice}; or {diagnostic.hint}")

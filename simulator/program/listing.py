@@ -9,11 +9,8 @@ from herdsim.simulator.program import model
 from herdsim.simulator.program.code import format_code
 from herdsim.simulator.program.expr import Expr
 from herdsim.simulator.program.layout import TileProgram, configurations, tiles_of
-from herdsim.simulator.program.model import Buffer, Configuration, Instruction, Operand, Program, View
-
-
-def type_of(buffer: Buffer) -> str:
-    return "x".join([*("?" if size < 0 else str(size) for size in buffer.shape), buffer.dtype])
+from herdsim.simulator.program.model import Configuration, Instruction, Operand, Program, View
+from herdsim.simulator.program.queries import type_of
 
 
 def format_program(program: Program) -> str:

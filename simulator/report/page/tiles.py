@@ -7,8 +7,8 @@ from xml.etree.ElementTree import Element
 
 from herdsim.simulator.device.model import Tile
 from herdsim.simulator.program.layout import TileProgram, configurations, tiles_of
-from herdsim.simulator.program.listing import type_of
 from herdsim.simulator.program.model import Configuration, Transfer
+from herdsim.simulator.program.queries import type_of
 from herdsim.simulator.report.names import moved_buffer, short_place
 from herdsim.simulator.report.page.markup import Content, bar, section, table, tag
 from herdsim.simulator.report.result import Result

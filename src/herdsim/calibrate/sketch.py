@@ -6,10 +6,11 @@ A fit tries each program on dozens of devices. Sketches only steer it: every rep
 import copy
 import math
 
-from herdsim.compiler.lowering.design import sites, static_trips
+from herdsim.compiler.lowering.design import sites
 from herdsim.simulator.engine.estimate import count_events
 from herdsim.simulator.program import expr as ex
 from herdsim.simulator.program.model import Configuration, Launch, Loop, Program, Transfer, walk
+from herdsim.simulator.program.queries import static_trips
 
 Sketch = list[tuple[float, Program]]
 """The estimate is the weighted sum of these programs' cycles."""

@@ -8,9 +8,10 @@ from typing import Any
 
 from herdsim.simulator.diagnostics import Location, error
 from herdsim.simulator.files import replacing
+from herdsim.simulator.report.names import printable
 from herdsim.sweep.plan import Sweep
 from herdsim.sweep.ranking import MEMORIES, Row, memory_of
-from herdsim.sweep.tables import SIGNATURE, expected_error, printable, settings, tally
+from herdsim.sweep.tables import SIGNATURE, expected_error, settings, tally
 
 # For each format, the entry of its metadata that takes the signature.
 _FORMATS = {".png": "Software", ".svg": "Title", ".pdf": "Creator"}

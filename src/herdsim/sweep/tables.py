@@ -11,6 +11,7 @@ from typing import Any, get_args
 
 from herdsim import __version__
 from herdsim.simulator.diagnostics import Location, error
+from herdsim.simulator.report.names import printable
 from herdsim.sweep.grid import Axis
 from herdsim.sweep.job import Figures, Outcome, Status
 from herdsim.sweep.plan import Sweep
@@ -44,10 +45,6 @@ def check_replaceable(path: str) -> None:
     if not _OURS.search(ends):
         message = "the file was not written by a sweep, so it is left alone"
         raise error("input", message, Location(path), hint="choose another name, or delete it")
-
-
-def printable(text: str) -> str:
-    return "".join(character if character.isprintable() else "?" for character in text)
 
 
 def tally(outcomes: Iterable[Outcome]) -> str:

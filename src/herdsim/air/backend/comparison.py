@@ -12,6 +12,7 @@ from herdsim.simulator.diagnostics import Diagnostic, Related
 from herdsim.simulator.program import dtypes
 from herdsim.simulator.program.dtypes import Array
 from herdsim.simulator.program.model import Buffer
+from herdsim.simulator.program.queries import type_of
 from herdsim.simulator.report.result import Result
 
 _SHOWN = 5
@@ -128,7 +129,7 @@ def _explain(
     lines.append(f"the first: {examples[0]}")
     advice = ""
     if _is_another_type(expected, buffer):
-        declared = "x".join([*map(str, buffer.shape), buffer.dtype])
+        declared = type_of(buffer)
         lines.append(
             f"{buffer.name} is {declared}, and was read as {actual.dtype} of shape {list(expected.shape)}"
         )
