@@ -5,33 +5,33 @@ from typing import NamedTuple
 
 from herdsim.compiler.ir.ops import Op
 from herdsim.compiler.ir.verifier import verify
-from herdsim.compiler.lowering.balance import check_balance
-from herdsim.compiler.lowering.configurations import form_configurations
-from herdsim.compiler.lowering.connections import connect
-from herdsim.compiler.lowering.descriptors import assign_descriptors
-from herdsim.compiler.lowering.design import Design
-from herdsim.compiler.lowering.edge_tiles import check_edge_tiles
-from herdsim.compiler.lowering.instructions import dissolve_boundaries, lower_function
-from herdsim.compiler.lowering.locks import insert_locks
-from herdsim.compiler.lowering.memory import allocate_l1, allocate_l2
-from herdsim.compiler.lowering.placement import place_herds
-from herdsim.compiler.lowering.routing import route
-from herdsim.compiler.lowering.schedule import (
+from herdsim.compiler.lowering.air.instructions import dissolve_boundaries, lower_function
+from herdsim.compiler.mapping.balance import check_balance
+from herdsim.compiler.mapping.broadcast import broadcast_reads
+from herdsim.compiler.mapping.configurations import form_configurations
+from herdsim.compiler.mapping.connections import connect
+from herdsim.compiler.mapping.descriptors import assign_descriptors
+from herdsim.compiler.mapping.design import Design
+from herdsim.compiler.mapping.double_buffer import double_buffer
+from herdsim.compiler.mapping.edge_tiles import check_edge_tiles
+from herdsim.compiler.mapping.free_running import release_channel_ends
+from herdsim.compiler.mapping.locks import insert_locks
+from herdsim.compiler.mapping.memory import allocate_l1, allocate_l2
+from herdsim.compiler.mapping.overlap import overlap_transfers
+from herdsim.compiler.mapping.placement import place_herds
+from herdsim.compiler.mapping.relays import extend_relays
+from herdsim.compiler.mapping.routing import route
+from herdsim.compiler.mapping.segment_l1 import Use, classify_segment_l1
+from herdsim.compiler.mapping.shortcuts import (
     drop_needless_order,
     mark_ordered_herds,
     mark_repeating_launches,
     mark_repeating_loops,
 )
-from herdsim.compiler.lowering.segment_l1 import Use, classify_segment_l1
-from herdsim.compiler.passes.broadcast import broadcast_reads
+from herdsim.compiler.mapping.split_l2 import split_l2
+from herdsim.compiler.mapping.tile_launches import tile_launches
 from herdsim.compiler.passes.buffer_pipeline import manage_buffers
-from herdsim.compiler.passes.double_buffer import double_buffer
-from herdsim.compiler.passes.free_running import release_channel_ends
 from herdsim.compiler.passes.inline import inline_calls
-from herdsim.compiler.passes.overlap import overlap_transfers
-from herdsim.compiler.passes.relays import extend_relays
-from herdsim.compiler.passes.split_l2 import split_l2
-from herdsim.compiler.passes.tile_launches import tile_launches
 from herdsim.simulator.device.model import Device
 from herdsim.simulator.diagnostics import HerdsimError, error
 from herdsim.simulator.program.layout import configurations

@@ -1,1 +1,1 @@
-"""From IR to Program: placement, memory, routing, descriptors and code."""
+"""From IR to a Design: the last code that sees an op."""

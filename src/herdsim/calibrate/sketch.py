@@ -6,7 +6,7 @@ A fit tries each program on dozens of devices. Sketches only steer it: every rep
 import copy
 import math
 
-from herdsim.compiler.lowering.design import sites
+from herdsim.compiler.mapping.design import sites
 from herdsim.simulator.engine.estimate import count_events
 from herdsim.simulator.program import expr as ex
 from herdsim.simulator.program.model import Configuration, Launch, Loop, Program, Transfer, walk

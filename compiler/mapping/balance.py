@@ -2,8 +2,8 @@
 
 import math
 
-from herdsim.compiler.lowering.connections import Connection, End
-from herdsim.compiler.lowering.design import Design, element_count
+from herdsim.compiler.mapping.connections import Connection, End
+from herdsim.compiler.mapping.design import Design, element_count
 from herdsim.simulator.diagnostics import Diagnostic, Related
 from herdsim.simulator.program import dtypes
 from herdsim.simulator.program import expr as ex

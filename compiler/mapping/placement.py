@@ -4,7 +4,7 @@ import itertools
 import math
 from collections.abc import Iterator
 
-from herdsim.compiler.lowering.design import Design, sites
+from herdsim.compiler.mapping.design import Design, sites
 from herdsim.simulator.device.model import Tile
 from herdsim.simulator.diagnostics import HerdsimError, Related, error
 from herdsim.simulator.program.model import Configuration, Herd, Segment

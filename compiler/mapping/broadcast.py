@@ -1,8 +1,8 @@
 """Turns the same read by every core of a herd's row or column into one broadcast."""
 
-from herdsim.compiler.lowering.control_flow import FOREVER
-from herdsim.compiler.lowering.design import Design, Site, transfers
-from herdsim.compiler.passes.overlap import contested_buffers
+from herdsim.compiler.lowering.air.control_flow import FOREVER
+from herdsim.compiler.mapping.design import Design, Site, transfers
+from herdsim.compiler.mapping.overlap import contested_buffers
 from herdsim.simulator.program import expr as ex
 from herdsim.simulator.program.model import Configuration, Herd, If, Loop, captured, expressions
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 
-from herdsim.compiler.lowering.design import Design, Site, transfers
+from herdsim.compiler.mapping.design import Design, Site, transfers
 from herdsim.simulator.device.model import Tile
 from herdsim.simulator.diagnostics import Diagnostic, Related
 from herdsim.simulator.program import dtypes, patterns

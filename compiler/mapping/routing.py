@@ -3,10 +3,10 @@
 from collections.abc import Iterable
 from typing import Literal
 
-from herdsim.compiler.lowering.connections import Connection, End, Index, flow, l2_part
-from herdsim.compiler.lowering.design import Design, element_count
-from herdsim.compiler.lowering.packets import switched_to_packets
-from herdsim.compiler.passes.spread_shims import spread_over_shims
+from herdsim.compiler.mapping.connections import Connection, End, Index, flow, l2_part
+from herdsim.compiler.mapping.design import Design, element_count
+from herdsim.compiler.mapping.packets import switched_to_packets
+from herdsim.compiler.mapping.spread_shims import spread_over_shims
 from herdsim.simulator.device.model import Tile
 from herdsim.simulator.diagnostics import Diagnostic, Related, error
 from herdsim.simulator.program import dtypes

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from herdsim.compiler.lowering.design import Design, written_by
+from herdsim.compiler.mapping.design import Design, written_by
 from herdsim.simulator.program.expr import variables
 from herdsim.simulator.program.layout import configurations
 from herdsim.simulator.program.model import (

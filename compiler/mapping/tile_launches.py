@@ -6,7 +6,7 @@ The sizes come from `air.shim_dma_tile_sizes`, which is where the backend's `run
 import math
 
 from herdsim.compiler.ir.ops import constant_of
-from herdsim.compiler.lowering.design import Design, sites, written_by
+from herdsim.compiler.mapping.design import Design, sites, written_by
 from herdsim.simulator.diagnostics import error
 from herdsim.simulator.program import expr as ex
 from herdsim.simulator.program.model import Configuration, Launch, operands, walk

@@ -3,8 +3,8 @@
 from collections import Counter
 from typing import NamedTuple
 
-from herdsim.compiler.lowering.connections import Connection, flow, l2_part
-from herdsim.compiler.lowering.design import Design, allocations, users_of
+from herdsim.compiler.mapping.connections import Connection, flow, l2_part
+from herdsim.compiler.mapping.design import Design, allocations, users_of
 from herdsim.simulator.device.model import Tile
 from herdsim.simulator.diagnostics import Diagnostic, HerdsimError, Related, error
 from herdsim.simulator.program.model import Buffer, Configuration, Home

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from herdsim.compiler.ir.ops import Op, Value
-from herdsim.compiler.lowering.ranges import Ranges, bounds, loop_range
+from herdsim.compiler.mapping.ranges import Ranges, bounds, loop_range
 from herdsim.simulator.device.model import Tile
 from herdsim.simulator.diagnostics import Diagnostic
 from herdsim.simulator.program import dtypes

@@ -6,8 +6,7 @@ from collections.abc import Callable, Sequence
 
 from herdsim.compiler.ir.ops import Block, Op, Value
 from herdsim.compiler.ir.types import INDEX, TOKEN
-from herdsim.compiler.lowering.emitter import ALLOCS, Emitter, is_memref
-from herdsim.compiler.lowering.ranges import trips
+from herdsim.compiler.lowering.air.emitter import ALLOCS, Emitter, is_memref
 from herdsim.compiler.lowering.symbols import (
     INTEGER_OPS,
     branch_conditions,
@@ -16,6 +15,7 @@ from herdsim.compiler.lowering.symbols import (
     loop_bounds,
     row_major,
 )
+from herdsim.compiler.mapping.ranges import trips
 from herdsim.simulator.diagnostics import error
 from herdsim.simulator.program import expr as ex
 from herdsim.simulator.program.expr import Expr

@@ -7,8 +7,8 @@ a put does not fit, such a token can never fire, and the channel already gives t
 
 from typing import TypeGuard
 
-from herdsim.compiler.lowering.connections import Connection
-from herdsim.compiler.lowering.design import element_count
+from herdsim.compiler.mapping.connections import Connection
+from herdsim.compiler.mapping.design import element_count
 from herdsim.simulator.program import dtypes
 from herdsim.simulator.program.model import Configuration, Herd, Segment, Transfer
 

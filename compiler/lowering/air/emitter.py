@@ -7,10 +7,10 @@ from contextlib import contextmanager
 from herdsim.compiler.ir.affine import AffineMap
 from herdsim.compiler.ir.ops import Op, Value, users
 from herdsim.compiler.ir.types import L1, L2, L3, TOKEN, MemRefType, StridedLayout
-from herdsim.compiler.lowering import code_runs
+from herdsim.compiler.lowering.air import code_runs
 from herdsim.compiler.lowering.core_code import lower_code
-from herdsim.compiler.lowering.design import Design
 from herdsim.compiler.lowering.symbols import Symbols, dtype_of, row_major
+from herdsim.compiler.mapping.design import Design
 from herdsim.simulator.diagnostics import Diagnostic, Location, error
 from herdsim.simulator.limits import MAX_BUFFER_BYTES
 from herdsim.simulator.program import dtypes

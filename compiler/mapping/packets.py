@@ -7,8 +7,8 @@ one shim has DMA channels, it switches them all to packets, which can share a DM
 import math
 from collections import Counter
 
-from herdsim.compiler.lowering.connections import Connection, End
-from herdsim.compiler.lowering.design import Design
+from herdsim.compiler.mapping.connections import Connection, End
+from herdsim.compiler.mapping.design import Design
 from herdsim.simulator.program.model import Segment
 
 

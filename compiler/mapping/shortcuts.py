@@ -1,7 +1,7 @@
 """Facts that let the simulator do less: which herds may run ahead alone, and which launches and loops only repeat."""
 
-from herdsim.compiler.lowering.design import Design, Site, every_byte, sites, stays_inside, users_of
-from herdsim.compiler.lowering.ranges import always_multiple, trips
+from herdsim.compiler.mapping.design import Design, Site, every_byte, sites, stays_inside, users_of
+from herdsim.compiler.mapping.ranges import always_multiple, trips
 from herdsim.simulator.program import expr as ex
 from herdsim.simulator.program.expr import Expr
 from herdsim.simulator.program.model import (

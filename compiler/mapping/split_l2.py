@@ -6,8 +6,8 @@ A transfer that spans the parts is cut into one for each, so that they run side 
 import copy
 from collections.abc import Iterator
 
-from herdsim.compiler.lowering.connections import Connection, End, connect, flow
-from herdsim.compiler.lowering.design import Design, Split, users_of
+from herdsim.compiler.mapping.connections import Connection, End, connect, flow
+from herdsim.compiler.mapping.design import Design, Split, users_of
 from herdsim.simulator.limits import MAX_BUFFER_BYTES
 from herdsim.simulator.program import dtypes, patterns
 from herdsim.simulator.program import expr as ex

@@ -6,9 +6,9 @@ from typing import NamedTuple
 from herdsim.compiler.ir import effects
 from herdsim.compiler.ir.ops import Block, Op, Value
 from herdsim.compiler.ir.types import MemRefType, VectorType
-from herdsim.compiler.lowering.design import Design, Site
-from herdsim.compiler.lowering.ranges import Ranges, loop_range
 from herdsim.compiler.lowering.symbols import Symbols, branch_conditions, is_integer, loop_bounds
+from herdsim.compiler.mapping.design import Design, Site
+from herdsim.compiler.mapping.ranges import Ranges, loop_range
 from herdsim.simulator.program import expr as ex
 from herdsim.simulator.program.expr import Expr
 from herdsim.simulator.program.model import Compute, Operand, Transfer, View

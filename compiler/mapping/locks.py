@@ -1,8 +1,8 @@
 """Puts locks round the accesses to a shared L1 buffer, where the real compiler puts them."""
 
 from herdsim.compiler.ir.ops import Block, Op, constant_of
-from herdsim.compiler.lowering.instructions import LOCK
-from herdsim.compiler.lowering.segment_l1 import Use
+from herdsim.compiler.lowering.air.instructions import LOCK
+from herdsim.compiler.mapping.segment_l1 import Use
 from herdsim.simulator.device.model import Tile
 from herdsim.simulator.program.model import Herd
 

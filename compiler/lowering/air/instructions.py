@@ -6,10 +6,10 @@ from collections.abc import Callable, Sequence
 
 from herdsim.compiler.ir.ops import Block, Op, Value, lookup, replace_uses
 from herdsim.compiler.ir.types import L1, L3, TOKEN, MemRefType
-from herdsim.compiler.lowering import code_runs, control_flow, transfers
-from herdsim.compiler.lowering.design import Design
-from herdsim.compiler.lowering.emitter import ALLOCS, Emitter, is_memref
+from herdsim.compiler.lowering.air import code_runs, control_flow, transfers
+from herdsim.compiler.lowering.air.emitter import ALLOCS, Emitter, is_memref
 from herdsim.compiler.lowering.symbols import INTEGER_OPS, dtype_of, is_integer
+from herdsim.compiler.mapping.design import Design
 from herdsim.simulator.diagnostics import error
 from herdsim.simulator.program import expr as ex
 from herdsim.simulator.program.model import (

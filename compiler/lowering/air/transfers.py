@@ -1,9 +1,9 @@
 """Turns DMAs, copies and channel ops into puts and gets. A DMA is a channel with one put and one get."""
 
 from herdsim.compiler.ir.ops import Op, Value, lookup
-from herdsim.compiler.lowering.design import Channel, element_count
-from herdsim.compiler.lowering.emitter import Emitter
+from herdsim.compiler.lowering.air.emitter import Emitter
 from herdsim.compiler.lowering.symbols import row_major
+from herdsim.compiler.mapping.design import Channel, element_count
 from herdsim.simulator.diagnostics import error
 from herdsim.simulator.program import dtypes
 from herdsim.simulator.program.descriptors import Padding

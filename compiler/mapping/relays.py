@@ -4,9 +4,9 @@ A memtile's descriptors form a ring, so a get and a put that only hand a buffer 
 whatever trip count is written around them. Working designs rely on that.
 """
 
-from herdsim.compiler.lowering.balance import total_bytes
-from herdsim.compiler.lowering.connections import Connection, End, connect
-from herdsim.compiler.lowering.design import Design, Site, users_of
+from herdsim.compiler.mapping.balance import total_bytes
+from herdsim.compiler.mapping.connections import Connection, End, connect
+from herdsim.compiler.mapping.design import Design, Site, users_of
 from herdsim.simulator.diagnostics import Diagnostic
 from herdsim.simulator.program import expr as ex
 from herdsim.simulator.program.model import Alloc, Configuration, Free, Loop, Transfer, expressions

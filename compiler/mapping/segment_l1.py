@@ -6,9 +6,9 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from herdsim.compiler.ir.ops import Op
-from herdsim.compiler.lowering.code_runs import Touch, touches
-from herdsim.compiler.lowering.design import Design, Site, allocations, every_byte, may_hold, users_of
-from herdsim.compiler.lowering.ranges import phase_bounds
+from herdsim.compiler.lowering.air.code_runs import Touch, touches
+from herdsim.compiler.mapping.design import Design, Site, allocations, every_byte, may_hold, users_of
+from herdsim.compiler.mapping.ranges import phase_bounds
 from herdsim.simulator.device.model import Tile
 from herdsim.simulator.program import dtypes
 from herdsim.simulator.program import expr as ex

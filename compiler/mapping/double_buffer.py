@@ -7,9 +7,9 @@ overwriting every one of its buffers, and no loop inside it is doubled or has a 
 
 from collections.abc import Collection
 
-from herdsim.compiler.lowering.code_runs import CALLS, Touch, touches
-from herdsim.compiler.lowering.design import Design, Site, allocations, every_byte, sites, users_of
-from herdsim.compiler.lowering.ranges import trips
+from herdsim.compiler.lowering.air.code_runs import CALLS, Touch, touches
+from herdsim.compiler.mapping.design import Design, Site, allocations, every_byte, sites, users_of
+from herdsim.compiler.mapping.ranges import trips
 from herdsim.simulator.program import expr as ex
 from herdsim.simulator.program import patterns
 from herdsim.simulator.program.model import Configuration, Free, Herd, Loop, Transfer, operands, walk

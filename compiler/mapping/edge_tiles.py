@@ -1,6 +1,6 @@
 """Launches with `air.actual_sizes`, for which the real compiler reads edge tiles only in part and pads them."""
 
-from herdsim.compiler.lowering.design import Design, stays_inside, transfers
+from herdsim.compiler.mapping.design import Design, stays_inside, transfers
 from herdsim.simulator.diagnostics import Diagnostic, error
 from herdsim.simulator.program.model import Configuration, Launch
 

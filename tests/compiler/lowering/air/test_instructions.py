@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import herdsim
-from herdsim.compiler.lowering.ranges import bounds, phase_bounds
+from herdsim.compiler.mapping.ranges import bounds, phase_bounds
 from herdsim.simulator.program import expr as ex
 from support.air_text import add, alloc, dealloc, dma, function, herd, i32, in_herd, l1, launch, loop
 

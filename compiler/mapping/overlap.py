@@ -1,6 +1,6 @@
 """Orders transfers by their dependences alone, so that independent ones overlap each other and the cores."""
 
-from herdsim.compiler.lowering.design import Design, transfers, written_by
+from herdsim.compiler.mapping.design import Design, transfers, written_by
 from herdsim.simulator.program.model import Configuration, Herd, operands, walk
 
 

@@ -4,8 +4,8 @@ import itertools
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from herdsim.compiler.lowering.design import Channel, Design, Site, every_byte, may_hold, transfers
-from herdsim.compiler.lowering.ranges import phase_bounds, points
+from herdsim.compiler.mapping.design import Channel, Design, Site, every_byte, may_hold, transfers
+from herdsim.compiler.mapping.ranges import phase_bounds, points
 from herdsim.simulator.device.model import Tile
 from herdsim.simulator.program import expr as ex
 from herdsim.simulator.program.expr import Expr

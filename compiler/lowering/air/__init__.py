@@ -1,0 +1,1 @@
+"""From AIR ops to the instructions of a Design."""
