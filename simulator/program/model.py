@@ -1,4 +1,4 @@
-"""The Program: buffers with addresses, routes on DMA channels, and instructions with their loops rolled.
+"""The Program: buffers with addresses, locks, routes on DMA channels, and instructions with their loops rolled.
 
 Instructions name registers by string. A register holds an integer, a buffer, a token, or a result of core code.
 The compiler builds these objects and fills them in pass by pass; nothing changes them afterwards.
@@ -7,7 +7,7 @@ The compiler builds these objects and fills them in pass by pass; nothing change
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
 from herdsim.simulator.device.model import Device, Tile
@@ -18,6 +18,9 @@ from herdsim.simulator.program.expr import Expr, variables
 
 Level = Literal["L1", "L2", "L3"]
 ChannelKind = Literal["stream", "packet", "cascade", "mmio"]
+
+FOREVER = 2**63 - 1
+"""The upper bound of a loop that does not end."""
 
 
 class Home(NamedTuple):
@@ -33,7 +36,8 @@ class Buffer:
     """An argument, a global or an allocation. An L1 buffer exists once for each core, unless it is `shared`.
 
     Accesses wait for earlier ones to the same elements. Between the cores that share a `locked` buffer, locks
-    decide the order instead. Buffers of one `address_group` share their storage.
+    decide the order instead. Buffers of one `address_group` share their storage. `register` holds the
+    buffer, unless a loop or a branch hands it on in another.
     """
 
     name: str
@@ -48,6 +52,25 @@ class Buffer:
     locked: bool = False
     address_group: int | None = None
     initial: tuple[int | float, ...] = ()
+    register: str = ""
+
+
+class CountingLock(NamedTuple):
+    """A counter that guards `buffers`. It counts those that are free to write if `counts_room`, or else the full."""
+
+    name: str
+    tile: Tile
+    initial: int
+    location: Location
+    counts_room: bool = False
+    buffers: tuple[int, ...] = ()
+
+
+class LockUse(NamedTuple):
+    """The lock, by its number in the Program, that `core` works. None stands for whoever runs the instruction."""
+
+    core: Tile | None
+    lock: int
 
 
 class View(NamedTuple):
@@ -124,6 +147,17 @@ class Loop:
     body: list[Instruction]
     location: Location
     repeats: bool = False
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Ring(Loop):
+    """Descriptors that a tile's DMA goes round by itself, from when the controller first gets here.
+
+    The body holds transfers, and the locks around them. A transfer that is not `ahead` ends before the ring goes on.
+    A ring that still waits when the run ends is normal.
+    """
+
+    name: str = ""
 
 
 @dataclass(slots=True, eq=False, repr=False)
@@ -216,6 +250,41 @@ class Join:
 
 
 @dataclass(slots=True, eq=False, repr=False)
+class Wait:
+    """The controller stops until the transfers of these tokens have ended, and only then programs another shim."""
+
+    after: tuple[str, ...]
+    location: Location
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Acquire:
+    """Wait until a lock holds at least `count`, and take that off. If `exact`, wait for just `count`, and leave it.
+
+    A core that `locks` does not name passes by.
+    """
+
+    locks: tuple[LockUse, ...]
+    count: Expr
+    location: Location
+    exact: bool = False
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Release:
+    """Add `count` to each lock, or if `exact`, set it to that.
+
+    With a `register`, the issuer goes on at once, and the locks change when its transfers of that buffer have ended.
+    """
+
+    locks: tuple[LockUse, ...]
+    count: Expr
+    location: Location
+    exact: bool = False
+    register: str = ""
+
+
+@dataclass(slots=True, eq=False, repr=False)
 class Barrier:
     location: Location
 
@@ -286,6 +355,18 @@ class Launch:
 
 
 @dataclass(slots=True, eq=False, repr=False)
+class Load:
+    """The allocations, herds and rings that begin when a design is loaded, and outlive each dispatch.
+
+    It stands first in its configuration, and the rest of that is the host's sequence, which ends the dispatch
+    whatever is still under way. Such a design states all its order, with locks and waits. None is inferred.
+    """
+
+    body: list[Instruction]
+    location: Location
+
+
+@dataclass(slots=True, eq=False, repr=False)
 class Configuration:
     """Code that is placed and allocated together, and runs to its end before anything later starts.
 
@@ -297,10 +378,15 @@ class Configuration:
     streams: tuple[Stream, ...] = ()
     written: tuple[int, ...] = ()
 
+    @property
+    def is_resident(self) -> bool:
+        """Whether it stays on the device, running, from one dispatch to the next."""
+        return any(isinstance(entry, Load) for entry in self.body[:1])
 
-Instruction = (
-    Assign | Await | Loop | Break | If | Alloc | Free | Transfer | Compute | Join | Barrier | Lock
-) | (Herd | Segment | Launch | Configuration)
+
+Scope = Loop | Herd | Segment | Launch | Load | Configuration
+Synchronisation = Join | Wait | Acquire | Release | Barrier | Lock
+Instruction = Assign | Await | Break | If | Alloc | Free | Transfer | Compute | Synchronisation | Scope
 
 
 class Parameter(NamedTuple):
@@ -326,6 +412,7 @@ class Program:
     stack_bytes: int = 0
     passes: tuple[str, ...] = ()
     diagnostics: tuple[Diagnostic, ...] = ()
+    locks: list[CountingLock] = field(default_factory=list)
 
     def __str__(self) -> str:
         from herdsim.simulator.program.listing import format_program
@@ -342,9 +429,7 @@ class Program:
 def bodies(instruction: Instruction) -> tuple[list[Instruction], ...]:
     if isinstance(instruction, If):
         return instruction.body, instruction.otherwise
-    return (
-        (instruction.body,) if isinstance(instruction, Loop | Herd | Segment | Launch | Configuration) else ()
-    )
+    return (instruction.body,) if isinstance(instruction, Scope) else ()
 
 
 def walk(body: Iterable[Instruction]) -> Iterator[Instruction]:
@@ -380,6 +465,10 @@ def expressions(instruction: Instruction) -> list[Expr]:
             found.append(instruction.condition)
         case Free() | Lock():
             found.append(instruction.register)
+        case Acquire():
+            found.append(instruction.count)
+        case Release():
+            found += [instruction.count, instruction.register or 0]
         case Transfer():
             found += instruction.indices
         case Compute():
@@ -406,8 +495,8 @@ def definitions(instruction: Instruction) -> tuple[str, ...]:
     return token
 
 
-def captured(herd: Herd) -> list[str]:
-    """The registers that a herd takes from the controller."""
-    inside = list(walk(herd.body))
+def captured(scope: Herd | Ring) -> list[str]:
+    """The registers that a herd or a ring takes from the controller."""
+    inside = list(walk(scope.body if isinstance(scope, Herd) else [scope]))
     used = variables(*(expr for instruction in inside for expr in expressions(instruction)))
-    return sorted(used.difference(herd.ids, *map(definitions, inside)))
+    return sorted(used.difference(definitions(scope), *map(definitions, inside)))

@@ -1,56 +1,18 @@
-"""Saves a Program as JSON, and loads it again. A record is an object whose `is` names its class."""
+"""Saves a Program as a JSON file, and loads one of any format."""
 
-import dataclasses
 import hashlib
 import json
 from typing import Any
 
-from herdsim.simulator.device.load import device_from_fields
-from herdsim.simulator.device.model import Device
-from herdsim.simulator.diagnostics import Diagnostic, Location, error
+from herdsim.simulator.diagnostics import Location, error
 from herdsim.simulator.files import StrPath, read_text, write_text
-from herdsim.simulator.program import descriptors, model
-from herdsim.simulator.program.code import Code, code_from_json, code_to_json
 from herdsim.simulator.program.layout import configurations, tiles_of
+from herdsim.simulator.program.migrations import MIGRATIONS
 from herdsim.simulator.program.model import Program
+from herdsim.simulator.program.schema import decode, encode
 
-PROGRAM_FORMAT = 1
+PROGRAM_FORMAT = 2
 _KIND = "herdsim program"
-
-_RECORDS: dict[str, type] = {
-    name: value
-    for module in (model, descriptors)
-    for name, value in vars(module).items()
-    if isinstance(value, type) and value.__module__ == module.__name__ and not issubclass(value, Exception)
-} | {"Location": Location}
-_OWN_FORMATS: dict[type, tuple[Any, Any]] = {
-    Code: (code_to_json, code_from_json),
-    Device: (lambda device: device.model_dump(mode="json"), device_from_fields),
-    Diagnostic: (Diagnostic.to_json, Diagnostic.from_json),
-}
-
-
-def _encode(value: Any) -> Any:
-    kind: Any = Location if isinstance(value, Location) else type(value)
-    if kind in _OWN_FORMATS:
-        return {"is": kind.__name__, "value": _OWN_FORMATS[kind][0](value)}
-    if kind.__name__ in _RECORDS:
-        names = (
-            kind._fields if isinstance(value, tuple) else [field.name for field in dataclasses.fields(value)]
-        )
-        return {"is": kind.__name__} | {name: _encode(getattr(value, name)) for name in names}
-    if isinstance(value, float):
-        return {"is": "float", "value": value.hex()}
-    return list(map(_encode, value)) if isinstance(value, tuple | list) else value
-
-
-def _decode(data: Any) -> Any:
-    if not isinstance(data, dict):
-        return tuple(map(_decode, data)) if isinstance(data, list) else data
-    readers = {kind.__name__: formats[1] for kind, formats in _OWN_FORMATS.items()} | {"float": float.fromhex}
-    if data["is"] in readers:
-        return readers[data["is"]](data["value"])
-    return _RECORDS[data["is"]](**{name: _decode(value) for name, value in data.items() if name != "is"})
 
 
 def _checksum(encoded: Any) -> str:
@@ -91,7 +53,7 @@ def _tiles(program: Program) -> list[dict[str, Any]]:
 
 
 def program_to_json(program: Program) -> str:
-    encoded = _encode(program)
+    encoded = encode(program)
     document = {
         "kind": _KIND,
         "format": PROGRAM_FORMAT,
@@ -117,14 +79,18 @@ def load_program(path: StrPath) -> Program:
         raise error(
             "input", "the file is not a saved program", place, hint="make one with `herdsim compile -o FILE`"
         )
-    if document.get("format") != PROGRAM_FORMAT:
-        message = f"the program has format {document.get('format')!r}, and this herdsim reads format {PROGRAM_FORMAT}"
+    version = document.get("format")
+    if type(version) is not int or not 1 <= version <= PROGRAM_FORMAT:
+        message = f"the program has format {version!r}, and this herdsim reads formats 1 to {PROGRAM_FORMAT}"
         raise error("input", message, place, hint="upgrade herdsim, or compile the program again")
     try:
-        program = (
-            _decode(document["program"]) if document["checksum"] == _checksum(document["program"]) else None
-        )
-    except (LookupError, TypeError, ValueError, RecursionError):
+        encoded = document["program"]
+        if document["checksum"] != _checksum(encoded):
+            raise ValueError("the checksum differs")
+        for older in range(version, PROGRAM_FORMAT):
+            encoded = MIGRATIONS[older](encoded)
+        program = decode(encoded)
+    except (AttributeError, LookupError, TypeError, ValueError, RecursionError):
         program = None
     if not isinstance(program, Program):
         raise error("input", "the saved program is damaged, or was edited", place, hint="compile it again")

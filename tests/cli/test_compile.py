@@ -41,7 +41,7 @@ def test_static_checks_need_no_run(case, status, code):
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        (lambda text: text.replace('"format": 1', '"format": 2', 1), "reads format 1"),
+        (lambda text: text.replace('"format": 2', '"format": 3', 1), "reads formats 1 to 2"),
         (lambda text: text.replace('"size_bytes": 2048', '"size_bytes": 4'), "damaged, or was edited"),
         (lambda text: text[: len(text) // 2], "not valid JSON"),
         (lambda text: '{"format": 1, "runs": []}', "not a saved program"),
