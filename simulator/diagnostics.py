@@ -122,7 +122,7 @@ class InputError(HerdsimError):
 
 
 class UnsupportedError(HerdsimError):
-    """The program uses something that is not modelled."""
+    """The program uses something that is not modelled or is past a limit, or herdsim itself failed."""
 
     exit_status = 3
 
@@ -136,6 +136,7 @@ _ERROR_TYPES: dict[str, type[HerdsimError]] = {
     "unsupported": UnsupportedError,
     "unknown-kernel": UnsupportedError,
     "limit": UnsupportedError,
+    "internal": UnsupportedError,
 }
 
 

@@ -34,8 +34,8 @@ def test_a_fault_of_the_compiler_is_not_blamed_on_the_script(tmp_path, monkeypat
     monkeypatch.setattr(pipeline, "inline_calls", None)
     source = f"from air.backend.xrt import XRTBackend\ntry:\n    XRTBackend().compile({MODULE!r})\n"
     (diagnostic,) = session_of(tmp_path, f"{source}except Exception:\n    {handler}\n").diagnostics
-    assert (diagnostic.code, diagnostic.line) == ("unsupported", 3)
-    assert diagnostic.message.startswith("herdsim failed on this program with TypeError")
+    assert (diagnostic.code, diagnostic.line) == ("internal", 3)
+    assert diagnostic.message.startswith("herdsim failed with TypeError")
 
 
 def test_the_outputs_that_run_test_compares_are_counted(tmp_path):

@@ -4,18 +4,15 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import cache
 from types import CodeType, FrameType
 from typing import TYPE_CHECKING
 
-from herdsim.simulator.diagnostics import UNKNOWN, Diagnostic, Location
+from herdsim.simulator.diagnostics import UNKNOWN, Location
 
 if TYPE_CHECKING:
     import ast
-
-refusal_listeners: list[Callable[[Diagnostic], None]] = []
-"""The last is told when a script asks for something that is not modelled, since the script may catch the error."""
 
 
 @cache

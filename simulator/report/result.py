@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 from collections.abc import Collection
 from typing import TYPE_CHECKING, Any
@@ -58,6 +59,12 @@ class Result:
         self._checked = checked
         self._host_writes = host_writes
         self._kernel_families = kernel_families
+
+    def _without_data(self) -> Result:
+        """A copy that every report can be made from, and that keeps no buffer of the run alive."""
+        light = copy.copy(self)
+        light.arguments, light.results, light._host_writes = (), (), []
+        return light
 
     @property
     def latency_us(self) -> float:

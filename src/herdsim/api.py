@@ -1,43 +1,17 @@
-"""Compile and run from Python."""
+"""Compile and run from Python, under the session that is open, if one is."""
 
-import os
 from collections.abc import Collection
 from typing import Any
 
+from herdsim.compiler.frontend.source import user_location
 from herdsim.compiler.ir.ops import Op
-from herdsim.compiler.pipeline import Options, compile_module
-from herdsim.simulator.device.load import DEFAULT_DEVICE, load_device
+from herdsim.session import Session
+from herdsim.simulator.device.load import load_device
 from herdsim.simulator.device.model import Device
 from herdsim.simulator.diagnostics import Diagnostic, error
-from herdsim.simulator.engine.run import simulate
-from herdsim.simulator.files import StrPath, read_text
+from herdsim.simulator.files import StrPath
 from herdsim.simulator.program.model import Program
 from herdsim.simulator.report.result import Result
-
-
-def default_device() -> str:
-    return os.environ.get("AIR_TARGET_DEVICE") or DEFAULT_DEVICE
-
-
-def target_name(device: Device) -> str:
-    """The NPU that a script should build for, when it runs on this device."""
-    return "npu2" if device.architecture == "aie2p" else "npu1"
-
-
-def module_of(source: Any, device: Device | None = None) -> Op:
-    """The IR behind a module, an `air.api` launch, MLIR text or the path of a .mlir file."""
-    if isinstance(source, str | os.PathLike):
-        from herdsim.compiler.frontend.parser import parse
-
-        is_text = isinstance(source, str) and "func.func" in source and not os.path.exists(source)
-        return parse(str(source)) if is_text else parse(read_text(source), os.fspath(source))
-    if hasattr(source, "build"):
-        source = source.build(target=target_name(device)) if device else source.build()
-    module = getattr(source, "op", source)
-    if not isinstance(module, Op) or module.name != "builtin.module":
-        hint = "give a module, an air.api launch, MLIR text or the path of a .mlir file"
-        raise error("input", f"a {type(source).__name__} cannot be compiled", hint=hint)
-    return module
 
 
 def compile(
@@ -55,20 +29,24 @@ def compile(
     `device` is a preset's name, a device file or a loaded device. `without` names scheduling passes to switch
     off. `reuse_buffers` frees buffers early and lets them share addresses. Raises a HerdsimError.
     """
-    loaded = load_device(device or default_device())
-    off = (without,) if isinstance(without, str) else without
-    return compile_module(
-        module_of(source, loaded), loaded, Options(function, off, reuse_buffers, stack_bytes, columns)
-    )
+    session, off = Session.current(), (without,) if isinstance(without, str) else without
+    with session.recording_errors(user_location(), counts=False):
+        loaded = load_device(device) if device else session.device_for()
+        return session.lower(
+            source, loaded, off, reuse_buffers, function=function, stack_bytes=stack_bytes, columns=columns
+        )
 
 
-def run(program: Any, *arguments: Any, timing_only: bool = False, checks: bool = True) -> Result:
+def run(program: Any, *arguments: Any, timing_only: bool | None = None, checks: bool | None = None) -> Result:
     """Run a Program, or anything that `compile` takes, on copies of the arguments.
 
     An argument that is None or left out is zeros. Errors are raised; warnings and notes are on the result.
+    A run has data and checks, unless it says otherwise or `herdsim run` or `pytest --herdsim` was told to.
     """
     compiled = program if isinstance(program, Program) else compile(program)
-    return simulate(compiled, arguments, timing_only=timing_only, checks=checks)
+    options = {"timing_only": timing_only, "checks": checks}
+    given = {name: value for name, value in options.items() if value is not None}
+    return Session.current().run(compiled, arguments, counts=False, **given)
 
 
 def run_pass(module: Any, name: str, **options: Any) -> list[Diagnostic]:

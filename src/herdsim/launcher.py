@@ -2,7 +2,6 @@
 
 import os
 import sys
-import traceback
 import types
 import zipfile
 from collections.abc import Iterator, Sequence
@@ -12,19 +11,15 @@ from typing import Any, Literal
 
 import numpy as np
 
-from herdsim.compiler.frontend.source import is_own_file
-from herdsim.session import Session, own_fault
-from herdsim.simulator.diagnostics import Diagnostic, HerdsimError, Location, Related, error, exception_for
+from herdsim.faults import diagnose
+from herdsim.session import Session
+from herdsim.simulator.diagnostics import Diagnostic, Location, error, exception_for
 from herdsim.simulator.files import read_text, replacing
 from herdsim.simulator.program.model import Program
 from herdsim.simulator.report.result import Result
 
 Kind = Literal["script", "mlir", "saved"]
 _EXAMPLES = Path(__file__).parent / "programs"
-_TOOLCHAIN: dict[str | None, str] = {
-    "pyxrt": "the binding to the NPU's driver",
-    "aie": "the package of MLIR-AIE",
-}
 
 
 def example_names() -> list[str]:
@@ -110,7 +105,7 @@ def run_script(session: Session, path: str, arguments: Sequence[str] = (), name:
                     Diagnostic("error", "input" if stop.code == 2 else "script", text, Location(path))
                 )
         except Exception as problem:
-            session.record(*diagnose(problem))
+            session.record(*diagnose(problem, in_script=True))
 
 
 @contextmanager
@@ -126,28 +121,6 @@ def _as_module(path: str, arguments: Sequence[str], name: str) -> Iterator[types
         sys.argv, sys.path[:] = before[:2]
         sys.modules.update({name: before[2]} if before[2] else {})
         os.chdir(before[3])
-
-
-def diagnose(problem: Exception) -> tuple[Diagnostic, ...]:
-    """An exception as diagnostics, with the user's own frames and none of ours."""
-    if os.environ.get("HERDSIM_DEBUG"):
-        traceback.print_exception(problem)
-    if isinstance(problem, HerdsimError):
-        return problem.diagnostics
-    stack = traceback.extract_tb(problem.__traceback__)
-    own = [frame for frame in stack if not is_own_file(frame.filename) and not frame.filename.startswith("<")]
-    users = [frame for frame in own if "site-packages" not in frame.filename] or own
-    places = [(Location(f.filename, f.lineno or 0, (f.colno or 0) + 1), f.name) for f in reversed(users)]
-    message = "".join(traceback.format_exception_only(problem)).strip()
-    if isinstance(problem, SyntaxError) and problem.filename:
-        return (Diagnostic("error", "syntax", problem.msg, Location(problem.filename, problem.lineno or 0)),)
-    callers = tuple(Related(place, f"called from here, in {function}") for place, function in places[1:8])
-    place = places[0][0] if places else Location()
-    if isinstance(problem, ModuleNotFoundError) and problem.name in _TOOLCHAIN:
-        message = f"the script imports {problem.name}, {_TOOLCHAIN[problem.name]}, which is not modelled"
-        hint = "run the module with XRTRunner.run_test or XRTBackend.compile_and_load"
-        return (Diagnostic("error", "unsupported", message, place, callers, hint),)
-    return (own_fault(problem, place) or Diagnostic("error", "script", message, place, callers),)
 
 
 def load_arguments(path: str, program: Program) -> list[Any]:
@@ -198,6 +171,4 @@ def load(session: Session, path: str, kind: Kind, function: str | None) -> Progr
             f"the program was compiled for its own copy of {program.device.name}, which differs from --device"
         )
         raise error("input", message, Location(path), hint="leave --device out, or compile the source again")
-    if session.on_compile is not None:
-        session.on_compile(program)
-    return program
+    return session.compiled(program)

@@ -58,5 +58,5 @@ def herdsim_results(request: pytest.FixtureRequest) -> "list[Result]":
     simulator = request.config.pluginmanager.get_plugin(_SIMULATOR)
     if simulator is None:
         pytest.skip("needs --herdsim")
-    results: list[Result] = simulator.session.results
+    results: list[Result] = simulator.results()
     return results

@@ -8,12 +8,13 @@ from typing import Any
 import click
 import pytest
 
-from herdsim import api, launcher
+from herdsim import launcher
 from herdsim.cli.console import render
 from herdsim.session import Session
 from herdsim.simulator.compute.kernels import registry_scope
 from herdsim.simulator.device.load import PRESETS, load_device
 from herdsim.simulator.diagnostics import Diagnostic, HerdsimError, error
+from herdsim.simulator.report.result import Result
 
 _MARKER_TYPES: dict[str, Any] = {
     "max_cycles": int | float | None,
@@ -37,6 +38,8 @@ class Simulator:
         self._reported: set[Diagnostic] = set()
         self._faults_of_phase: list[Diagnostic] = []
         self._test = ExitStack()
+        self._cycles: list[int] = []
+        self._results: list[Result] | None = None
         self._summaries: list[tuple[str, dict[str, Any]]] = []
         if (options.herdsim_max_cycles or 0) < 0:
             raise pytest.UsageError("--herdsim-max-cycles cannot be negative")
@@ -97,7 +100,20 @@ class Simulator:
         settings = self._settings | {name: value for name, value in marked.items() if name != "expect"}
         if (device := marked.get("device")) is not None:
             settings["device"] = load_device(device if device in PRESETS else self._root / device)
-        self.session, self._marked = self._test.enter_context(Session(**settings).opened()), marked
+        session = Session(**settings, on_result=self._note_result)
+        self.session, self._marked = self._test.enter_context(session.opened()), marked
+        self._results = [] if "herdsim_results" in getattr(item, "fixturenames", ()) else None
+
+    def _note_result(self, result: Result) -> None:
+        self._cycles.append(result.cycles)
+        if self._results is not None:
+            self._results.append(result)
+
+    def results(self) -> list[Result]:
+        """The running test's results. They hold their data, so they are kept only for a test that asks."""
+        if self._results is None:
+            self._results = list(self.session.runs.latest)
+        return self._results
 
     @pytest.hookimpl(wrapper=True)
     def pytest_make_collect_report(self) -> Generator[None, pytest.CollectReport, pytest.CollectReport]:
@@ -115,7 +131,7 @@ class Simulator:
             with self._test:
                 return (yield)
         finally:
-            self.session, self._marked = self._outer, {}
+            self.session, self._marked, self._cycles, self._results = self._outer, {}, [], None
             self._outer.diagnostics.clear()
             self._reported.clear()
 
@@ -141,7 +157,7 @@ class Simulator:
                 self.session.record(*problem.diagnostics)
         if expected and all(diagnostic.code != expected for diagnostic in self.session.diagnostics):
             pytest.fail(f"the test expects {expected}, which the simulator did not report", pytrace=False)
-        if self._marked.get("max_cycles") is not None and not self.session.results and not expected:
+        if self._marked.get("max_cycles") is not None and not self.session.runs and not expected:
             pytest.fail("the test has a cycle budget, and ran no program on the simulator", pytrace=False)
 
     @pytest.hookimpl(wrapper=True)
@@ -150,10 +166,8 @@ class Simulator:
             with self._failing_on_faults():
                 return (yield)
         finally:
-            if self.session.results:
-                item.user_properties.append(
-                    ("herdsim_cycles", sum(run.cycles for run in self.session.results))
-                )
+            if self._cycles:
+                item.user_properties.append(("herdsim_cycles", sum(self._cycles)))
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_makereport(self) -> Generator[None, Any, Any]:
@@ -167,11 +181,11 @@ class Simulator:
         elif report.skipped and hasattr(report, "wasxfail"):
             self._new_faults()
         # The summary travels on the report, which is all that pytest-xdist sends back.
-        if report.when == "teardown" and self.session.results and self.session is not self._outer:
+        if report.when == "teardown" and self._cycles:
             unseen = [entry for entry in self.session.diagnostics if entry not in self._reported]
             warned = [d for d in unseen if d.severity == "warning" and d.code != self._marked.get("expect")]
             report.herdsim = {
-                "cycles": [result.cycles for result in self.session.results],
+                "cycles": self._cycles,
                 "timing_only": self.session.timing_only,
                 "warnings": [click.unstyle(render(warning, brief=True)) for warning in warned],
             }
@@ -182,8 +196,7 @@ class Simulator:
             self._summaries.append((report.nodeid, summary))
 
     def pytest_report_header(self) -> str:
-        device = self._settings["device"]
-        return f"herdsim: simulating {device.name if device else api.default_device()}; no NPU is used"
+        return f"herdsim: simulating {self._outer.device_for().name}; no NPU is used"
 
     def pytest_terminal_summary(self, terminalreporter: Any, config: pytest.Config) -> None:
         terminalreporter.section("herdsim")

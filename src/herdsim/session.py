@@ -6,45 +6,34 @@ A script knows nothing of herdsim: it calls `XRTRunner`, which finds the session
 from __future__ import annotations
 
 import os
-import sys
-import traceback
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from typing import Any
 
-from herdsim import api
 from herdsim.air_names import serving_air
-from herdsim.compiler.frontend.source import is_own_file, refusal_listeners, user_location
+from herdsim.compiler.frontend import ambient
+from herdsim.compiler.frontend.source import user_location
+from herdsim.compiler.pipeline import Options, compile_module
+from herdsim.faults import is_own_fault, own_fault
+from herdsim.runs import Runs
 from herdsim.simulator.device.load import PRESETS, load_device
 from herdsim.simulator.device.model import Device
 from herdsim.simulator.diagnostics import Diagnostic, HerdsimError, Location, exception_for
 from herdsim.simulator.engine.run import Progress, simulate
+from herdsim.simulator.files import StrPath
 from herdsim.simulator.program.model import Program
 from herdsim.simulator.report.result import REPORT_FORMAT, Result
-
-
-def own_fault(problem: Exception, place: Location) -> Diagnostic | None:
-    """The diagnostic for an exception that the compiler or the simulator raised by mistake, if it is one."""
-    ours = False
-    for frame, _ in traceback.walk_tb(problem.__traceback__):
-        file, module = frame.f_code.co_filename, frame.f_globals.get("__name__", "")
-        if module.startswith(("herdsim.simulator.", "herdsim.compiler.pipeline")):
-            ours = True
-        elif not (is_own_file(file) or file.startswith(("<", sys.prefix, sys.base_prefix))):
-            ours = False
-    if not ours:
-        return None
-    message = (
-        f"herdsim failed on this program with {''.join(traceback.format_exception_only(problem)).strip()}"
-    )
-    hint = "this is a fault in herdsim; HERDSIM_DEBUG=1 shows where"
-    return Diagnostic("error", "unsupported", message, place, hint=hint)
+from herdsim.sources import module_of, target_name
 
 
 @dataclass(eq=False, repr=False)
 class Session:
-    """`device` is None unless the user chose one, which then wins over a script's `target_device`."""
+    """Every front end compiles and runs through a session, so that its options and its verdict cover them all.
+
+    `device` is None unless the user chose one, which then wins over the one that a script asks for.
+    `default_device` is for a script that asks for none; it starts as AIR_TARGET_DEVICE.
+    """
 
     device: Device | None = None
     timing_only: bool = False
@@ -53,96 +42,110 @@ class Session:
     without: tuple[str, ...] = ()
     reuse_buffers: bool = False
     max_cycles: int | None = None
+    default_device: str = field(default_factory=ambient.default_device)
     on_progress: Callable[[Progress], None] | None = None
     on_compile: Callable[[Program], None] | None = None
     on_result: Callable[[Result], None] | None = None
-    results: list[Result] = field(default_factory=list)
+    runs: Runs = field(default_factory=Runs)
     diagnostics: list[Diagnostic] = field(default_factory=list)
     failed_result: Result | None = None
     outputs_compared: int = 0
+    _exported_target: str | None = None
 
-    _open: ClassVar[list[Session]] = []
-
-    @classmethod
-    def current(cls) -> Session:
-        return cls._open[-1] if cls._open else cls()
+    @staticmethod
+    def current() -> Session:
+        """The session that is open, or else a new one with the default settings."""
+        session = ambient.current()
+        return session if isinstance(session, Session) else Session()
 
     @property
     def is_open(self) -> bool:
-        return self in self._open
+        return ambient.current() is self
 
     @contextmanager
     def opened(self) -> Iterator[Session]:
-        """Inside the block, `import air` is herdsim's, and its backend runs under this session."""
-        device = self.device or load_device(api.default_device())
-        variables = {
-            "AIR_TARGET_DEVICE": device.name if device.name in PRESETS else api.target_name(device),
+        """Inside the block, `import air` is herdsim's, and programs compile and run under this session."""
+        self._exported_target = _preset_for(self.device or load_device(self.default_device))
+        for_scripts = {
+            ambient.DEVICE_VARIABLE: self._exported_target,
             # Some scripts refuse to start without the core compiler, which a simulation never calls.
             "PEANO_INSTALL_DIR": os.environ.get("PEANO_INSTALL_DIR") or "not-needed-by-herdsim",
         }
-        before = {name: os.environ[name] for name in variables if name in os.environ}
-        os.environ.update(variables)
-        self._open.append(self)
-        refusal_listeners.append(self.record)
-        try:
-            with serving_air():
-                yield self
-        finally:
-            self._open.remove(self)
-            refusal_listeners.remove(self.record)
-            for name in variables:
-                os.environ.pop(name, None)
-            os.environ.update(before)
+        with _environment(for_scripts), ambient.entered(self), serving_air():
+            yield self
+
+    def device_for(self, asked: Device | StrPath | None = None) -> Device:
+        """The device that a program is compiled for, when its script asks for this one or for none."""
+        set_by_script = ambient.default_device()
+        default = self.default_device if self._exported_target in (None, set_by_script) else set_by_script
+        return self.device or load_device(asked or default)
+
+    def target(self) -> str:
+        return _preset_for(self.device_for())
 
     def record(self, *diagnostics: Diagnostic) -> None:
         self.diagnostics += [entry for entry in dict.fromkeys(diagnostics) if entry not in self.diagnostics]
 
     @contextmanager
-    def _recording_errors(self, place: Location) -> Iterator[None]:
-        """An error counts even if the script catches it."""
+    def recording_errors(self, place: Location, *, counts: bool = True) -> Iterator[None]:
+        """An error inside the block counts even if the script catches it, and a fault of ours becomes an error.
+
+        Without `counts`, an error is the caller's to handle: herdsim's own API promises exceptions.
+        """
         try:
             yield
         except HerdsimError as problem:
-            self.record(*problem.diagnostics)
+            if counts:
+                self.record(*problem.diagnostics)
             self.failed_result = getattr(problem, "result", None)
             raise
         except Exception as problem:
-            if (fault := own_fault(problem, place)) is None:
+            if not (isinstance(problem, MemoryError) or is_own_fault(problem)):
                 raise
-            self.record(fault)
+            self.record(fault := own_fault(problem, place))
             raise exception_for(fault) from problem
 
     def compile(
-        self, source: Any, *, device: str | None = None, without: Sequence[str] = (), **options: Any
+        self,
+        source: Any,
+        *,
+        device: Device | StrPath | None = None,
+        without: Collection[str] = (),
+        reuse_buffers: bool = False,
+        **options: Any,
     ) -> Program:
-        options["reuse_buffers"] = options.get("reuse_buffers") or self.reuse_buffers
+        """Compile for a script. `device` is what it asks for, and the others are fields of `Options`."""
         place = Location(os.fspath(source)) if isinstance(source, os.PathLike) else user_location()
-        with self._recording_errors(place):
-            program = api.compile(
-                source, device=self.device or device, without=(*without, *self.without), **options
-            )
+        with self.recording_errors(place):
+            return self.lower(source, self.device_for(device), without, reuse_buffers, **options)
+
+    def lower(
+        self, source: Any, device: Device, without: Collection[str], reuse_buffers: bool, **options: Any
+    ) -> Program:
+        """Compile for exactly this device, with the session's options added, and record nothing."""
+        settings = Options(
+            without=(*without, *self.without), reuse_buffers=reuse_buffers or self.reuse_buffers, **options
+        )
+        return self.compiled(compile_module(module_of(source, device), device, settings))
+
+    def compiled(self, program: Program) -> Program:
+        """Announce a program, however it was made. `herdsim compile` stops the script here."""
         if self.on_compile is not None:
             self.on_compile(program)
         return program
 
-    def run(self, program: Program, arguments: Sequence[Any], *, raw: bool = False) -> Result:
-        with self._recording_errors(program.location):
-            result = simulate(
-                program,
-                arguments,
-                timing_only=self.timing_only,
-                checks=self.checks,
-                raw=raw,
-                on_progress=self.on_progress,
-            )
-        self.results.append(result)
+    def run(
+        self, program: Program, arguments: Sequence[Any], *, counts: bool = True, **options: bool
+    ) -> Result:
+        """Run and record one dispatch. `options` are those of `simulate`, and win over the session's."""
+        options = {"timing_only": self.timing_only, "checks": self.checks} | options
+        with self.recording_errors(program.location, counts=counts):
+            result = simulate(program, arguments, on_progress=self.on_progress, **options)
+        self.failed_result = None
+        self.runs.add(result)
         self.record(*result.diagnostics)
         if self.max_cycles is not None and result.cycles > self.max_cycles:
-            over = result.cycles - self.max_cycles
-            message = f"{program.name} takes {result.cycles:,} cycles, {over:,} over its budget of {self.max_cycles:,}"
-            self.record(
-                Diagnostic("error", "over-budget", f"{message}\n{result.bottleneck}", program.location)
-            )
+            self.record(_over_budget(result, self.max_cycles))
         if self.on_result is not None:
             self.on_result(result)
         return result
@@ -158,5 +161,27 @@ class Session:
         return {
             "format": REPORT_FORMAT,
             "diagnostics": [diagnostic.to_json() for diagnostic in self.diagnostics],
-            "runs": [result.to_dict() for result in self.results],
+            "runs": self.runs.entries(),
         }
+
+
+def _preset_for(device: Device) -> str:
+    return device.name if device.name in PRESETS else target_name(device)
+
+
+def _over_budget(result: Result, budget: int) -> Diagnostic:
+    program, over = result.program, result.cycles - budget
+    message = f"{program.name} takes {result.cycles:,} cycles, {over:,} over its budget of {budget:,}"
+    return Diagnostic("error", "over-budget", f"{message}\n{result.bottleneck}", program.location)
+
+
+@contextmanager
+def _environment(variables: dict[str, str]) -> Iterator[None]:
+    before = {name: os.environ[name] for name in variables if name in os.environ}
+    os.environ.update(variables)
+    try:
+        yield
+    finally:
+        for name in variables:
+            os.environ.pop(name, None)
+        os.environ.update(before)

@@ -98,7 +98,7 @@ def test_options_that_change_the_schedule_take_effect():
 def test_a_chosen_device_wins_over_the_script_s_and_a_timing_loop_is_one_run(capsys):
     with Session(herdsim.load_device("npu2")).opened() as session:
         XRTRunner(target_device="npu1", n_perf_iters=20).run_test(copier(), [DATA], [DATA])
-    (result,) = session.results
+    (result,) = session.runs.latest
     assert (result.program.device.name, [d.code for d in session.diagnostics]) == ("npu2", ["device"])
     assert f"Latency (us): {result.latency_us:.1f}" in capsys.readouterr().out
 

@@ -1,8 +1,8 @@
 """What tracing needs to know of the device. The full description is not consulted until lowering."""
 
-import os
 from typing import NamedTuple
 
+from herdsim.compiler.frontend import ambient
 from herdsim.compiler.frontend.api.errors import WrongValue
 
 AUTO = "auto"
@@ -34,13 +34,13 @@ _TARGETS = {
 
 
 def resolve_target(name: str | None) -> Target:
-    """The target of that name. None and "auto" follow AIR_TARGET_DEVICE, and without it mean npu2.
+    """The target of that name. None and "auto" mean the device that is being simulated.
 
     For a device of the user's own, herds are sized as for the smallest preset, and no budget is assumed.
     """
-    ambient = os.environ.get("AIR_TARGET_DEVICE", "").strip() or "npu2"
-    if name in (None, "", AUTO, ambient):
-        return _TARGETS.get(ambient) or Target(ambient, _NARROW)
+    default = ambient.target()
+    if name in (None, "", AUTO, default):
+        return _TARGETS.get(default) or Target(default, _NARROW)
     if name not in _TARGETS:
         raise WrongValue.here(f"there is no target {name!r}", f"choose from {', '.join([AUTO, *_TARGETS])}")
     return _TARGETS[name]

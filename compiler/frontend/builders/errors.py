@@ -6,7 +6,8 @@ import operator
 from collections.abc import Iterable
 from typing import Any, TypeVar
 
-from herdsim.compiler.frontend.source import refusal_listeners, user_location
+from herdsim.compiler.frontend import ambient
+from herdsim.compiler.frontend.source import user_location
 from herdsim.simulator.diagnostics import Diagnostic, ProgramError, UnsupportedError
 
 _T = TypeVar("_T")
@@ -34,8 +35,7 @@ def misuse(message: str, hint: str = "") -> BuilderError:
 
 def unsupported(message: str, hint: str = "") -> UnsupportedError:
     refusal = Diagnostic("error", "unsupported", message, user_location(), hint=hint)
-    for listener in refusal_listeners[-1:]:
-        listener(refusal)
+    ambient.record(refusal)
     return UnsupportedError(refusal)
 
 

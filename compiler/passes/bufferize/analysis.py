@@ -15,18 +15,18 @@ from herdsim.compiler.passes.bufferize.conflicts import Conflicts, Rewritten
 from herdsim.compiler.passes.bufferize.control_flow import ControlFlow
 from herdsim.compiler.passes.bufferize.memrefs import is_memref
 from herdsim.compiler.passes.bufferize.places import ALWAYS, NEVER, Place, Root, Slice, can_cast
-from herdsim.compiler.passes.bufferize.plan import Plan, Program, Signature
+from herdsim.compiler.passes.bufferize.plan import Callees, Plan, Signature
 from herdsim.compiler.passes.bufferize.uses import is_tensor, tensors_among
 from herdsim.simulator.diagnostics import Diagnostic, Related, error
 
 
-def analyse(function: Op, signature: Signature, kept: Set[Op], program: Program, *, internal: bool) -> Plan:
+def analyse(function: Op, signature: Signature, kept: Set[Op], callees: Callees, *, internal: bool) -> Plan:
     """Plan `function`. An `internal` one may overwrite its arguments, and need not return them."""
     earlier: list[Diagnostic] = []
     while True:
         plan = Plan(function, signature, kept)
         try:
-            _Analysis(plan, program, internal).run()
+            _Analysis(plan, callees, internal).run()
         except Rewritten as rewritten:
             earlier += rewritten.notes
         else:
@@ -40,11 +40,11 @@ def argument_attribute(function: Op, index: int, name: str) -> object:
 
 
 class _Analysis:
-    def __init__(self, plan: Plan, program: Program, internal: bool) -> None:
+    def __init__(self, plan: Plan, callees: Callees, internal: bool) -> None:
         self.plan = plan
-        self.program = program
+        self.callees = callees
         self.internal = internal
-        self.conflicts = Conflicts(plan, program)
+        self.conflicts = Conflicts(plan, callees)
         self.flow = ControlFlow(self.conflicts, self.block)
         self.order, self.memrefs = self.conflicts.order, self.conflicts.memrefs
         self.define = self.conflicts.define
@@ -154,16 +154,16 @@ class _Analysis:
         self.define(op.result, place)
 
     def _call(self, op: Op) -> None:
-        if not self.program.has_plan(op):
+        if not self.callees.has_plan(op):
             return
         tensors = tensors_among(op.operands)
-        for i in tensors if self.program.options.identity_layouts else ():
+        for i in tensors if self.callees.options.identity_layouts else ():
             if (place := self.plan.places[op.operands[i]]).type.layout is not None:
                 self.conflicts.set_aside(op, i, notes.OTHER_TYPE, place.type.space)
         # A copy has another type than a view, and the callee is planned for the types that it gets.
         updated: set[int] = set()
         while True:
-            callee = self.program.plan_call(op, self._signature(op))
+            callee = self.callees.plan_call(op, self._signature(op))
             pending = [i for i in tensors if i not in updated and callee.writes_argument(i)]
             if not pending:
                 break

@@ -17,7 +17,7 @@ from herdsim.compiler.passes.bufferize.memrefs import Memrefs, is_memref
 from herdsim.compiler.passes.bufferize.notes import Reason
 from herdsim.compiler.passes.bufferize.order import Order
 from herdsim.compiler.passes.bufferize.places import NEVER, Place, Root, Slice, buffer_type, level_at
-from herdsim.compiler.passes.bufferize.plan import Move, Plan, Program
+from herdsim.compiler.passes.bufferize.plan import Callees, Move, Plan
 from herdsim.compiler.passes.bufferize.uses import Demand, Uses, is_tensor
 from herdsim.simulator.diagnostics import Diagnostic
 
@@ -39,11 +39,11 @@ def copy_of(value: Value, name: str, user: Op) -> Op:
 
 
 class Conflicts:
-    def __init__(self, plan: Plan, program: Program) -> None:
+    def __init__(self, plan: Plan, callees: Callees) -> None:
         self.plan = plan
-        self.program = program
+        self.callees = callees
         self.order = Order(plan.function)
-        self.uses = Uses(self.order, plan.kept, program.synchronises)
+        self.uses = Uses(self.order, plan.kept, callees.synchronises)
         plan.undefined = self.uses.undefined
         self.memrefs = Memrefs(self.order, plan.places, plan.kept, plan.signature.aliased)
         self.destinations: dict[tuple[Op, int], Place] = {}
@@ -201,7 +201,7 @@ class Conflicts:
         assert block is not None and block.parent is not None
         ops = [copy_of(value, "old", writer)]
         # No core may start the update until all have their copy, but only code that all cores run can wait.
-        has_barrier = any(map(self.program.synchronises, [block.parent, *block.ops]))
+        has_barrier = any(map(self.callees.synchronises, [block.parent, *block.ops]))
         is_uniform = has_barrier or block.parent.name == "air.herd"
         if exchanges and is_uniform and self.is_shared(block.ops[0], self.plan.places[value]):
             ops.append(Op("gpu.barrier", location=writer.location))
@@ -213,7 +213,7 @@ class Conflicts:
         if (
             result not in self.uses.sinks
             or not result.type.is_static
-            or self.program.options.copy_before_write
+            or self.callees.options.copy_before_write
         ):
             return None
         sink, operand = self.uses.sinks[result]
@@ -261,7 +261,7 @@ class Conflicts:
         if pinned and can_set_aside:
             if not is_done:
                 self.save_readers(op, written)
-        elif self.program.options.copy_before_write:
+        elif self.callees.options.copy_before_write:
             reason = notes.ALWAYS_COPY
         elif not is_done:
             reason = self.obstacle(op, written)

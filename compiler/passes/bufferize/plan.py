@@ -28,7 +28,7 @@ class Signature(NamedTuple):
     aliased: bool = False
 
 
-class Program(Protocol):
+class Callees(Protocol):
     """What the analysis of one function needs to know about the others."""
 
     options: Options

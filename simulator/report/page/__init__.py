@@ -33,18 +33,18 @@ def write_page(
     result: Result | None,
     diagnostics: Sequence[Diagnostic],
     *,
-    runs: Sequence[Result] = (),
+    runs: verdict.ScriptRuns = ((), 0),
     name: str = "",
     failed: bool = False,
 ) -> None:
-    """`result` is None if nothing ran, and the page then goes by `name`. `runs` are all of the script's."""
+    """`result` is None if nothing ran, and the page then goes by `name`."""
     suffix_of("report", path)
     write_text(path, _render(result, diagnostics, runs, name, failed, _FILE_DATA_BYTES))
 
 
 def framed_page(result: Result) -> str:
     """The page for a notebook, in a frame that keeps its style and script to itself."""
-    page = _render(result, result.diagnostics, (), "", False, _NOTEBOOK_DATA_BYTES)
+    page = _render(result, result.diagnostics, ((), 0), "", False, _NOTEBOOK_DATA_BYTES)
     style = "width:100%;height:44rem;border:1px solid #8884;resize:vertical"
     return to_html(tag("iframe", srcdoc=page, sandbox="allow-scripts", title=repr(result), style=style))
 
@@ -56,7 +56,7 @@ def _asset(name: str) -> str:
 def _render(
     result: Result | None,
     diagnostics: Sequence[Diagnostic],
-    runs: Sequence[Result],
+    runs: verdict.ScriptRuns,
     name: str,
     failed: bool,
     most_bytes: int,
@@ -70,7 +70,7 @@ def _render(
         data = chart_data(result, most_bytes)
         parts += [tiles.array(), *_charts(result, tiles, data["cycles"])]
         parts += [traffic(result)] if result.bytes_moved else []
-    parts += [verdict.list_of_runs(runs, result)] if len(runs) > 1 else []
+    parts += [verdict.list_of_runs(*runs)] if len(runs[0]) > 1 else []
     page = Template(_asset("page.html")).substitute(
         title=to_html(tag("title", f"{name}: herdsim report")),
         style=_asset("page.css"),

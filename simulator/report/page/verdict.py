@@ -5,7 +5,8 @@ from __future__ import annotations
 import functools
 import os
 import textwrap
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
 from xml.etree.ElementTree import Element
 
 from herdsim.simulator.diagnostics import Diagnostic, HerdsimError, Location
@@ -67,14 +68,18 @@ def _figures(result: Result) -> Iterator[tuple[str, str, str]]:
             yield f"{level} reserved", format_bytes(use.reserved_bytes), where
 
 
-def list_of_runs(runs: Sequence[Result], shown: Result | None) -> Element:
+ScriptRuns = tuple[Sequence[Mapping[str, Any]], int]
+"""Every run of a script as the JSON report has it, and the number of the one that the page shows."""
+
+
+def list_of_runs(runs: Sequence[Mapping[str, Any]], shown: int) -> Element:
     rows = (
         (
             str(number),
-            [run.program.name, tag("b", " (on this page)") if run is shown else None],
-            run.program.device.name,
-            f"{run.cycles:,}",
-            run.bottleneck,
+            [run["function"], tag("b", " (on this page)") if number == shown else None],
+            run["device"],
+            f"{run['cycles']:,}",
+            run["bottleneck"],
         )
         for number, run in enumerate(runs, 1)
     )

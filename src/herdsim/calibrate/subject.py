@@ -34,7 +34,8 @@ class _Capture(Session):
 
     last: _Invocation | None = None
 
-    def run(self, program: Program, arguments: Sequence[Any], *, raw: bool = False) -> Result:
+    def run(self, program: Program, arguments: Sequence[Any], **options: bool) -> Result:
+        raw = options.get("raw", False)
         # Only scalars, and the sizes of buffers that do not declare theirs, can matter to the timing.
         needed = [
             value if parameter.buffer is None or parameter.sizes else None

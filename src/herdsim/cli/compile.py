@@ -9,6 +9,7 @@ import click
 from herdsim import launcher
 from herdsim.cli.console import show_diagnostics
 from herdsim.cli.options import check_outputs, compiler_options, notes_option
+from herdsim.faults import diagnose
 from herdsim.session import Session
 from herdsim.simulator.device.load import load_device
 from herdsim.simulator.diagnostics import error
@@ -74,6 +75,6 @@ def command(
         for path in () if session.exit_status else files:
             compiled.save(path)
     except Exception as problem:
-        session.record(*launcher.diagnose(problem))
+        session.record(*diagnose(problem))
     show_diagnostics(session.diagnostics, all_notes=all_notes)
     sys.exit(session.exit_status)

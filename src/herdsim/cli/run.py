@@ -9,13 +9,14 @@ from herdsim import launcher
 from herdsim.cli.console import ProgressLine, say, show, show_diagnostics
 from herdsim.cli.options import check_outputs, compiler_options, notes_option
 from herdsim.cli.views import Views
+from herdsim.faults import diagnose
+from herdsim.runs import KEPT_RUNS
 from herdsim.session import Session
 from herdsim.simulator.device.load import load_device
 from herdsim.simulator.diagnostics import Diagnostic
 from herdsim.simulator.files import write_text
 
 _INTERRUPTED = 130
-_MOST_SUMMARIES = 3
 
 
 @click.command("run")
@@ -75,22 +76,23 @@ def command(
     try:
         check_outputs([json_file, save], [path for path in inputs if path != save or path != args_file])
         views = Views({"plot": plot, "trace": trace, "report": report}, [json_file, save], inputs)
+        session.runs.keep_all = views.shows_every_run
         session.device = load_device(device) if device is not None else None
         launcher.execute(session, program, script_args, kernels, function, args_file, save)
     except KeyboardInterrupt as stop:
         interrupted = True
         where = f" at {stop.args[0]}" if stop.args else ", outside a simulation"
-        finished = f"; finished runs: {len(session.results)}" if session.results else ""
+        finished = f"; finished runs: {len(session.runs)}" if session.runs else ""
         session.record(Diagnostic("error", "interrupted", f"stopped{where}{finished}"))
     except Exception as problem:
-        session.record(*launcher.diagnose(problem))
+        session.record(*diagnose(problem))
     progress.close()
     _show(session, all_notes)
     if views and not interrupted:
         try:
             views.write(session, program)
         except Exception as problem:
-            session.record(*(found := launcher.diagnose(problem)))
+            session.record(*(found := diagnose(problem)))
             show_diagnostics(found)
     status = _INTERRUPTED if interrupted else session.exit_status
     if json_file:
@@ -99,13 +101,13 @@ def command(
 
 
 def _show(session: Session, all_notes: bool) -> None:
-    hidden = len(session.results) - _MOST_SUMMARIES
+    hidden = len(session.runs) - KEPT_RUNS
     if hidden > 0:
         click.echo(f"{hidden} earlier runs are not shown; --json has them all")
-    for result in session.results[-_MOST_SUMMARIES:]:
+    for result in session.runs.latest[-KEPT_RUNS:]:
         show(result)
     show_diagnostics(session.diagnostics, all_notes=all_notes)
-    if not session.results and not session.exit_status:
+    if not session.runs and not session.exit_status:
         say("The script ended without running a program, so nothing was simulated.")
     elif session.exit_status and all(diagnostic.severity != "error" for diagnostic in session.diagnostics):
         say("The run fails on its warnings, because of --strict.")

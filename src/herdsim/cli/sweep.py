@@ -13,9 +13,10 @@ from typing import Any
 
 import click
 
-from herdsim import api, launcher
+from herdsim import launcher
 from herdsim.cli.console import say, show
 from herdsim.cli.options import check_outputs
+from herdsim.compiler.frontend import ambient
 from herdsim.simulator.device.load import PRESETS
 from herdsim.simulator.diagnostics import error
 from herdsim.simulator.files import write_text
@@ -165,7 +166,7 @@ def _plan(
         program=os.path.abspath(path),
         directory=os.getcwd(),
         arguments=script_args,
-        default_device=api.default_device(),
+        default_device=ambient.default_device(),
         kernels=tuple(map(os.path.abspath, kernels)),
         args_file=args_file and os.path.abspath(args_file),
         checks=not no_checks,
@@ -173,7 +174,7 @@ def _plan(
     )
     if not devices and base.default_device not in PRESETS:
         # A device file has to be read here: it may change, and a cluster may not have it.
-        devices = (api.default_device(),)
+        devices = (ambient.default_device(),)
     return Sweep(base, kind, axes, devices[0] if devices else None)
 
 

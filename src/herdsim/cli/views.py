@@ -6,7 +6,6 @@ from herdsim.cli.console import say
 from herdsim.cli.options import check_outputs
 from herdsim.session import Session
 from herdsim.simulator.report.formats import suffix_of
-from herdsim.simulator.report.result import Result
 
 _NUMBER = "{run}"
 
@@ -21,15 +20,15 @@ class Views:
         self._outputs, self._inputs = list(outputs), list(inputs)
         for kind, path in self._paths.items():
             suffix_of(kind, path)
-        self._files([])
+        self._files(1)
+        self.shows_every_run = any(_NUMBER in path for path in self._paths.values())
 
-    def _files(self, runs: list[Result]) -> list[tuple[str, str, Result | None]]:
-        """A file shows the last run, unless its name has a place for the number of each."""
-        numbered: list[tuple[int, Result | None]] = list(enumerate(runs, 1)) or [(1, None)]
+    def _files(self, last: int) -> list[tuple[str, str, int]]:
+        """Each file's kind, name and run. It shows the last run, unless its name has a place for a number."""
         files = [
-            (kind, path.replace(_NUMBER, str(number)), run)
+            (kind, path.replace(_NUMBER, str(number)), number)
             for kind, path in self._paths.items()
-            for number, run in (numbered if _NUMBER in path else numbered[-1:])
+            for number in range(1 if _NUMBER in path else last, last + 1)
         ]
         check_outputs([path for _, path, _ in files], self._inputs)
         check_outputs([*self._outputs, *(path for _, path, _ in files)])
@@ -38,15 +37,16 @@ class Views:
     def write(self, session: Session, program: str) -> None:
         if not self._paths:
             return
-        runs = list(session.results)
-        runs += [session.failed_result] if session.failed_result else []
-        for kind, path, run in self._files(runs):
+        stalled = [session.failed_result] if session.failed_result else []
+        count, kept = len(session.runs) + len(stalled), [*session.runs.latest, *stalled]
+        entries = [*session.runs.entries(), *(run.to_dict() for run in stalled)] if count > 1 else []
+        for kind, path, number in self._files(max(count, 1)):
+            run = kept[number - count - 1] if kept else None
             if kind == "report":
                 from herdsim.simulator.report.page import write_page
 
-                write_page(
-                    path, run, session.diagnostics, runs=runs, name=program, failed=bool(session.exit_status)
-                )
+                failed, runs = bool(session.exit_status), (entries, number)
+                write_page(path, run, session.diagnostics, runs=runs, name=program, failed=failed)
             elif run is None:
                 say(f"{path} is not written, because no run finished.")
             elif kind == "plot":
@@ -58,6 +58,6 @@ class Views:
                     say(
                         f"{path} has only the first {traced:,} of {run.cycles:,} cycles, so that a viewer can load it."
                     )
-        if len(runs) > 1 and (single := [path for path in self._paths.values() if _NUMBER not in path]):
+        if count > 1 and (single := [path for path in self._paths.values() if _NUMBER not in path]):
             advice = f"With {_NUMBER} in its name, each run gets a file."
-            say(f"{', '.join(single)}: the last of {len(runs)} runs. {advice}")
+            say(f"{', '.join(single)}: the last of {count} runs. {advice}")

@@ -4,10 +4,10 @@ import dataclasses
 from collections.abc import Sequence
 from typing import Any, Literal
 
-from herdsim import api
 from herdsim.dma_cost.cost import DmaCost
 from herdsim.dma_cost.program import write_program
 from herdsim.dma_cost.request import checked_request
+from herdsim.session import Session
 from herdsim.simulator.device.load import load_device
 from herdsim.simulator.device.model import Device
 from herdsim.simulator.diagnostics import UNKNOWN, Diagnostic, HerdsimError
@@ -49,10 +49,13 @@ def dma(
     request = checked_request(
         shape, dtype, offsets, sizes, strides, route, side, pad_before, pad_after, broadcast, channels
     )
-    loaded = load_device(device or api.default_device())
+    loaded = load_device(device) if device else Session.current().device_for()
+    session = Session(
+        loaded, timing_only=True, checks=False
+    )  # Its own, since this is no run of the script's.
     try:
-        program = api.compile(write_program(request, loaded), device=loaded)
-        result = api.run(program, timing_only=True, checks=False)
+        program = session.compile(write_program(request, loaded))
+        result = session.run(program, ())
     except HerdsimError as problem:
         cause = _without_program(problem.diagnostic)
         if cause.code == "dma-limit":

@@ -7,7 +7,8 @@ import os
 from collections.abc import Callable, Generator, Mapping, Sequence
 from contextlib import closing
 
-from herdsim import __version__, api
+from herdsim import __version__
+from herdsim.compiler.frontend import ambient
 from herdsim.launcher import Kind
 from herdsim.simulator.device.load import load_device, with_fields
 from herdsim.simulator.diagnostics import HerdsimError, Location, error
@@ -91,7 +92,7 @@ def _joined(fixed: tuple[str, ...], swept: list[str]) -> tuple[str, ...]:
 def _device_json(name: str | None, fields: tuple[tuple[str, str], ...]) -> str | None:
     if name is None and not fields:
         return None
-    device = load_device(name or api.default_device())
+    device = load_device(name or ambient.default_device())
     return with_fields(device, {field: field_value(text) for field, text in fields}).model_dump_json()
 
 

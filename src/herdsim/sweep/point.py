@@ -8,12 +8,12 @@ from contextlib import suppress
 from pathlib import Path
 
 from herdsim import launcher
+from herdsim.faults import diagnose
+from herdsim.runs import Entry
 from herdsim.session import Session
 from herdsim.simulator.device.load import DEFAULT_DEVICE
 from herdsim.simulator.device.model import Device
 from herdsim.simulator.diagnostics import Diagnostic
-from herdsim.simulator.program.model import Program
-from herdsim.simulator.report.result import Result
 from herdsim.sweep.job import Figures, Job, Outcome, Status
 
 _TAIL_BYTES = 1 << 16
@@ -44,12 +44,12 @@ def one_line(text: str) -> str:
 
 def run_point(job: Job, output: Path) -> Outcome:
     """`output` is the file that this process prints to."""
-    os.environ["AIR_TARGET_DEVICE"] = job.default_device or DEFAULT_DEVICE
     device = Device.model_validate_json(job.device) if job.device else None
-    compiled: list[Program] = []
+    compiled: set[str] = set()
     session = Session(
-        on_compile=compiled.append,
+        on_compile=lambda program: compiled.add(program.name),
         device=device,
+        default_device=job.default_device or DEFAULT_DEVICE,
         timing_only=job.timing_only,
         checks=job.checks,
         strict=job.strict,
@@ -59,7 +59,7 @@ def run_point(job: Job, output: Path) -> Outcome:
     try:
         launcher.execute(session, job.program, job.arguments, job.kernels, job.function, job.args_file)
     except Exception as problem:
-        session.record(*launcher.diagnose(problem))
+        session.record(*diagnose(problem))
     for stream in (sys.stdout, sys.stderr):
         with suppress(Exception):
             stream.flush()
@@ -74,17 +74,17 @@ def _judge(session: Session, compiled: bool, printed: list[str]) -> Outcome:
     codes = tuple(dict.fromkeys(warning.code for warning in warnings))
     if faults := errors or (warnings if session.strict else []):
         fault = faults[0]
-        status, reason = _status(fault, compiled, ran=bool(session.results)), _reason(fault, printed)
+        status, reason = _status(fault, compiled, ran=bool(session.runs)), _reason(fault, printed)
         if status == "wrong" and fault.code == "script" and session.timing_only:
             reason += " (a script's own check of its outputs fails under --timing-only)"
         return Outcome(status=status, code=fault.code, reason=reason, warnings=codes)
-    if not session.results:
+    if not session.runs:
         reason = one_line(": ".join(["the script ended without running a program", *printed[-1:]]))
         return Outcome(status="refused", code="script", reason=reason)
     # A script that does without `run_test` announces in this way that its own comparison held.
     announced = any(re.match(r"PASS(ED)?\b", line) for line in printed)
     checked = not session.timing_only and (session.outputs_compared > 0 or announced)
-    return Outcome(status="ok", figures=_figures(session.results), checked=checked, warnings=codes)
+    return Outcome(status="ok", figures=_figures(session.runs.entries()), checked=checked, warnings=codes)
 
 
 def _status(fault: Diagnostic, compiled: bool, ran: bool) -> Status:
@@ -103,20 +103,22 @@ def _reason(fault: Diagnostic, printed: list[str]) -> str:
     return one_line(f"{headline} ({os.path.basename(fault.file)}:{fault.line})" if fault.line else headline)
 
 
-def _figures(results: Sequence[Result]) -> Figures:
+def _figures(runs: Sequence[Entry]) -> Figures:
     def fullest(level: str) -> int:
-        uses = (use for result in results for use in result.memory if use.level == level)
-        return max((use.reserved_bytes for use in uses), default=0)
+        uses = (use for run in runs for use in run["memory"] if use["level"] == level)
+        return max((use["reserved_bytes"] for use in uses), default=0)
 
-    errors = [result.expected_error for result in results]
+    errors = [run["expected_error"] for run in runs]
     return Figures(
-        latency_us=sum(result.latency_us for result in results),
-        cycles=sum(result.cycles for result in results),
-        memory_bytes=max(sum(use.reserved_bytes for use in result.memory) for result in results),
+        latency_us=sum(run["latency_us"] for run in runs),
+        cycles=sum(run["cycles"] for run in runs),
+        memory_bytes=max(sum(use["reserved_bytes"] for use in run["memory"]) for run in runs),
         l1_bytes=fullest("L1"),
         l2_bytes=fullest("L2"),
-        dram_bytes=sum(n for result in results for route, n in result.bytes_moved.items() if "L3" in route),
-        runs=len(results),
-        bottleneck=one_line(max(results, key=lambda result: result.cycles).bottleneck),
-        expected_error=one_line(max(errors, key=lambda error: (error.p90 is None, error.p90 or 0)).text),
+        dram_bytes=sum(n for run in runs for route, n in run["bytes_moved"].items() if "L3" in route),
+        runs=len(runs),
+        bottleneck=one_line(max(runs, key=lambda run: run["cycles"])["bottleneck"]),
+        expected_error=one_line(
+            max(errors, key=lambda error: (error["p90"] is None, error["p90"] or 0))["text"]
+        ),
     )

@@ -11,11 +11,12 @@ import itertools
 
 import pytest
 
-from herdsim import api, launcher
+from herdsim import launcher
 from herdsim.compiler.ir.attributes import Number
 from herdsim.compiler.ir.ops import Op
 from herdsim.compiler.ir.types import INDEX
 from herdsim.session import Session
+from herdsim.sources import module_of
 
 SMALL = {
     "gemm": "--m 32 --n 32 --k 64 --tile-m 16 --tile-n 16 --tile-k 16 --panel-k 32 --herd-m 2 --herd-n 2",
@@ -123,7 +124,7 @@ class Breaking(Session):
     change = None
 
     def compile(self, source, **options):
-        module = api.module_of(source)
+        module = module_of(source)
         if self.change is not None:
             module, (kind, number), self.change = module.clone(), self.change, None
             changes = kind(module)

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from herdsim.compiler.frontend import ambient
 from herdsim.compiler.frontend.api.errors import WrongType, WrongValue, kind_of
 from herdsim.compiler.frontend.api.launch import Launch
 from herdsim.compiler.frontend.api.memory import Tensor
@@ -18,9 +19,8 @@ class LaunchContext(Launch):
 
     def _device(self, target: str) -> Target:
         """A device of the user's own may have more memory than the NPU that it is traced for."""
-        from herdsim.session import Session
-
-        traced, chosen = super()._device(target), Session.current().device
+        session = ambient.current()
+        traced, chosen = super()._device(target), session.device if session else None
         if chosen is None:
             return traced
         l2_bytes = chosen.memtile.memory_bytes * chosen.memtile_rows * chosen.columns

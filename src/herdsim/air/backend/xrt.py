@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from herdsim import api
 from herdsim.air.backend.abc import AirBackend, AirBackendError
+from herdsim.compiler.frontend import ambient
 from herdsim.compiler.frontend.builders.errors import unsupported
 from herdsim.compiler.frontend.source import user_location
 from herdsim.compiler.ir.ops import Op
@@ -17,6 +17,7 @@ from herdsim.session import Session
 from herdsim.simulator.diagnostics import Diagnostic
 from herdsim.simulator.program.model import Program
 from herdsim.simulator.report.result import Result
+from herdsim.sources import module_of, target_name
 
 __all__ = ["AirBackend", "AirBackendError", "XRTBackend", "XRTCompileArtifact", "detect_target_device"]
 
@@ -58,7 +59,7 @@ def _with_tile_sizes(module: Op, sizes: Sequence[int]) -> Op:
 
 
 def detect_target_device(verbose: bool = False, default: str = "npu1") -> str:
-    return api.default_device()
+    return ambient.target()
 
 
 class XRTCompileArtifact(NamedTuple):
@@ -110,10 +111,10 @@ class XRTBackend(AirBackend):
         kernel: str = "MLIR_AIE",
         insts: str = "air.insts.bin",
     ) -> XRTCompileArtifact:
-        module, session = api.module_of(air_module), Session.current()
+        module, session = module_of(air_module), Session.current()
         narrowed = re.fullmatch(r"(npu\d)_(\d)col", self.target_device or "")
         target = narrowed[1] if narrowed else None if self.target_device == "auto" else self.target_device
-        if session.device and target and target not in (session.device.name, api.target_name(session.device)):
+        if session.device and target and target not in (session.device.name, target_name(session.device)):
             message = (
                 f"the script asks for {target}, and runs on {session.device.name} because that was chosen"
             )
