@@ -125,6 +125,10 @@ class Context(Scope):
     def __hash__(self) -> int:
         return 0
 
+    def cast(self, value: Any) -> Any:
+        """What a script gets for a value. IRON's context gives values operators and subscripts."""
+        return value
+
     def _ignore(self, *_: object, **__: object) -> None:
         """Every dialect is always loaded, and building uses one thread."""
 

@@ -113,7 +113,9 @@ class BlockArgument(Value):
 
 
 def wrap_value(value: ir.Value) -> Value:
-    return OpResult(value) if value.op else BlockArgument(value)
+    view = OpResult(value) if value.op else BlockArgument(value)
+    context = Context.innermost()
+    return view if context is None else context.cast(view)
 
 
 class ValueList(list[Any]):
