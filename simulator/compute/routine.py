@@ -16,7 +16,8 @@ from herdsim.simulator.compute.footprint import Footprint, Footprints
 from herdsim.simulator.compute.interpreter import CLOCK, Interpreter, Registers, Step, getter, to_register
 from herdsim.simulator.compute.timing import Timing, whole_cycles
 from herdsim.simulator.diagnostics import Diagnostic, Location, error
-from herdsim.simulator.program.code import Block, Code, Instruction
+from herdsim.simulator.kernels.linker import Kernels
+from herdsim.simulator.program.code import Block, Code
 
 if TYPE_CHECKING:
     from herdsim.simulator.device.model import Device
@@ -31,17 +32,25 @@ class Routine:
 
     `args` has an entry for each input: an int, an earlier output, or an array for a memref. Arrays are
     recognised by identity, so passing the same ones again is quick. With `whole_loops` off, only the
-    reference evaluator is used.
+    reference evaluator is used. `kernels` are the external functions of the design that the code is part of.
 
     `data_dependence` is the first loop or branch that memory decides. `timing_inputs` are the scalar inputs
     that the cycles may depend on.
     """
 
-    def __init__(self, code: Code, device: Device, *, on_core: bool, whole_loops: bool = True) -> None:
+    def __init__(
+        self,
+        code: Code,
+        device: Device,
+        *,
+        on_core: bool,
+        whole_loops: bool = True,
+        kernels: Kernels | None = None,
+    ) -> None:
         self._code = code
         self._on_core = on_core
         self._whole_loops = whole_loops
-        self._kernels = {id(i): self._bind(i, device) for i in code.block.walk() if i.opcode == "call"}
+        self._kernels = (kernels or Kernels.without_program(device)).bind_code(code)
         self._caches = memory.Caches()
         self._refs = self._caches.new()
         self._cycles = memory.Cache()
@@ -161,16 +170,3 @@ class Routine:
             return known[0]
 
         return ref_of
-
-    def _bind(self, call: Instruction, device: Device) -> Any:
-        from herdsim.simulator.compute.kernels import bind
-
-        operands, results = (
-            [
-                (t.dtype, None if t.kind == "scalar" else t.shape)
-                for t in map(self._code.types.__getitem__, registers)
-            ]
-            for registers in (call.operands, call.results)
-        )
-        name, object_file = call.attributes
-        return bind(name, object_file, operands, results, device, call.location)

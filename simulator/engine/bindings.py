@@ -136,10 +136,13 @@ class BoundCode:
 
     def __init__(self, machine: Machine, compute: Compute, on_core: bool) -> None:
         from herdsim.simulator.compute.routine import Routine
+        from herdsim.simulator.kernels.linker import Kernels
 
         self.compute = compute
         self.number = machine.trace.site(compute)
-        self.routine = Routine(compute.code, machine.device, on_core=on_core)
+        self.routine = Routine(
+            compute.code, machine.device, on_core=on_core, kernels=Kernels(machine.program)
+        )
         self.scalars = [i for i, entry in enumerate(compute.inputs) if not isinstance(entry, Operand)]
         self.unknown_results = (None,) * len(compute.results)
         if machine.timing_only and on_core and self.routine.data_dependence is not None:

@@ -15,6 +15,7 @@ from herdsim.simulator.diagnostics import Diagnostic, Location
 from herdsim.simulator.program.code import Code
 from herdsim.simulator.program.descriptors import Chain, Padding
 from herdsim.simulator.program.expr import Expr, variables
+from herdsim.simulator.program.kernels import KernelObject
 
 Level = Literal["L1", "L2", "L3"]
 ChannelKind = Literal["stream", "packet", "cascade", "mmio"]
@@ -413,6 +414,7 @@ class Program:
     passes: tuple[str, ...] = ()
     diagnostics: tuple[Diagnostic, ...] = ()
     locks: list[CountingLock] = field(default_factory=list)
+    kernels: tuple[KernelObject, ...] = ()
 
     def __str__(self) -> str:
         from herdsim.simulator.program.listing import format_program

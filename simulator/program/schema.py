@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from herdsim.simulator.device.load import device_from_fields
 from herdsim.simulator.device.model import Device
 from herdsim.simulator.diagnostics import Diagnostic, Location
-from herdsim.simulator.program import descriptors, model
+from herdsim.simulator.program import descriptors, kernels, model
 from herdsim.simulator.program.code import Code, code_from_json, code_to_json
 
 _LOOP = "variable lower upper step body location repeats"
@@ -19,8 +19,10 @@ _TOKENS = "location after token"
 RECORDS: dict[str, tuple[type, str]] = {
     "program": (
         model.Program,
-        "name device arguments results buffers body location stack_bytes passes diagnostics locks",
+        "name device arguments results buffers body location stack_bytes passes diagnostics locks kernels",
     ),
+    "kernel object": (kernels.KernelObject, "name functions settings code"),
+    "native code": (kernels.NativeCode, "objects prefix by trusted"),
     "location": (Location, "file line column"),
     "parameter": (model.Parameter, "register dtype buffer sizes"),
     "buffer": (

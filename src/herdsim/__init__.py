@@ -10,7 +10,7 @@ _HOMES = {
     "air_names": "serving_air",
     "api": "compile run run_pass",
     "dma_cost": "dma",
-    "simulator.compute.kernels": "kernel",
+    "simulator.kernels": "kernel",
     "simulator.device.load": "load_device",
     "simulator.diagnostics": "Diagnostic HerdsimError ProgramError DeadlockError FitError InputError UnsupportedError",
     "simulator.program.model": "Program",
@@ -28,7 +28,6 @@ if TYPE_CHECKING:
     from herdsim.api import run as run
     from herdsim.api import run_pass as run_pass
     from herdsim.dma_cost import dma as dma
-    from herdsim.simulator.compute.kernels import kernel as kernel
     from herdsim.simulator.device.load import load_device as load_device
     from herdsim.simulator.diagnostics import DeadlockError as DeadlockError
     from herdsim.simulator.diagnostics import Diagnostic as Diagnostic
@@ -37,6 +36,7 @@ if TYPE_CHECKING:
     from herdsim.simulator.diagnostics import InputError as InputError
     from herdsim.simulator.diagnostics import ProgramError as ProgramError
     from herdsim.simulator.diagnostics import UnsupportedError as UnsupportedError
+    from herdsim.simulator.kernels import kernel as kernel
     from herdsim.simulator.program.model import Program as Program
     from herdsim.simulator.program.storage import load_program as load_program
     from herdsim.simulator.report.compare import compare as compare

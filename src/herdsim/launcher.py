@@ -72,7 +72,7 @@ def execute(
 @contextmanager
 def _stand_ins(session: Session, files: Sequence[str]) -> Iterator[None]:
     """Run the files of stand-ins. Theirs, and the script's own, are forgotten afterwards."""
-    from herdsim.simulator.compute.kernels import registry_scope
+    from herdsim.simulator.kernels import registry_scope
 
     with registry_scope():
         for path in files:

@@ -11,9 +11,9 @@ import pytest
 from herdsim import launcher
 from herdsim.cli.console import render
 from herdsim.session import Session
-from herdsim.simulator.compute.kernels import registry_scope
 from herdsim.simulator.device.load import PRESETS, load_device
 from herdsim.simulator.diagnostics import Diagnostic, HerdsimError, error
+from herdsim.simulator.kernels import registry_scope
 from herdsim.simulator.report.result import Result
 
 _MARKER_TYPES: dict[str, Any] = {

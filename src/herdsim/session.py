@@ -22,6 +22,7 @@ from herdsim.simulator.device.model import Device
 from herdsim.simulator.diagnostics import Diagnostic, HerdsimError, Location, exception_for
 from herdsim.simulator.engine.run import Progress, simulate
 from herdsim.simulator.files import StrPath
+from herdsim.simulator.kernels.resolve import attach_kernels
 from herdsim.simulator.program.model import Program
 from herdsim.simulator.report.result import REPORT_FORMAT, Result
 from herdsim.sources import module_of, target_name
@@ -129,7 +130,8 @@ class Session:
         return self.compiled(compile_module(module_of(source, device), device, settings))
 
     def compiled(self, program: Program) -> Program:
-        """Announce a program, however it was made. `herdsim compile` stops the script here."""
+        """Give a new program its kernels, and announce it. `herdsim compile` stops the script here."""
+        attach_kernels(program)
         if self.on_compile is not None:
             self.on_compile(program)
         return program

@@ -5,8 +5,9 @@ from types import SimpleNamespace
 import numpy as np
 from ml_dtypes import bfloat16
 
-from herdsim.simulator.compute.kernels import bind
 from herdsim.simulator.diagnostics import Location
+from herdsim.simulator.kernels.call import Operand
+from herdsim.simulator.kernels.linker import Kernels
 
 CALL_SITE = Location("/nowhere/design.py", 7)
 _NAMES = {"bfloat16": "bf16", "float32": "f32", "int8": "i8", "uint8": "ui8", "int16": "i16", "int32": "i32"}
@@ -22,6 +23,11 @@ def type_of(value):
     if isinstance(value, np.ndarray):
         return _NAMES[value.dtype.name], value.shape
     return "f32" if isinstance(value, float | np.floating) else "i32", None
+
+
+def bind(name, object_file, operands, results, on, at):
+    types = ([Operand(*entry) for entry in part] for part in (operands, results))
+    return Kernels.without_program(on).bind(name, object_file, *types, at)
 
 
 def bound(object_file, name, *args, results=(), on=None, at=CALL_SITE):

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Mapping
 from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
 
-from herdsim.simulator.compute.kernels.costs import FAMILIES, Rate, default_rate
 from herdsim.simulator.device.load import device_from_fields, merge
 from herdsim.simulator.device.model import Device
 from herdsim.simulator.diagnostics import error
+from herdsim.simulator.kernels.costs import FAMILIES, Rate, default_rate
 
 
 class Parameter(NamedTuple):

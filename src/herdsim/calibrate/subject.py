@@ -14,10 +14,10 @@ from herdsim.calibrate.runs import Run
 from herdsim.calibrate.sketch import Sketch, sketch
 from herdsim.compiler.frontend.source import is_own_file
 from herdsim.session import Session
-from herdsim.simulator.compute.kernels import registry
 from herdsim.simulator.device.model import Device
 from herdsim.simulator.diagnostics import Diagnostic, HerdsimError, Related, error, exception_for
 from herdsim.simulator.engine.run import simulate
+from herdsim.simulator.kernels import registry
 from herdsim.simulator.program.model import Configuration, Program, walk
 from herdsim.simulator.report.result import Result
 

@@ -185,7 +185,7 @@ def test_the_access_is_shown_at_its_own_op_in_a_run_of_code():
 
 def test_a_kernel_that_only_reads_does_not_race_with_a_put():
     import herdsim
-    from herdsim.simulator.compute.kernels import registry_scope
+    from herdsim.simulator.kernels import registry_scope
 
     def program(sent):
         body = f"""{ROW}  %copy = memref.alloc() : {L1}  linalg.fill ins(%zero : i32) outs(%copy : {L1})

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from herdsim.simulator.compute import memory
-from herdsim.simulator.compute.kernels import kernel, registry_scope
 from herdsim.simulator.diagnostics import HerdsimError
+from herdsim.simulator.kernels import kernel, registry_scope
 from support.core_code import array, code_of, routine_of, run
 
 M, V = "memref<8xi32>", "vector<4xi32>"

@@ -1,4 +1,4 @@
-"""The stand-ins that users register."""
+"""What users declare for external functions: stand-ins, and the C++ that an object file comes from."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ import sys
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple, TypeVar
 
-from herdsim.simulator.diagnostics import Location, error
+from herdsim.simulator.diagnostics import UNKNOWN, Location, error
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -24,8 +24,48 @@ class StandIn(NamedTuple):
     location: Location
 
 
-# By function name, then by object file. The empty object file stands for any.
-_stand_ins: dict[tuple[str, str], StandIn] = {}
+class Source(NamedTuple):
+    """Where the code of `object_file` is: at `path`, which is C++ or an object built from it, or in `text`.
+
+    Without an `object_file`, it serves every function that it defines. The name in a call is `prefix` and then
+    the function's symbol.
+    """
+
+    object_file: str = ""
+    path: str = ""
+    text: str | None = None
+    flags: tuple[str, ...] = ()
+    prefix: str = ""
+    location: Location = UNKNOWN
+
+
+class Registry(NamedTuple):
+    """`stand_ins` are by function name and object file, where the empty object file stands for any."""
+
+    stand_ins: dict[tuple[str, str], StandIn]
+    sources: dict[str, Source]
+
+    def copy(self) -> Registry:
+        return Registry(dict(self.stand_ins), dict(self.sources))
+
+    def stand_in(self, name: str, object_file: str) -> StandIn | None:
+        """One that names the object file wins over one that names none."""
+        return self.stand_ins.get((name, object_file)) or self.stand_ins.get((name, ""))
+
+
+# A decorator has no other place to write to. Everything else is handed a copy of the innermost registry.
+_scopes = [Registry({}, {})]
+
+
+def current() -> Registry:
+    """A copy of what has been declared so far."""
+    return _scopes[-1].copy()
+
+
+def declare_source(source: Source) -> None:
+    """Programs that are compiled from here on take their functions from this source."""
+    source = source._replace(object_file=file_name(source.object_file))
+    _scopes[-1].sources[source.object_file or source.path] = source
 
 
 def kernel(
@@ -85,30 +125,24 @@ def kernel(
                 f"{function!r} is not a named function", "give the kernel's name as the first argument"
             )
         key = symbol.removeprefix("@"), file_name(object or "")
-        _stand_ins[key] = StandIn(function, cycles, read, written, location)
+        _scopes[-1].stand_ins[key] = StandIn(function, cycles, read, written, location)
         return function
 
     return register
 
 
 @contextlib.contextmanager
-def registry_scope() -> Iterator[None]:
-    """Forget, on leaving, the stand-ins that were registered inside."""
-    before = dict(_stand_ins)
+def registry_scope(registry: Registry | None = None) -> Iterator[None]:
+    """Start from `registry`, or from what is declared so far. What is declared inside is forgotten on leaving."""
+    _scopes.append(current() if registry is None else registry.copy())
     try:
         yield
     finally:
-        _stand_ins.clear()
-        _stand_ins.update(before)
-
-
-def find(name: str, object_file: str) -> StandIn | None:
-    """The user's stand-in for a function. One that names the object file wins over one that names none."""
-    return _stand_ins.get((name, object_file)) or _stand_ins.get((name, ""))
+        _scopes.pop()
 
 
 def registered() -> dict[tuple[str, str], StandIn]:
-    return dict(_stand_ins)
+    return current().stand_ins
 
 
 def file_name(path: str) -> str:

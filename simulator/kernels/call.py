@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from herdsim.simulator.diagnostics import Diagnostic, Location
+from herdsim.simulator.program.code import Code, Instruction
+from herdsim.simulator.program.model import Compute, Program, walk
 
 Args = Sequence[Any]
 
@@ -26,7 +28,10 @@ class Operand(NamedTuple):
 
 
 class Call(NamedTuple):
-    """What is known of a call before it runs."""
+    """What is known of a call before it runs.
+
+    `setting(name)` gives a fact about the build of its C++, or else the reason that it is not known.
+    """
 
     name: str
     object_file: str
@@ -35,6 +40,7 @@ class Call(NamedTuple):
     architecture: str
     location: Location
     warnings: list[Diagnostic]
+    setting: Callable[[str], int | str]
 
     @property
     def memrefs(self) -> tuple[int, ...]:
@@ -59,3 +65,9 @@ class BoundKernel(NamedTuple):
     writes: tuple[int, ...]
     families: Collection[str] = ()
     warnings: Sequence[Diagnostic] = ()
+
+
+def calls_of(program: Program) -> Iterator[tuple[Code, Instruction]]:
+    """Every call of an external function, with the code that it stands in."""
+    codes = (entry.code for entry in walk(program.body) if isinstance(entry, Compute))
+    return ((code, step) for code in codes for step in code.block.walk() if step.opcode == "call")

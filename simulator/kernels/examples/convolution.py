@@ -8,10 +8,10 @@ from functools import partial
 
 import numpy as np
 
-from herdsim.simulator.compute.kernels.call import Call
-from herdsim.simulator.compute.kernels.library.matmul import product_work, unpack
-from herdsim.simulator.compute.kernels.library.plan import Entry, Plan, Work, require, span
 from herdsim.simulator.diagnostics import Diagnostic
+from herdsim.simulator.kernels.call import Call
+from herdsim.simulator.kernels.examples.matmul import product_work, unpack
+from herdsim.simulator.kernels.examples.plan import Entry, Plan, Work, require, span
 from herdsim.simulator.program.dtypes import Array
 
 _GROUP = 8

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from herdsim.simulator.compute.kernels.call import Call
-from herdsim.simulator.compute.kernels.library import elementwise, rope
-from herdsim.simulator.compute.kernels.library.matmul import accumulate
-from herdsim.simulator.compute.kernels.library.plan import Overrun, Plan, f32, require_shapes, span, takes
+from herdsim.simulator.kernels.call import Call
+from herdsim.simulator.kernels.examples import elementwise, rope
+from herdsim.simulator.kernels.examples.matmul import accumulate
+from herdsim.simulator.kernels.examples.plan import Overrun, Plan, f32, require_shapes, span, takes
 from herdsim.simulator.program.dtypes import Array
 
 _HEAD_SIZE = 64

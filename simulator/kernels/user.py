@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from herdsim.simulator.compute.kernels.call import Args, BoundKernel, Call, Operand
-from herdsim.simulator.compute.kernels.registry import StandIn, is_cycle_count
 from herdsim.simulator.diagnostics import HerdsimError, Location, Related, error
+from herdsim.simulator.kernels.call import Args, BoundKernel, Call, Operand
+from herdsim.simulator.kernels.registry import StandIn, is_cycle_count
 from herdsim.simulator.program.dtypes import is_float, numpy_dtype
 
 # A runaway recursion has a thousand frames, of which the ends say everything.

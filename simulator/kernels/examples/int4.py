@@ -8,15 +8,15 @@ from collections.abc import Callable
 
 import numpy as np
 
-from herdsim.simulator.compute.kernels.call import Call
-from herdsim.simulator.compute.kernels.library import matvec, moves
-from herdsim.simulator.compute.kernels.library.matmul import accumulate, product_work
-from herdsim.simulator.compute.kernels.library.plan import (
+from herdsim.simulator.kernels.call import Call
+from herdsim.simulator.kernels.examples import matvec, moves
+from herdsim.simulator.kernels.examples.matmul import accumulate, product_work
+from herdsim.simulator.kernels.examples.plan import (
     Plan,
     f32,
-    macro,
     require,
     require_shapes,
+    setting,
     span,
     takes,
 )
@@ -39,7 +39,7 @@ def _reader(call: Call, rows: int, columns: int, macro_name: str) -> Callable[[A
     """A function from the packed tile in operand 0 to its matrix of weights."""
     possible = _group_sizes(call.operands[0].size, rows, columns)
     require_shapes(possible, call, f"{rows} x {columns} nibbles, then 3 bytes for each group of 32 or more")
-    built_for = macro(call, macro_name)
+    built_for = setting(call, macro_name)
 
     def read(tile: Array) -> Array:
         group = possible[0] if len(possible) == 1 else built_for()
@@ -90,7 +90,7 @@ def _matvec_at(call: Call) -> Plan:
         k for k in range(_LANES, min(longest, 2 * size // rows) + 1, _LANES) if _group_sizes(size, rows, k)
     ]
     require_shapes(lengths, call, "a whole tile of nibbles, scales and zero points")
-    columns = lengths[0] if len(lengths) == 1 else macro(call, "DIM_K")()
+    columns = lengths[0] if len(lengths) == 1 else setting(call, "DIM_K")()
     whole = _matvec(call, columns, adds=True)
     return Plan(lambda tile, x, offset, y: whole.run(tile, span(x, offset, columns), y), whole.work)
 

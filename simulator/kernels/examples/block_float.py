@@ -5,10 +5,10 @@ Matrices are held in blocks of 8 x 8, in row-major order of blocks. B is held tr
 
 import numpy as np
 
-from herdsim.simulator.compute.kernels.call import Call
-from herdsim.simulator.compute.kernels.library import moves
-from herdsim.simulator.compute.kernels.library.matmul import accumulate, product_work
-from herdsim.simulator.compute.kernels.library.plan import (
+from herdsim.simulator.kernels.call import Call
+from herdsim.simulator.kernels.examples import moves
+from herdsim.simulator.kernels.examples.matmul import accumulate, product_work
+from herdsim.simulator.kernels.examples.plan import (
     Entry,
     Plan,
     f32,

@@ -1,10 +1,9 @@
 import numpy as np
 import pytest
 
-from herdsim.simulator.compute.kernels import bind
-from herdsim.simulator.compute.kernels.costs import FAMILIES, Rate
 from herdsim.simulator.diagnostics import ProgramError, UnsupportedError
-from support.stand_ins import CALL_SITE, bound, call, device, normal, zeros
+from herdsim.simulator.kernels.costs import FAMILIES, Rate
+from support.stand_ins import CALL_SITE, bind, bound, call, device, normal, zeros
 
 TILES = zeros(8, 8, 8, 8), zeros(4, 8, 8, 8), zeros(4, 8, 8, 8, dtype=np.float32)
 MATMUL = "op_has_no_registered_library_name"

@@ -10,18 +10,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from herdsim.simulator.compute.kernels.call import Call, Operand
-from herdsim.simulator.compute.kernels.library import moves
-from herdsim.simulator.compute.kernels.library.matmul import accumulate, product_work, unpack
-from herdsim.simulator.compute.kernels.library.plan import (
+from herdsim.simulator.kernels.call import Call, Operand
+from herdsim.simulator.kernels.examples import moves
+from herdsim.simulator.kernels.examples.matmul import accumulate, product_work, unpack
+from herdsim.simulator.kernels.examples.plan import (
     Entry,
     Plan,
     common_size,
     f32,
-    macro,
     product_shape,
     require,
     require_shapes,
+    setting,
     size_bytes,
     sizes,
     span,
@@ -68,7 +68,7 @@ def _tile(variant: _Variant, call: Call, tile: int, by_row: int) -> tuple[_Tile,
 
 def _softmax_scale(call: Call) -> Callable[[], float]:
     """The head may be several tiles wide, so no operand shows its size."""
-    head_size = macro(call, "dk_full")
+    head_size = setting(call, "dk_full")
     return lambda: head_size() ** -0.5
 
 
@@ -234,7 +234,7 @@ def _chunk_of(entry: Entry, width: str, chunked: tuple[int, ...]) -> Entry:
         for i in chunked:
             shape = operands[i].shape or ()
             require_shapes(len(shape) == 2, call, f"a matrix as operand {i}")
-            operands[i] = Operand("bf16", (shape[0], macro(call, width)()))
+            operands[i] = Operand("bf16", (shape[0], setting(call, width)()))
         inner = entry.plan(call._replace(operands=tuple(operands)))
 
         def run(*args: Array) -> None:

@@ -2,22 +2,16 @@
 
 import keyword
 
-from herdsim.simulator.compute.kernels import registry
-from herdsim.simulator.compute.kernels.call import Call
-from herdsim.simulator.diagnostics import HerdsimError, Related, error
+from herdsim.simulator.diagnostics import HerdsimError, error
+from herdsim.simulator.kernels.call import Call
 
 
 def unknown_kernel(call: Call, reason: str = "") -> HerdsimError:
     """The refusal of a call, with the stand-in to write."""
-    near = [
-        Related(stand_in.location, f"this stand-in is for @{name} in {object_file} only")
-        for (name, object_file), stand_in in registry.registered().items()
-        if name == call.name
-    ]
     lines = [f"the external function {call} has no stand-in" + (f": {reason}" if reason else "")]
     lines += ["", *(f"    {line}".rstrip() for line in _template(call)), ""]
     hint = "complete this stand-in, and put it in the script or in a file passed with --kernels FILE"
-    return error("unknown-kernel", "\n".join(lines), call.location, related=near, hint=hint)
+    return error("unknown-kernel", "\n".join(lines), call.location, hint=hint)
 
 
 def _template(call: Call) -> list[str]:

@@ -1,6 +1,9 @@
 import numpy as np
 import pytest
 
+import herdsim
+from herdsim import launcher
+from herdsim.session import Session
 from herdsim.simulator.diagnostics import UnsupportedError
 from support.stand_ins import beside, bound, call, normal, zeros
 
@@ -15,12 +18,21 @@ kernel:
 RUN_RULE = "run:\n\tpython design.py --row-count $(ROWS)\n"
 SCRIPT = """
 import argparse
-def main():
-    parser = argparse.ArgumentParser()
-    parser.add_argument("--row-count", type=int, default=2)
-    options = parser.parse_args(words)
-    check()
-main()
+import herdsim
+
+ROWS, COLUMNS = 2, 6
+parser = argparse.ArgumentParser()
+parser.add_argument("--row-count", type=int, default=ROWS)
+parser.add_argument("--verbose", action="store_true")
+size = parser.parse_args().row_count * COLUMNS
+with open("design.mlir", "w") as file:
+    file.write(f'''
+func.func private @transpose_bf16(memref<{size}xbf16>, memref<{size}xbf16>) attributes {{link_with = "transpose.o"}}
+func.func @main(%a: memref<{size}xbf16>, %b: memref<{size}xbf16>) {{
+  func.call @transpose_bf16(%a, %b) : (memref<{size}xbf16>, memref<{size}xbf16>) -> ()
+  return
+}}''')
+herdsim.compile("design.mlir").save("saved.json")
 """
 
 
@@ -35,10 +47,23 @@ def test_macros_come_from_the_rule_that_builds_the_object(tmp_path, text):
     assert_transposes(4, beside(tmp_path, {"Makefile": text}))
 
 
-@pytest.mark.parametrize(("words", "rows"), [([], 2), (["--row=8"], 8)])
-def test_a_variable_that_is_passed_to_the_script_follows_its_option(tmp_path, words, rows):
-    at = beside(tmp_path, {"Makefile": MAKEFILE + RUN_RULE})
-    exec(compile(SCRIPT, at.file, "exec"), {"words": words, "check": lambda: assert_transposes(rows, at)})
+@pytest.mark.parametrize(("words", "rows"), [([], 2), (["--verbose", "--row=8"], 8)])
+def test_a_saved_program_keeps_the_macros_of_its_scripts_options(tmp_path, monkeypatch, words, rows):
+    beside(tmp_path, {"Makefile": MAKEFILE + RUN_RULE, "design.py": SCRIPT})
+    monkeypatch.chdir(tmp_path)
+    launcher.execute(session := Session(), "design.py", words)
+    assert not session.diagnostics
+    (tmp_path / "Makefile").write_text(MAKEFILE.replace("?= 4", "?= 3"))
+    source = normal(rows, 6)
+    result = herdsim.run(herdsim.load_program("saved.json"), source.ravel())
+    assert np.array_equal(result.arguments[1].reshape(6, rows), source.T)
+    assert not result.diagnostics
+
+
+def test_a_program_without_the_record_says_which_files_it_reads(tmp_path):
+    at = beside(tmp_path, {"Makefile": MAKEFILE})
+    (note,) = call("transpose.o", "transpose_bf16", normal(24), zeros(24), at=at).warnings[:1]
+    assert note.severity == "note" and str(tmp_path) in note.message
 
 
 @pytest.mark.parametrize(

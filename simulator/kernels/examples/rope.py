@@ -1,18 +1,16 @@
 """Rotary position embedding: each pair of elements is turned through its own angle."""
 
-import functools
-import re
-
 import numpy as np
 
-from herdsim.simulator.compute.kernels.call import Call
-from herdsim.simulator.compute.kernels.library import elementwise, moves
-from herdsim.simulator.compute.kernels.library.plan import (
+from herdsim.simulator.kernels.call import Call
+from herdsim.simulator.kernels.examples import PAIRS_HALVES, elementwise, moves
+from herdsim.simulator.kernels.examples.plan import (
     Entry,
     Plan,
     f32,
     require,
     require_shapes,
+    setting,
     span,
     takes,
 )
@@ -54,26 +52,10 @@ def _rotate_row(row: Array, table: Array, out: Array, count: int, *, split: bool
     rotate(pair(f32(span(row, 0, count))), pair(f32(span(table, 0, count))), pair(span(out, 0, count)))
 
 
-def _pairs_halves(call: Call) -> bool:
-    """Two kernels share this name, object file and signature, so only the C++ tells them apart."""
-    from herdsim.simulator.compute.kernels.build import defining_sources
-
-    found = {
-        (bool(re.search(r"\bfilter_even\b", text)), bool(re.search(r"\+\s*half\b", text)))
-        for text in defining_sources(call)
-    }
-    require(
-        found in ({(True, False)}, {(False, True)}),
-        "it may pair neighbouring elements (rope.cc) or the two halves of a row (rope_halfsplit.cc), "
-        "and the C++ files beside the program do not say which",
-    )
-    return found.pop()[1]
-
-
 @takes("from bf16, from bf16, out bf16, int")
 def _rope(call: Call) -> Plan:
-    split = functools.cache(lambda: _pairs_halves(call))
-    return Plan(lambda *args: _rotate_row(*args, split=split()), lambda count: {"rope": count})
+    split = setting(call, PAIRS_HALVES)
+    return Plan(lambda *args: _rotate_row(*args, split=bool(split())), lambda count: {"rope": count})
 
 
 @takes("from bf16, from bf16, out bf16, int, int")

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import functools
 import math
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 import numpy as np
 
-from herdsim.simulator.compute.kernels.call import Call
+from herdsim.simulator.kernels.call import Call
 from herdsim.simulator.program.dtypes import Array, itemsize
 
 Work = Mapping[str, float]
@@ -82,14 +81,14 @@ def product_shape(call: Call, a: float, b: float, c: float) -> tuple[int, int, i
     return m, k, n
 
 
-def macro(call: Call, name: str) -> Callable[[], int]:
-    """A `-D` value of the kernel's build. It is sought on first use, which a timing run may not reach."""
+def setting(call: Call, name: str) -> Callable[[], int]:
+    """A fact about the kernel's build, such as a -D flag. Only its use is refused, which a timing run may not reach."""
 
-    @functools.cache
     def value() -> int:
-        from herdsim.simulator.compute.kernels import build
-
-        return build.macro(call, name)
+        found = call.setting(name)
+        if isinstance(found, str):
+            raise Unfit(found)
+        return found
 
     return value
 

@@ -1,4 +1,4 @@
-"""Binding a call to a stand-in from the library."""
+"""Binding a call to a shipped stand-in."""
 
 from __future__ import annotations
 
@@ -11,12 +11,12 @@ from typing import Any
 
 import numpy as np
 
-from herdsim.simulator.compute.kernels.call import Args, BoundKernel, Call, Operand
-from herdsim.simulator.compute.kernels.costs import default_rate
-from herdsim.simulator.compute.kernels.library import OBJECTS
-from herdsim.simulator.compute.kernels.library.plan import Entry, Overrun, Plan, Unfit, Work
-from herdsim.simulator.compute.kernels.refusal import unknown_kernel
 from herdsim.simulator.diagnostics import error
+from herdsim.simulator.kernels.call import Args, BoundKernel, Call, Operand
+from herdsim.simulator.kernels.costs import default_rate
+from herdsim.simulator.kernels.examples import OBJECTS
+from herdsim.simulator.kernels.examples.plan import Entry, Overrun, Plan, Unfit, Work
+from herdsim.simulator.kernels.refusal import unknown_kernel
 
 # One design may link several builds of mm.o, with the tile size after the names of the file and functions.
 _TILE_SUFFIX = re.compile(r"mm(_m\d+(?:_?[nk]\d+)*)\.o")
@@ -67,7 +67,7 @@ def bind_shipped(call: Call, rates: Mapping[str, Any]) -> BoundKernel:
 @functools.cache
 def functions_of(object_file: str) -> Mapping[str, Entry]:
     module, table = OBJECTS[object_file].split(".")
-    return getattr(importlib.import_module(f"{__package__}.library.{module}"), table)
+    return getattr(importlib.import_module(f"{__package__}.{module}"), table)
 
 
 def _entry(call: Call) -> Entry:

@@ -30,3 +30,14 @@ OBJECTS = {
     "transpose.o": "moves.TRANSPOSE",
     "vm.o": "matvec.VM",
 }
+
+# What the operands of some kernels leave open. All but PAIRS_HALVES are macros of the C++.
+PAIRS_HALVES = "pairs halves"
+SETTINGS = {
+    "attn_npu1.o": ("dk_full", "dk", "dv"),
+    "attn_npu2.o": ("dk_full", "dk", "dv"),
+    "dequant.o": ("GROUP_SIZE",),
+    "mv_int4_bf16.o": ("DIM_GS", "DIM_K"),
+    "rope.o": (PAIRS_HALVES,),
+    "transpose.o": ("DIM_M", "DIM_N"),
+}

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from herdsim.simulator.compute.kernels.call import Call
-from herdsim.simulator.compute.kernels.library.plan import (
+from herdsim.simulator.kernels.call import Call
+from herdsim.simulator.kernels.examples.plan import (
     Plan,
     common_size,
-    macro,
     require,
     require_shapes,
+    setting,
     size_bytes,
     span,
     takes,
@@ -55,7 +55,7 @@ def _pass_line(call: Call) -> Plan:
 def _transpose(call: Call) -> Plan:
     size = common_size(call)
     require_shapes(size_bytes(call, 0) == size_bytes(call, 1) == 2 * size, call, "16-bit elements")
-    rows, columns = macro(call, "DIM_M"), macro(call, "DIM_N")
+    rows, columns = setting(call, "DIM_M"), setting(call, "DIM_N")
     stated = call.operands[0].shape or ()
 
     def run(source: Array, target: Array) -> None:

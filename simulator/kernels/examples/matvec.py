@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from herdsim.simulator.compute.kernels.call import Call
-from herdsim.simulator.compute.kernels.library import elementwise, matmul, moves
-from herdsim.simulator.compute.kernels.library.matmul import accumulate, unpack
-from herdsim.simulator.compute.kernels.library.plan import (
+from herdsim.simulator.kernels.call import Call
+from herdsim.simulator.kernels.examples import elementwise, matmul, moves
+from herdsim.simulator.kernels.examples.matmul import accumulate, unpack
+from herdsim.simulator.kernels.examples.plan import (
     Plan,
     f32,
     require,

@@ -4,8 +4,8 @@ import textwrap
 import numpy as np
 import pytest
 
-from herdsim.simulator.compute.kernels import kernel, registry_scope
 from herdsim.simulator.diagnostics import InputError, ProgramError, UnsupportedError
+from herdsim.simulator.kernels import kernel, registry_scope
 from support.stand_ins import CALL_SITE, bound, call, device, zeros
 
 

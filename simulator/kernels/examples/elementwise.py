@@ -5,8 +5,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from herdsim.simulator.compute.kernels.call import Call
-from herdsim.simulator.compute.kernels.library.plan import Entry, Plan, common_size, f32, span, takes
+from herdsim.simulator.kernels.call import Call
+from herdsim.simulator.kernels.examples.plan import Entry, Plan, common_size, f32, span, takes
 from herdsim.simulator.program.dtypes import Array
 
 Formula = Callable[[Array], Array]

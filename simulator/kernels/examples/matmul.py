@@ -8,9 +8,9 @@ import math
 
 import numpy as np
 
-from herdsim.simulator.compute.kernels.call import Call
-from herdsim.simulator.compute.kernels.library import moves
-from herdsim.simulator.compute.kernels.library.plan import (
+from herdsim.simulator.kernels.call import Call
+from herdsim.simulator.kernels.examples import moves
+from herdsim.simulator.kernels.examples.plan import (
     Entry,
     Plan,
     Work,

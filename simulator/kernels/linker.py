@@ -1,0 +1,172 @@
+"""Chooses what runs for each call of an external function, and holds the state of a loaded design's kernels."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import math
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from herdsim.simulator.diagnostics import Diagnostic, HerdsimError, Location, Related, exception_for
+from herdsim.simulator.kernels import registry
+from herdsim.simulator.kernels.call import Args, BoundKernel, Call, Operand, calls_of
+from herdsim.simulator.kernels.refusal import unknown_kernel
+from herdsim.simulator.program.code import Code, Instruction
+from herdsim.simulator.program.kernels import KernelObject
+from herdsim.simulator.program.model import Program
+
+if TYPE_CHECKING:
+    from herdsim.simulator.device.model import Device, Tile
+    from herdsim.simulator.program.dtypes import Array
+
+
+class Kernels:
+    """The external functions of one loaded design.
+
+    The engine sets `core` before it runs code. `declared` holds the user's stand-ins, and defaults to those that
+    are registered when the design is loaded.
+    """
+
+    def __init__(self, program: Program, declared: registry.Registry | None = None) -> None:
+        self.core: Tile | None = None
+        self.native = False
+        self._program, self._device = program, program.device
+        self._declared = declared or registry.current()
+        self._sites: dict[int, tuple[Instruction, BoundKernel]] = {}
+        self._by: dict[tuple[str, str], str] = {}
+
+    @classmethod
+    def without_program(cls, device: Device) -> Kernels:
+        """For code that runs by itself, with stand-ins alone."""
+        return cls(Program("", device, (), (), [], [], Location()))
+
+    @property
+    def bound(self) -> list[dict[str, str]]:
+        """The entries of `runs[].kernels` in the report."""
+        pairs = dict.fromkeys((name, by) for (name, _), by in self._by.items())
+        return [{"name": name, "by": by} for name, by in pairs]
+
+    def bind_all(self) -> None:
+        """Bind every call of the program. Raises one error that has all the functions that cannot run."""
+        missing: dict[object, Diagnostic] = {}
+        for code, call in calls_of(self._program):
+            try:
+                self._bind_site(code, call)
+            except HerdsimError as problem:
+                missing.setdefault(call.attributes, problem.diagnostic)
+        if missing:
+            raise exception_for(*missing.values())
+
+    def bind_code(self, code: Code) -> dict[int, BoundKernel]:
+        """The kernel of each call in the code, by the `id` of its instruction."""
+        return {id(step): self._bind_site(code, step) for step in code.block.walk() if step.opcode == "call"}
+
+    def _bind_site(self, code: Code, step: Instruction) -> BoundKernel:
+        if id(step) not in self._sites:
+            operands, results = (
+                [
+                    Operand(t.dtype, None if t.kind == "scalar" else t.shape)
+                    for t in (code.types[r] for r in part)
+                ]
+                for part in (step.operands, step.results)
+            )
+            name, object_file = step.attributes
+            # The instruction is kept too, so that no other can take its id.
+            self._sites[id(step)] = step, self.bind(name, object_file, operands, results, step.location)
+        return self._sites[id(step)][1]
+
+    def bind(
+        self,
+        name: str,
+        object_file: str | None,
+        operands: Sequence[Operand],
+        results: Sequence[Operand],
+        location: Location,
+    ) -> BoundKernel:
+        """The kernel for one call site. Raises `unknown-kernel` if there is none that fits the operands."""
+        object_file = registry.file_name(object_file or "")
+        found = (
+            entry for entry in self._program.kernels if entry.name == object_file and name in entry.functions
+        )
+        record = next(found, None)
+        warnings: list[Diagnostic] = []
+        if record is None:
+            setting = functools.cache(functools.partial(_late_setting, object_file, location, warnings))
+        else:
+            setting = functools.cache(functools.partial(_stored_setting, record))
+        architecture = self._device.architecture
+        call = Call(
+            name, object_file, tuple(operands), tuple(results), architecture, location, warnings, setting
+        )
+        self._by[name, object_file] = "stand-in"
+        if stand_in := self._declared.stand_in(name, object_file):
+            from herdsim.simulator.kernels.user import bind_user
+
+            return self._scaled(bind_user(stand_in, call), name)
+        if name in self._device.custom_kernels:
+            return self._scaled(_latency_only(call, math.ceil(self._device.custom_kernels[name])), name)
+        return self._shipped(call)
+
+    def _shipped(self, call: Call) -> BoundKernel:
+        from herdsim.simulator.kernels.examples.binding import bind_shipped
+
+        try:
+            return bind_shipped(call, self._device.kernels)
+        except HerdsimError as problem:
+            near = tuple(
+                Related(stand_in.location, f"this stand-in is for @{name} in {object_file} only")
+                for (name, object_file), stand_in in self._declared.stand_ins.items()
+                if name == call.name
+            )
+            raise exception_for(dataclasses.replace(problem.diagnostic, related=near)) from None
+
+    def _scaled(self, kernel: BoundKernel, name: str) -> BoundKernel:
+        """A user's kernel is a cost family of its own, `@name`, whose unit of work is a cycle as it counts them."""
+        family, units = f"@{name}", kernel.cycles
+        kernel = kernel._replace(families=(family,))
+        if (rate := self._device.kernels.get(family)) is None:
+            return kernel
+        return kernel._replace(
+            cycles=lambda args: math.ceil(round(rate.cycles_per_call + rate.cycles_per_unit * units(args), 6))
+        )
+
+    def memory(self, size_bytes: int, address: int = 0) -> Array:
+        """Zeroed bytes for a buffer in L1."""
+        import numpy as np
+
+        return np.zeros(size_bytes, np.uint8)
+
+    def reset(self) -> None:
+        """Give every core fresh statics and modes, as loading another configuration does."""
+
+    def close(self) -> None:
+        """Drop the design."""
+
+
+def _stored_setting(record: KernelObject, name: str) -> int | str:
+    return dict(record.settings).get(name, f"the program does not record {name}, so compile it again")
+
+
+def _late_setting(object_file: str, location: Location, warnings: list[Diagnostic], name: str) -> int | str:
+    """A program of format 1 has no settings, so they can come only from the files as they are today."""
+    from herdsim.simulator.kernels.examples.settings import read_setting
+
+    folder = Path(location.file).parent
+    value = read_setting(name, object_file, folder, ())
+    if isinstance(value, int):
+        message = f"the program does not record how {object_file} was built, so that is read from {folder}"
+        hint = "compile it again, and its result no longer depends on those files"
+        warnings.append(Diagnostic("note", "stand-in", message, location, hint=hint))
+    return value
+
+
+def _latency_only(call: Call, cycles: int) -> BoundKernel:
+    def run(args: Args) -> tuple[Any, ...]:
+        reason = (
+            "the device file gives its latency but not what it computes, which is enough for --timing-only"
+        )
+        raise unknown_kernel(call, reason)
+
+    return BoundKernel(run, lambda args: cycles, (), call.memrefs)
