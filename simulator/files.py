@@ -1,9 +1,11 @@
 """Reads text as people save it, and writes files whole or not at all."""
 
 import codecs
+import json
 import os
+import stat
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from herdsim.simulator.diagnostics import Location, error
@@ -34,22 +36,45 @@ def read_text(path: StrPath) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
+def is_stream(path: StrPath) -> bool:
+    """Whether this is a device or a pipe, such as /dev/stdout, which has to be written in place."""
+    return os.path.exists(path) and not os.path.isfile(path)
+
+
 @contextmanager
 def replacing(path: StrPath) -> Iterator[Path]:
-    """Yield a scratch path with the same suffix, which takes the place of `path` if the block succeeds."""
+    """Yield a scratch path, which takes the place of `path` if the block succeeds.
+
+    A file that was there passes on its mode and, where that is allowed, its owner.
+    """
     target = Path(os.path.realpath(path))
-    # A device or a pipe, such as /dev/stdout, has to be written in place.
-    special = os.path.exists(path) and not os.path.isfile(path)
-    scratch = Path(path) if special else target.with_name(f".{target.stem}.{os.getpid()}{target.suffix}")
+    # The name owes nothing to the target's, which may already be as long as a name can be.
+    scratch = target.parent / f".herdsim-{os.urandom(6).hex()}"
     try:
+        if is_stream(path):
+            yield Path(path)
+            return
+        old = target.stat() if target.exists() else None
+        scratch.touch(0o600 if old else 0o666, exist_ok=False)
         yield scratch
-        if not special:
-            scratch.replace(target)
+        if old:
+            with suppress(OSError, AttributeError):  # Windows has no owners to set.
+                os.chown(scratch, old.st_uid, old.st_gid)
+            with suppress(OSError):  # Nor has every file system modes.
+                scratch.chmod(stat.S_IMODE(old.st_mode))
+        scratch.replace(target)
     except OSError as problem:
         raise error("input", f"cannot write the file: {problem.strerror}", Location(str(path))) from None
     finally:
-        if not special and scratch.exists():
+        with suppress(OSError):
             scratch.unlink()
+
+
+def write_json(path: StrPath, data: object) -> None:
+    """Write piece by piece, since the report of many runs is far larger as text."""
+    with replacing(path) as scratch, open(scratch, "w", encoding="ascii", newline="") as file:
+        json.dump(data, file, indent=1)
+        file.write("\n")
 
 
 def write_text(path: StrPath, text: str) -> None:

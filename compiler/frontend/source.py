@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Iterator
+import warnings
 from functools import cache
 from types import CodeType, FrameType
 from typing import TYPE_CHECKING
@@ -109,11 +109,15 @@ def assigned_names() -> tuple[str, ...]:
 def _read_name(frame: FrameType) -> tuple[str, ...] | None:
     """The names in a frame's statement, or None if the statement returns to its caller."""
     import ast
-    import linecache
 
-    file, line, column = _location_of(frame)
+    from executing import Source
+
+    _, line, column = _location_of(frame)
     place = line, max(column - 1, 0)
-    statement = _statement_at(linecache.getlines(file, frame.f_globals), *place)
+    with warnings.catch_warnings(action="ignore"):  # Python has given them already, when it read the file.
+        on_line = Source.for_frame(frame).statements_at_line(line)
+    around = [statement for statement in on_line if _holds(statement, place)]
+    statement = max(around, key=lambda inner: (inner.lineno, inner.col_offset), default=None)
     if isinstance(statement, ast.Return):
         return None
     match statement:
@@ -123,61 +127,6 @@ def _read_name(frame: FrameType) -> tuple[str, ...] | None:
         ) if _holds(made, place) and all(isinstance(one, ast.Name) for one in targets):
             return tuple(map(ast.unparse, targets))
     return () if statement is None else (_target_name(statement, place),)
-
-
-def _statement_at(lines: list[str], line: int, column: int) -> ast.stmt | None:
-    """The simple statement around a place.
-
-    Only the nearby lines are parsed, since parsing a long script takes longer than building its module.
-    """
-    import ast
-    import warnings
-
-    if not 0 < line <= len(lines):
-        return None
-    found = None
-    for first, last in _windows(lines, line):
-        try:
-            with warnings.catch_warnings(action="ignore"):
-                # The `if` takes up the indentation, so that columns keep their meaning.
-                header = "if 1:\n" if lines[first - 1][:1].isspace() else "\n"
-                tree = ast.parse("".join([header, *lines[first - 1 : last]]))
-        except (SyntaxError, ValueError):
-            continue
-        ast.increment_lineno(tree, first - 2)
-        around = [
-            node for node in ast.walk(tree) if isinstance(node, ast.stmt) and _holds(node, (line, column))
-        ]
-        if around:
-            found = around[-1]
-            # A bare expression may be one line of a longer statement that starts further up.
-            if not _may_continue(lines, first):
-                break
-    return found
-
-
-_REACH_LINES = 40
-
-
-def _windows(lines: list[str], line: int) -> Iterator[tuple[int, int]]:
-    """Runs of lines around `line` whose brackets balance, the nearest first."""
-    for first in range(line, max(line - _REACH_LINES, 0), -1):
-        depth = 0
-        for last in range(first, min(line + _REACH_LINES, len(lines)) + 1):
-            code = lines[last - 1].partition("#")[0].rstrip()
-            depth += sum(map(code.count, "([{")) - sum(map(code.count, ")]}"))
-            if depth < 0 or (depth == 0 and not code.endswith("\\")):
-                if depth == 0 and last >= line:
-                    yield first, last
-                break
-
-
-def _may_continue(lines: list[str], line: int) -> bool:
-    """Whether a line seems to go on from the code above it."""
-    for above in range(line - 1, 0, -1):
-        if code := lines[above - 1].partition("#")[0].rstrip():
-            return code.endswith(("(", "[", "{", ",", "\\", "else"))
-    return False
 
 
 def _holds(node: ast.stmt | ast.expr, place: tuple[int, int]) -> bool:

@@ -12,7 +12,7 @@ BENCHMARK = Path(__file__).parents[2] / "benchmarks" / "dma_patterns.py"
 
 def test_the_benchmark_writes_a_table_a_csv_and_plots(tmp_path):
     device = round_device(name="=round", dram={"read_bytes_per_cycle": 4, "full_rate_run_bytes": 64})
-    (tmp_path / "round.toml").write_text(format_toml(device.model_dump(mode="json")))
+    (tmp_path / "round.toml").write_text(format_toml(device))
     options = ["--quick", "--device", str(tmp_path / "round.toml"), "--out", str(tmp_path / "out")]
     outcome = CliRunner().invoke(runpy.run_path(str(BENCHMARK))["main"], options)
     assert outcome.exit_code == 0, outcome.output

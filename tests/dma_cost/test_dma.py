@@ -19,7 +19,7 @@ ROUND = round_device()
 @pytest.fixture
 def command(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    (tmp_path / "round.toml").write_text(format_toml(ROUND.model_dump(mode="json")))
+    (tmp_path / "round.toml").write_text(format_toml(ROUND))
     return lambda line: CliRunner().invoke(cli, ["dma", "--device", "round.toml", *shlex.split(line)])
 
 

@@ -35,7 +35,7 @@ def device_file(fit: Fit, name: str) -> str:
         checksums=tuple(f"{table}={checksum}" for table, checksum in checksums(fit.device, covers).items()),
     )
     device = fit.device.model_copy(update={"name": name, "calibration": calibration})
-    return _HEADING + format_toml(device.model_dump(mode="json", exclude_none=True))
+    return _HEADING + format_toml(device)
 
 
 def percentiles(errors: Floats) -> tuple[float, float]:

@@ -4,10 +4,13 @@ import gc
 import os
 import sys
 from importlib import import_module
+from typing import NoReturn
 
 import click
 
 from herdsim import __version__
+from herdsim.cli import ending
+from herdsim.simulator.diagnostics import Diagnostic, exception_for
 
 _COMMANDS = {
     "run": "Simulate a script, a .mlir file or a bundled example.",
@@ -45,10 +48,11 @@ class _Commands(click.Group):
         return command
 
     def invoke(self, ctx: click.Context) -> object:
-        from herdsim.simulator.diagnostics import HerdsimError
-
         try:
-            return super().invoke(ctx)
+            with ending.interruptible():
+                return super().invoke(ctx)
+        except KeyboardInterrupt:
+            _fail(ending.INTERRUPTED, Diagnostic("error", "interrupted", "stopped"))
         except click.NoSuchOption as problem:
             command = problem.ctx and problem.ctx.command
             if not command or all(parameter.name != "script_args" for parameter in command.params):
@@ -56,11 +60,20 @@ class _Commands(click.Group):
             example = f"herdsim {command.name} PROGRAM -- {problem.option_name} ..."
             message = f"{problem.format_message()}\nA script's own options go after two dashes: {example}"
             raise click.UsageError(message, problem.ctx) from None
-        except HerdsimError as problem:
-            from herdsim.cli.console import show_diagnostics
+        except (click.ClickException, click.Abort, click.exceptions.Exit):
+            raise
+        except Exception as problem:
+            from herdsim.faults import diagnose
 
-            show_diagnostics(problem.diagnostics)
-            ctx.exit(problem.exit_status)
+            found = diagnose(problem)
+            _fail(exception_for(*found).exit_status, *found)
+
+
+def _fail(status: int, *diagnostics: Diagnostic) -> NoReturn:
+    from herdsim.cli.console import show_diagnostics
+
+    show_diagnostics(diagnostics)
+    sys.exit(status)
 
 
 @click.group(
@@ -76,10 +89,14 @@ def cli() -> None:
 def main() -> None:
     # Tiles are small, and threads only slow their products down.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    for stream in (sys.stdout, sys.stderr):
-        if hasattr(stream, "reconfigure"):
-            stream.reconfigure(errors="backslashreplace")
+    ending.guard_streams()
     try:
-        cli(prog_name="herdsim")
+        with ending.uninterrupted():  # The group lifts this while a command runs.
+            cli(prog_name="herdsim")
+    except SystemExit as stop:
+        ending.ignore_stops()
+        if not stop.code and (lost := ending.lost_output()):
+            _fail(exception_for(lost).exit_status, lost)
+        raise
     finally:
         gc.freeze()  # The process is ending, so a last collection would only cost time.

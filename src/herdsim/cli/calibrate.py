@@ -11,6 +11,7 @@ from herdsim.calibrate.fit import FEWEST_RUNS, fit
 from herdsim.calibrate.parameters import parameters
 from herdsim.calibrate.runs import read_runs
 from herdsim.cli.console import say
+from herdsim.cli.ending import finishing
 from herdsim.cli.options import check_outputs, device_option
 from herdsim.simulator.device.load import DEFAULT_DEVICE, load_device
 from herdsim.simulator.diagnostics import Location, error
@@ -64,8 +65,9 @@ def command(
         runs, base, [*map(os.path.abspath, kernels)], jobs or min(os.cpu_count() or 1, 8)
     ) as bench:
         outcome = fit(bench, runs, base, parameters(base, frozenset().union(*bench.costs), keep), say)
-    write_text(output, record.device_file(outcome, Path(output).stem))
-    if errors_file:
-        write_text(errors_file, record.errors_csv(outcome))
+    with finishing():
+        write_text(output, record.device_file(outcome, Path(output).stem))
+        if errors_file:
+            write_text(errors_file, record.errors_csv(outcome))
     for line in (*record.summary(outcome), f"Wrote {output}"):
         click.echo("".join(c if c.isprintable() or c == "\n" else "?" for c in line))

@@ -1,11 +1,10 @@
 """`herdsim compare`."""
 
-import json
-
 import click
 
+from herdsim.cli.ending import finishing
 from herdsim.cli.options import check_outputs
-from herdsim.simulator.files import write_text
+from herdsim.simulator.files import write_json
 from herdsim.simulator.report.compare import compare
 
 
@@ -20,6 +19,7 @@ def command(before: str, after: str, json_file: str | None) -> None:
     """
     check_outputs([json_file], [before, after])
     comparison = compare(before, after)
-    click.echo(comparison)
     if json_file:
-        write_text(json_file, json.dumps(comparison.to_dict(), indent=1) + "\n")
+        with finishing():
+            write_json(json_file, comparison.to_dict())
+    click.echo(comparison)

@@ -8,6 +8,7 @@ import click
 
 from herdsim import launcher
 from herdsim.cli.console import show_diagnostics
+from herdsim.cli.ending import finishing
 from herdsim.cli.options import check_outputs, compiler_options, notes_option
 from herdsim.faults import diagnose
 from herdsim.session import Session
@@ -70,10 +71,11 @@ def command(
     except _Compiled as stop:
         (compiled,) = stop.args
         session.record(*compiled.diagnostics)
+        with finishing():
+            for path in () if session.exit_status else files:
+                compiled.save(path)
         if not output:
             click.echo(program_to_json(compiled).rstrip() if json_file == "-" else compiled)
-        for path in () if session.exit_status else files:
-            compiled.save(path)
     except Exception as problem:
         session.record(*diagnose(problem))
     show_diagnostics(session.diagnostics, all_notes=all_notes)

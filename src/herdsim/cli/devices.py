@@ -13,9 +13,7 @@ def command(device: str | None) -> None:
     """List the devices, or print every field of one preset or device file."""
     if device is not None:
         # TOML is UTF-8, whatever the terminal's encoding.
-        click.echo(
-            format_toml(load_device(device).model_dump(mode="json", exclude_none=True)).encode(), nl=False
-        )
+        click.echo(format_toml(load_device(device)).encode(), nl=False)
         return
     rows = [("name", "cores", "L1", "memtiles", "shims", "clock", "stream", "")]
     for preset in map(load_device, PRESETS):

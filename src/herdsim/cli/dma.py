@@ -8,10 +8,11 @@ from typing import Any
 import click
 
 from herdsim.cli.console import show, show_diagnostics
+from herdsim.cli.ending import finishing
 from herdsim.cli.options import check_outputs, device_option
 from herdsim.dma_cost import dma
 from herdsim.dma_cost.request import SIDES
-from herdsim.simulator.files import write_text
+from herdsim.simulator.files import write_json
 
 
 class _Numbers(click.ParamType):
@@ -70,13 +71,13 @@ def command(json_file: str | None, plot: str | None, **pattern: Any) -> None:
     """
     check_outputs([None if json_file == "-" else json_file, plot], [pattern["device"]])
     cost = dma(**pattern)
-    if plot:
-        cost.plot(plot)
-    report = json.dumps(cost.to_dict(), indent=1)
-    if json_file and json_file != "-":
-        write_text(json_file, report + "\n")
+    with finishing():
+        if plot:
+            cost.plot(plot)
+        if json_file and json_file != "-":
+            write_json(json_file, cost.to_dict())
     if json_file == "-":
-        click.echo(report)
+        click.echo(json.dumps(cost.to_dict(), indent=1))
     else:
         show(cost)
     show_diagnostics(diagnostic for diagnostic in cost.diagnostics if diagnostic.severity != "error")

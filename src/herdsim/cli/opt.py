@@ -3,6 +3,7 @@
 import click
 
 from herdsim.cli.console import show_diagnostics
+from herdsim.cli.ending import finishing
 from herdsim.cli.options import check_outputs
 from herdsim.compiler.frontend.parser import parse, split_input
 from herdsim.compiler.ir.printer import print_op
@@ -41,6 +42,7 @@ def command(file: str, passes: tuple[str, ...], split_input_file: bool, output: 
             show_diagnostics(run_pass(module, spec), all_notes=True)
         printed.append(print_op(module).rstrip("\n") + "\n")
     if output:
-        write_text(output, "// -----\n".join(printed))
+        with finishing():
+            write_text(output, "// -----\n".join(printed))
     else:
         click.echo("// -----\n".join(printed), nl=False)

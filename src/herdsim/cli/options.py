@@ -50,4 +50,10 @@ def check_outputs(outputs: Iterable[str | None], inputs: Iterable[str | None] = 
         if os.path.isdir(real) or not (os.path.exists(path) or os.path.isdir(os.path.dirname(real))):
             problem = "it is a folder" if os.path.isdir(real) else "its folder does not exist"
             raise error("input", f"cannot write the file: {problem}", Location(path))
+        try:
+            os.stat(real)
+        except FileNotFoundError:
+            pass
+        except OSError as failure:
+            raise error("input", f"cannot write the file: {failure.strerror}", Location(path)) from None
         taken[real] = "another output"

@@ -1,11 +1,13 @@
 """`herdsim run`."""
 
-import json
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import click
 
 from herdsim import launcher
+from herdsim.cli import ending
 from herdsim.cli.console import ProgressLine, say, show, show_diagnostics
 from herdsim.cli.options import check_outputs, compiler_options, notes_option
 from herdsim.cli.views import Views
@@ -14,9 +16,7 @@ from herdsim.runs import KEPT_RUNS
 from herdsim.session import Session
 from herdsim.simulator.device.load import load_device
 from herdsim.simulator.diagnostics import Diagnostic
-from herdsim.simulator.files import write_text
-
-_INTERRUPTED = 130
+from herdsim.simulator.files import is_stream, write_json
 
 
 @click.command("run")
@@ -70,37 +70,58 @@ def command(
     inputs = [program, device, args_file, *kernels]
     check_outputs([json_file], inputs)
     session = Session(None, timing_only, not no_checks, strict, without, reuse_buffers, max_cycles)
-    progress, interrupted, views = ProgressLine(), False, None
+    progress, views, remarks = ProgressLine(), None, list[str]()
     if sys.stderr.isatty():
         session.on_progress, session.on_result = progress.update, progress.close
+    with ending.uninterrupted():
+        with _recording(session), ending.interruptible():
+            check_outputs([json_file, save], [path for path in inputs if path != save or path != args_file])
+            views = Views({"plot": plot, "trace": trace, "report": report}, [json_file, save], inputs)
+            session.runs.keep_all = views.shows_every_run
+            session.device = load_device(device) if device is not None else None
+            launcher.execute(session, program, script_args, kernels, function, args_file, save)
+        progress.close()
+        with _recording(session), ending.finishing():
+            remarks = views.write(session, program) if views else []
+        # The files come first, since printing may wait for ever on a reader. A pipe can be written only once.
+        early = bool(json_file) and not is_stream(json_file or "")
+        if early:
+            _write_report(session, json_file)
+        known = len(session.diagnostics)
+        with _recording(session), ending.interruptible():
+            _show(session, all_notes, remarks)
+            session.record(*filter(None, [ending.lost_output()]))
+        if not early or session.diagnostics[known:]:
+            _write_report(session, json_file)
+    show_diagnostics(session.diagnostics[known:])
+    sys.exit(_status(session))
+
+
+@contextmanager
+def _recording(session: Session) -> Iterator[None]:
+    """Whatever ends the block goes into the report, and the command carries on to write that."""
     try:
-        check_outputs([json_file, save], [path for path in inputs if path != save or path != args_file])
-        views = Views({"plot": plot, "trace": trace, "report": report}, [json_file, save], inputs)
-        session.runs.keep_all = views.shows_every_run
-        session.device = load_device(device) if device is not None else None
-        launcher.execute(session, program, script_args, kernels, function, args_file, save)
+        yield
     except KeyboardInterrupt as stop:
-        interrupted = True
         where = f" at {stop.args[0]}" if stop.args else ", outside a simulation"
         finished = f"; finished runs: {len(session.runs)}" if session.runs else ""
         session.record(Diagnostic("error", "interrupted", f"stopped{where}{finished}"))
     except Exception as problem:
         session.record(*diagnose(problem))
-    progress.close()
-    _show(session, all_notes)
-    if views and not interrupted:
-        try:
-            views.write(session, program)
-        except Exception as problem:
-            session.record(*(found := diagnose(problem)))
-            show_diagnostics(found)
-    status = _INTERRUPTED if interrupted else session.exit_status
-    if json_file:
-        write_text(json_file, json.dumps(session.report() | {"exit_status": status}, indent=1) + "\n")
-    sys.exit(status)
 
 
-def _show(session: Session, all_notes: bool) -> None:
+def _status(session: Session) -> int:
+    interrupted = any(diagnostic.code == "interrupted" for diagnostic in session.diagnostics)
+    return ending.INTERRUPTED if interrupted else session.exit_status
+
+
+def _write_report(session: Session, path: str | None) -> None:
+    if path:
+        with _recording(session):
+            write_json(path, session.report() | {"exit_status": _status(session)})
+
+
+def _show(session: Session, all_notes: bool, remarks: list[str]) -> None:
     hidden = len(session.runs) - KEPT_RUNS
     if hidden > 0:
         click.echo(f"{hidden} earlier runs are not shown; --json has them all")
@@ -111,3 +132,5 @@ def _show(session: Session, all_notes: bool) -> None:
         say("The script ended without running a program, so nothing was simulated.")
     elif session.exit_status and all(diagnostic.severity != "error" for diagnostic in session.diagnostics):
         say("The run fails on its warnings, because of --strict.")
+    for remark in remarks:
+        say(remark)

@@ -2,9 +2,7 @@
 
 import functools
 import os
-import signal
 import sys
-import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
@@ -15,6 +13,7 @@ import click
 
 from herdsim import launcher
 from herdsim.cli.console import say, show
+from herdsim.cli.ending import INTERRUPTED, finishing
 from herdsim.cli.options import check_outputs
 from herdsim.compiler.frontend import ambient
 from herdsim.simulator.device.load import PRESETS
@@ -28,7 +27,6 @@ from herdsim.sweep.plot import check_plot_name, save_plot
 from herdsim.sweep.pool import local_cores, run_locally
 from herdsim.sweep.ranking import MEMORIES, rank
 
-_INTERRUPTED = 130
 _LOG_EVERY_SECONDS = 30
 _WEEK_SECONDS = 7 * 24 * 3600
 
@@ -108,7 +106,7 @@ def command(
     Points are saved as they come, and the same command resumes. Exit status: 0 if some point is ok, else 1.
     """
     sweep, runner = _plan(program, **design), _runner(jobs, scheduler, send)
-    journal_file = journal_file or f"{Path(program).stem}.sweep.jsonl"
+    journal_file = journal_file or f"{_short(Path(program).stem)}.sweep.jsonl"
     check_outputs([journal_file, csv_file, json_file, plot], [*sweep.base.files, *design["devices"]])
     if plot:
         check_plot_name(plot)
@@ -119,30 +117,30 @@ def command(
         say(
             f"{saved:,} of {len(sweep.points):,} points are taken from {journal_file}; --fresh runs them again."
         )
-    interrupted = False
     try:
-        with (
-            _interruptible(),
-            _progress(sweep) as advance,
-            closing(sweep.run(runner, journal, limit)) as outcomes,
-        ):
+        with _progress(sweep) as advance, closing(sweep.run(runner, journal, limit)) as outcomes:
             for _ in outcomes:
                 advance()
     except KeyboardInterrupt:
-        interrupted = True
-    rows = rank(sweep.points, sweep.outcomes, memory)
-    if not interrupted:
+        if rows := rank(sweep.points, sweep.outcomes, memory):
+            show(tables.format_table(sweep, rows, memory, top))
+        say(f"Stopped. The same command resumes, from {journal_file}.")
+        sys.exit(INTERRUPTED)
+    with finishing():
+        rows = rank(sweep.points, sweep.outcomes, memory)
         if csv_file:
             write_text(csv_file, tables.format_csv(sweep, rows))
         if json_file:
             write_text(json_file, tables.format_json(sweep, rows, memory))
         if plot:
             save_plot(plot, sweep, rows, memory)
-    if rows:
-        show(tables.format_table(sweep, rows, memory, top))
-    if interrupted:
-        say(f"Stopped. The same command resumes, from {journal_file}.")
-    sys.exit(_INTERRUPTED if interrupted else int(not rows[0].rank))
+    show(tables.format_table(sweep, rows, memory, top))
+    sys.exit(int(not rows[0].rank))
+
+
+def _short(stem: str) -> str:
+    """Leave room for a suffix within the 255 bytes of a file's name."""
+    return os.fsencode(stem)[:240].decode(errors="ignore")
 
 
 def _plan(
@@ -190,19 +188,6 @@ def _runner(jobs: int | None, scheduler: str | None, send: tuple[str, ...]) -> R
     from herdsim.sweep.cluster import run_on_cluster
 
     return functools.partial(run_on_cluster, address=scheduler, send=send, say=say)
-
-
-@contextmanager
-def _interruptible() -> Iterator[None]:
-    """Batch systems stop a job with SIGTERM, which should end as tidily as Ctrl-C."""
-    if threading.current_thread() is not threading.main_thread():
-        yield
-        return
-    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGTERM, before)
 
 
 @contextmanager

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Mapping
 
-from herdsim.cli.console import say
 from herdsim.cli.options import check_outputs
 from herdsim.session import Session
 from herdsim.simulator.report.formats import suffix_of
@@ -34,9 +33,11 @@ class Views:
         check_outputs([*self._outputs, *(path for _, path, _ in files)])
         return files
 
-    def write(self, session: Session, program: str) -> None:
+    def write(self, session: Session, program: str) -> list[str]:
+        """Write the files, and return what the user should be told of them."""
+        remarks: list[str] = []
         if not self._paths:
-            return
+            return remarks
         stalled = [session.failed_result] if session.failed_result else []
         count, kept = len(session.runs) + len(stalled), [*session.runs.latest, *stalled]
         entries = [*session.runs.entries(), *(run.to_dict() for run in stalled)] if count > 1 else []
@@ -48,16 +49,17 @@ class Views:
                 failed, runs = bool(session.exit_status), (entries, number)
                 write_page(path, run, session.diagnostics, runs=runs, name=program, failed=failed)
             elif run is None:
-                say(f"{path} is not written, because no run finished.")
+                remarks.append(f"{path} is not written, because no run finished.")
             elif kind == "plot":
                 run.plot(path)
             else:
                 from herdsim.simulator.report.perfetto import write_trace
 
                 if (traced := write_trace(run, path)) < run.cycles:
-                    say(
+                    remarks.append(
                         f"{path} has only the first {traced:,} of {run.cycles:,} cycles, so that a viewer can load it."
                     )
         if count > 1 and (single := [path for path in self._paths.values() if _NUMBER not in path]):
             advice = f"With {_NUMBER} in its name, each run gets a file."
-            say(f"{', '.join(single)}: the last of {count} runs. {advice}")
+            remarks.append(f"{', '.join(single)}: the last of {count} runs. {advice}")
+        return remarks
