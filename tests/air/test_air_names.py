@@ -65,7 +65,11 @@ def test_a_missing_name_says_so(source, kind, name):
         run(f"\n{source}")
     found = raised.value.diagnostic
     assert isinstance(raised.value, kind)
-    assert (found.message, found.file, found.line) == (f"herdsim has no `{name}`", "script.py", 2)
+    assert (found.message, found.file, found.line) == (
+        f"herdsim has no `{name}`; it may be newer than herdsim",
+        "script.py",
+        2,
+    )
     assert str(raised.value).startswith("script.py:2: error[unsupported]")
 
 

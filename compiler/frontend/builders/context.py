@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any, Self, TypeVar
 
 from herdsim.compiler.frontend.builders.errors import View, as_int, expect, misuse, wrong
+from herdsim.compiler.frontend.lacking import check_keywords
 from herdsim.compiler.frontend.source import user_location
 from herdsim.simulator import diagnostics
 
@@ -77,6 +78,7 @@ def builder(function: Callable[..., _R]) -> Callable[..., _R]:
         except TypeError as problem:
             if problem.__traceback__ and problem.__traceback__.tb_next:
                 raise
+            check_keywords(function, keywords)
             name = function.__qualname__.removesuffix(".__init__")
             raise misfit(name, function, str(problem).partition("() ")[2] or str(problem)) from None
         finally:

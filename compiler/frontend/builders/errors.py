@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from typing import Any, TypeVar
 
 from herdsim.compiler.frontend import ambient
+from herdsim.compiler.frontend.lacking import Surface
 from herdsim.compiler.frontend.source import user_location
 from herdsim.simulator.diagnostics import Diagnostic, ProgramError, UnsupportedError
 
@@ -15,18 +16,6 @@ _T = TypeVar("_T")
 
 class BuilderError(ProgramError, ValueError, TypeError):
     """A builder was given something it cannot use. Scripts for MLIR catch it by the other bases."""
-
-
-class MissingAttributeError(UnsupportedError, AttributeError):
-    """A script uses a name that herdsim lacks."""
-
-
-class MissingImportError(UnsupportedError, ImportError):
-    """A script imports a name that herdsim lacks."""
-
-
-class MissingModuleError(UnsupportedError, ModuleNotFoundError):
-    """A script imports a module that herdsim lacks."""
 
 
 def misuse(message: str, hint: str = "") -> BuilderError:
@@ -39,34 +28,8 @@ def unsupported(message: str, hint: str = "") -> UnsupportedError:
     return UnsupportedError(refusal)
 
 
-def lacking(owner: str, name: str, known: Iterable[str] = ()) -> Diagnostic:
-    """Say that herdsim has no `owner.name`, and suggest the nearest of the `known` names."""
-    hint = ""
-    # Python and its tools probe for private names all the time, and nobody reads those errors.
-    if not name.startswith("_"):
-        import difflib
-
-        if near := difflib.get_close_matches(name, [k for k in known if not k.startswith("_")], 1, 0.75):
-            hint = f"did you mean `{near[0]}`?"
-    return Diagnostic("error", "unsupported", f"herdsim has no `{owner}.{name}`", user_location(), hint=hint)
-
-
-class Named(type):
-    """The metaclass of the builders' classes, so that a method of MLIR's that we lack says so."""
-
-    def __getattr__(cls, name: str) -> Any:
-        if name.startswith("_"):
-            raise AttributeError(name)
-        raise MissingAttributeError(lacking(cls.__name__, name, dir(cls)))
-
-
-class View(metaclass=Named):
+class View(Surface):
     """The base of everything that stands for a piece of IR."""
-
-    def __getattr__(self, name: str) -> Any:
-        if name.startswith("_"):
-            raise AttributeError(name)
-        raise MissingAttributeError(lacking(type(self).__name__, name, dir(self)))
 
     def _describe(self) -> str:
         return f"the {type(self).__name__} {self}"

@@ -34,6 +34,7 @@ from herdsim.compiler.frontend.builders.structure import (
     wrap_values,
 )
 from herdsim.compiler.frontend.builders.types import as_types
+from herdsim.compiler.frontend.lacking import refuse_unknown_keywords
 from herdsim.compiler.frontend.source import assigned_name
 from herdsim.compiler.ir import types
 from herdsim.compiler.ir.groups import operand_groups
@@ -119,6 +120,7 @@ class Row:
         try:
             return self.signature.bind(*args, **spelled).arguments
         except TypeError as problem:
+            refuse_unknown_keywords(self.class_name, spelled, self.signature.parameters)
             hint = f"call it as {self.class_name}{self.signature}"
             raise misuse(f"{self.op_name}: {problem}", hint) from None
 

@@ -39,23 +39,22 @@ class _Handle(InContext):
         return id(self.ir)
 
 
-def _no_operator(symbol: str, instead: str) -> Callable[..., Any]:
-    def refuse(*_: object) -> Any:
-        raise misuse(f"`{symbol}` does not work on the values of air.dialects", f"use {instead}")
+_INSTEAD_OF_OPERATOR = {
+    "+": "arith.addi or arith.addf",
+    "-": "arith.subi or arith.subf",
+    "*": "arith.muli or arith.mulf",
+    "/": "arith.divf",
+    "//": "arith.divsi or arith.divui",
+    "%": "arith.remsi or arith.remui",
+    **dict.fromkeys(("<", "<=", ">", ">="), "arith.cmpi or arith.cmpf, and scf.IfOp"),
+}
 
-    return refuse
 
-
-class _NoArithmetic:
+class _NoArithmetic(InContext):
     """MLIR's values have no operators, so a script that used them here would not build for the hardware."""
 
-    __add__ = __radd__ = _no_operator("+", "arith.addi or arith.addf")
-    __sub__ = __rsub__ = _no_operator("-", "arith.subi or arith.subf")
-    __mul__ = __rmul__ = _no_operator("*", "arith.muli or arith.mulf")
-    __truediv__ = __rtruediv__ = _no_operator("/", "arith.divf")
-    __floordiv__ = __rfloordiv__ = _no_operator("//", "arith.divsi or arith.divui")
-    __mod__ = __rmod__ = _no_operator("%", "arith.remsi or arith.remui")
-    __lt__ = __le__ = __gt__ = __ge__ = _no_operator("<` or `>", "arith.cmpi or arith.cmpf, and scf.IfOp")
+    def _operator_hint(self, symbol: str) -> str:
+        return f"use {_INSTEAD_OF_OPERATOR.get(symbol, 'an op of air.dialects.arith')}"
 
 
 class OpOperand(NamedTuple):
@@ -270,7 +269,7 @@ WalkOrder = Enum("WalkOrder", "PRE_ORDER POST_ORDER")
 WalkResult = Enum("WalkResult", "ADVANCE INTERRUPT SKIP")
 
 
-class OperationBase(InContext, _NoArithmetic):
+class OperationBase(_NoArithmetic):
     """What `Operation` and `OpView` have in common."""
 
     op: ir.Op

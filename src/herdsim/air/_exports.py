@@ -36,7 +36,7 @@ def _missing_name(module: str, name: str, namespace: dict[str, Any]) -> Exceptio
     import opcode
     import pkgutil
 
-    from herdsim.compiler.frontend.builders.errors import MissingAttributeError, MissingImportError, lacking
+    from herdsim.compiler.frontend.lacking import MissingAttributeError, MissingImportError, lacking
 
     submodules = [found.name for found in pkgutil.iter_modules(namespace.get("__path__", []))]
     diagnostic = lacking(module, name, [*namespace, *submodules])
@@ -48,7 +48,7 @@ def _missing_name(module: str, name: str, namespace: dict[str, Any]) -> Exceptio
 
 
 def missing_module(name: str) -> ImportError:
-    from herdsim.compiler.frontend.builders.errors import MissingModuleError, lacking
+    from herdsim.compiler.frontend.lacking import MissingModuleError, lacking
 
     parent, _, child = name.rpartition(".")
     problem = MissingModuleError(lacking(parent, child))

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from types import SimpleNamespace
 from typing import Any
 
 from herdsim.compiler.frontend.builders.dialects.linalg import BINARY, UNARY
 from herdsim.compiler.frontend.builders.errors import as_ints, expect, is_integer, misuse, wrong
+from herdsim.compiler.frontend.lacking import Named, Surface
 from herdsim.simulator.program.expr import Expr, apply
 
 
-class IndexExpr:
+class IndexExpr(Surface):
     """An affine expression. Its variables are `D.<name>` for dimensions and `S.<name>` for symbols."""
 
     def __init__(self, expr: Expr) -> None:
@@ -84,7 +84,7 @@ def dimension_names(dims: Any) -> tuple[str, ...]:
     return tuple(str(expect(dim, DimDef, "a dimension", "one such as `D.m`").expr) for dim in entries)
 
 
-class TensorExpression:
+class TensorExpression(Surface):
     """A scalar, computed at each point of the op's domain."""
 
     arguments: tuple[TensorExpression, ...] = ()
@@ -195,15 +195,15 @@ class TypeFnType(Function):
         return TensorFn(self, arguments[1], type_var=target)
 
 
-def _functions(kind: type[Function], names: str) -> Any:
-    return SimpleNamespace(**{name: kind(name) for name in names.split()})
+def _functions(family: str, kind: type[Function], names: str) -> Any:
+    return Named(family, (), {name: kind(name) for name in names.split()})
 
 
-UnaryFn = _functions(UnaryFnType, UNARY)
-BinaryFn = _functions(BinaryFnType, BINARY)
-TernaryFn = _functions(TernaryFnType, "select")
-TypeFn = _functions(TypeFnType, "cast_signed cast_unsigned")
-ReduceFn = _functions(BinaryFnType, "add mul max_signed min_signed max_unsigned min_unsigned")
+UnaryFn = _functions("UnaryFn", UnaryFnType, UNARY)
+BinaryFn = _functions("BinaryFn", BinaryFnType, BINARY)
+TernaryFn = _functions("TernaryFn", TernaryFnType, "select")
+TypeFn = _functions("TypeFn", TypeFnType, "cast_signed cast_unsigned")
+ReduceFn = _functions("ReduceFn", BinaryFnType, "add mul max_signed min_signed max_unsigned min_unsigned")
 
 
 def _parameter(kind: type[Function]) -> Any:

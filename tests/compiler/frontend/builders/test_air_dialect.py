@@ -5,7 +5,7 @@ from herdsim.air.dialects.air import AsyncTokenType, MemorySpace, T, dma_memcpy_
 from herdsim.air.dialects.func import FuncOp
 from herdsim.air.dialects.memref import AllocOp
 from herdsim.air.ir import InsertionPoint, IntegerAttr, MemRefType, UnitAttr
-from herdsim.simulator.diagnostics import ProgramError
+from herdsim.simulator.diagnostics import ProgramError, UnsupportedError
 from support.building import assert_same, build, builds, refused
 
 L3, L2 = "memref<8xi32>", "memref<8xi32, 1 : i32>"
@@ -140,7 +140,5 @@ def test_misuse():
     refused("go together", lambda a: dma_memcpy_nd(a, a, pad_before=[1]), L3)
     refused("entry 0 of `src_sizes`", lambda a: dma_memcpy_nd(a, a, src_sizes=[8 / 2]), L3)
     refused("must be an async token", lambda a: air.wait_all(None, [a]), L3)
-    assert (
-        "src_offsets"
-        in refused("keyword argument 'offsets'", lambda a: dma_memcpy_nd(a, a, offsets=[0]), L3).hint
-    )
+    with pytest.raises(UnsupportedError, match="did you mean `src_offsets`"):
+        build(lambda a: dma_memcpy_nd(a, a, offsets=[0]), L3)

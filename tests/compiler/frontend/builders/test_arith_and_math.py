@@ -6,7 +6,8 @@ import pytest
 from herdsim.air.dialects import arith, math, ub
 from herdsim.air.extras import types as T
 from herdsim.air.ir import FloatAttr, IntegerAttr
-from support.building import builds, refused
+from herdsim.simulator.diagnostics import UnsupportedError
+from support.building import build, builds, refused
 
 FLOAT_BINARY = "addf subf mulf divf remf maximumf minimumf maxnumf minnumf"
 INTEGER_BINARY = """addi subi muli divsi divui ceildivsi ceildivui floordivsi remsi remui andi ori xori
@@ -129,4 +130,5 @@ def test_misuse():
         "AddIOp(lhs, rhs"
         in refused("missing a required argument: 'rhs'", lambda x: arith.addi(x), "i32").hint
     )
-    assert "arith.muli" in refused(r"`\*` does not work", lambda x: x * 4, "index").hint
+    with pytest.raises(UnsupportedError, match=r"no `\*` for BlockArgument.*\nfix: use arith.muli"):
+        build(lambda x: x * 4, "index")
