@@ -1,8 +1,9 @@
 """Ops, blocks and values.
 
 An op has the name, operand order, attribute names and block arguments of MLIR's generic form, with two
-differences: every region is one block (an absent `else` is a block without ops), and `operandSegmentSizes`
-is kept in `Op.segments`. Every block that MLIR ends with a terminator has it here too.
+differences: `Op.blocks` has a block for each region (an absent `else` is a block without ops), or for an op with
+`jumps` the blocks of its one region, and `operandSegmentSizes` is kept in `Op.segments`.
+Every block that MLIR ends with a terminator has it here too.
 """
 
 from __future__ import annotations
@@ -11,7 +12,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from herdsim.compiler.ir.attributes import DenseArray, plain
-from herdsim.compiler.ir.groups import operand_groups
+from herdsim.compiler.ir.records import OpRecord, record_of
 from herdsim.compiler.ir.types import DYNAMIC, I64, Type
 from herdsim.simulator.diagnostics import UNKNOWN, Location
 
@@ -92,11 +93,21 @@ Operands = Value | Sequence[Value | int] | None
 class Op:
     """One operation.
 
-    `operands` is a flat list, or for an op in `groups.py` a mapping from group to operands. Groups that are
+    `operands` is a flat list, or for an op whose record has groups a mapping from group to operands. Groups that are
     left out are empty, and a mixed group takes ints beside values.
     """
 
-    __slots__ = ("attributes", "blocks", "location", "name", "operands", "parent", "results", "segments")
+    __slots__ = (
+        "attributes",
+        "blocks",
+        "location",
+        "name",
+        "operands",
+        "parent",
+        "results",
+        "segments",
+        "successors",
+    )
 
     def __init__(
         self,
@@ -115,16 +126,34 @@ class Op:
         self.parent: Block | None = None
         self.operands: list[Value] = []
         self.segments: list[int] = []
+        self.successors: Sequence[Block] = ()
         for block in self.blocks:
             block.parent = self
         if isinstance(operands, Mapping):
-            groups = [group.rstrip("*") for group in operand_groups(name)]
+            groups = [group.rstrip("*") for group in self.record.groups]
             assert set(operands) <= set(groups), f"{name} has the operand groups {groups}"
             self.segments = [0] * len(groups)
             for group in groups:
                 self.set_group(group, operands.get(group))
         else:
             self.operands = list(operands)
+
+    @property
+    def record(self) -> OpRecord:
+        return record_of(self.name)
+
+    @property
+    def dialect(self) -> str:
+        return self.name.partition(".")[0]
+
+    @property
+    def mnemonic(self) -> str:
+        """The name without its dialect."""
+        return self.name.partition(".")[2]
+
+    @property
+    def is_terminator(self) -> bool:
+        return self.record.terminator
 
     @property
     def result(self) -> Value:
@@ -144,7 +173,7 @@ class Op:
         return plain(self.attributes.get(name, default))
 
     def _span(self, group: str) -> tuple[int, slice, bool]:
-        groups = operand_groups(self.name)
+        groups = self.record.groups
         mixed = f"{group}*" in groups
         index = groups.index(f"{group}*" if mixed else group)
         start = sum(self.segments[:index])
@@ -207,7 +236,10 @@ class Op:
         operands = [mapping.get(value, value) for value in self.operands]
         blocks = [block.clone(mapping) for block in self.blocks]
         twin = Op(self.name, operands, [r.type for r in self.results], self.attributes, blocks, self.location)
-        twin.segments = list(self.segments)
+        twin.segments, twin.successors = list(self.segments), self.successors
+        if self.record.jumps:
+            for last in (block.ops[-1] for block in blocks if block.ops):
+                last.successors = [blocks[self.blocks.index(target)] for target in last.successors]
         for old, new in zip(self.results, twin.results, strict=True):
             new.name = old.name
             mapping[old] = new
@@ -242,7 +274,7 @@ def constant_of(value: Value | int) -> Any:
 def lookup(op: Op, name: str) -> Op | None:
     """The function, channel or global called `name` in the nearest module around `op`."""
     for scope in (op, *op.ancestors()):
-        if scope.name == "builtin.module":
+        if scope.record.holds_symbols:
             for candidate in scope.body.ops:
                 if candidate.attributes.get("sym_name") == name:
                     return candidate

@@ -4,12 +4,10 @@ import re
 from collections.abc import Collection, Iterable, Sequence
 
 from herdsim.compiler.ir.attributes import DenseArray
+from herdsim.compiler.ir.formats import syntax_of
 from herdsim.compiler.ir.literals import format_dictionary, format_string
 from herdsim.compiler.ir.ops import Block, Op, Value
 from herdsim.compiler.ir.rules import is_well_formed
-from herdsim.compiler.ir.structure import IMPLICIT_TERMINATORS
-from herdsim.compiler.ir.syntax import syntax_of
-from herdsim.compiler.ir.syntax.base import Syntax
 from herdsim.compiler.ir.types import DYNAMIC, I32, FunctionType
 
 _ILLEGAL = re.compile(r"[^\w$.-]", re.ASCII)
@@ -78,7 +76,7 @@ class _Names:
 
 
 class _Printer:
-    """What a Syntax prints with: see `syntax.base.Writer`."""
+    """What a Syntax prints with: see `syntax.Writer`."""
 
     def __init__(self, root: Op, generic: bool) -> None:
         self._names = _Names(root)
@@ -115,15 +113,20 @@ class _Printer:
     def newline(self) -> str:
         return f"\n{self._indent}"
 
+    def successor(self, block: Block) -> str:
+        return f"^bb{block.parent.blocks.index(block) if block.parent else ''}"
+
     def region(self, block: Block, *, label: bool = False, generic: bool = False) -> str:
         kept, outer = len(self._names.in_scope), self._indent
         lines = ["{"]
-        if label and block.args:
-            lines.append(f"{outer}^bb0({self.arguments(block.args)}):")
-        ops = block.ops if generic or not _ends_implicitly(block) else block.ops[:-1]
         self._indent = inner = f"{outer}  "
-        for op in ops:
-            lines.append(inner + self.op(op))
+        blocks = block.parent.blocks if block.parent and block.parent.record.jumps else [block]
+        for at, each in enumerate(blocks):
+            if at or (label and each.args):
+                arguments = f"({self.arguments(each.args)})" if each.args else ""
+                lines.append(f"{outer}^bb{at}{arguments}:")
+            for op in each.ops if generic or len(blocks) > 1 or not _ends_implicitly(each) else each.ops[:-1]:
+                lines.append(inner + self.op(op))
         self._indent = outer
         self._names.release(kept)
         lines.append(f"{outer}}}")
@@ -132,23 +135,24 @@ class _Printer:
     def op(self, op: Op) -> str:
         head = f"{self._names.define_results(op.results)} = " if op.results else ""
         kept = len(self._names.in_scope)
-        syntax = syntax_of(op.name)
-        if syntax is not None and not (self._generic and syntax.has_generic_form) and is_well_formed(op):
+        syntax = syntax_of(op.record)
+        if syntax is not None and not (self._generic and op.record.has_generic_form) and is_well_formed(op):
             text = _SHORT_NAMES.get(op.name, op.name) + syntax.print(self, op)
         else:
-            text = self._generic_form(op, syntax)
+            text = self._generic_form(op)
         if op.blocks:
             self._names.release(kept)
         return head + text
 
-    def _generic_form(self, op: Op, syntax: Syntax | None) -> str:
-        spelling = {ours: theirs for theirs, ours in syntax.renamed.items()} if syntax else {}
+    def _generic_form(self, op: Op) -> str:
+        spelling = {ours: theirs for theirs, ours in op.record.renamed.items()}
         attributes = {spelling.get(name, name): value for name, value in op.attributes.items()}
-        if op.segments and not (syntax and syntax.segments):
+        if op.segments and not op.record.segments:
             attributes["operandSegmentSizes"] = DenseArray(I32, tuple(op.segments))
         text = f"{format_string(op.name)}({self.values(op.operands)})"
+        text += f"[{', '.join(map(self.successor, op.successors))}]" if op.successors else ""
         regions = []
-        for block in op.blocks:
+        for block in op.blocks[:1] if op.record.jumps else op.blocks:
             if block.ops or op.name not in ("builtin.module", "scf.forall.in_parallel"):
                 declaration = op.name == "func.func" and not block.ops
                 regions.append(self.region(block, label=not declaration, generic=True))
@@ -169,6 +173,6 @@ def _ends_implicitly(block: Block) -> bool:
     if block.parent.name == "scf.index_switch":  # MLIR adds no terminator to an empty case.
         return False
     last = block.ops[-1]
-    if last.name != IMPLICIT_TERMINATORS.get(block.parent.name):
+    if last.name != block.parent.record.ends_with or not block.parent.record.end_is_implicit:
         return False
     return not (last.operands or last.results or last.attributes or any(inner.ops for inner in last.blocks))

@@ -1,16 +1,16 @@
 """Checks that IR is well formed, so that later stages can rely on its shape.
 
 This file has what concerns more than one op: which values are in scope, terminators and symbols. What each op
-asks of itself is in `rules`. Sizes, bounds and all that depends on the device are left to the lowering.
+asks of itself is in its record. Sizes, bounds and all that depends on the device are left to the lowering.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 
+from herdsim.compiler.ir.jumps import dominator_tree
 from herdsim.compiler.ir.ops import Block, Op, Value
-from herdsim.compiler.ir.rules import check_op
-from herdsim.compiler.ir.rules.base import Malformed, describe, is_python, same_types
-from herdsim.compiler.ir.structure import HIERARCHY, ISOLATED, TERMINATOR_OF, TERMINATORS
+from herdsim.compiler.ir.records import HIERARCHY, records
+from herdsim.compiler.ir.rules import Malformed, check_op, describe, is_python, same_types
 from herdsim.compiler.ir.types import TOKEN
 from herdsim.simulator import limits
 from herdsim.simulator.diagnostics import HerdsimError, Related, error
@@ -52,28 +52,35 @@ class _Verifier:
         if op.blocks:
             if depth > limits.MAX_NESTING:
                 raise error("limit", f"ops nest more than {limits.MAX_NESTING} levels deep", op.location)
-            if op.name in ISOLATED:
+            if op.record.isolated:
                 self._isolated.append(op)
-            for block in op.blocks:
-                self._block(op, block, depth + 1)
+            below = dominator_tree(op.blocks) if op.record.jumps and len(op.blocks) > 1 else {}
+            for block in op.blocks[:1] if below else op.blocks:
+                self._blocks(op, block, depth + 1, below)
             del self._isolated[level:]
         for value in op.results:
             levels[value] = level
 
-    def _block(self, parent: Op, block: Block, depth: int) -> None:
+    def _blocks(self, parent: Op, first: Block, depth: int, below: Mapping[Block, list[Block]]) -> None:
+        """A block, and then those `below` it: all ways to them lead through it, so they may use its values."""
         levels = self._levels
-        in_scope = len(levels)
-        levels.update(dict.fromkeys(block.args, len(self._isolated)))
-        for op in block.ops:
-            if op.name in TERMINATORS:
-                _check_place(op, parent, block)
-            self.op(op, depth)
-        for _ in range(len(levels) - in_scope):
-            levels.popitem()
+        pending: list[Block | int] = [first]
+        while pending:
+            block = pending.pop()
+            if isinstance(block, int):  # The number of values that were in scope before a block.
+                for _ in range(len(levels) - block):
+                    levels.popitem()
+                continue
+            pending += [len(levels), *reversed(below.get(block, ()))]
+            levels.update(dict.fromkeys(block.args, len(self._isolated)))
+            for op in block.ops:
+                if op.is_terminator:
+                    _check_place(op, parent, block)
+                self.op(op, depth)
 
     def _out_of_scope(self, op: Op, value: Value) -> HerdsimError:
         name = describe(value)
-        allocated = value.op is not None and value.op.name.startswith("memref.alloc")
+        allocated = value.op is not None and value.op.name in ("memref.alloc", "memref.alloca")
         related = [Related(value.location, f"{name} is {'allocated' if allocated else 'defined'} here")]
         if value not in self._levels:
             message = f"{op.name} uses {name}, which is not defined at this point"
@@ -88,7 +95,7 @@ class _Verifier:
         return error("isolation", message, op.location, related=related, hint=_isolation_hint(value, crossed))
 
     def _declare(self, op: Op) -> None:
-        module = op.enclosing("builtin.module")
+        module = next((outer for outer in op.ancestors() if outer.record.holds_symbols), None)
         if module is not None:
             first = self._symbols.setdefault(module, {}).setdefault(op.attributes["sym_name"], op)
             if first is not op:
@@ -142,12 +149,12 @@ def _check_place(op: Op, parent: Op, block: Block) -> None:
         hint = "remove it, or the ops after it"
         raise error("invalid", f"{op.name} must be the last op of its block", op.location, hint=hint)
     if parent.name in ("builtin.module", "scf.forall.in_parallel"):
-        owners = " or ".join(name for name, last in TERMINATOR_OF.items() if last == op.name) or "scf.while"
+        owners = " or ".join(each.name for each in records() if each.ends_with == op.name) or "scf.while"
         raise error("invalid", f"{op.name} can only end a block of {owners}", op.location)
 
 
 def _title(op: Op) -> str:
-    kind, name = op.name.removeprefix("air."), op.attributes.get("sym_name")
+    kind, name = op.mnemonic, op.attributes.get("sym_name")
     return f"{kind} @{name}" if name else f"the {kind}"
 
 

@@ -15,7 +15,6 @@ SPACES: dict[Level, int] = {"L1": L1, "L2": L2, "L3": L3}
 LOOPS = ("scf.for", "affine.for", "scf.while")
 
 _BRANCHES = ("scf.if", "scf.index_switch", "scf.execute_region", "affine.if")
-_TERMINATORS = ("yield", "return", "terminator", "scf.condition", "scf.reduce", "scf.forall.in_parallel")
 
 
 def is_buffer_type(type: Type) -> bool:
@@ -36,7 +35,7 @@ def is_isolated(op: Op) -> bool:
 
 
 def terminator_of(block: Block) -> Op | None:
-    return block.ops[-1] if block.ops and block.ops[-1].name.endswith(_TERMINATORS) else None
+    return block.ops[-1] if block.ops and block.ops[-1].is_terminator else None
 
 
 def lifted(op: Op, block: Block) -> Op | None:
@@ -226,7 +225,7 @@ class Flow:
         if effects.view or effects.allocates:
             return False
         made = [*op.results, *(arg for block in op.blocks for arg in block.args)]
-        return bool(effects.aliases) or op.name.endswith(_TERMINATORS) or any(map(is_buffer, made))
+        return bool(effects.aliases) or op.is_terminator or any(map(is_buffer, made))
 
 
 def origin_at(value: Value) -> Origin:

@@ -100,10 +100,6 @@ RESULTS: dict[str, Converter] = {
 }
 
 
-SLICE = """offsets:indices sizes:indices strides:indices
-    static_offsets:dense static_sizes:dense static_strides:dense"""
-
-
 def split_mixed(given: Any, what: str) -> tuple[list[Any], list[int]]:
     """The values in a list of values and integers, and the list with DYNAMIC in their places."""
     entries = as_values(

@@ -1,10 +1,11 @@
 """Builders made from a table: for each op a class `FooOp` and a function `foo`, with MLIR's signatures.
 
-A row of a dialect's table is
+The `builder` of an op's record is its row:
 
-    mnemonic Class name:kind name:kind? ... -> rule
+    Class? name:kind name:kind? ... -> rule
 
-with the arguments in MLIR's order, results first. `kind` is one of `arguments.py` or of the dialect's own,
+with the arguments in MLIR's order, results first. The class is needed only where the op's name does not give it.
+`kind` is one of `arguments.py` or of the dialect's own,
 and is `value` if left out. An argument with `?` is optional and taken by keyword. `name:region` is no
 argument, but gives the op a region, and `name:regions` is a count of further ones. `rule` says how result
 types follow from the operands. Rows are read when their op is first used, which keeps importing cheap.
@@ -37,8 +38,8 @@ from herdsim.compiler.frontend.builders.types import as_types
 from herdsim.compiler.frontend.lacking import refuse_unknown_keywords
 from herdsim.compiler.frontend.source import assigned_name
 from herdsim.compiler.ir import types
-from herdsim.compiler.ir.groups import operand_groups
 from herdsim.compiler.ir.ops import Block, Op, Value
+from herdsim.compiler.ir.records import record_of, records
 
 Rule = Callable[[Op], list[Any]]
 _T = TypeVar("_T")
@@ -74,11 +75,14 @@ def _snake_case(name: str) -> str:
 class Row:
     """One op of a dialect's table."""
 
-    def __init__(self, dialect: Dialect, text: str) -> None:
-        mnemonic, self.class_name, self._rest = [*text.split(None, 2), ""][:3]
-        self.dialect = dialect
-        self.op_name = f"{dialect.name}.{mnemonic}"
+    def __init__(self, dialect: Dialect, mnemonic: str, text: str) -> None:
         spelling = mnemonic.replace(".", "_")
+        first, _, rest = text.partition(" ")
+        if not first[:1].isupper():
+            words = re.split(r"_|(?<=\d)(?=d)", spelling)  # conv_2d has the class Conv2DOp.
+            first, rest = dialect.prefix + "".join(word[0].upper() + word[1:] for word in words) + "Op", text
+        self.dialect, self.class_name, self._rest = dialect, first, rest
+        self.op_name, spelling = f"{dialect.name}.{mnemonic.lower()}", spelling.lower()
         self.function_name = (
             f"{spelling}_" if keyword.iskeyword(spelling) or spelling == "print" else spelling
         )
@@ -88,7 +92,7 @@ class Row:
         fields = []
         for word in self._rest.partition("->")[0].split():
             name, _, kind = word.rstrip("?").partition(":")
-            attribute = self.dialect.renamed.get(name, name.rstrip("_"))
+            attribute = record_of(self.op_name).renamed.get(name, name.rstrip("_"))
             fields.append(_Field(name, kind or "value", word.endswith("?"), attribute))
         return fields
 
@@ -152,7 +156,7 @@ class Row:
             attributes,
             [Block() for _ in range(regions)],
         )
-        if operand_groups(op.name):
+        if op.record.groups:
             op.segments = [len(group) for group in groups]
         if self.rule is not None:
             stated = arguments.get("results")
@@ -240,8 +244,9 @@ class OpView(OperationBase):
 
 _VIEWS: dict[str, type[OpView]] = {}
 _SMALL = ("builtin", "gpu", "ub")
-_LARGE = "affine air arith bufferization func iree_gpu linalg math memref scf tensor vector"
+_LARGE = "affine air arith func iree_gpu linalg memref scf tensor vector"
 _MODULES = dict.fromkeys(_SMALL, "small") | {name: name for name in _LARGE.split()}
+_MODULES |= {"bufferization": "tensor", "math": "arith"}
 
 
 def view_class(op_name: str) -> type[OpView]:
@@ -252,30 +257,33 @@ def view_class(op_name: str) -> type[OpView]:
 
 
 class Dialect:
-    """A table of ops, and the hand-written builders that go with it.
+    """The builders of a dialect's records, and the hand-written ones that go with them.
 
-    `attributes` are the dialect's own kinds of argument, and `rules` its own rules for result types.
-    `defaults` holds attributes that an op gets when they are left out, and `renamed` the IR's names for those
-    that MLIR calls otherwise. `names` are further things to give the user.
+    `unmodelled` has a line, a mnemonic and its row, for each op that has no record but can be built. `attributes`
+    are the dialect's own kinds of argument, and `rules` its own rules for result types. `defaults` holds
+    attributes that an op gets when they are left out. `prefix` starts the name of each class, and `names` are
+    further things to give the user.
     """
 
     def __init__(
         self,
         name: str,
-        table: str,
+        unmodelled: str = "",
         *,
         attributes: Mapping[str, Converter] | None = None,
         rules: Mapping[str, Rule] | None = None,
         defaults: Mapping[str, Any] | None = None,
-        renamed: Mapping[str, str] | None = None,
+        prefix: str = "",
         names: Iterable[Any] = (),
     ) -> None:
         self.name = name
         self.defaults = defaults or {}
-        self.renamed = renamed or {}
+        self.prefix = prefix
         self.attributes = attributes or {}
         self.rules = rules or {}
-        rows = [Row(self, text) for text in re.split(r"\n(?=\S)", table.strip())]
+        texts = {r.spelling.partition(".")[2]: r.builder for r in records(name) if r.builder is not None}
+        texts |= dict(line.partition(" ")[::2] for line in unmodelled.strip().splitlines())
+        rows = [Row(self, mnemonic, text) for mnemonic, text in texts.items()]
         self._rows = {row.class_name: row for row in rows}
         self.names: dict[str, Any] = {thing.__name__: thing for thing in names}
         for row in rows:

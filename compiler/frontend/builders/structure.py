@@ -19,7 +19,6 @@ from herdsim.compiler.frontend.builders.context import (
 from herdsim.compiler.frontend.builders.errors import as_int, as_list, expect, misuse, unsupported, wrong
 from herdsim.compiler.frontend.builders.types import as_type, as_types, wrap_type
 from herdsim.compiler.ir import ops as ir
-from herdsim.compiler.ir.groups import operand_groups
 
 
 class _Handle(InContext):
@@ -419,7 +418,7 @@ class Operation(OperationBase):
             ),
             [ir.Block() for _ in range(as_int(regions, "`regions`", 0))],
         )
-        if groups := operand_groups(name):
+        if groups := op.record.groups:
             op.segments = list(op.attr("operandSegmentSizes", (len(op.operands),)))
             op.attributes.pop("operandSegmentSizes", None)
             if len(op.segments) != len(groups) or sum(op.segments) != len(op.operands):
@@ -461,7 +460,7 @@ class InsertionPoint(Placement):
     @staticmethod
     def at_block_terminator(block: Block) -> InsertionPoint:
         ops = expect(block, Block, "`block`").ir.ops
-        if not ops or not ops[-1].name.endswith(_TERMINATORS):
+        if not ops or not ops[-1].is_terminator:
             raise misuse("the block has no terminator yet")
         return InsertionPoint(Operation.of(ops[-1]))
 
@@ -479,12 +478,9 @@ class InsertionPoint(Placement):
             _attached(Operation.of(self._before)).insert_before(op)
             return
         ops = self._block.ops
-        if ops and ops[-1].name.endswith(_TERMINATORS):
+        if ops and ops[-1].is_terminator:
             raise misuse(
                 f"{op.name} comes after the {ops[-1].name} at {ops[-1].location}, which ends its block",
                 "check the indentation: a block has one terminator, and it comes last",
             )
         self._block.append(op)
-
-
-_TERMINATORS = (".yield", "_yield", ".return", "_terminator", "scf.reduce", "scf.condition", ".in_parallel")

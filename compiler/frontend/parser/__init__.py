@@ -1,4 +1,4 @@
-"""Reads MLIR text. The syntax of each op is in `compiler.ir.syntax`."""
+"""Reads MLIR text. The syntax of each op is in its record."""
 
 import re
 from typing import Any

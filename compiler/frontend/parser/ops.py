@@ -8,11 +8,10 @@ from herdsim.compiler.frontend.parser.attributes import AttributeParser
 from herdsim.compiler.frontend.parser.tokens import END, shorten
 from herdsim.compiler.ir.affine import AffineMap
 from herdsim.compiler.ir.attributes import DenseArray, plain
-from herdsim.compiler.ir.groups import operand_groups
+from herdsim.compiler.ir.formats import syntax_of
 from herdsim.compiler.ir.ops import Block, Op, TextLocation, Value
-from herdsim.compiler.ir.structure import IMPLICIT_TERMINATORS, ISOLATED, TERMINATORS
-from herdsim.compiler.ir.syntax import OLD_NAMES, known_names, syntax_of
-from herdsim.compiler.ir.syntax.base import Argument
+from herdsim.compiler.ir.records import OLD_NAMES, record_of, records
+from herdsim.compiler.ir.syntax import Argument
 from herdsim.compiler.ir.types import DYNAMIC, I64, Type
 from herdsim.simulator.diagnostics import HerdsimError, Location, Related, error
 
@@ -24,6 +23,8 @@ class OpParser(AttributeParser):
         # names may be taken again, and a use of one is for the verifier to explain.
         self._values: dict[str, Value] = {}
         self._outer: list[dict[str, Value]] = []
+        # The blocks of the present region, each with the token that first names it. None where there is only one.
+        self._labels: dict[str, tuple[Block, int]] | None = None
 
     def module(self) -> Op:
         block = Block()
@@ -183,29 +184,31 @@ class OpParser(AttributeParser):
         return block
 
     def region(self, op: Op, arguments: Sequence[Argument] = (), *, generic: bool = False) -> Block:
-        """`{` (label arguments? `:`)? op* `}`, which is added to `op`."""
+        """`{` (label arguments? `:`)? op* (label arguments? `:` op*)* `}`, which is added to `op`."""
         start, tokens = self.at, self.tokens
         self.expect("{")
         self.enter()
-        if isolated := op.name in ISOLATED:
+        if isolated := op.record.isolated:
             self._outer.append(self._values)
             self._values = {}
         in_scope = len(self._values)
-        if tokens[self.at][0] == "^" and not arguments:
-            self.at += 1
-            arguments = self.enclosed("(", self.argument) if self.peek() == "(" else ()
-            self.expect(":")
-        block = self.empty_region(op, [type for _, type in arguments])
-        for (at, _), value in zip(arguments, block.args, strict=True):
-            self._define(at, value)
+        outer_labels, self._labels = self._labels, {} if op.record.jumps else None
+        entry = block = self._start_block(op, arguments)
         while (token := tokens[self.at]) != "}":
             if token[0] == "^":
-                raise self._several_blocks(op)
-            if token is END:
+                if self._labels is None:
+                    raise self._several_blocks(op.name)
+                block = self._start_block(op, ())
+            elif token is END:
                 raise self.fail(f"the '{{' of this {op.name} is never closed", start)
-            block.append(self._op())
+            else:
+                block.append(self._op())
         if not generic:
             self.terminate(op, block, self.location())
+        for label, (target, at) in (self._labels or {}).items():
+            if target.parent is None:
+                raise self.fail(f"this {op.name} has no block {shorten(label)}", at)
+        self._labels = outer_labels
         self.at += 1
         self.depth -= 1
         if isolated:
@@ -213,17 +216,42 @@ class OpParser(AttributeParser):
         else:
             for _ in range(len(self._values) - in_scope):
                 self._values.popitem()
+        return entry
+
+    def _start_block(self, op: Op, arguments: Sequence[Argument]) -> Block:
+        """(label arguments? `:`)?, unless the op's own text has given the arguments."""
+        block = Block()
+        if (label := self.peek())[0] == "^" and not arguments:
+            if self._labels is None:
+                self.at += 1
+            elif (block := self.successor()).parent is not None:
+                raise self.fail(f"the block {shorten(label)} is defined twice", self.at - 1)
+            arguments = self.enclosed("(", self.argument) if self.peek() == "(" else ()
+            self.expect(":")
+        block.parent = op
+        op.blocks.append(block)
+        for at, type in arguments:
+            self._define(at, block.add_arg(type))
         return block
+
+    def successor(self) -> Block:
+        """The label of a block of the present region, which may be defined further down."""
+        label = self.peek()
+        if label[0] != "^":
+            raise self.expected("a block such as ^bb1")
+        if self._labels is None:
+            raise self._several_blocks("this region")
+        self.at += 1
+        return self._labels.setdefault(label, (Block(), self.at - 1))[0]
 
     def terminate(self, op: Op, block: Block, location: Location) -> None:
         """Add the terminator that the custom form lets a block leave out."""
-        if op.name in IMPLICIT_TERMINATORS and not (block.ops and block.ops[-1].name in TERMINATORS):
-            name = IMPLICIT_TERMINATORS[op.name]
-            regions = [Block()] if name == "scf.forall.in_parallel" else []
-            block.append(Op(name, blocks=regions, location=location))
+        if op.record.end_is_implicit and not (block.ops and block.ops[-1].is_terminator):
+            last = record_of(op.record.ends_with)
+            block.append(Op(last.name, blocks=[Block() for _ in range(last.blocks or 0)], location=location))
 
-    def _several_blocks(self, op: Op) -> HerdsimError:
-        message = f"{op.name} branches between blocks, which is not modelled"
+    def _several_blocks(self, what: str) -> HerdsimError:
+        message = f"{what} branches between blocks, which is not modelled"
         return self.fail(message, code="unsupported", hint="write the control flow with scf.if and scf.for")
 
     def _op(self) -> Op:
@@ -236,17 +264,16 @@ class OpParser(AttributeParser):
             name = self.string()
             op = Op(OLD_NAMES.get(name, name) if "." in name else name, location=self.location(start))
             self._generic(op)
-            syntax = syntax_of(op.name)
         else:
             name = OLD_NAMES.get(token, token)
-            syntax = syntax_of(name)
+            syntax = syntax_of(record_of(name))
             if syntax is None:
                 raise self._unknown_op(token)
             self.at += 1
             op = Op(name, location=self.location(start))
             syntax.parse(self, op)
-        if syntax is not None and syntax.finish is not None:
-            syntax.finish(op)
+        if finish := op.record.finish:
+            finish(op)
         if tokens[self.at] == "loc":
             self.skip_location()
         if names:
@@ -258,7 +285,8 @@ class OpParser(AttributeParser):
             return self.expected("an op")
         import difflib
 
-        close = difflib.get_close_matches(shorten(token), known_names(token.partition(".")[0]), 1, 0.85)
+        known = [record.name for record in records(token.partition(".")[0])]
+        close = difflib.get_close_matches(shorten(token), known, 1, 0.85)
         hint = f"did you mean {close[0]}?" if close else ""
         return self.fail(f"the op {shorten(token)} is not modelled", code="unsupported", hint=hint)
 
@@ -274,7 +302,7 @@ class OpParser(AttributeParser):
         total = names[0][1] if len(names) == 1 else sum(count for _, count in names)
         if total != len(op.results):
             message = f"{op.name} has {len(op.results)} result(s) here, but {total} are named"
-            forgot = op.name.startswith("air.") and not op.results
+            forgot = op.dialect == "air" and not op.results
             raise error("syntax", message, op.location, hint="write `async` to get a token" if forgot else "")
         first = 0
         for at, count in names:
@@ -289,7 +317,7 @@ class OpParser(AttributeParser):
         """`(` operands `)` (`<` properties `>`)? (`(` regions `)`)? attributes? `:` function-type"""
         op.operands = self.enclosed("(", self.operand)
         if self.peek() == "[":
-            raise self._several_blocks(op)
+            op.successors = self.enclosed("[", self.successor)
         if self.accept("<"):
             self.dictionary(op.attributes)
             self.expect(">")
@@ -303,7 +331,7 @@ class OpParser(AttributeParser):
         signature = self.function_type()
         self.check_types(op.operands, signature.inputs)
         op.results = [Value(type, op) for type in signature.results]
-        if groups := operand_groups(op.name):
+        if groups := op.record.groups:
             self._segment(op, groups)
 
     def _segment(self, op: Op, groups: tuple[str, ...]) -> None:
@@ -312,9 +340,8 @@ class OpParser(AttributeParser):
         sizes: Any = plain(
             attributes.pop("operandSegmentSizes", attributes.pop("operand_segment_sizes", None))
         )
-        syntax = syntax_of(op.name)
-        if syntax is not None and syntax.segments is not None:
-            sizes = sizes or syntax.segments(count)
+        if op.record.segments is not None:
+            sizes = sizes or op.record.segments(count)
         if op.name == "air.channel.put" and isinstance(sizes, tuple) and len(sizes) == len(groups) - 1:
             sizes = (*sizes, 0)  # Older files have no `dest`.
         if not (
@@ -327,7 +354,7 @@ class OpParser(AttributeParser):
             message = f"{op.name} needs operandSegmentSizes that divide its {count} operand(s) among {names}"
             raise error("syntax", message, op.location)
         op.segments = list(sizes)
-        for theirs, ours in syntax.renamed.items() if syntax else ():
+        for theirs, ours in op.record.renamed.items():
             if theirs in attributes:
                 attributes[ours] = attributes.pop(theirs)
         # Before a list could hold constants, all of its entries were operands.

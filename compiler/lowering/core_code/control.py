@@ -6,7 +6,7 @@ from functools import reduce
 from itertools import islice
 
 from herdsim.compiler.ir import ops as ir
-from herdsim.compiler.ir.families import ATOMIC_KINDS
+from herdsim.compiler.ir.dialects.affine import ATOMIC_KINDS
 from herdsim.compiler.ir.ops import Op, Value, lookup
 from herdsim.compiler.ir.types import DYNAMIC, TOKEN
 from herdsim.compiler.lowering.core_code.emitter import Emitter, Handler

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from herdsim.compiler.ir.affine import AffineMap
+from herdsim.compiler.ir.dialects.linalg_named import CONTRACTIONS, CONVOLUTIONS, POOLS, QUANTIZED, WINDOWS
 from herdsim.compiler.ir.ops import Op, Value
 from herdsim.compiler.lowering.core_code.emitter import Emitter, Handler, loops_of
 from herdsim.simulator.program import expr
@@ -11,56 +12,7 @@ from herdsim.simulator.program.dtypes import is_float
 
 Body = Callable[[list[int]], list[int]]
 
-# Named sums of products, with a letter for each loop. A capital is a window: the output position of that
-# letter times its stride, plus the position in the filter times its dilation.
-_WINDOWS = {"D": "dx", "H": "hy", "W": "wz"}
-_PRODUCTS = {
-    "dot": "k,k,",
-    "matvec": "mk,k,m",
-    "vecmat": "k,kn,n",
-    "matmul": "mk,kn,mn",
-    "matmul_transpose_a": "km,kn,mn",
-    "matmul_transpose_b": "mk,nk,mn",
-    "batch_matmul": "bmk,bkn,bmn",
-    "batch_matmul_transpose_a": "bkm,bkn,bmn",
-    "batch_matmul_transpose_b": "bmk,bnk,bmn",
-    "batch_matvec": "bmk,bk,bm",
-    "batch_vecmat": "bk,bkn,bn",
-    "batch_reduce_matmul": "bmk,bkn,mn",
-    "mmt4d": "mkac,nkbc,mnab",
-    "batch_mmt4d": "gmkac,gnkbc,gmnab",
-    "contract": ",,",
-    "conv_1d": "W,z,w",
-    "conv_2d": "HW,yz,hw",
-    "conv_3d": "DHW,xyz,dhw",
-    "conv_1d_nwc_wcf": "nWc,zcf,nwf",
-    "conv_1d_ncw_fcw": "ncW,fcz,nfw",
-    "conv_2d_nhwc_hwcf": "nHWc,yzcf,nhwf",
-    "conv_2d_nhwc_fhwc": "nHWc,fyzc,nhwf",
-    "conv_2d_nchw_fchw": "ncHW,fcyz,nfhw",
-    "conv_2d_ngchw_fgchw": "ngcHW,fgcyz,ngfhw",
-    "conv_2d_ngchw_gfchw": "ngcHW,gfcyz,ngfhw",
-    "conv_2d_nhwgc_gfhwc": "nHWgc,gfyzc,nhwgf",
-    "conv_3d_ncdhw_fcdhw": "ncDHW,fcxyz,nfdhw",
-    "conv_3d_ndhwc_dhwcf": "nDHWc,xyzcf,ndhwf",
-    "depthwise_conv_1d_nwc_wc": "nWc,zc,nwc",
-    "depthwise_conv_2d_nhwc_hwc": "nHWc,yzc,nhwc",
-    "depthwise_conv_1d_ncw_cw": "ncW,cz,ncw",
-    "depthwise_conv_2d_nhwc_hwcm": "nHWc,yzcm,nhwcm",
-    "depthwise_conv_2d_nchw_chw": "ncHW,cyz,nchw",
-}
-_POOL_LAYOUTS = {
-    "nwc": "nWc,z,nwc",
-    "ncw": "ncW,z,ncw",
-    "nhwc": "nHWc,yz,nhwc",
-    "nchw": "ncHW,yz,nchw",
-    "ndhwc": "nDHWc,xyz,ndhwc",
-}
-_POOLS = {
-    f"pooling_{layout}_{kind}": (letters, kind.replace("sum", "add"))
-    for layout, letters in _POOL_LAYOUTS.items()
-    for kind in ("sum", "max", "min", "max_unsigned", "min_unsigned")
-}
+_PRODUCTS = CONTRACTIONS | CONVOLUTIONS
 
 # Each named function's opcode on floats, and on integers.
 _FUNCTIONS = {
@@ -117,13 +69,13 @@ def _lettered_maps(op: Op, letters: str) -> Sequence[AffineMap]:
         return op.attributes["indexing_maps"]
     operands = letters.split(",")
     loops = list(dict.fromkeys(operands[2] + operands[1] + operands[0].lower()))
-    windows = [letter for letter in operands[0] if letter in _WINDOWS]
+    windows = [letter for letter in operands[0] if letter in WINDOWS]
 
     def index(letter: str) -> expr.Expr:
-        if letter not in _WINDOWS:
+        if letter not in WINDOWS:
             return f"d{loops.index(letter)}"
         factors = [op.attr(name) or (1,) for name in ("strides", "dilations")]
-        pairs = zip(_WINDOWS[letter], factors, strict=True)
+        pairs = zip(WINDOWS[letter], factors, strict=True)
         return expr.add(*(expr.mul(index(loop), f[windows.index(letter) % len(f)]) for loop, f in pairs))
 
     return [AffineMap(len(loops), 0, tuple(map(index, operand))) for operand in operands]
@@ -215,7 +167,7 @@ def _casts(e: Emitter, op: Op, values: list[int]) -> list[int]:
 
 
 def _product(e: Emitter, op: Op) -> None:
-    maps = _lettered_maps(op, _PRODUCTS[op.name.removeprefix("linalg.")])
+    maps = _lettered_maps(op, _PRODUCTS[op.mnemonic])
     if not _matmul(e, op, maps, [op.attr("cast") == "cast_unsigned"] * 2):
         _loops(e, op, maps, lambda v: [_function(e, "add", v[2], _function(e, "mul", *_casts(e, op, v)))])
 
@@ -226,17 +178,17 @@ def _quantized(e: Emitter, op: Op) -> None:
         product = _function(e, "mul", _function(e, "sub", a, a_zero), _function(e, "sub", b, b_zero))
         return [_function(e, "add", values[-1], product)]
 
-    a, b, c = _lettered_maps(op, _PRODUCTS[op.name.removeprefix("linalg.quantized_")])
+    a, b, c = _lettered_maps(op, _PRODUCTS[QUANTIZED[op.mnemonic]])
     _loops(e, op, [a, b, _picking(a.dims, ()), _picking(a.dims, ()), c], body)
 
 
 def _pool(e: Emitter, op: Op) -> None:
-    letters, name = _POOLS[op.name.removeprefix("linalg.")]
+    letters, name = POOLS[op.mnemonic]
     _loops(e, op, _lettered_maps(op, letters), lambda v: [_function(e, name, v[2], _casts(e, op, v[::2])[0])])
 
 
 def _pointwise(e: Emitter, op: Op) -> None:
-    name = op.attr("kind") or op.attr("fun") or op.name.removeprefix("linalg.")
+    name = op.attr("kind") or op.attr("fun") or op.mnemonic
     if op.name.startswith("linalg.elemwise"):
         name = op.attr("fun", "exp" if op.name.endswith("unary") else "add")
         _loops(e, op, _pointwise_maps(op), lambda values: [_function(e, name, *_casts(e, op, values))])
@@ -282,10 +234,9 @@ _POINTWISE = (*_FUNCTIONS, "square", "reciprocal", "elementwise", "elemwise_unar
 
 HANDLERS: dict[str, Handler] = {
     **{f"linalg.{name}": _product for name in _PRODUCTS},
-    **{f"linalg.{name}": _pool for name in _POOLS},
+    **{f"linalg.{name}": _pool for name in POOLS},
     **{f"linalg.{name}": _pointwise for name in _POINTWISE},
-    "linalg.quantized_matmul": _quantized,
-    "linalg.quantized_batch_matmul": _quantized,
+    **{f"linalg.{name}": _quantized for name in QUANTIZED},
     "linalg.generic": _generic,
     "linalg.fill": _fill,
     "linalg.copy": _copy,

@@ -7,8 +7,7 @@ import pytest
 
 from herdsim.compiler.frontend.parser import parse
 from herdsim.compiler.ir.printer import print_op
-from herdsim.compiler.ir.rules import rule_of
-from herdsim.compiler.ir.syntax import known_names, syntax_of
+from herdsim.compiler.ir.records import records
 from herdsim.compiler.ir.verifier import verify
 from herdsim.simulator.diagnostics import HerdsimError
 from support.mlir_text import SAMPLES, checked, functions, mutate, reprint
@@ -30,13 +29,11 @@ def test_generic_form_holds_the_same_ops(dialect):
     assert reprint(generic) == print_op(module)
 
 
-def test_every_syntax_has_a_sample_and_every_op_a_rule():
-    sampled = {syntax_of(op.name) for text in SAMPLES.values() for op in parse(text).walk()}
+def test_every_syntax_has_a_sample():
+    sampled = {op.record.syntax for text in SAMPLES.values() for op in parse(text).walk()}
     only_in_older_files = {"vector.splat", "vector.extractelement", "vector.insertelement"}
-    # Those, and linalg.map, are among the parser's tests of other spellings.
-    unsampled = {name for name in known_names() if syntax_of(name) not in sampled}
-    assert unsampled == {*only_in_older_files, "linalg.map"}
-    assert [name for name in known_names() if rule_of(name) is None] == []
+    # Those are among the parser's tests of other spellings.
+    assert {record.name for record in records() if record.syntax not in sampled} == only_in_older_files
 
 
 @pytest.mark.parametrize("dialect", SAMPLES)

@@ -110,10 +110,10 @@ def test_sizes_bounds_and_undeclared_channels_are_left_to_the_lowering():
     assert first(module, "air.channel.get").attr("chan_name") == "nowhere"
 
 
-def test_the_verifier_loads_no_syntax():
+def test_the_verifier_loads_no_parser():
     script = (
-        "import sys, herdsim.compiler.ir.verifier, herdsim.compiler.ir.rules.vector\n"
-        "print([name for name in sys.modules if '.ir.syntax' in name or '.frontend.parser' in name])"
+        "import sys, herdsim.compiler.ir.verifier, herdsim.compiler.ir.dialects.vector\n"
+        "print([name for name in sys.modules if '.ir.formats' in name or '.frontend.parser' in name])"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "[]"
 

@@ -13,31 +13,10 @@ from herdsim.compiler.frontend.builders.opview import Dialect
 from herdsim.compiler.frontend.builders.structure import InsertionPoint
 from herdsim.compiler.frontend.builders.types import IndexType
 
-_ACCESS = "memref:memref indices:indices map:map"
-
 DIALECT = Dialect(
     "affine",
-    f"""
-apply AffineApplyOp map:map mapOperands:indices -> index
-min AffineMinOp map:map operands_:indices -> index
-max AffineMaxOp map:map operands_:indices -> index
-delinearize_index AffineDelinearizeIndexOp multi_index:types linear_index:index dynamic_basis:indices
-    static_basis:dense
-linearize_index AffineLinearizeIndexOp multi_index:indices dynamic_basis:indices static_basis:dense
-    disjoint:unit -> index
-load AffineLoadOp result:type {_ACCESS}
-store AffineStoreOp value {_ACCESS}
-vector_load AffineVectorLoadOp result:type {_ACCESS}
-vector_store AffineVectorStoreOp value:vector {_ACCESS}
-prefetch AffinePrefetchOp memref:memref indices:indices isWrite:bool localityHint:int32 isDataCache:bool
-    map:map
-for AffineForOp results_:types lowerBoundOperands:indices upperBoundOperands:indices inits:values
-    lowerBoundMap:map upperBoundMap:map step:index_number region:region
-if AffineIfOp results_:types operands_:indices condition:set thenRegion:region elseRegion:region
-parallel AffineParallelOp results_:types reductions:attribute lowerBoundsMap:map lowerBoundsGroups:elements32
-    upperBoundsMap:map upperBoundsGroups:elements32 steps:ints mapOperands:indices region:region
-yield AffineYieldOp operands_:values
-""",
+    "prefetch memref:memref indices:indices isWrite:bool localityHint:int32 isDataCache:bool map:map",
+    prefix="Affine",
 )
 
 

@@ -31,44 +31,11 @@ class MemorySpace(enum.IntEnum):
         return self.name
 
 
-_ASYNC = "async_token:token_type async_dependencies:tokens"
-_PADDING = "pad_before:dense32? pad_after:dense32?"
 _PARTS = ("offsets", "sizes", "strides")
-
-
-def _dynamic(side: str) -> str:
-    return f"{side}:buffer " + " ".join(f"dynamic_{side}_{part}:indices" for part in _PARTS)
-
-
-def _static(side: str) -> str:
-    return " ".join(f"static_{side}_{part}:dense" for part in _PARTS)
 
 
 DIALECT = Dialect(
     "air",
-    f"""
-rank RankOp {_ASYNC} sym_name:string? universe? sizes:indices rank_operands:values body:region
-launch LaunchOp {_ASYNC} sym_name:string? sizes:indices launch_operands:values body:region
-segment SegmentOp {_ASYNC} sym_name:string? sizes:indices segment_operands:values body:region
-herd HerdOp {_ASYNC} sym_name:string? link_with:string? sizes:indices herd_operands:values body:region
-rank_terminator RankTerminatorOp
-launch_terminator LaunchTerminatorOp
-segment_terminator SegmentTerminatorOp
-herd_terminator HerdTerminatorOp
-dma_memcpy_nd DmaMemcpyNdOp {_ASYNC} {_dynamic("dst")} {_dynamic("src")} {_static("dst")} {_static("src")}
-    {_PADDING} src_rank:int? dst_rank:int?
-channel ChannelOp sym_name:string size:ints? channel_type:string?
-channel.put ChannelPutOp {_ASYNC} chan_name:symbol indices:indices {_dynamic("src")} dest:index?
-    {_static("src")} {_PADDING}
-channel.get ChannelGetOp {_ASYNC} chan_name:symbol indices:indices {_dynamic("dst")}
-    {_static("dst")} {_PADDING}
-wait_all WaitAllOp {_ASYNC}
-execute ExecuteOp async_token:type results_:types async_dependencies:tokens region:region
-execute_terminator ExecuteTerminatorOp results_:values
-custom CustomOp {_ASYNC} symbol:symbol? custom_operands:values
-translate TranslateOp source:memref from_rank:index to_rank:index heap_bases:memref -> first
-universe.alloc UniverseAllocOp capacity:index -> universe
-""",
     rules={"universe": lambda op: [types.OpaqueType("!air.universe")]},
     defaults={"size": ()},
     names=(MemorySpace, AsyncTokenType, FuncOp, CallOp, module_builder, region_op),

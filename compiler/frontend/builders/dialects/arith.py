@@ -1,4 +1,4 @@
-"""The `arith` dialect."""
+"""The `arith` and `math` dialects."""
 
 from __future__ import annotations
 
@@ -42,36 +42,11 @@ class FastMathFlags(Flags):
 FASTMATH = {"fastmath": enumeration(FastMathFlags, "arith.fastmath")}
 
 
-def rows(arguments: str, classes: str) -> str:
-    """Rows for ops that take the same arguments, and whose mnemonic is their class's name in lower case."""
-    return "".join(f"{name.lower()} {name}Op {arguments}\n" for name in classes.split())
-
-
 DIALECT = Dialect(
     "arith",
-    rows("lhs rhs fastmath:fastmath? -> first", "AddF SubF MulF DivF RemF MaximumF MinimumF MaxNumF MinNumF")
-    + rows("lhs rhs overflowFlags:overflow? -> first", "AddI SubI MulI ShLI")
-    + rows("lhs rhs isExact:unit? -> first", "DivSI DivUI ShRSI ShRUI")
-    + rows(
-        "lhs rhs -> first", "AndI OrI XOrI RemSI RemUI MaxSI MaxUI MinSI MinUI CeilDivSI CeilDivUI FloorDivSI"
-    )
-    + rows("out:type in_", "Bitcast ExtSI ExtUI FPToSI FPToUI SIToFP UIToFP")
-    + """\
-index_cast IndexCastOp out:type in_:bound
-index_castui IndexCastUIOp out:type in_:bound
-extf ExtFOp out:type in_ fastmath:fastmath?
-truncf TruncFOp out:type in_ roundingmode:rounding? fastmath:fastmath?
-trunci TruncIOp out:type in_ overflowFlags:overflow?
+    """
 scaling_extf ScalingExtFOp out:type in_ scale fastmath:fastmath?
 scaling_truncf ScalingTruncFOp out:type in_ scale roundingmode:rounding? fastmath:fastmath?
-negf NegFOp operand fastmath:fastmath? -> first
-cmpi CmpIOp predicate:integer_predicate lhs rhs -> bool
-cmpf CmpFOp predicate:float_predicate lhs rhs fastmath:fastmath? -> bool
-select SelectOp condition true_value false_value -> second
-addui_extended AddUIExtendedOp sum:type overflow:type lhs rhs
-mulsi_extended MulSIExtendedOp lhs rhs -> twice
-mului_extended MulUIExtendedOp lhs rhs -> twice
-constant ConstantOp value:attribute -> of_value
 """,
     attributes={
         **FASTMATH,
@@ -83,6 +58,7 @@ constant ConstantOp value:attribute -> of_value
     rules={"of_value": lambda op: [op.attributes["value"].type]},
     names=(CmpIPredicate, CmpFPredicate, RoundingMode, AtomicRMWKind, IntegerOverflowFlags, FastMathFlags),
 )
+MATH = Dialect("math", attributes=FASTMATH)
 
 
 def _typed_value(result: Any, value: Any) -> Number | DenseElements:

@@ -13,17 +13,11 @@ from herdsim.compiler.frontend.builders.opview import Dialect, OpView
 from herdsim.compiler.frontend.builders.structure import Block, InsertionPoint, OperationBase
 from herdsim.compiler.frontend.builders.types import FunctionType, wrap_type
 
-_ANNOTATIONS = "arg_attrs:attribute? res_attrs:attribute?"
-
 DIALECT = Dialect(
     "func",
-    f"""
-func FuncOp sym_name:string function_type:type_attribute sym_visibility:string? {_ANNOTATIONS} no_inline:unit?
-    body:region
-call CallOp result:types callee:symbol operands_:values {_ANNOTATIONS} no_inline:unit?
-call_indirect CallIndirectOp results_:types callee callee_operands:values {_ANNOTATIONS}
-constant ConstantOp result:type value:symbol
-return ReturnOp operands_:values
+    """
+call_indirect results_:types callee callee_operands:values arg_attrs:attribute? res_attrs:attribute?
+constant result:type value:symbol
 """,
 )
 

@@ -9,14 +9,7 @@ from herdsim.compiler.frontend.builders.module import results_or_op, run_body
 from herdsim.compiler.frontend.builders.opview import Dialect, set_results
 from herdsim.compiler.frontend.builders.structure import InsertionPoint, Value, as_values, wrap_values
 
-DIALECT = Dialect(
-    "iree_gpu",
-    """
-barrier_region BarrierRegionOp results_:types inputs:values region:region
-value_barrier ValueBarrierOp results_:types inputs:values
-yield YieldOp values:values
-""",
-)
+DIALECT = Dialect("iree_gpu")
 
 
 @DIALECT.add

@@ -16,9 +16,10 @@ from herdsim.compiler.frontend.builders.context import builder
 from herdsim.compiler.frontend.builders.dialects.arith import constant
 from herdsim.compiler.frontend.builders.errors import misuse
 from herdsim.compiler.frontend.builders.module import region_op, results_or_op
-from herdsim.compiler.frontend.builders.opview import Dialect, OpView
+from herdsim.compiler.frontend.builders.opview import Dialect, OpView, view_class
 from herdsim.compiler.frontend.builders.structure import ValueList, as_values, wrap_values
 from herdsim.compiler.frontend.builders.types import RankedTensorType, ShapedType
+from herdsim.compiler.ir.dialects.linalg_named import INPUTS
 from herdsim.compiler.ir.types import TensorType
 
 UNARY = "exp log abs ceil floor negf reciprocal round sqrt rsqrt square tanh erf"
@@ -31,70 +32,8 @@ BinaryFn = keywords("BinaryFn", BINARY)
 TernaryFn = keywords("TernaryFn", "select")
 ElementwiseKind = keywords("ElementwiseKind", f"{UNARY} {BINARY} select")
 
-_CAST = "cast:cast?"
-_WINDOW = "strides:elements? dilations:elements?"
-
-# The named ops: how many inputs they take, their attributes, and their mnemonics.
-_NAMED = (
-    (1, "", f"{UNARY} fill"),
-    (1, _CAST, "copy"),
-    (2, "", "add sub mul div div_unsigned max min powf"),
-    (2, "", "dot matvec vecmat batch_matvec batch_vecmat mmt4d batch_mmt4d conv_1d conv_2d conv_3d"),
-    (2, f"indexing_maps:maps? {_CAST}", "matmul batch_matmul batch_reduce_matmul"),
-    (2, f"indexing_maps:maps {_CAST}", "contract"),
-    (3, "", "select fill_rng_2d"),
-    (4, "", "quantized_matmul quantized_batch_matmul"),
-    (
-        2,
-        _WINDOW,
-        """conv_1d_nwc_wcf conv_1d_ncw_fcw conv_2d_nhwc_hwcf conv_2d_nhwc_fhwc conv_2d_nchw_fchw
-        conv_2d_ngchw_fgchw conv_2d_ngchw_gfchw conv_2d_nhwgc_gfhwc conv_3d_ndhwc_dhwcf conv_3d_ncdhw_fcdhw
-        depthwise_conv_1d_nwc_wc depthwise_conv_1d_ncw_cw depthwise_conv_1d_nwc_wcm
-        depthwise_conv_2d_nhwc_hwc depthwise_conv_2d_nchw_chw depthwise_conv_2d_nhwc_hwcm
-        depthwise_conv_3d_ndhwc_dhwc depthwise_conv_3d_ncdhw_cdhw depthwise_conv_3d_ndhwc_dhwcm
-        pooling_nhwc_sum pooling_nchw_sum pooling_nhwc_max pooling_nhwc_max_unsigned pooling_nchw_max
-        pooling_nhwc_min pooling_nhwc_min_unsigned pooling_nwc_sum pooling_ncw_sum pooling_nwc_max
-        pooling_nwc_max_unsigned pooling_ncw_max pooling_nwc_min pooling_nwc_min_unsigned pooling_ndhwc_sum
-        pooling_ndhwc_max pooling_ndhwc_min""",
-    ),
-    (
-        4,
-        _WINDOW,
-        """conv_2d_nhwc_hwcf_q conv_2d_nhwc_fhwc_q conv_2d_nchw_fchw_q conv_2d_nhwgc_gfhwc_q
-        conv_2d_ngchw_gfchw_q conv_3d_ndhwc_dhwcf_q depthwise_conv_2d_nhwc_hwc_q
-        depthwise_conv_2d_nhwc_hwcm_q""",
-    ),
-    (None, "kind:elementwise indexing_maps:maps?", "elementwise"),
-)
-
-
-def _class_name(mnemonic: str) -> str:
-    return {"negf": "NegF", "powf": "PowF"}.get(mnemonic, mnemonic.title().replace("_", "")) + "Op"
-
-
-_STRUCTURED = "result_tensors:types inputs:values outputs:values"
-_TILES = "inner_dims_pos:dense inner_tiles:indices static_inner_tiles:dense"
-
 DIALECT = Dialect(
     "linalg",
-    "".join(
-        f"{mnemonic} {_class_name(mnemonic)} {_STRUCTURED} {attributes}\n"
-        for _, attributes, mnemonics in _NAMED
-        for mnemonic in mnemonics.split()
-    )
-    + f"""\
-generic GenericOp {_STRUCTURED} indexing_maps:maps iterator_types:iterators doc:string? library_call:string?
-    region:region
-map MapOp result:types inputs:values init:shaped mapper:region
-reduce ReduceOp result:types inputs:values inits:values dimensions:dense combiner:region
-transpose TransposeOp result:types input:shaped init:shaped permutation:dense
-broadcast BroadcastOp result:types input:shaped init:shaped dimensions:dense
-softmax SoftmaxOp result:types input:shaped output:shaped dimension:int
-pack PackOp source:shaped dest:shaped padding_value? outer_dims_perm:dense? {_TILES} -> packed
-unpack UnPackOp source:shaped dest:shaped outer_dims_perm:dense? {_TILES} -> packed
-index IndexOp dim:int -> index
-yield YieldOp values:values
-""",
     attributes={
         "cast": enumeration(TypeFn, "linalg.type_fn"),
         "elementwise": enumeration(ElementwiseKind, "linalg.elementwise_kind"),
@@ -120,6 +59,8 @@ def element_types(values: ValueList) -> list[Any]:
 
 
 def _named(mnemonic: str, arity: int | None) -> Callable[..., Any]:
+    class_name = view_class(f"linalg.{mnemonic}").__name__
+
     def function(*ins: Any, outs: Any, emit_generic: bool = False, **attributes: Any) -> Any:
         outputs, results = destinations(outs, f"linalg.{mnemonic}")
         if arity not in (None, len(ins)):
@@ -128,14 +69,14 @@ def _named(mnemonic: str, arity: int | None) -> Callable[..., Any]:
             )
         if mnemonic == "fill" and isinstance(ins[0], int | float):
             ins = (constant(outputs[0].type.element_type, ins[0]),)
-        return results_or_op(DIALECT.build(_class_name(mnemonic), results, ins, outputs, **attributes))
+        return results_or_op(DIALECT.build(class_name, results, ins, outputs, **attributes))
 
     function.__name__ = function.__qualname__ = mnemonic
     function.__doc__ = f"Build `linalg.{mnemonic}` from its inputs and `outs=[output]`."
     return builder(function)
 
 
-NAMED_OPS = {name: _named(name, arity) for arity, _, mnemonics in _NAMED for name in mnemonics.split()}
+NAMED_OPS = {name: _named(name, arity) for name, arity in INPUTS.items()}
 DIALECT.names |= NAMED_OPS
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from herdsim.compiler.frontend.builders.arguments import SLICE, as_memref, enumeration, split_mixed
+from herdsim.compiler.frontend.builders.arguments import as_memref, enumeration, split_mixed
 from herdsim.compiler.frontend.builders.context import builder
 from herdsim.compiler.frontend.builders.dialects.arith import AtomicRMWKind
 from herdsim.compiler.frontend.builders.errors import as_list, misuse
@@ -21,46 +21,15 @@ def _metadata(op: Op) -> list[Type]:
     return [base, *[INDEX] * (1 + 2 * source.rank)]
 
 
-_ALLOCATION = "memref:memref_type dynamicSizes:indices symbolOperands:indices alignment:int?"
-_ACCESS = "memref:memref indices:indices nontemporal:bool? alignment:int?"
-
 DIALECT = Dialect(
     "memref",
-    f"""
-alloc AllocOp {_ALLOCATION}
-alloca AllocaOp {_ALLOCATION}
-alloca_scope AllocaScopeOp results_:types bodyRegion:region
-alloca_scope.return AllocaScopeReturnOp results_:values
-assume_alignment AssumeAlignmentOp memref:memref alignment:int32 -> first
-atomic_rmw AtomicRMWOp kind:atomic value memref:memref indices:indices -> first
-atomic_yield AtomicYieldOp result
-cast CastOp dest:type source:buffer
-collapse_shape CollapseShapeOp result:type src:memref reassociation:int_lists
-copy CopyOp source:buffer target:buffer
-dealloc DeallocOp memref:buffer
-dim DimOp source:buffer index:index -> index
-distinct_objects DistinctObjectsOp operands_:values -> each
-dma_start DmaStartOp operands_:values
-dma_wait DmaWaitOp tagMemRef:memref tagIndices:indices numElements:index
-expand_shape ExpandShapeOp result:type src:memref reassociation:int_lists output_shape:indices
-    static_output_shape:dense
-extract_aligned_pointer_as_index ExtractAlignedPointerAsIndexOp source:buffer -> index
-extract_strided_metadata ExtractStridedMetadataOp source:memref -> metadata
-generic_atomic_rmw GenericAtomicRMWOp result:type memref:memref indices:indices atomic_body:region
-get_global GetGlobalOp result:memref_type name:symbol
-global GlobalOp sym_name:string sym_visibility:string? type_:type_attribute initial_value:attribute?
-    constant:unit? alignment:int?
-load LoadOp {_ACCESS} -> element
-memory_space_cast MemorySpaceCastOp dest:type source:buffer
-prefetch PrefetchOp memref:memref indices:indices isWrite:bool localityHint:int32 isDataCache:bool
-rank RankOp memref:buffer -> index
-realloc ReallocOp result:memref_type source:memref dynamicResultSize:index? alignment:int?
-reinterpret_cast ReinterpretCastOp result:memref_type source:buffer {SLICE}
-reshape ReshapeOp result:type source:buffer shape:memref
-store StoreOp value {_ACCESS}
-subview SubViewOp result:memref_type source:memref {SLICE}
-transpose TransposeOp result:memref_type in_:memref permutation:map
-view ViewOp result:memref_type source:memref byte_shift:index sizes:indices
+    """
+atomic_RMW kind:atomic value memref:memref indices:indices -> first
+atomic_yield result
+distinct_objects operands_:values -> each
+dma_start operands_:values
+dma_wait tagMemRef:memref tagIndices:indices numElements:index
+generic_atomic_RMW result:type memref:memref indices:indices atomic_body:region
 """,
     attributes={"atomic": enumeration(AtomicRMWKind, I64)},
     rules={"metadata": _metadata},

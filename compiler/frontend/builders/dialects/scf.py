@@ -15,33 +15,7 @@ from herdsim.compiler.frontend.builders.opview import Dialect, OpView
 from herdsim.compiler.frontend.builders.structure import Block, InsertionPoint
 from herdsim.compiler.frontend.builders.types import IndexType
 
-DIALECT = Dialect(
-    "scf",
-    """
-condition ConditionOp condition args:values
-execute_region ExecuteRegionOp result:types no_inline:unit? region:region
-for ForOp results_:types lowerBound:bound upperBound:bound step:bound initArgs:values unsignedCmp:unit?
-    region:region
-forall ForallOp results_:types dynamicLowerBound:indices dynamicUpperBound:indices dynamicStep:indices
-    staticLowerBound:dense staticUpperBound:dense staticStep:dense outputs:values mapping:attribute?
-    region:region
-forall.in_parallel InParallelOp region:region
-if IfOp results_:types condition:condition thenRegion:region elseRegion:region
-index_switch IndexSwitchOp results_:types arg:index cases:dense defaultRegion:region num_caseRegions:regions
-parallel ParallelOp results_:types lowerBound:indices upperBound:indices step:indices initVals:values
-    region:region
-reduce ReduceOp operands_:values num_reductions:regions
-reduce.return ReduceReturnOp result
-while WhileOp results_:types inits:values before:region after:region
-yield YieldOp results_:values
-""",
-    renamed={
-        "staticLowerBound": "static_lowerBound",
-        "staticUpperBound": "static_upperBound",
-        "staticStep": "static_step",
-    },
-    names=(constant,),
-)
+DIALECT = Dialect("scf", names=(constant,))
 
 
 @DIALECT.add

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import Any
 
-from herdsim.compiler.frontend.builders.dialects import arith, math
+from herdsim.compiler.frontend.builders.dialects import arith
 from herdsim.compiler.frontend.builders.errors import misuse
 from herdsim.compiler.frontend.builders.types import FloatType, IndexType, IntegerType
 
-_BUILDERS = arith.DIALECT.names | math.DIALECT.names
+_BUILDERS = arith.DIALECT.names | arith.MATH.names
 
 # Each function's op for floats and for integers. The rest are the float op of their own name.
 _OPS = {

@@ -1,6 +1,6 @@
 """The builders of the `bufferization` dialect."""
 
 from herdsim.air._exports import publish
-from herdsim.compiler.frontend.builders.dialects.bufferization import DIALECT
+from herdsim.compiler.frontend.builders.dialects.tensor import BUFFERIZATION
 
-__getattr__ = publish(globals(), DIALECT.names)
+__getattr__ = publish(globals(), BUFFERIZATION.names)

@@ -1,6 +1,6 @@
 """The builders of the `math` dialect."""
 
 from herdsim.air._exports import publish
-from herdsim.compiler.frontend.builders.dialects.math import DIALECT
+from herdsim.compiler.frontend.builders.dialects.arith import MATH
 
-__getattr__ = publish(globals(), DIALECT.names)
+__getattr__ = publish(globals(), MATH.names)

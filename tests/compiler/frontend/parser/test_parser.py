@@ -211,7 +211,7 @@ def test_other_spellings(old, new):
         ("aie.device(npu1) {}", "unsupported", "the op aie.device is not modelled"),
         ("memref.deallocc %m", "unsupported", "did you mean memref.dealloc?"),
         ("return ^next:", "unsupported", "func.func branches between blocks"),
-        ('"cf.br"()[^next] : () -> ()', "unsupported", "cf.br branches between blocks"),
+        ('"cf.br"()[^next] : () -> ()', "unsupported", "region branches between blocks"),
         ("%x = ub.poison : vector<[4]xf32>", "unsupported", "scalable vectors"),
         ("%x = arith.constant dense_resource<w> : tensor<4xf32>", "unsupported", "dense_resource"),
         (f"%x = arith.constant {'9' * 5000} : i32", "limit", "digits"),

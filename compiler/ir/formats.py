@@ -3,38 +3,51 @@
 A format is the op's text after its name. Words and punctuation stand for themselves, spaces are printed as
 written, and the rest is:
 
-    $x                 an operand; `$x*` any number of them. For an op in `groups.py`, x is the group
+    $x                 an operand; `$x*` any number of them. For an op with operand groups, x is the group
     {}                 the attributes that are not shown elsewhere, if there are any
     <? ... ?>          optional: read if its first word is there, printed if its first variable part is
-    <directive a b>    one of `_DIRECTIVES`, with its arguments
+    <directive a b>    one of `_DIRECTIVES` or of the record's own, with its arguments
 
 An op that has no groups takes its operands in the order of the text, and has at most one list of them.
 """
 
 from __future__ import annotations
 
+import functools
 import re
 from collections.abc import Callable, Iterator
-from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
-from herdsim.compiler.ir.attributes import UNIT, DenseArray, Enum, Symbol
-from herdsim.compiler.ir.groups import operand_groups
-from herdsim.compiler.ir.literals import format_attribute, format_symbol
+from herdsim.compiler.ir.attributes import (
+    UNIT,
+    DenseArray,
+    Enum,
+    Symbol,
+)
+from herdsim.compiler.ir.literals import (
+    format_attribute,
+    format_symbol,
+)
 from herdsim.compiler.ir.ops import Op, Value
-from herdsim.compiler.ir.syntax.base import Reader, Syntax, Writer, add_results, arrow, parse_arrow, type_list
-from herdsim.compiler.ir.types import I64, TOKEN, FunctionType, ShapedType, Type
-
-Parts = dict[str, list[Value]]
-
-
-class Element(NamedTuple):
-    """A piece of a format. `operand` names the operands that it reads, with `*` if they are a list."""
-
-    parse: Callable[[Reader, Op, Parts], None]
-    print: Callable[[Writer, Op, Parts], str]
-    operand: str = ""
-    attribute: str = ""
+from herdsim.compiler.ir.records import OpRecord
+from herdsim.compiler.ir.syntax import (
+    Element,
+    Parts,
+    Reader,
+    Syntax,
+    Writer,
+    add_results,
+    arrow,
+    attribute_element,
+    dependencies,
+    parse_arrow,
+    parse_dependencies,
+    type_list,
+)
+from herdsim.compiler.ir.types import (
+    I64,
+    FunctionType,
+)
 
 
 def _literal(token: str) -> Element:
@@ -132,17 +145,6 @@ def _asynchronous() -> Element:
     return Element(parse, lambda writer, op, parts: dependencies(writer, op).lstrip(), "dependencies*")
 
 
-def parse_dependencies(reader: Reader, op: Op) -> list[Value]:
-    if reader.accept("async"):
-        op.results.append(Value(TOKEN, op))
-    return reader.enclosed("[", reader.operand) if reader.peek() == "[" else []
-
-
-def dependencies(writer: Writer, op: Op) -> str:
-    tokens = op.group("dependencies")
-    return (" async" if op.results else "") + (f" [{writer.values(tokens)}]" if tokens else "")
-
-
 def _region() -> Element:
     """A region that lists its own arguments."""
 
@@ -152,18 +154,13 @@ def _region() -> Element:
     return Element(parse, lambda writer, op, parts: writer.region(op.body, label=True))
 
 
-def attribute_element(name: str, read: Callable[[Reader], Any], write: Callable[[Any], str]) -> Element:
-    """An attribute with a spelling of its own. `read` gives None if it is not there."""
+def _successor(position: str = "0") -> Element:
+    """The label of a block that may come next."""
 
     def parse(reader: Reader, op: Op, parts: Parts) -> None:
-        attribute = read(reader)
-        if attribute is not None:
-            op.attributes[name] = attribute
+        op.successors = [*op.successors, reader.successor()]
 
-    def print(writer: Writer, op: Op, parts: Parts) -> str:
-        return write(op.attributes[name]) if name in op.attributes else ""
-
-    return Element(parse, print, attribute=name)
+    return Element(parse, lambda writer, op, parts: writer.successor(op.successors[int(position)]))
 
 
 def _integers(name: str) -> Element:
@@ -202,6 +199,7 @@ _DIRECTIVES: dict[str, Callable[..., Element]] = {
     "mixed": _mixed,
     "async": _asynchronous,
     "region": _region,
+    "successor": _successor,
     "arrow": lambda: Element(
         lambda reader, op, parts: parse_arrow(reader, op), lambda writer, op, parts: arrow(op.results)[1:]
     ),
@@ -231,20 +229,15 @@ def _print_all(elements: _Spaced, writer: Writer, op: Op, parts: Parts) -> str:
 
 
 class _Format:
-    def __init__(self, text: str, result: Callable[[Op], Type] | None, own: dict[str, Element]) -> None:
-        self._text = text
-        self._result = result
-        self._own = own
+    def __init__(self, record: OpRecord, text: str) -> None:
+        self._result = record.result
+        self._own = record.own
         self._operands: list[str] = []
         self._shown: set[str] = set()
-        self._groups: dict[str, list[str]] = {}
-
-    @cached_property
-    def _elements(self) -> _Spaced:
-        """Made at the first use, because a run meets few of the ops."""
-        text = self._text if self._text[0] == "(" else f" {self._text}"
+        self._groups = [group.rstrip("*") for group in record.groups]
+        text = text if text[0] == "(" else f" {text}"
         pieces = re.findall(r"( ?)(<\?|\?>|->|<[^>]+>|\{\}|\$\w+\*?|\w+|\S)", text)
-        return [(space, element) for space, _, element in self._compile(iter(pieces))]
+        self._elements = [(space, element) for space, _, element in self._compile(iter(pieces))]
 
     def _compile(self, pieces: Iterator[tuple[str, str]]) -> list[tuple[str, str, Element]]:
         elements = []
@@ -285,17 +278,12 @@ class _Format:
 
         return Element(parse, print)
 
-    def _groups_of(self, name: str) -> list[str]:
-        if name not in self._groups:
-            self._groups[name] = [group.rstrip("*") for group in operand_groups(name)]
-        return self._groups[name]
-
     def parse(self, reader: Reader, op: Op) -> None:
         parts: Parts = {}
         for _, element in self._elements:
             element.parse(reader, op, parts)
-        if groups := self._groups_of(op.name):
-            for group in groups:
+        if self._groups:
+            for group in self._groups:
                 values = parts.get(group, ())
                 op.operands += values
                 op.segments.append(len(values))
@@ -306,8 +294,7 @@ class _Format:
             op.results.append(Value(self._result(op), op))
 
     def print(self, writer: Writer, op: Op) -> str:
-        elements = self._elements
-        names, sizes = self._groups_of(op.name), op.segments
+        names, sizes = self._groups, op.segments
         if not names:
             spare = len(op.operands) - sum(spec[-1] != "*" for spec in self._operands)
             names = [spec.rstrip("*") for spec in self._operands]
@@ -316,30 +303,12 @@ class _Format:
         for name, size in zip(names, sizes, strict=True):
             parts[name] = op.operands[start : start + size]
             start += size
-        return _print_all(elements, writer, op, parts)
+        return _print_all(self._elements, writer, op, parts)
 
 
-def form(
-    text: str,
-    result: Callable[[Op], Type] | None = None,
-    *,
-    own: dict[str, Element] | None = None,
-    **options: Any,
-) -> Syntax:
-    """The Syntax of a format.
-
-    `result` gives the type of a result that the text leaves out, `own` has directives of this op alone, and
-    the other options are those of Syntax.
-    """
-    format = _Format(text, result, own or {})
-    return Syntax(format.parse, format.print, **options)
-
-
-def element_type(value: Value) -> Type:
-    """The type of a value's elements. A value that has none is the verifier's to report."""
-    return value.type.element if isinstance(value.type, ShapedType) else value.type
-
-
-YIELD = form("{} <typed values>")
-CAST = form("$source {} : <type source> to <type result>")
-SLICE = "<mixed offsets> <mixed sizes> <mixed strides>"
+@functools.cache
+def syntax_of(record: OpRecord) -> Syntax | None:
+    if not isinstance(record.syntax, str):
+        return record.syntax
+    format = _Format(record, record.syntax)
+    return Syntax(format.parse, format.print)

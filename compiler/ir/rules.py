@@ -1,16 +1,22 @@
-"""Rules, and the checks that they are made of."""
+"""Holds an op to the rules in its record, and has the checks that several records share."""
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Iterable, Sequence
-from functools import cached_property
 from typing import Any
 
 from herdsim.compiler.ir.affine import AffineMap, IntegerSet
-from herdsim.compiler.ir.attributes import DenseArray, Enum, Number, Symbol, Unit, plain
-from herdsim.compiler.ir.groups import operand_groups
+from herdsim.compiler.ir.attributes import (
+    DenseArray,
+    Enum,
+    Number,
+    Symbol,
+    Unit,
+    plain,
+)
 from herdsim.compiler.ir.ops import Block, Op, TextLocation, Value
-from herdsim.compiler.ir.structure import TERMINATOR_OF
+from herdsim.compiler.ir.records import OpRecord
 from herdsim.compiler.ir.types import (
     DYNAMIC,
     TOKEN,
@@ -62,6 +68,13 @@ def is_integer(type: Type) -> bool:
 
 def is_float(type: Type) -> bool:
     return isinstance(type, ScalarType) and type.is_float
+
+
+def width(type: Any) -> int:
+    """The bits of a scalar type."""
+    if type.name in ("index", "tf32"):
+        return 64 if type.name == "index" else 19
+    return int(type.name.lstrip("bfsui").partition("E")[0])
 
 
 def is_unranked(type: Type, kind: str) -> bool:
@@ -129,12 +142,13 @@ _ATTRIBUTE_KINDS: dict[str, tuple[str, Callable[[Any], bool]]] = {
 
 
 class _Slots:
-    """A list of kinds, such as `memref index*`. `*` is any number, and `?` is one or none."""
+    """One side of a record's signature, such as `memref index*`."""
 
     def __init__(self, spec: str, noun: str) -> None:
         self.noun = noun
-        self.marks = [word[-1] if word[-1] in "*?" else "" for word in spec.split()]
-        self.kinds = [_KINDS[word.rstrip("*?")] for word in spec.split()]
+        words = [slot.rpartition(":")[2].replace("mixed", "index*") for slot in spec.split()]
+        self.marks = [word[-1] if word[-1] in "*?" else "" for word in words]
+        self.kinds = [_KINDS[word.rstrip("*?")] for word in words]
         self._least = self.marks.count("")
         self._most = None if "*" in self.marks else len(self.marks)
 
@@ -192,44 +206,40 @@ def static_list(op: Op, name: str, operands: int) -> tuple[int, ...]:
     return entries
 
 
-class Rule:
-    """An op's signature, and further checks that may take the signature for granted.
-
-    `signature` is `operands -> results`, as `_Slots`; an op with groups has a slot for each. `attributes` is
-    like `callee:symbol size?:integers`. `blocks` is None where their number varies.
-    """
-
-    def __init__(self, signature: str, *checks: Check, attributes: str = "", blocks: int | None = 0) -> None:
-        self._signature = signature
-        self._checks = checks
-        self._attributes = attributes
-        self._blocks = blocks
-
-    @cached_property
-    def _parsed(self) -> tuple[_Slots, _Slots, list[tuple[str, bool, str, Callable[[Any], bool]]]]:
-        operands, _, results = self._signature.partition("->")
-        pairs = [word.split(":") for word in self._attributes.split()]
-        attributes = [(name.rstrip("?"), name[-1] != "?", *_ATTRIBUTE_KINDS[kind]) for name, kind in pairs]
-        return _Slots(operands, "operand"), _Slots(results, "result"), attributes
-
-    def check(self, op: Op) -> None:
-        operands, results, attributes = self._parsed
-        if groups := operand_groups(op.name):
-            operands.check_groups(op, groups)
-        else:
-            operands.check_flat(op.operands)
-        results.check_flat(op.results)
-        for name, required, words, test in attributes:
-            if not test(op.attributes[name]) if name in op.attributes else required:
-                raise Malformed(f"needs {words} as its attribute {name}")
-        if self._blocks is not None and len(op.blocks) != self._blocks:
-            raise Malformed(f"needs {self._blocks} region(s), but has {len(op.blocks)}")
-        for check in self._checks:
-            check(op)
+@functools.cache
+def _parsed(record: OpRecord) -> tuple[_Slots, _Slots, list[tuple[str, bool, str, Callable[[Any], bool]]]]:
+    operands, _, results = record.signature.partition("->")
+    pairs = [word.split(":") for word in record.attributes.split()]
+    attributes = [(name.rstrip("?"), name[-1] != "?", *_ATTRIBUTE_KINDS[kind]) for name, kind in pairs]
+    return _Slots(operands, "operand"), _Slots(results, "result"), attributes
 
 
-def each(dialect: str, names: str, rule: Rule) -> dict[str, Rule]:
-    return {f"{dialect}.{name}": rule for name in names.split()}
+def check_op(op: Op) -> None:
+    """Raise Malformed if the op breaks a rule of its record."""
+    record = op.record
+    operands, results, attributes = _parsed(record)
+    if record.groups:
+        operands.check_groups(op, record.groups)
+    else:
+        operands.check_flat(op.operands)
+    results.check_flat(op.results)
+    for name, required, words, test in attributes:
+        if not test(op.attributes[name]) if name in op.attributes else required:
+            raise Malformed(f"needs {words} as its attribute {name}")
+    if record.successors not in (None, len(op.successors)):
+        raise Malformed(f"needs {record.successors} successor(s), but has {len(op.successors)}")
+    if record.blocks is not None and len(op.blocks[: 1 if record.jumps else None]) != record.blocks:
+        raise Malformed(f"needs {record.blocks} region(s), but has {len(op.blocks)}")
+    for check in record.checks:
+        check(op)
+
+
+def is_well_formed(op: Op) -> bool:
+    try:
+        check_op(op)
+    except Malformed:
+        return False
+    return True
 
 
 def require(holds: object, message: str, hint: str = "") -> None:
@@ -309,7 +319,7 @@ def dimensions(entries: Sequence[int], rank: int, name: str) -> None:
 
 
 def terminator(op: Op, block: Block, name: str = "") -> Op:
-    name = name or TERMINATOR_OF[op.name]
+    name = name or op.record.ends_with
     if not block.ops or block.ops[-1].name != name:
         found = f"ends with {block.ops[-1].name}" if block.ops else "is empty"
         spelled = "yield_([...])" if name == "scf.yield" and is_python(op.location) else name
@@ -324,4 +334,29 @@ def body(op: Op, block: Block, arguments: Sequence[Type], yields: Sequence[Type]
     same_types("gives", last.operands, f"its {op.name} needs", yields, last)
 
 
-YIELD = Rule("any*")
+def gives_results(op: Op) -> None:
+    for block in op.blocks:
+        body(op, block, [], types_of(op.results))
+
+
+def if_else(op: Op) -> None:
+    body(op, op.body, [], types_of(op.results))
+    if op.blocks[1].ops or op.blocks[1].args:
+        body(op, op.blocks[1], [], types_of(op.results))
+    else:
+        require(not op.results, "has results, so it needs an else branch")
+
+
+def carries(op: Op, inits: list[Value]) -> None:
+    same_types("starts from", inits, "its results are", types_of(op.results))
+
+
+def takes_no_arguments(op: Op) -> None:
+    require(not op.body.args, "cannot have block arguments")
+
+
+def from_elements(op: Op) -> None:
+    type = op.result.type
+    require(type.is_static and type.size == len(op.operands), f"has {len(op.operands)} operand(s) for {type}")
+    for value in op.operands:
+        holds_element(op.result, value)

@@ -2,10 +2,12 @@
 
 from typing import Any
 
+from herdsim.compiler.ir.effects import NO_EFFECTS
 from herdsim.compiler.ir.literals import format_dictionary, format_symbol
 from herdsim.compiler.ir.ops import Op
-from herdsim.compiler.ir.syntax.base import Argument, Reader, Syntax, Writer
-from herdsim.compiler.ir.syntax.formats import YIELD, form
+from herdsim.compiler.ir.records import define
+from herdsim.compiler.ir.rules import body, require, takes_no_arguments
+from herdsim.compiler.ir.syntax import YIELD, Argument, Reader, Syntax, Writer
 from herdsim.compiler.ir.types import FunctionType, Type
 
 _VISIBILITIES = ("private", "public", "nested")
@@ -83,10 +85,32 @@ def _print_function(writer: Writer, op: Op) -> str:
     return f"{text} {writer.region(op.body)}" if op.body.ops else text
 
 
-SYNTAX = {
-    "builtin.module": Syntax(_parse_module, _print_module),
-    "builtin.unrealized_conversion_cast": form("<typed inputs> to <types result> {}"),
-    "func.func": Syntax(_parse_function, _print_function),
-    "func.call": form("<symbol callee>($arguments*) {} : <signature>"),
-    "func.return": YIELD,
-}
+def _function(op: Op) -> None:
+    signature = op.attributes["function_type"]
+    visibility = op.attr("sym_visibility", "public")
+    require(visibility in _VISIBILITIES, f"has the unknown visibility {visibility!r}")
+    for name, types in (("arg_attrs", signature.inputs), ("res_attrs", signature.results)):
+        require(
+            len(op.attributes.get(name, types)) == len(types), f"needs {len(types)} entries in its {name}"
+        )
+    if op.body.ops:
+        body(op, op.body, signature.inputs, signature.results)
+
+
+_ANNOTATIONS = "arg_attrs:attribute? res_attrs:attribute? no_inline:unit?"
+
+# fmt: off
+define("builtin.module", "", takes_no_arguments, attributes="sym_name?:string", effects=NO_EFFECTS,
+    blocks=1, isolated=True, holds_symbols=True, syntax=Syntax(_parse_module, _print_module),
+    builder="sym_name:string? sym_visibility:string? bodyRegion:region")
+define("builtin.unrealized_conversion_cast", "any* -> any any*",
+    syntax="<typed inputs> to <types result> {}", builder="outputs:types inputs:values")
+define("func.func", "", _function, blocks=1, ends_with="func.return", isolated=True, effects=NO_EFFECTS,
+    attributes="sym_name:string function_type:signature sym_visibility?:string arg_attrs?:dictionaries"
+        " res_attrs?:dictionaries",
+    syntax=Syntax(_parse_function, _print_function),
+    builder=f"sym_name:string function_type:type_attribute sym_visibility:string? {_ANNOTATIONS} body:region")
+define("func.call", "any* -> any*", attributes="callee:symbol",
+    syntax="<symbol callee>($arguments*) {} : <signature>",
+    builder=f"result:types callee:symbol operands_:values {_ANNOTATIONS}")
+define("func.return", "any*", terminator=True, effects=NO_EFFECTS, syntax=YIELD, builder="operands_:values")

@@ -1,17 +1,27 @@
-"""What an op's syntax is, and what it may ask of the parser and the printer."""
+"""What an op's custom form is made of, and what it may ask of the parser and the printer."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from typing import Any, Protocol, TypeVar
+from collections.abc import Callable, Collection, Iterable, Sequence
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 from herdsim.compiler.ir.affine import AffineMap
-from herdsim.compiler.ir.attributes import DenseArray, DenseElements
+from herdsim.compiler.ir.attributes import (
+    DenseArray,
+    DenseElements,
+    Enum,
+)
 from herdsim.compiler.ir.ops import Block, Op, Value
-from herdsim.compiler.ir.types import FunctionType, Type
+from herdsim.compiler.ir.types import (
+    TOKEN,
+    FunctionType,
+    ShapedType,
+    Type,
+)
 from herdsim.simulator.diagnostics import HerdsimError, Location
 
 T = TypeVar("T")
+Parts = dict[str, list[Value]]
 
 # A block argument that is not yet defined: where the reader found its name, and its type.
 Argument = tuple[int, Type]
@@ -47,6 +57,7 @@ class Reader(Protocol):
     def check_type(self, value: Value, type: Type) -> None: ...
     def check_types(self, values: Sequence[Value], types: Sequence[Type]) -> None: ...
     def types_of(self, values: Sequence[Value]) -> None: ...
+    def successor(self) -> Block: ...
     def new_name(self) -> int: ...
     def argument(self) -> Argument: ...
     def attributes(self, op: Op, keyword: str = "") -> None: ...
@@ -62,6 +73,7 @@ class Writer(Protocol):
     def value(self, value: Value) -> str: ...
     def values(self, values: Iterable[Value]) -> str: ...
     def mixed(self, values: Iterable[Value], static: Iterable[int]) -> str: ...
+    def successor(self, block: Block) -> str: ...
     def newline(self) -> str: ...
 
     def define(self, arguments: Iterable[Value]) -> list[str]:
@@ -74,41 +86,39 @@ class Writer(Protocol):
         """The dictionary of the attributes not `shown` elsewhere, led by a space; or nothing."""
 
     def region(self, block: Block, *, label: bool = False) -> str:
-        """A block in braces. With `label`, it lists its own arguments."""
+        """A block in braces. With `label`, it lists its own arguments. An op with `jumps` prints all its blocks."""
 
 
-class Syntax:
-    """One op's custom form.
+class Syntax(NamedTuple):
+    """One op's custom form."""
 
-    - `parse` reads what follows the op's name, and fills in an op that has only a name and a location.
-    - `print` gives that text, with its leading space. It sees only ops that are well formed.
-    - `finish` brings a parsed op, of either form, to the IR's conventions. The op may be malformed.
-    - `segments` divides a count of operands, for an op that has groups here but no sizes for them in MLIR.
-    - `renamed` takes attributes' names in MLIR to their names here.
-    - `has_generic_form` is false where MLIR's generic form needs what the IR does not keep, such as a region.
-    """
-
-    def __init__(
-        self,
-        parse: Callable[[Reader, Op], None],
-        print: Callable[[Writer, Op], str],
-        *,
-        finish: Callable[[Op], None] | None = None,
-        segments: Callable[[int], tuple[int, ...]] | None = None,
-        renamed: Mapping[str, str] | None = None,
-        has_generic_form: bool = True,
-    ) -> None:
-        self.parse = parse
-        self.print = print
-        self.finish = finish
-        self.segments = segments
-        self.renamed = renamed or {}
-        self.has_generic_form = has_generic_form
+    parse: Callable[[Reader, Op], None]
+    """Reads what follows the op's name, and fills in an op that has only a name and a location."""
+    print: Callable[[Writer, Op], str]
+    """Gives that text, with its leading space. It sees only ops that are well formed."""
 
 
-def each(dialect: str, names: str, syntax: Syntax) -> dict[str, Syntax]:
-    """Rows for several ops of one syntax."""
-    return {f"{dialect}.{name}": syntax for name in names.split()}
+class Element(NamedTuple):
+    """A piece of a format. `operand` names the operands that it reads, with `*` if they are a list."""
+
+    parse: Callable[[Reader, Op, Parts], None]
+    print: Callable[[Writer, Op, Parts], str]
+    operand: str = ""
+    attribute: str = ""
+
+
+def attribute_element(name: str, read: Callable[[Reader], Any], write: Callable[[Any], str]) -> Element:
+    """An attribute with a spelling of its own. `read` gives None if it is not there."""
+
+    def parse(reader: Reader, op: Op, parts: Parts) -> None:
+        attribute = read(reader)
+        if attribute is not None:
+            op.attributes[name] = attribute
+
+    def print(writer: Writer, op: Op, parts: Parts) -> str:
+        return write(op.attributes[name]) if name in op.attributes else ""
+
+    return Element(parse, print, attribute=name)
 
 
 def set_groups(op: Op, *groups: Sequence[Value]) -> None:
@@ -183,3 +193,33 @@ def branches(writer: Writer, op: Op, shown: Collection[str] = ()) -> str:
     then = writer.region(op.body)
     otherwise = f" else {writer.region(op.blocks[1])}" if op.blocks[1].ops else ""
     return f"{arrow(op.results)} {then}{otherwise}{writer.attributes(op, shown)}"
+
+
+def parse_dependencies(reader: Reader, op: Op) -> list[Value]:
+    if reader.accept("async"):
+        op.results.append(Value(TOKEN, op))
+    return reader.enclosed("[", reader.operand) if reader.peek() == "[" else []
+
+
+def dependencies(writer: Writer, op: Op) -> str:
+    tokens = op.group("dependencies")
+    return (" async" if op.results else "") + (f" [{writer.values(tokens)}]" if tokens else "")
+
+
+def element_type(value: Value) -> Type:
+    """The type of a value's elements. A value that has none is the verifier's to report."""
+    return value.type.element if isinstance(value.type, ShapedType) else value.type
+
+
+def drop_default_flags(op: Op) -> None:
+    """The generic form spells out that no flag is set."""
+    if op.attributes:
+        for name in ("fastmath", "overflowFlags"):
+            flags = op.attributes.get(name)
+            if isinstance(flags, Enum) and flags.value == "none":
+                del op.attributes[name]
+
+
+YIELD = "{} <typed values>"
+TO = "{} : <type source> to <type result>"
+CAST = f"$source {TO}"

@@ -6,26 +6,46 @@ from typing import Any
 
 from herdsim.compiler.ir.affine import AffineMap, IntegerSet, format_affine
 from herdsim.compiler.ir.attributes import UNIT, DenseElements, Number
-from herdsim.compiler.ir.families import ATOMIC_KINDS
+from herdsim.compiler.ir.effects import BRANCHES, LOADS, NO_EFFECTS, PURE, STORES, Effects, looping
 from herdsim.compiler.ir.literals import format_string
 from herdsim.compiler.ir.ops import Op, Value
-from herdsim.compiler.ir.syntax.base import (
+from herdsim.compiler.ir.records import define
+from herdsim.compiler.ir.rules import (
+    Malformed,
+    body,
+    carries,
+    holds_element,
+    if_else,
+    indexed,
+    require,
+    same_elements,
+    static_list,
+    types_of,
+)
+from herdsim.compiler.ir.syntax import (
+    YIELD,
+    Element,
+    Parts,
     Reader,
     Syntax,
     Writer,
     arrow,
     branches,
     carried,
-    each,
+    element_type,
     parse_arrow,
     parse_branches,
     parse_carried,
     set_groups,
 )
-from herdsim.compiler.ir.syntax.formats import YIELD, Element, Parts, element_type, form
 from herdsim.compiler.ir.types import I32, INDEX, TensorType
 from herdsim.simulator.program.expr import Expr
 
+# In the order of MLIR's numbers for them.
+ATOMIC_KINDS = (
+    *("addf", "addi", "andi", "assign", "maximumf", "maxnumf", "maxs", "maxu"),
+    *("minimumf", "minnumf", "mins", "minu", "mulf", "muli", "ori", "xori"),
+)
 _SYMBOL = AffineMap(0, 1, ("s0",))
 _PARALLEL_ATTRIBUTES = (
     *("lowerBoundsMap", "lowerBoundsGroups", "upperBoundsMap", "upperBoundsGroups"),
@@ -62,6 +82,21 @@ def _print_application(writer: Writer, op: Op, parts: Parts) -> str:
     return _applied(writer, op.attributes["map"], parts["indices"])
 
 
+def _applies(op: Op, name: str, operands: int) -> None:
+    function = op.attributes[name]
+    if function.dims + function.symbols != operands:
+        raise Malformed(
+            f"has {operands} operand(s) for {function}, which takes {function.dims + function.symbols}"
+        )
+
+
+def _apply(op: Op) -> None:
+    _applies(op, "map", len(op.operands))
+    count = len(op.attributes["map"].results)
+    if count != 1 and (op.name == "affine.apply" or not count):
+        raise Malformed(f"cannot use a map with {count} results")
+
+
 def _parse_subscripts(reader: Reader, op: Op, parts: Parts) -> None:
     op.attributes["map"], parts["indices"] = reader.subscripts()
 
@@ -75,6 +110,16 @@ def _spelled(writer: Writer, map: AffineMap, operands: Sequence[Value]) -> list[
 
 def _print_subscripts(writer: Writer, op: Op, parts: Parts) -> str:
     return f"[{', '.join(_spelled(writer, op.attributes['map'], parts['indices']))}]"
+
+
+def _access(op: Op) -> None:
+    moved, memref, *indices = op.results + op.operands
+    _applies(op, "map", len(indices))
+    indexed(memref, len(op.attributes["map"].results))
+    if op.name in ("affine.vector_load", "affine.vector_store"):
+        same_elements(memref.type, moved.type)
+    else:
+        holds_element(memref, moved)
 
 
 def _parse_bound(reader: Reader, keyword: str) -> tuple[AffineMap, list[Value]]:
@@ -123,6 +168,15 @@ def _print_for(writer: Writer, op: Op) -> str:
     return text + writer.attributes(op, ("lowerBoundMap", "upperBoundMap", "step"))
 
 
+def _for(op: Op) -> None:
+    for side in ("lower", "upper"):
+        _applies(op, f"{side}BoundMap", len(op.group(side)))
+        require(op.attributes[f"{side}BoundMap"].results, f"needs a result in the map of its {side} bound")
+    require(op.attr("step") > 0, "needs a step above zero")
+    carries(op, op.group("inits"))
+    body(op, op.body, [INDEX, *types_of(op.results)], types_of(op.results))
+
+
 def _parse_parallel(reader: Reader, op: Op) -> None:
     """`(` ids `)` `=` lowers `to` uppers (`step` integers)? (`reduce` strings `->` types)? region"""
 
@@ -162,6 +216,27 @@ def _print_parallel(writer: Writer, op: Op) -> str:
     return f"{text}{arrow(op.results)} {writer.region(op.body)}{writer.attributes(op, _PARALLEL_ATTRIBUTES)}"
 
 
+def _parallel(op: Op) -> None:
+    rank, operands = len(op.attr("steps")), 0
+    for side in ("lower", "upper"):
+        map, groups = op.attributes[f"{side}BoundsMap"], op.attributes[f"{side}BoundsGroups"]
+        sizes = groups.expanded() if isinstance(groups, DenseElements) and groups.type.size == rank else (0,)
+        require(
+            all(size > 0 for size in sizes) and sum(sizes) == len(map.results),
+            f"needs {rank} {side} bound(s)",
+        )
+        operands += map.dims + map.symbols
+    require(
+        operands == len(op.operands), f"has {len(op.operands)} operand(s), but its bounds take {operands}"
+    )
+    require(all(step > 0 for step in op.attr("steps")), "needs steps above zero")
+    known = [kind for kind in op.attr("reductions") if 0 <= kind < len(ATOMIC_KINDS)]
+    require(
+        len(known) == len(op.attr("reductions")) == len(op.results), "needs one reduction for each result"
+    )
+    body(op, op.body, [INDEX] * rank, types_of(op.results))
+
+
 def _parse_if(reader: Reader, op: Op) -> None:
     op.attributes["condition"], op.operands = _parse_applied(reader, IntegerSet)
     parse_branches(reader, op)
@@ -180,26 +255,54 @@ def _finish_linearize(op: Op) -> None:
         op.attributes["disjoint"] = UNIT
 
 
+def _basis(op: Op) -> None:
+    spread = op.name == "affine.delinearize_index"
+    count = len(op.results if spread else op.group("indices"))
+    basis = static_list(op, "basis", len(op.operands) - (1 if spread else count))
+    require(len(basis) in (count, count - 1), f"has {count} indices, but a basis of {len(basis)}")
+    require(all(size != 0 for size in basis), "cannot have zero in its basis")
+
+
 _OWN = {
     "application": Element(_parse_application, _print_application, "indices*", "map"),
     "subscripts": Element(_parse_subscripts, _print_subscripts, "indices*", "map"),
 }
-_ACCESS = "$memref<subscripts> {} : <type memref>"
+_MAPPED: dict[str, Any] = {"attributes": "map:map", "own": _OWN}
+_ACCESS, _PLACE = "$memref<subscripts> {} : <type memref>", "memref:memref indices:indices map:map"
 
-SYNTAX = {
-    **each("affine", "apply min max", form("<application> {}", lambda op: INDEX, own=_OWN)),
-    "affine.load": form(_ACCESS, lambda op: element_type(op.operands[0]), own=_OWN),
-    "affine.store": form(f"$value, {_ACCESS}", own=_OWN),
-    "affine.vector_load": form(f"{_ACCESS}, <type result>", own=_OWN),
-    "affine.vector_store": form(f"$value, {_ACCESS}, <type value>", own=_OWN),
-    "affine.for": Syntax(_parse_for, _print_for),
-    "affine.parallel": Syntax(_parse_parallel, _print_parallel),
-    "affine.if": Syntax(_parse_if, _print_if),
-    "affine.yield": YIELD,
-    "affine.delinearize_index": form("$index into <mixed basis (> {} : <types result>"),
-    "affine.linearize_index": form(
-        "<flag disjoint> [$indices*] by <mixed basis (> {} : <type result>",
-        finish=_finish_linearize,
-        has_generic_form=False,
-    ),
-}
+# fmt: off
+define("affine.apply", "index* -> index", _apply, effects=PURE, **_MAPPED,
+    syntax="<application> {}", result=lambda op: INDEX, builder="map:map mapOperands:indices -> index")
+define("affine.min max", "index* -> index", _apply, effects=PURE, **_MAPPED,
+    syntax="<application> {}", result=lambda op: INDEX, builder="map:map operands_:indices -> index")
+define("affine.load", "memref index* -> any", _access, effects=LOADS, **_MAPPED,
+    syntax=_ACCESS, result=lambda op: element_type(op.operands[0]), builder=f"result:type {_PLACE}")
+define("affine.store", "any memref index*", _access, effects=STORES, **_MAPPED,
+    syntax=f"$value, {_ACCESS}", builder=f"value {_PLACE}")
+define("affine.vector_load", "memref index* -> vector", _access, effects=LOADS, **_MAPPED,
+    syntax=f"{_ACCESS}, <type result>", builder=f"result:type {_PLACE}")
+define("affine.vector_store", "vector memref index*", _access, effects=STORES, **_MAPPED,
+    syntax=f"$value, {_ACCESS}, <type value>", builder=f"value:vector {_PLACE}")
+define("affine.for", "lower:index* upper:index* inits:any* -> any*", _for, effects=looping,
+    attributes="lowerBoundMap:map upperBoundMap:map step:integer", blocks=1, ends_with="affine.yield?",
+    syntax=Syntax(_parse_for, _print_for),
+    builder="results_:types lowerBoundOperands:indices upperBoundOperands:indices inits:values"
+        " lowerBoundMap:map upperBoundMap:map step:index_number region:region")
+define("affine.parallel", "index* -> any*", _parallel, effects=Effects(regions="parallel"),
+    attributes="lowerBoundsMap:map upperBoundsMap:map lowerBoundsGroups:integers upperBoundsGroups:integers"
+        " steps:integers reductions:integers",
+    blocks=1, ends_with="affine.yield?", syntax=Syntax(_parse_parallel, _print_parallel),
+    builder="results_:types reductions:attribute lowerBoundsMap:map lowerBoundsGroups:elements32"
+        " upperBoundsMap:map upperBoundsGroups:elements32 steps:ints mapOperands:indices region:region")
+define("affine.if", "index* -> any*", lambda op: _applies(op, "condition", len(op.operands)), if_else,
+    attributes="condition:set", blocks=2, ends_with="affine.yield?", effects=BRANCHES,
+    syntax=Syntax(_parse_if, _print_if),
+    builder="results_:types operands_:indices condition:set thenRegion:region elseRegion:region")
+define("affine.yield", "any*", terminator=True, effects=NO_EFFECTS, syntax=YIELD, builder="operands_:values")
+define("affine.delinearize_index", "index index* -> index index*", _basis, effects=PURE,
+    syntax="$index into <mixed basis (> {} : <types result>",
+    builder="multi_index:types linear_index:index dynamic_basis:indices static_basis:dense")
+define("affine.linearize_index", "indices:index* basis:mixed -> index", _basis, effects=PURE,
+    syntax="<flag disjoint> [$indices*] by <mixed basis (> {} : <type result>",
+    finish=_finish_linearize, has_generic_form=False,
+    builder="multi_index:indices dynamic_basis:indices static_basis:dense disjoint:unit -> index")

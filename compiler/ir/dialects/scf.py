@@ -1,8 +1,23 @@
 """Structured control flow, and `cf.assert`."""
 
 from herdsim.compiler.ir.attributes import UNIT, DenseArray
-from herdsim.compiler.ir.ops import Op, Value
-from herdsim.compiler.ir.syntax.base import (
+from herdsim.compiler.ir.effects import BRANCHES, NO_EFFECTS, Effects, looping
+from herdsim.compiler.ir.ops import Op, Value, constant_of
+from herdsim.compiler.ir.records import define
+from herdsim.compiler.ir.rules import (
+    alike,
+    body,
+    carries,
+    gives_results,
+    if_else,
+    require,
+    same_types,
+    takes_no_arguments,
+    terminator,
+    types_of,
+)
+from herdsim.compiler.ir.syntax import (
+    YIELD,
     Reader,
     Syntax,
     Writer,
@@ -18,7 +33,6 @@ from herdsim.compiler.ir.syntax.base import (
     set_groups,
     type_list,
 )
-from herdsim.compiler.ir.syntax.formats import YIELD, form
 from herdsim.compiler.ir.types import I64, INDEX, FunctionType
 
 _BOUNDS = {"staticLowerBound": "lowerBound", "staticUpperBound": "upperBound", "staticStep": "step"}
@@ -50,6 +64,12 @@ def _print_for(writer: Writer, op: Op) -> str:
     )
     text += "" if counter.type == INDEX else f" : {counter.type}"
     return f"{text} {writer.region(op.body)}{writer.attributes(op, ['unsignedCmp'])}"
+
+
+def _for(op: Op) -> None:
+    alike(*op.operands[:3])
+    carries(op, op.operands[3:])
+    body(op, op.body, types_of(op.operands[2:]), types_of(op.results))
 
 
 def _parse_if(reader: Reader, op: Op) -> None:
@@ -91,6 +111,21 @@ def _print_parallel(writer: Writer, op: Op) -> str:
     return f"{text}{arrow(op.results)} {writer.region(op.body)}{writer.attributes(op)}"
 
 
+def _grid(op: Op, *bounds: list[Value] | list[Value | int]) -> int:
+    rank = len(bounds[0])
+    require(all(len(bound) == rank for bound in bounds), "needs as many lower bounds, upper bounds and steps")
+    steps = [constant_of(step) for step in bounds[2]]
+    require(all(step is None or step > 0 for step in steps), "needs steps above zero")
+    return rank
+
+
+def _parallel(op: Op) -> None:
+    rank = _grid(op, op.group("lower"), op.group("upper"), op.group("steps"))
+    require(rank, "needs at least one dimension")
+    carries(op, op.group("inits"))
+    body(op, op.body, [INDEX] * rank, types_of(op.results))
+
+
 def _parse_reduce(reader: Reader, op: Op) -> None:
     """(`(` values `:` types `)` region (`,` region)*)?"""
     if reader.accept("("):
@@ -111,6 +146,12 @@ def _print_reduce(writer: Writer, op: Op) -> str:
         return writer.attributes(op)
     regions = ", ".join(writer.region(block, label=True) for block in op.blocks)
     return f"({writer.values(op.operands)} : {type_list(op.operands)}) {regions}{writer.attributes(op)}"
+
+
+def _reduce(op: Op) -> None:
+    require(len(op.blocks) == len(op.operands), "needs one region for each value that it reduces")
+    for value, block in zip(op.operands, op.blocks, strict=True):
+        body(op, block, [value.type] * 2, [value.type])
 
 
 def _parse_forall(reader: Reader, op: Op) -> None:
@@ -142,6 +183,12 @@ def _print_forall(writer: Writer, op: Op) -> str:
     return f"{text} {writer.region(op.body)}{writer.attributes(op, _STATIC_BOUNDS.values())}"
 
 
+def _forall(op: Op) -> None:
+    rank = _grid(op, op.mixed("lowerBound"), op.mixed("upperBound"), op.mixed("step"))
+    carries(op, op.group("outputs"))
+    body(op, op.body, [INDEX] * rank + types_of(op.results), [])
+
+
 def _parse_while(reader: Reader, op: Op) -> None:
     """bindings? `:` function-type region `do` region (`attributes` dictionary)?"""
     arguments, op.operands = parse_bindings(reader) if reader.peek() == "(" else ([], [])
@@ -160,6 +207,13 @@ def _print_while(writer: Writer, op: Op) -> str:
     text = f" {bindings(writer, op.body.args, op.operands)}" if op.operands else ""
     text += f" : {signature} {writer.region(op.body)} do {writer.region(op.blocks[1], label=True)}"
     return text + writer.attributes(op, (), "attributes")
+
+
+def _while(op: Op) -> None:
+    same_types("has a block that takes", op.body.args, "it passes", types_of(op.operands))
+    condition = terminator(op, op.body, "scf.condition")
+    same_types("gives", condition.operands[1:], "its scf.while needs", types_of(op.results), condition)
+    body(op, op.blocks[1], types_of(op.results), types_of(op.operands))
 
 
 def _parse_switch(reader: Reader, op: Op) -> None:
@@ -186,18 +240,48 @@ def _print_switch(writer: Writer, op: Op) -> str:
     return f"{text}{writer.newline()}default {writer.region(op.body)}"
 
 
-SYNTAX = {
-    "scf.for": Syntax(_parse_for, _print_for),
-    "scf.if": Syntax(_parse_if, _print_if),
-    "scf.parallel": Syntax(_parse_parallel, _print_parallel),
-    "scf.reduce": Syntax(_parse_reduce, _print_reduce),
-    "scf.reduce.return": form("$value {} : <type value>"),
-    "scf.forall": Syntax(_parse_forall, _print_forall, renamed=_STATIC_BOUNDS),
-    "scf.forall.in_parallel": form("<region> {}"),
-    "scf.while": Syntax(_parse_while, _print_while),
-    "scf.condition": form("($condition) {} <typed values>"),
-    "scf.index_switch": Syntax(_parse_switch, _print_switch),
-    "scf.execute_region": form("<arrow> <flag no_inline> <region> {}"),
-    "scf.yield": YIELD,
-    "cf.assert": form("$condition, <string msg> {}"),
-}
+def _switch(op: Op) -> None:
+    cases = op.attr("cases")
+    require(len(op.blocks) == len(cases) + 1, "needs a default region, and one for each case")
+    require(len(set(cases)) == len(cases), f"has the same case twice in {list(cases)}")
+    gives_results(op)
+
+
+# fmt: off
+define("scf.for", "integer integer integer any* -> any*", _for, effects=looping,
+    blocks=1, ends_with="scf.yield?", syntax=Syntax(_parse_for, _print_for),
+    builder="results_:types lowerBound:bound upperBound:bound step:bound initArgs:values unsignedCmp:unit?"
+        " region:region")
+define("scf.if", "i1 -> any*", if_else, effects=BRANCHES,
+    blocks=2, ends_with="scf.yield?", syntax=Syntax(_parse_if, _print_if),
+    builder="results_:types condition:condition thenRegion:region elseRegion:region")
+define("scf.parallel", "lower:index* upper:index* steps:index* inits:any* -> any*", _parallel,
+    effects=Effects(regions="parallel"),
+    blocks=1, ends_with="scf.reduce?", syntax=Syntax(_parse_parallel, _print_parallel),
+    builder="results_:types lowerBound:indices upperBound:indices step:indices initVals:values region:region")
+define("scf.reduce", "any*", _reduce, terminator=True, effects=NO_EFFECTS,
+    blocks=None, ends_with="scf.reduce.return", syntax=Syntax(_parse_reduce, _print_reduce),
+    builder="operands_:values num_reductions:regions")
+define("scf.reduce.return", "any", terminator=True, effects=NO_EFFECTS,
+    syntax="$value {} : <type value>", builder="result")
+define("scf.forall", "lowerBound:mixed upperBound:mixed step:mixed outputs:tensor* -> tensor*", _forall,
+    effects=lambda op: looping(op)._replace(regions="parallel"), blocks=1,
+    ends_with="scf.forall.in_parallel?", syntax=Syntax(_parse_forall, _print_forall), renamed=_STATIC_BOUNDS,
+    builder="results_:types dynamicLowerBound:indices dynamicUpperBound:indices dynamicStep:indices"
+        " staticLowerBound:dense staticUpperBound:dense staticStep:dense outputs:values mapping:attribute?"
+        " region:region")
+define("scf.forall.in_parallel", "", takes_no_arguments, terminator=True, effects=Effects(regions="once"),
+    blocks=1, syntax="<region> {}", builder="InParallelOp region:region")
+# The first block of `scf.while` ends with `scf.condition` instead.
+define("scf.while", "any* -> any*", _while, effects=NO_EFFECTS,
+    blocks=2, ends_with="scf.yield", syntax=Syntax(_parse_while, _print_while),
+    builder="results_:types inits:values before:region after:region")
+define("scf.condition", "i1 any*", terminator=True, effects=NO_EFFECTS,
+    syntax="($condition) {} <typed values>", builder="condition args:values")
+define("scf.index_switch", "index -> any*", _switch, attributes="cases:integers", effects=BRANCHES,
+    blocks=None, ends_with="scf.yield?", syntax=Syntax(_parse_switch, _print_switch),
+    builder="results_:types arg:index cases:dense defaultRegion:region num_caseRegions:regions")
+define("scf.execute_region", "-> any*", gives_results, blocks=1, ends_with="scf.yield", effects=BRANCHES,
+    syntax="<arrow> <flag no_inline> <region> {}", builder="result:types no_inline:unit? region:region")
+define("scf.yield", "any*", terminator=True, effects=NO_EFFECTS, syntax=YIELD, builder="results_:values")
+define("cf.assert", "i1", attributes="msg:string", effects=NO_EFFECTS, syntax="$condition, <string msg> {}")
