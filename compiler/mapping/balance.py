@@ -2,12 +2,12 @@
 
 import math
 
-from herdsim.compiler.mapping.connections import Connection, End
+from herdsim.compiler.mapping.connections import End
 from herdsim.compiler.mapping.design import Design, element_count
 from herdsim.simulator.diagnostics import Diagnostic, Related
 from herdsim.simulator.program import dtypes
 from herdsim.simulator.program import expr as ex
-from herdsim.simulator.program.model import Break, Launch, walk
+from herdsim.simulator.program.model import Break, Configuration, Launch, walk
 from herdsim.simulator.program.queries import static_trips
 
 
@@ -28,9 +28,9 @@ def total_bytes(end: End) -> int | None:
     return math.prod(numbers) if certain and len(numbers) == len(factors) else None
 
 
-def check_balance(design: Design, connections: list[Connection]) -> None:
+def check_balance(design: Design, configuration: Configuration) -> None:
     seen: set[str] = set()
-    for connection in connections:
+    for connection in design.connections:
         for gets in connection.gets.values() or [[]]:
             ends = [*connection.puts, *gets]
             if ends[0].site.transfer.is_dma or connection.channel in seen:

@@ -1,10 +1,9 @@
 """Turns the same read by every core of a herd's row or column into one broadcast."""
 
-from herdsim.compiler.lowering.air.control_flow import FOREVER
 from herdsim.compiler.mapping.design import Design, Site, transfers
 from herdsim.compiler.mapping.overlap import contested_buffers
 from herdsim.simulator.program import expr as ex
-from herdsim.simulator.program.model import Configuration, Herd, If, Loop, captured, expressions
+from herdsim.simulator.program.model import FOREVER, Configuration, Herd, If, Loop, captured, expressions
 
 
 def broadcast_reads(design: Design, configuration: Configuration) -> None:

@@ -40,28 +40,29 @@ def _is_scope(instruction: Instruction) -> bool:
     )
 
 
-def _on_chip(design: Design, instruction: Instruction) -> set[int]:
+def _on_chip(design: Design, instruction: Instruction, allocated: dict[str, int]) -> set[int]:
     """The L1 and L2 allocations that one instruction makes, uses or frees."""
-    if isinstance(instruction, Free):
-        numbers = {int(instruction.register[1:])} if instruction.register.startswith("b") else set()
-    elif isinstance(instruction, Alloc):
-        numbers = {instruction.buffer}
-    else:
-        numbers = {number for operand in operands(instruction) for number in operand.view.buffers}
-    return {n for n in numbers if n in design.allocations and design.buffers[n].level != "L3"}
+    registers = [instruction.register] if isinstance(instruction, Alloc | Free) else []
+    registers += [
+        design.buffers[n].register for operand in operands(instruction) for n in operand.view.buffers
+    ]
+    numbers = {allocated[register] for register in registers if register in allocated}
+    return {number for number in numbers if design.buffers[number].level != "L3"}
 
 
 def _ties(design: Design, body: list[Instruction]) -> Iterator[list[int]]:
     """The positions that have to be on the device together, and each that is there by itself."""
     holders: dict[object, list[int]] = {}
     binding: set[object] = set()
+    allocated = {
+        entry.register: entry.buffer for entry in walk(design.program.body) if isinstance(entry, Alloc)
+    }
     for position, instruction in enumerate(body):
         inside = list(walk([instruction]))
         sides = {(inner.channel, inner.put) for inner in inside if isinstance(inner, Transfer)}
         own: set[object] = {channel for channel, put in sides if (channel, not put) not in sides}
-        own.update(*(_on_chip(design, inner) for inner in inside))
-        # The copies of an unrolled segment have one origin.
-        own.update(design.origins[inner] for inner in inside[:1] if isinstance(inner, Segment) and inner.name)
+        own.update(*(_on_chip(design, inner, allocated) for inner in inside))
+        own.update([design.copies[instruction].first] if instruction in design.copies else [])
         own.update(inner for inner in inside if _is_scope(inner) or isinstance(inner, Transfer))
         binding |= own
         for key in own.union(channel for channel, _ in sides):

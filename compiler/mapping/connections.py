@@ -9,7 +9,7 @@ from herdsim.compiler.mapping.ranges import phase_bounds, points
 from herdsim.simulator.device.model import Tile
 from herdsim.simulator.program import expr as ex
 from herdsim.simulator.program.expr import Expr
-from herdsim.simulator.program.model import Configuration, Segment
+from herdsim.simulator.program.model import Configuration
 from herdsim.simulator.program.queries import address
 
 Index = tuple[int, ...]
@@ -76,7 +76,7 @@ def connect(design: Design, configuration: Configuration) -> list[Connection]:
     by_copy: dict[tuple[str, Index, Index], list[End]] = {}
     for site in transfers(configuration):
         channel = design.channels[site.transfer.channel]
-        copy = sum((design.copy_of.get(p, ()) for p in site.parents if isinstance(p, Segment)), ())
+        copy = design.copy_around(site)
         for end in _ends(site, channel):
             scales = zip(end.indices, channel.size, channel.broadcast_shape, strict=True)
             index = end.indices if site.transfer.put else tuple(i * size // wide for i, size, wide in scales)
@@ -96,6 +96,11 @@ def connect(design: Design, configuration: Configuration) -> list[Connection]:
             side = connection.puts if end.site.transfer.put else connection.gets.setdefault(end.indices, [])
             side.append(end)
     return list(found.values())
+
+
+def pair_ends(design: Design, configuration: Configuration) -> None:
+    """Keep the connections, once no pass adds or moves a transfer any more."""
+    design.connections = connect(design, configuration)
 
 
 def l2_part(design: Design, end: End) -> tuple[int, int]:

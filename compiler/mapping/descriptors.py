@@ -31,13 +31,16 @@ def assign_descriptors(design: Design, configuration: Configuration) -> None:
             )
             design.report(Diagnostic("note", "dma-limit", message, transfer.location))
         if buffer.level == "L3" and transfer.routes[0].port.kind == "dma" and chain.size:
-            _fold_loops(design, site, dims, every)
+            _fold_loops(design, site, dims, every, stated=configuration.is_resident)
     _mark_spans(every)
     _count_resources(design, [site.transfer for site in every])
 
 
-def _fold_loops(design: Design, site: Site, dims: Dims, every: list[Site]) -> None:
-    """The loops around a shim transfer become dimensions of its task, as far as the address is linear in them."""
+def _fold_loops(design: Design, site: Site, dims: Dims, every: list[Site], *, stated: bool) -> None:
+    """The loops around a shim transfer become dimensions of its task, as far as the address is linear in them.
+
+    A design whose tasks are `stated` keeps them as they are.
+    """
     transfer, itemsize = site.transfer, dtypes.itemsize(site.transfer.view.dtype)
     terms, _ = ex.linear(address(transfer.view))
     irregular = ex.variables(*site.guards, *transfer.indices, *(t for t in terms if not isinstance(t, str)))
@@ -51,7 +54,8 @@ def _fold_loops(design: Design, site: Site, dims: Dims, every: list[Site]) -> No
     ]
     known = {*site.ranges, *(loop.variable for loop in site.loops)}
     loops: list[tuple[int, int]] = []
-    for parent, variable, count, step, lower in _repetitions(site) if ex.variables(*terms) <= known else ():
+    foldable = not stated and ex.variables(*terms) <= known
+    for parent, variable, count, step, lower in _repetitions(site) if foldable else ():
         stride = ex.mul(terms.get(variable, 0), step)
         if not count or not isinstance(stride, int) or stride % design.device.shim.alignment_bytes:
             break

@@ -1,13 +1,12 @@
-"""A Program under construction, with what the later steps need to know about its source."""
+"""A Program under construction, with what its front end asks of the mapping and what the passes find out."""
 
 from __future__ import annotations
 
 import itertools
 import math
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from herdsim.compiler.ir.ops import Op, Value
 from herdsim.compiler.mapping.ranges import Ranges, bounds, loop_range
 from herdsim.simulator.device.model import Tile
 from herdsim.simulator.diagnostics import Diagnostic
@@ -16,8 +15,8 @@ from herdsim.simulator.program import expr as ex
 from herdsim.simulator.program.expr import Expr
 from herdsim.simulator.program.model import (
     Alloc,
+    Buffer,
     ChannelKind,
-    Compute,
     Configuration,
     Herd,
     If,
@@ -25,6 +24,7 @@ from herdsim.simulator.program.model import (
     Launch,
     Level,
     Loop,
+    Operand,
     Program,
     Segment,
     Transfer,
@@ -33,6 +33,9 @@ from herdsim.simulator.program.model import (
     operands,
 )
 from herdsim.simulator.program.queries import address, static_dims
+
+if TYPE_CHECKING:
+    from herdsim.compiler.mapping.connections import Connection
 
 _NO_RANGES: Ranges = {}
 
@@ -54,22 +57,121 @@ class Split(NamedTuple):
     slab_bytes: int
 
 
+class Pin(NamedTuple):
+    """A given tile, and for a transfer its DMA channel. Whatever is None is left to the mapping."""
+
+    column: int | None = None
+    row: int | None = None
+    channel: int | None = None
+
+    @property
+    def tile(self) -> Tile | None:
+        return None if self.column is None or self.row is None else (self.column, self.row)
+
+    def allows(self, tile: Tile) -> bool:
+        return self.column in (None, tile[0]) and self.row in (None, tile[1])
+
+
+class Region(NamedTuple):
+    """The lowest corner and the size of the cores that a segment's herds may take, as far as they are given."""
+
+    column: int | None = None
+    row: int | None = None
+    columns: int | None = None
+    rows: int | None = None
+
+
+class Copy(NamedTuple):
+    """One of the `total` copies of an unrolled segment."""
+
+    first: Segment
+    number: int
+    total: int
+
+
+class Holders(NamedTuple):
+    """The cores, by their positions in their herd, that hold a shared buffer in a section."""
+
+    buffer: int
+    cores: tuple[int, ...]
+
+
+InnerLoop = tuple[str, Expr, Expr, Expr]
+"""A loop inside core code: its variable, bounds and step."""
+
+
+class Touch(NamedTuple):
+    """One op's access to a view, under the `guards` and in the `loops` that its own instruction holds.
+
+    It `is_direct` if the op is no external kernel, and names an allocation itself and not a view of it.
+    """
+
+    view: View
+    reads: bool
+    writes: bool
+    is_direct: bool = False
+    guards: tuple[Expr, ...] = ()
+    loops: tuple[InnerLoop, ...] = ()
+
+    def every_byte(self, site: Site) -> tuple[Expr, Ranges]:
+        ranges = dict(site.ranges)
+        for variable, lower, upper, step in self.loops:
+            if (values := loop_range(lower, upper, step, ranges)) is not None:
+                ranges[variable] = values
+        return every_byte(self.view, ranges)
+
+
 class Design:
+    """Buffers are known by their numbers in the Program. A design may take the first `columns` of the device."""
+
     def __init__(self, program: Program, columns: int) -> None:
         self.program = program
         self.device = program.device
         self.buffers = program.buffers
         self.columns = columns
-        self.channels: dict[str, Channel] = {}
         self.diagnostics: list[Diagnostic] = []
-        self.origins: dict[Instruction, Op] = {}
-        self.allocations: dict[int, Op] = {}
-        self.code_sources: dict[Compute, tuple[list[Op], list[Value]]] = {}
-        self.copy_of: dict[Segment, tuple[int, ...]] = {}
-        self.l1_slices: dict[int, dict[Tile, int]] = {}
-        self.part_tiles: dict[tuple[int, int], Tile] = {}
-        self.splits: dict[int, Split] = {}
         self._numbers = itertools.count()
+
+        # What lowering says of the code. Only `channels` is needed by every design.
+        self.channels: dict[str, Channel] = {}
+        self.touches: dict[Instruction, list[Touch]] = {}
+        self.sections: dict[Instruction, Holders] = {}
+        self.copies: dict[Instruction, Copy] = {}
+
+        # What the program asks for. A herd's pin is its lowest corner, and a launch tile of 0 has no bound.
+        self.pins: dict[int | Herd | Transfer, Pin] = {}
+        self.regions: dict[Segment, Region] = {}
+        self.kept_whole: set[int] = set()
+        self.single_buffered: set[Loop | Herd] = set()
+        self.launch_tiles: dict[Launch, tuple[int, ...]] = {}
+        self.padded: set[Launch] = set()
+
+        # What one pass leaves for later ones. `connections` are those of the configuration in hand.
+        self.l1_slices: dict[int, dict[Tile, int]] = {}
+        self.splits: dict[int, Split] = {}
+        self.connections: list[Connection] = []
+        self.dropped: set[int] = set()
+        self.part_tiles: dict[tuple[int, int], Tile] = {}
+
+    def declare(self, buffer: Buffer) -> tuple[int, str]:
+        """Add a buffer to the Program, and return its number and its register."""
+        buffer.register = f"b{len(self.buffers)}"
+        self.buffers.append(buffer)
+        return len(self.buffers) - 1, buffer.register
+
+    def cores(self) -> list[Tile]:
+        """The cores that the design may take, column by column."""
+        first_row = 1 + self.device.memtile_rows
+        return list(
+            itertools.product(range(self.columns), range(first_row, first_row + self.device.core_rows))
+        )
+
+    def buffer_numbers(self) -> dict[str, int]:
+        return {buffer.register: number for number, buffer in enumerate(self.buffers)}
+
+    def copy_around(self, site: Site) -> tuple[int, ...]:
+        """Which copy of each unrolled segment an instruction is in."""
+        return tuple(self.copies[parent].number for parent in site.parents if parent in self.copies)
 
     def register(self, stem: str) -> str:
         return f"{stem}{next(self._numbers)}"
@@ -104,6 +206,10 @@ class Site(NamedTuple):
     @property
     def loops(self) -> list[Loop]:
         return [parent for parent in self.parents if isinstance(parent, Loop)]
+
+    @property
+    def segment(self) -> Segment | None:
+        return next((parent for parent in self.parents if isinstance(parent, Segment) and parent.name), None)
 
     def issuers(self) -> Iterator[tuple[Tile | None, dict[str, Expr]]]:
         """Each core that may get here, with its ids. Outside a herd, the controller."""
@@ -191,6 +297,13 @@ def allocations(configuration: Configuration) -> dict[int, Site]:
         site.instruction.buffer: site
         for site in sites(configuration.body)
         if isinstance(site.instruction, Alloc)
+    }
+
+
+def returned(design: Design) -> set[int]:
+    """The buffers that the function returns."""
+    return {
+        n for _, entry in design.program.results if isinstance(entry, Operand) for n in entry.view.buffers
     }
 
 

@@ -5,10 +5,7 @@ buffer belongs to the innermost loop that holds all its uses. A loop is doubled 
 overwriting every one of its buffers, and no loop inside it is doubled or has a buffer that carries a value.
 """
 
-from collections.abc import Collection
-
-from herdsim.compiler.lowering.air.code_runs import CALLS, Touch, touches
-from herdsim.compiler.mapping.design import Design, Site, allocations, every_byte, sites, users_of
+from herdsim.compiler.mapping.design import Design, Site, Touch, allocations, sites, users_of
 from herdsim.compiler.mapping.ranges import trips
 from herdsim.simulator.program import expr as ex
 from herdsim.simulator.program import patterns
@@ -17,7 +14,8 @@ from herdsim.simulator.program.model import Configuration, Free, Herd, Loop, Tra
 Scope = Loop | Herd
 
 
-def double_buffer(design: Design, configuration: Configuration, levels: Collection[str]) -> None:
+def double_buffer(design: Design, configuration: Configuration) -> None:
+    levels = [level for level in ("L1", "L2") if f"double-buffer-{level.lower()}" in design.program.passes]
     users, allocs = users_of(configuration), allocations(configuration)
     frees: dict[str, list[Site]] = {}
     for site in sites(configuration.body):
@@ -31,21 +29,20 @@ def double_buffer(design: Design, configuration: Configuration, levels: Collecti
         if number not in users or buffer.level not in levels or buffer.shared or buffer.initial:
             continue
         scope = _scope(users[number], in_core=buffer.level == "L1")
-        if scope is not None and (scope in alloc.parents or f"b{number}" in frees):
+        if scope is not None and (scope in alloc.parents or buffer.register in frees):
             groups.setdefault((scope, number if buffer.level == "L2" else None), []).append(number)
 
     for (scope, own), numbers in groups.items():
         inner = set(walk(scope.body))
         nested = any(other in inner and key == own for other, key in groups)
         moves = any(isinstance(site.instruction, Transfer) for number in numbers for site in users[number])
-        opted_out = any("air.disable_ping_pong" in op.attributes for op in design.origins[scope].walk())
-        if nested or opted_out or not moves:
+        if nested or scope in design.single_buffered or not moves:
             continue
         if all(_starts_afresh(design, number, scope, allocs[number], users[number]) for number in numbers):
             for number in numbers:
                 design.buffers[number].copies = 2
                 if scope not in allocs[number].parents:
-                    _sink(scope, allocs[number], frees[f"b{number}"])
+                    _sink(scope, allocs[number], frees[design.buffers[number].register])
 
 
 def _scope(uses: list[Site], *, in_core: bool) -> Scope | None:
@@ -67,7 +64,7 @@ def _starts_afresh(design: Design, number: int, scope: Scope, alloc: Site, uses:
     if (
         buffer.copies > 1
         or buffer.address_group is not None
-        or any(view.register != f"b{number}" for view in views)
+        or any(view.register != buffer.register for view in views)
     ):
         return False
     # Tokens spell out a schedule of their own, which may already be double buffered.
@@ -78,26 +75,24 @@ def _starts_afresh(design: Design, number: int, scope: Scope, alloc: Site, uses:
         return False
     if buffer.level == "L1" and len({fill.guards for fill in fills}) < len(fills):
         return False
-    touch = next((touch for touch in touches(design, first) if number in touch.view.buffers), None)
-    if touch is None or touch.reads or touch.op.name in CALLS:
-        return False
-    if design.allocations[number].result not in touch.op.operands:
+    touch = next((touch for touch in design.touches[first.instruction] if number in touch.view.buffers), None)
+    if touch is None or touch.reads or not touch.is_direct:
         return False
     outer = next(site for site in sites([first.parents[0]]) if site.instruction is scope)
-    conditions = ex.variables(*touch.guards[len(outer.guards) :])
+    conditions = ex.variables(*first.guards[len(outer.guards) :], *touch.guards)
     if scope in alloc.parents:
         return conditions <= set(first.herd.ids if first.herd else ())
     fixed = {*outer.ranges, *((scope.variable,) if isinstance(scope, Loop) else scope.ids)}
-    return not conditions and _covers(touch, buffer.size_bytes, fixed)
+    return not conditions and _covers(first, touch, buffer.size_bytes, fixed)
 
 
 def _loops_to(site: Site, scope: Scope) -> list[Loop]:
     return [parent for parent in site.parents[: site.parents.index(scope) + 1] if isinstance(parent, Loop)]
 
 
-def _covers(touch: Touch, size_bytes: int, fixed: set[str]) -> bool:
+def _covers(site: Site, touch: Touch, size_bytes: int, fixed: set[str]) -> bool:
     """Whether an access reaches every byte while the variables in `fixed` stand still."""
-    byte, ranges = every_byte(touch.view, touch.ranges)
+    byte, ranges = touch.every_byte(site)
     terms, start = ex.linear(byte)
     dims = []
     for term, factor in terms.items():

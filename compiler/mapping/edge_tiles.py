@@ -9,7 +9,7 @@ def check_edge_tiles(design: Design, configuration: Configuration) -> None:
     """Where the buffers are as large as the whole tiles, the launch runs as it is written. Otherwise it cannot."""
     for site in transfers(configuration):
         launch = next((parent for parent in site.parents if isinstance(parent, Launch)), None)
-        if launch is None or "air.actual_sizes" not in design.origins[launch].attributes:
+        if launch is None or launch not in design.padded:
             continue
         message = (
             "air.actual_sizes is not applied: edge tiles are moved whole, with what the buffers hold there"

@@ -7,14 +7,13 @@ a put does not fit, such a token can never fire, and the channel already gives t
 
 from typing import TypeGuard
 
-from herdsim.compiler.mapping.connections import Connection
-from herdsim.compiler.mapping.design import element_count
+from herdsim.compiler.mapping.design import Design, element_count
 from herdsim.simulator.program import dtypes
 from herdsim.simulator.program.model import Configuration, Herd, Segment, Transfer
 
 
-def release_channel_ends(configuration: Configuration, connections: list[Connection]) -> None:
-    for connection, stream in zip(connections, configuration.streams, strict=True):
+def release_channel_ends(design: Design, configuration: Configuration) -> None:
+    for connection, stream in zip(design.connections, configuration.streams, strict=True):
         gets = [end.site for end in connection.ends if not end.site.transfer.put]
         for put in (end.site for end in connection.puts):
             size_bytes = (element_count(put.transfer) or 0) * dtypes.itemsize(put.transfer.view.dtype)

@@ -3,10 +3,10 @@
 from collections import Counter
 from typing import NamedTuple
 
-from herdsim.compiler.mapping.connections import Connection, flow, l2_part
-from herdsim.compiler.mapping.design import Design, allocations, users_of
+from herdsim.compiler.mapping.connections import flow, l2_part
+from herdsim.compiler.mapping.design import Design, Pin, allocations, returned, users_of
 from herdsim.simulator.device.model import Tile
-from herdsim.simulator.diagnostics import Diagnostic, HerdsimError, Related, error
+from herdsim.simulator.diagnostics import HerdsimError, Related, error
 from herdsim.simulator.program.model import Buffer, Configuration, Home
 from herdsim.simulator.program.queries import type_of
 
@@ -40,69 +40,76 @@ def _aligned(size_bytes: int, alignment: int) -> int:
     return -(-size_bytes // alignment) * alignment
 
 
-def allocate_l1(design: Design, configuration: Configuration) -> None:
+def drop_unused(design: Design, configuration: Configuration) -> None:
+    """A buffer that nothing reads, writes or returns takes no room."""
+    design.dropped |= allocations(configuration).keys() - users_of(configuration).keys() - returned(design)
+
+
+def _l1_claims(design: Design, configuration: Configuration) -> dict[Tile, list[Claim]]:
     tiles: dict[Tile, dict[object, Claim]] = {}
     for number, site in allocations(configuration).items():
         buffer = design.buffers[number]
-        if buffer.level == "L1":
-            cores = {core: buffer.size_bytes for core, _ in site.issuers() if core}
-            for core, size_bytes in design.l1_slices.get(number, cores).items():
+        if buffer.level == "L1" and number not in design.dropped:
+            pinned = design.pins.get(number, Pin()).tile
+            cores = [pinned] if pinned else [core for core, _ in site.issuers() if core]
+            for core, size_bytes in design.l1_slices.get(
+                number, dict.fromkeys(cores, buffer.size_bytes)
+            ).items():
                 _add(tiles.setdefault(core, {}), buffer, buffer, size_bytes)
+    return {tile: list(claims.values()) for tile, claims in tiles.items()}
+
+
+def _l1_addresses(design: Design, claims: list[Claim], stack_bytes: int) -> list[int]:
+    """Where each claim begins, and then where the last one ends."""
+    starts, end = [], stack_bytes
+    for claim in claims:
+        starts.append(_aligned(end, design.device.core_tile.alignment_bytes))
+        end = starts[-1] + claim.size_bytes
+    return [*starts, end]
+
+
+def allocate_l1(design: Design, configuration: Configuration) -> None:
     limits, stack = design.device.core_tile, design.program.stack_bytes
-    used = {design.buffers[number] for number in users_of(configuration)}
-    for tile, claims in tiles.items():
-        _drop_unused(design, claims, used, limits.memory_bytes - stack)
-        address = stack
-        for claim in claims.values():
-            address = _aligned(address, limits.alignment_bytes)
-            claim.settle(tile, address)
-            address += claim.size_bytes
-        if address > limits.memory_bytes:
+    for tile, claims in _l1_claims(design, configuration).items():
+        *starts, end = _l1_addresses(design, claims, stack)
+        if end > limits.memory_bytes:
             raise _out_of_memory(
-                f"L1 of core {tile}",
-                list(claims.values()),
-                address,
-                limits.memory_bytes,
-                stack,
-                limits.alignment_bytes,
+                f"L1 of core {tile}", claims, end, limits.memory_bytes, stack, limits.alignment_bytes
             )
+        for claim, start in zip(claims, starts, strict=True):
+            claim.settle(tile, start)
 
 
-def _drop_unused(design: Design, claims: dict[object, Claim], used: set[Buffer], room: int) -> None:
-    """The real compiler drops a buffer that nothing uses, so one must not make a working core fail to fit."""
-    idle = [key for key, claim in claims.items() if used.isdisjoint(claim.buffers)]
-    total = sum(claim.size_bytes for claim in claims.values())
-    if 0 < total - sum(claims[key].size_bytes for key in idle) <= room < total:
-        for buffer in (claims.pop(key).largest for key in idle):
-            message = f"L1 has no room for {buffer.name}, but nothing uses it, so the real compiler drops it"
-            design.report(Diagnostic("warning", "out-of-memory", message, buffer.location, hint="delete it"))
-
-
-def allocate_l2(
-    design: Design, configuration: Configuration, connections: list[Connection], spill: bool
-) -> None:
-    """Each part goes to the memtile nearest its cores that has the room and the channels.
-
-    `air.memtile_col` on an allocation names the column. Buffers that take turns on a stream need one channel.
-    """
+def _l2_claims(
+    design: Design, configuration: Configuration
+) -> tuple[dict[object, Claim], dict[tuple[int, int], object]]:
+    """The claims, and the key of the one that holds each part of each buffer."""
     claims: dict[object, Claim] = {}
     keys: dict[tuple[int, int], object] = {}
-    pinned: dict[Buffer, object] = {}
     for number, site in allocations(configuration).items():
         buffer = design.buffers[number]
         parts = design.splits[number].parts if number in design.splits else 1
-        if number in design.allocations and parts == 1:
-            pinned[buffer] = design.allocations[number].attr("air.memtile_col")
-        for part in range(parts if buffer.level == "L2" else 0):
+        for part in range(parts if buffer.level == "L2" and number not in design.dropped else 0):
             group = (
                 None if buffer.address_group is None else (buffer.address_group, *map(id, site.parents[:2]))
             )
             claim = claims.setdefault(keys.setdefault((number, part), group or (number, part)), Claim([], []))
             claim.buffers.append(buffer)
             claim.sizes.append(buffer.size_bytes // parts)
+    return claims, keys
+
+
+def allocate_l2(design: Design, configuration: Configuration) -> None:
+    """Each part goes to its pin, or to the memtile nearest its cores that has the room and the channels.
+
+    Buffers that take turns on a stream need one channel.
+    """
+    claims, keys = _l2_claims(design, configuration)
+    pins = {design.buffers[n]: design.pins[n] for n, _ in keys if n in design.pins and n not in design.splits}
+    spill = "split-l2" in design.program.passes or configuration.is_resident
     flows: dict[object, set[tuple[bool, object]]] = {key: set() for key in claims}
     columns: dict[object, list[int]] = {key: [] for key in claims}
-    for connection in connections:
+    for connection in design.connections:
         for end in connection.ends:
             if (key := keys.get(l2_part(design, end))) is not None:
                 flows[key].add((end.site.transfer.put, flow(design, connection)))
@@ -125,7 +132,7 @@ def allocate_l2(
         ranked = sorted(
             (
                 used[tile] + claim.size_bytes > limits.memory_bytes,
-                pinned.get(claim.buffers[0]) != tile[0],
+                not pins.get(claim.buffers[0], Pin()).allows(tile),
                 sum(max(0, wanted[tile][put] - limits.channels) for put in directions),
                 any(home.tile == tile for home in claim.buffers[0].homes),
                 abs(tile[0] - column),

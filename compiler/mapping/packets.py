@@ -7,35 +7,31 @@ one shim has DMA channels, it switches them all to packets, which can share a DM
 import math
 from collections import Counter
 
-from herdsim.compiler.mapping.connections import Connection, End
+from herdsim.compiler.mapping.connections import End
 from herdsim.compiler.mapping.design import Design
-from herdsim.simulator.program.model import Segment
+from herdsim.simulator.program.model import Configuration, Segment
 
 
-def switched_to_packets(design: Design, connections: list[Connection]) -> set[str]:
-    """The names of the channels."""
+def switch_to_packets(design: Design, configuration: Configuration) -> None:
     # For each segment and direction, its channels, and whether each stands for a DMA.
     groups: dict[tuple[Segment | None, bool], dict[str, bool]] = {}
-    for connection in connections:
+    for connection in design.connections:
         if design.channels[connection.channel].kind not in ("stream", "packet"):
             continue
         outside = {end.site.transfer.put for end in connection.ends if _is_shim_end(design, end)}
         for end in connection.ends if outside else ():
-            transfer, segment = end.site.transfer, _segment(end)
+            transfer, segment = end.site.transfer, end.site.segment
             in_core = end.site.herd is not None and design.buffers[end.buffer].level == "L1"
             if in_core and (not transfer.put) in outside and (transfer.is_dma or segment is not None):
                 groups.setdefault((segment, transfer.put), {})[connection.channel] = transfer.is_dma
     crowded = [group for group in groups.values() if _pressure(design, group) > design.device.shim.channels]
-    return {name for group in crowded for name in group}
-
-
-def _segment(end: End) -> Segment | None:
-    return next((parent for parent in end.site.parents if isinstance(parent, Segment) and parent.name), None)
+    for name in (name for group in crowded for name in group):
+        design.channels[name] = design.channels[name]._replace(kind="packet")
 
 
 def _is_shim_end(design: Design, end: End) -> bool:
     """The pass counts a declared channel only if its L3 end stands outside the segment, where it puts a DMA's."""
-    hoisted = end.site.transfer.is_dma or (end.site.herd is None and _segment(end) is None)
+    hoisted = end.site.transfer.is_dma or (end.site.herd is None and end.site.segment is None)
     return hoisted and design.buffers[end.buffer].level == "L3"
 
 

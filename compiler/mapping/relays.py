@@ -35,7 +35,6 @@ def extend_relays(design: Design, configuration: Configuration) -> None:
             loop = Loop(
                 design.register("i"), 0, needed, 1, [get.transfer, put.transfer], get.transfer.location
             )
-            design.origins[loop] = design.origins[get.transfer]
             put.replace()
             get.replace(loop)
         message = (

@@ -1,11 +1,11 @@
 """Puts every stream on a DMA channel of each tile that it touches."""
 
+import itertools
 from collections.abc import Iterable
 from typing import Literal
 
 from herdsim.compiler.mapping.connections import Connection, End, Index, flow, l2_part
-from herdsim.compiler.mapping.design import Design, element_count
-from herdsim.compiler.mapping.packets import switched_to_packets
+from herdsim.compiler.mapping.design import Design, Pin, element_count
 from herdsim.compiler.mapping.spread_shims import spread_over_shims
 from herdsim.simulator.device.model import Tile
 from herdsim.simulator.diagnostics import Diagnostic, Related, error
@@ -20,8 +20,14 @@ def _direction(end: End) -> Direction:
     return "MM2S" if end.site.transfer.put else "S2MM"
 
 
+def _pin(design: Design, end: End) -> Pin:
+    return design.pins.get(end.site.transfer, Pin())
+
+
 def _on_chip_tile(design: Design, end: End) -> Tile | None:
     buffer = design.buffers[end.buffer]
+    if buffer.level != "L3" and (pinned := _pin(design, end).tile):
+        return pinned
     if buffer.level != "L3" and not buffer.homes and not (buffer.level == "L1" and end.core):
         message = (
             f"a transfer of {buffer.name}, an argument in {buffer.level}, is not modelled: it has no tile"
@@ -39,34 +45,43 @@ def _label(design: Design, connection: Connection, indices: Index) -> str:
     return channel.label + (f" {list(indices)}" if " " in channel.label else str(list(indices))) * several
 
 
-def _user(connection: Connection, end: End, key: object) -> object:
-    """What needs a DMA channel of its own: a flow, and each further receiver of a broadcast."""
+def _user(design: Design, connection: Connection, end: End, key: object) -> object:
+    """What needs a DMA channel of its own: a flow, and each further receiver of a broadcast.
+
+    Ends that are given the same channel of the same tile are one user.
+    """
+    pin = _pin(design, end)
+    if pin.channel is not None and (pin.column is not None or design.buffers[end.buffer].level != "L3"):
+        return Pin(*(_on_chip_tile(design, end) or (pin.column, 0)), pin.channel)
     return key, 0 if end.site.transfer.put else list(connection.gets).index(end.indices)
 
 
-def route(design: Design, configuration: Configuration, connections: list[Connection], spread: bool) -> None:
+def route(design: Design, configuration: Configuration) -> None:
+    connections = design.connections
     shims = [shim for shim in design.device.shims() if shim[0] < design.columns] or design.device.shims()[:1]
-    for name in switched_to_packets(design, connections):
-        design.channels[name] = design.channels[name]._replace(kind="packet")
     flows = [flow(design, connection) for connection in connections]
     kinds = [design.channels[connection.channel].kind for connection in connections]
     wanted: dict[Direction, dict[object, float]] = {"MM2S": {}, "S2MM": {}}
+    given: dict[Direction, dict[object, Tile]] = {"MM2S": {}, "S2MM": {}}
     for connection, key, kind in zip(connections, flows, kinds, strict=True):
         columns = [tile[0] for end in connection.ends if (tile := _on_chip_tile(design, end))]
         for end in connection.ends:
             if _on_chip_tile(design, end) is None and kind != "mmio":
-                wanted[_direction(end)].setdefault(
-                    _user(connection, end, key), sum(columns) / max(1, len(columns))
-                )
+                user, column = _user(design, connection, end, key), _pin(design, end).column
+                if column is None:
+                    wanted[_direction(end)].setdefault(user, sum(columns) / max(1, len(columns)))
+                else:
+                    given[_direction(end)][user] = column, 0
     packets = {
-        _user(connection, end, key)
+        _user(design, connection, end, key)
         for connection, key in zip(connections, flows, strict=True)
         if _is_packet(design, connection)
         for end in connection.ends
     }
+    spread = "spread-shims" in design.program.passes or configuration.is_resident
     shim_of = {
         direction: spread_over_shims(
-            columns, shims if spread else shims[:1], design.device.shim.channels, packets
+            columns, shims if spread else shims[:1], design.device.shim.channels, packets, given[direction]
         )
         for direction, columns in wanted.items()
     }
@@ -77,7 +92,7 @@ def route(design: Design, configuration: Configuration, connections: list[Connec
     competing: dict[tuple[Tile, Direction], dict[object, tuple[Connection, End]]] = {}
     for connection, key, kind in zip(connections, flows, kinds, strict=True):
         for end in connection.ends if kind in ("stream", "packet") else ():
-            user = _user(connection, end, key)
+            user = _user(design, connection, end, key)
             competing.setdefault((tile_of(end, user), _direction(end)), {}).setdefault(
                 user, (connection, end)
             )
@@ -88,7 +103,7 @@ def route(design: Design, configuration: Configuration, connections: list[Connec
     for number, (connection, key, kind) in enumerate(zip(connections, flows, kinds, strict=True)):
         tiles: dict[Direction, list[Tile]] = {"MM2S": [], "S2MM": []}
         for end in connection.ends:
-            user = _user(connection, end, key)
+            user = _user(design, connection, end, key)
             tile, direction, transfer = tile_of(end, user), _direction(end), end.site.transfer
             tiles[direction].append(tile)
             if kind in ("cascade", "mmio"):
@@ -124,13 +139,15 @@ def _is_packet(design: Design, connection: Connection) -> bool:
 def _number_channels(
     design: Design, tile: Tile, users: dict[object, tuple[Connection, End]]
 ) -> dict[object, int]:
-    """Circuit streams take a channel each. Packet streams share the ones that are left."""
-    available = design.device.limits(design.device.kind_of(tile)).channels
+    """Given numbers are kept. Other circuit streams take a channel each, and packet streams share what is left."""
+    given = {key: n for key, (_, end) in users.items() if (n := _pin(design, end).channel) is not None}
+    every = list(range(design.device.limits(design.device.kind_of(tile)).channels))
+    available = [number for number in every if number not in given.values()] or every
     packets = [key for key, (connection, _) in users.items() if _is_packet(design, connection)]
-    circuits = [key for key in users if key not in packets]
-    first = min(len(circuits), available - 1)
-    numbers = {key: i % available for i, key in enumerate(circuits)}
-    return numbers | {key: first + i % (available - first) for i, key in enumerate(packets)}
+    circuits = [key for key in users if key not in packets and key not in given]
+    left = available[min(len(circuits), len(available) - 1) :]
+    numbers = dict(zip(circuits, itertools.cycle(available)))
+    return numbers | dict(zip(packets, itertools.cycle(left))) | given
 
 
 def _report_shortages(

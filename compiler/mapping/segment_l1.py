@@ -5,9 +5,15 @@ import math
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from herdsim.compiler.ir.ops import Op
-from herdsim.compiler.lowering.air.code_runs import Touch, touches
-from herdsim.compiler.mapping.design import Design, Site, allocations, every_byte, may_hold, users_of
+from herdsim.compiler.mapping.design import (
+    Design,
+    Site,
+    Touch,
+    allocations,
+    may_hold,
+    returned,
+    users_of,
+)
 from herdsim.compiler.mapping.ranges import phase_bounds
 from herdsim.simulator.device.model import Tile
 from herdsim.simulator.program import dtypes
@@ -18,8 +24,6 @@ from herdsim.simulator.program.model import (
     Buffer,
     Configuration,
     Herd,
-    Loop,
-    Operand,
     walk,
 )
 
@@ -35,27 +39,22 @@ class Use(NamedTuple):
     box: Box
 
 
-def classify_segment_l1(design: Design, configuration: Configuration) -> dict[Op, list[Use]]:
-    """Fill in `l1_slices`, `shared` and `locked`. Returns the uses of each allocation that needs locks."""
-    users, needing_locks = users_of(configuration), {}
-    returned = {
-        n for _, entry in design.program.results if isinstance(entry, Operand) for n in entry.view.buffers
-    }
+def classify_segment_l1(design: Design, configuration: Configuration) -> None:
+    """Fill in `l1_slices`, `shared` and `locked`."""
+    users, in_sections = users_of(configuration), {holders.buffer for holders in design.sections.values()}
     for number, site in allocations(configuration).items():
         buffer = design.buffers[number]
-        if buffer.level != "L1" or site.herd is not None:
+        if buffer.level != "L1" or site.herd is not None or number in design.pins:
             continue
-        uses = [use for user in users.get(number, ()) for use in _uses(design, number, user)]
-        by_controller = number in returned or any(user.herd is None for user in users.get(number, ()))
+        uses = uses_of(design, number, users.get(number, []))
+        by_controller = number in returned(design) or any(user.herd is None for user in users.get(number, ()))
         everything, written = _boxes(uses), _boxes(use for use in uses if use.touch.writes)
         has_barrier = any(isinstance(entry, Barrier) for use in uses for entry in walk(use.herd.body))
         if _disjoint(everything):
             holders = everything
         elif by_controller or _communicate(uses, written, has_barrier):
             buffer.shared = True
-            buffer.locked = bool(written) and not (
-                by_controller or has_barrier or _out_of_step(uses, users[number])
-            )
+            buffer.locked = bool(written) and number in in_sections and not by_controller
             whole = tuple((0, size - 1) for size in buffer.shape)
             covered = _disjoint(written) and sum(map(_volume, written.values())) == _volume(whole)
             holders = written if covered else {next(iter(written or everything)): whole}
@@ -69,9 +68,6 @@ def classify_segment_l1(design: Design, configuration: Configuration) -> dict[Op
             if sum(design.l1_slices[number].values()) < buffer.size_bytes:
                 first = next(iter(everything), (0, 1 + design.device.memtile_rows))
                 design.l1_slices[number] = {first: buffer.size_bytes}
-        if buffer.locked:
-            needing_locks[design.allocations[number]] = uses
-    return needing_locks
 
 
 def _communicate(uses: list[Use], written: dict[Tile, Box], has_barrier: bool) -> bool:
@@ -81,42 +77,19 @@ def _communicate(uses: list[Use], written: dict[Tile, Box], has_barrier: bool) -
     return bool(written) and (bool(only_reading) or (has_barrier and _disjoint(written)))
 
 
-def _out_of_step(uses: list[Use], sites: list[Site]) -> bool:
-    """Whether whole herds hand the buffer on, but do not run equally often, so that turns would not pair up.
-
-    The real compiler first merges the runs of a herd into one program, and then it is program order that holds.
-    """
-    writers = {use.core for use in uses if use.touch.writes}
-    roles = {(use.herd, use.core in writers) for use in uses}
-    if len(roles) > len({herd for herd, _ in roles}) or uses[0].core not in writers:
-        return False
-    herds = {site.herd: site.parents[: site.parents.index(site.herd)] for site in sites if site.herd}
-    names = [herd.name for herd in herds]
-    turns = list(dict.fromkeys(names))
-    loops = {tuple(parent for parent in parents if isinstance(parent, Loop)) for parents in herds.values()}
-    if len(turns) == 1 or (len(loops) == 1 and names == turns * (len(names) // len(turns))):
-        return False
-    # Where each side has a loop of its own, they take turns trip by trip.
-    common = set.intersection(*map(set, loops))
-    looping = [site for site in sites if not common.issuperset(site.loops)]
-    each_loops = {site.herd.name for site in looping if site.herd} == set(turns)
-    streams = any(site.herd and site.loops[-1] not in herds[site.herd] for site in looping)
-    return not (each_loops and (streams or len(looping) == len(sites)))
-
-
-def _uses(design: Design, number: int, site: Site) -> list[Use]:
-    herd = site.herd
+def uses_of(design: Design, number: int, users: list[Site]) -> list[Use]:
     return [
-        Use(herd, core, touch, _box(design.buffers[number], touch, ids))
-        for touch in touches(design, site)
+        Use(herd, core, touch, _box(design.buffers[number], site, touch, ids))
+        for site in users
+        for touch in design.touches[site.instruction]
         for core, ids in site.issuers()
-        if herd and core and number in touch.view.buffers and may_hold(touch.guards, ids)
+        if (herd := site.herd) and core and number in touch.view.buffers and may_hold(touch.guards, ids)
     ]
 
 
-def _box(buffer: Buffer, touch: Touch, ids: dict[str, Expr]) -> Box:
+def _box(buffer: Buffer, site: Site, touch: Touch, ids: dict[str, Expr]) -> Box:
     """The lowest and highest index that a core reaches along each dimension."""
-    address, ranges = every_byte(touch.view, touch.ranges)
+    address, ranges = touch.every_byte(site)
     address, stride, box = ex.substitute(address, ids), dtypes.itemsize(buffer.dtype), []
     for size in reversed(buffer.shape):
         reach = phase_bounds(address, ranges, stride * size) if size and stride else None

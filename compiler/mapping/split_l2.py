@@ -7,7 +7,7 @@ import copy
 from collections.abc import Iterator
 
 from herdsim.compiler.mapping.connections import Connection, End, connect, flow
-from herdsim.compiler.mapping.design import Design, Split, users_of
+from herdsim.compiler.mapping.design import Design, Split, allocations, users_of
 from herdsim.simulator.limits import MAX_BUFFER_BYTES
 from herdsim.simulator.program import dtypes, patterns
 from herdsim.simulator.program import expr as ex
@@ -18,13 +18,13 @@ Cuts = dict[Transfer, list[View]]
 
 
 def split_l2(design: Design, configuration: Configuration) -> None:
-    users = users_of(configuration)
+    users, allocs = users_of(configuration), allocations(configuration)
     candidates = [
         number
         for number, uses in users.items()
         if design.buffers[number].level == "L2"
         and design.buffers[number].address_group is None
-        and "air.no_split" not in getattr(design.allocations.get(number), "attributes", ("air.no_split",))
+        and number in allocs.keys() - design.kept_whole
         and all(
             isinstance(use.instruction, Transfer) and use.transfer.view.buffers == (number,) for use in uses
         )
@@ -144,7 +144,6 @@ def _cut_transfers(design: Design, cuts: Cuts, connections: list[Connection]) ->
             piece.channel, piece.view = f"{transfer.channel}/{part}", view
             piece.token = design.register("t") if transfer.token else ""
             design.channels[piece.channel] = channel._replace(label=f"{channel.label} (part {part})")
-            design.origins[piece] = design.origins[transfer]
             pieces.append(piece)
         joined = (
             [Join(transfer.token, tuple(piece.token for piece in pieces), False)] if transfer.token else []

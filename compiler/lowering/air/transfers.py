@@ -1,9 +1,11 @@
 """Turns DMAs, copies and channel ops into puts and gets. A DMA is a channel with one put and one get."""
 
+from herdsim.compiler.ir import effects
 from herdsim.compiler.ir.ops import Op, Value, lookup
-from herdsim.compiler.lowering.air.emitter import Emitter
+from herdsim.compiler.lowering.emitter import Emitter
 from herdsim.compiler.lowering.symbols import row_major
-from herdsim.compiler.mapping.design import Channel, element_count
+from herdsim.compiler.lowering.touches import is_allocation
+from herdsim.compiler.mapping.design import Channel, Touch, element_count
 from herdsim.simulator.diagnostics import error
 from herdsim.simulator.program import dtypes
 from herdsim.simulator.program.descriptors import Padding
@@ -84,8 +86,15 @@ def _emit_dma(emitter: Emitter, op: Op, source: View, destination: View, padding
         )
         hint = "give both sides as many elements, of one width; empty sizes mean the whole buffer"
         raise error("size-mismatch", message, op.location, hint=hint)
-    emitter.emit(put, op)
-    emitter.emit(get, op)
+    _emit(emitter, op, put)
+    _emit(emitter, op, get)
+
+
+def _emit(emitter: Emitter, op: Op, transfer: Transfer) -> None:
+    (memref,) = (effects.reads if transfer.put else effects.writes)(op)
+    touch = Touch(transfer.view, transfer.put, not transfer.put, is_allocation(memref))
+    emitter.design.touches[transfer] = [touch]
+    emitter.emit(transfer)
 
 
 def _declare(op: Op, name: str) -> Channel:
@@ -128,4 +137,4 @@ def lower_channel_op(emitter: Emitter, op: Op) -> None:
     transfer = Transfer(put, name, False, indices, view, op.location, padding, after, token, bool(token))
     # Outside a core, a get may stand above the segment that feeds it, so channel ops never block their issuer.
     transfer.ahead = emitter.herd is None
-    emitter.emit(transfer, op)
+    _emit(emitter, op, transfer)

@@ -1,3 +1,5 @@
+import itertools
+
 import numpy as np
 import pytest
 
@@ -20,6 +22,13 @@ from support.air_text import (
 
 TILE = l1(16)
 CORE = alloc("p", TILE) + dma("%p", TILE, "%a", i32(16))
+
+
+def used(name, type):
+    return (
+        alloc(name, type)
+        + f"%zero_{name} = arith.constant 0 : i32\nlinalg.fill ins(%zero_{name} : i32) outs(%{name} : {type})\n"
+    )
 
 
 def cores(program):
@@ -63,20 +72,20 @@ def test_each_copy_of_an_unrolled_segment_has_its_own_cores():
 
 
 def test_addresses_start_after_the_stack_and_do_not_overlap():
-    text = in_herd(alloc("p", TILE) + alloc("q", l1(100)) + alloc("r", TILE), a=i32(16))
+    text = in_herd(used("p", TILE) + used("q", l1(100)) + used("r", TILE), a=i32(16))
     assert [buffer.homes[0].address for buffer in herdsim.compile(text).buffers[1:]] == [1024, 1088, 1488]
     assert herdsim.compile(text, stack_bytes=2048).buffers[1].homes[0].address == 2048
 
 
 def test_a_buffer_that_exactly_fills_l1_fits():
-    assert herdsim.run(in_herd(alloc("p", l1(16128)), a=i32(16))).memory[0].reserved_bytes == 65536
+    assert herdsim.run(in_herd(used("p", l1(16128)), a=i32(16))).memory[0].reserved_bytes == 65536
     with pytest.raises(herdsim.FitError, match="4 too many"):
-        herdsim.compile(in_herd(alloc("p", l1(16129)), a=i32(16)))
+        herdsim.compile(in_herd(used("p", l1(16129)), a=i32(16)))
 
 
 def test_each_launch_is_allocated_alone():
     def one(size):
-        return launch(segment(herd(alloc("p", l1(size)))))
+        return launch(segment(herd(used("p", l1(size)))))
 
     assert [use.reserved_bytes for use in herdsim.run(function(one(12000) + one(10000))).memory] == [
         1024 + 48000
@@ -85,7 +94,7 @@ def test_each_launch_is_allocated_alone():
 
 def test_a_device_without_memtiles_has_no_l2():
     with pytest.raises(herdsim.FitError, match="xcvc1902 has no memtiles"):
-        herdsim.compile(in_segment(alloc("s", l2(16)), a=i32(16)), device="xcvc1902")
+        herdsim.compile(in_segment(used("s", l2(16)), a=i32(16)), device="xcvc1902")
 
 
 def test_l2_that_is_larger_than_a_memtile_goes_on_in_its_neighbour():
@@ -105,9 +114,52 @@ def test_the_size_of_a_program_does_not_grow_with_its_trips():
     assert len(listing(10)) == len(listing(10**12))
 
 
-def test_a_buffer_that_nothing_uses_does_not_push_a_working_core_over():
-    result = herdsim.run(in_herd(alloc("spare", l1(16384)) + CORE, a=i32(16)))
-    assert [(d.severity, d.code) for d in result.diagnostics if d.severity != "note"] == [
-        ("warning", "out-of-memory")
-    ]
-    assert result.memory[0].reserved_bytes == 1024 + 64
+@pytest.mark.parametrize("spare", [l1(16000), l1(1 << 20)])
+def test_a_buffer_that_nothing_uses_takes_no_room(spare):
+    body = alloc("stage", l2(1 << 22)) + herd(alloc("spare", spare) + CORE, a=i32(16))
+    result = herdsim.run(in_segment(body, a=i32(16)))
+    assert not [d for d in result.diagnostics if d.severity != "note"]
+    assert [use.reserved_bytes for use in result.memory] == [1024 + 64]
+
+
+def pinned(*herds_and_pins, region="", copies=None):
+    """A segment of herds, each given as its name, its shape, and its x_loc and y_loc or None."""
+    body = ""
+    for name, shape, pin in herds_and_pins:
+        attributes = f" attributes {{x_loc = {pin[0]}, y_loc = {pin[1]}}}" if pin else ""
+        body += herd(CORE, shape, name, a=i32(16)).replace(" {\n", f"{attributes} {{\n", 1)
+    text = segment(body, copies, a=i32(16)).replace(" {\n", f" attributes {{{region}}} {{\n", 1)
+    program = herdsim.compile(function(launch(text, a=i32(16)), a=i32(16)), device="npu1")
+    return cores(program), [d.message for d in program.diagnostics if d.code == "toolchain"]
+
+
+def test_a_pinned_herd_has_its_cores_and_the_others_go_round_it():
+    assert pinned(("free", (1, 2), None), ("fixed", (2, 1), (0, 3))) == (
+        [((0, 4), (0, 5)), ((0, 3), (1, 3))],
+        [],
+    )
+
+
+def test_a_segment_keeps_its_herds_in_its_region():
+    assert pinned(("h", (1, 2), None), region="x_loc = 2, y_loc = 3") == ([((2, 3), (2, 4))], [])
+
+
+def test_each_copy_of_a_segment_counts_columns_from_its_own_share():
+    assert pinned(("h", (1, 1), (1, 4)), copies=2) == ([((1, 4),), ((3, 4),)], [])
+
+
+@pytest.mark.parametrize(
+    ("herds_and_pins", "region", "words"),
+    [
+        ([("h", (2, 1), (3, 2))], "", "(3, 2) puts it outside the cores of npu1"),
+        ([("h", (1, 1), (0, 1))], "", "(0, 1) puts it outside the cores of npu1"),
+        ([("h", (1, 1), (0, 2))], "x_loc = 1", "outside its segment"),
+        ([("g", (2, 2), (0, 2)), ("h", (1, 1), (1, 3))], "", "overlaps the herd g"),
+        ([("h", (1, 1), (0, 2)), ("h", (1, 1), (1, 2))], "", "pinned to different cores"),
+        ([("h", (2, 2), None)], "x_size = 1, y_size = 2", "leave 2 free cores"),
+    ],
+)
+def test_a_pin_that_cannot_be_kept_is_a_warning(herds_and_pins, region, words):
+    placed, (message,) = pinned(*herds_and_pins, region=region)
+    assert words in message
+    assert all(core in itertools.product(range(4), range(2, 6)) for group in placed for core in group)

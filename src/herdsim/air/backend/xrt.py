@@ -12,7 +12,7 @@ from herdsim.compiler.frontend import ambient
 from herdsim.compiler.frontend.builders.errors import unsupported
 from herdsim.compiler.frontend.source import user_location
 from herdsim.compiler.ir.ops import Op
-from herdsim.compiler.mapping.tile_launches import TILE_SIZES
+from herdsim.compiler.lowering.attributes import TILE_SIZES
 from herdsim.session import Session
 from herdsim.simulator.diagnostics import Diagnostic
 from herdsim.simulator.program.model import Program

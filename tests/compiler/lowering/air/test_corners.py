@@ -262,7 +262,9 @@ def test_each_core_has_its_own_copy_of_a_global_in_l1():
 def test_a_global_in_l1_has_to_fit():
     table = l1(32768)
     text = in_herd(
-        f"%g = memref.get_global @g : {table}\n", before=f"memref.global @g : {table} = dense<3>", **BOTH
+        f"%g = memref.get_global @g : {table}\n" + add("g", "g", "g", table),
+        before=f"memref.global @g : {table} = dense<3>",
+        **BOTH,
     )
     assert refusal(text).code == "out-of-memory"
 

@@ -7,9 +7,11 @@ from contextlib import contextmanager
 from herdsim.compiler.ir.affine import AffineMap
 from herdsim.compiler.ir.ops import Op, Value, users
 from herdsim.compiler.ir.types import L1, L2, L3, TOKEN, MemRefType, StridedLayout
-from herdsim.compiler.lowering.air import code_runs
+from herdsim.compiler.lowering import attributes, code_runs
+from herdsim.compiler.lowering.code_runs import ALLOCS
 from herdsim.compiler.lowering.core_code import lower_code
 from herdsim.compiler.lowering.symbols import Symbols, dtype_of, row_major
+from herdsim.compiler.lowering.touches import touches_of
 from herdsim.compiler.mapping.design import Design
 from herdsim.simulator.diagnostics import Diagnostic, Location, error
 from herdsim.simulator.limits import MAX_BUFFER_BYTES
@@ -28,7 +30,6 @@ from herdsim.simulator.program.model import (
     View,
 )
 
-ALLOCS = ("memref.alloc", "memref.alloca")
 LEVELS: dict[int, Level] = {L1: "L1", L2: "L2", L3: "L3"}
 
 
@@ -45,18 +46,18 @@ class Emitter:
         self.data: dict[Value, Expr] = {}
         self.tokens: dict[Value, tuple[str, ...]] = {}
         self.herd: Herd | None = None
+        self.link_with = ""
         self.on_device = False
         self.host_only = False
         self.unrolled = 1
+        self.allocations: dict[int, Op] = {}
         self._users = users(function)
         self._block: list[Instruction] = design.program.body
         self._run: list[Op] = []
 
-    def emit(self, instruction: Instruction, origin: Op | None = None) -> None:
+    def emit(self, instruction: Instruction) -> None:
         self.flush()
         self._block.append(instruction)
-        if origin is not None:
-            self.design.origins[instruction] = origin
 
     @contextmanager
     def into(self, block: list[Instruction]) -> Iterator[None]:
@@ -123,11 +124,10 @@ class Emitter:
         if max(size_bytes, math.prod(shape)) > MAX_BUFFER_BYTES:
             message = f"{name} is {size_bytes:,} bytes, and the limit for one buffer is {MAX_BUFFER_BYTES:,}"
             raise error("limit", message, location)
-        self.design.buffers.append(Buffer(name, LEVELS[type.space], dtype, shape, size_bytes, location))
-        number = len(self.design.buffers) - 1
-        return View(
-            f"b{number}", (number,), dtype, offset * dtypes.itemsize(dtype), (), tuple(sizes), strides
+        number, register = self.design.declare(
+            Buffer(name, LEVELS[type.space], dtype, shape, size_bytes, location)
         )
+        return View(register, (number,), dtype, offset * dtypes.itemsize(dtype), (), tuple(sizes), strides)
 
     def allocate(self, op: Op) -> Alloc:
         type, dynamic = op.result.type, iter(op.operands)
@@ -140,8 +140,8 @@ class Emitter:
         name = op.result.name or f"buffer at line {op.location.line}"
         view = self.symbols.views[op.result] = self.buffer(type, name, sizes, op.location)
         (number,) = view.buffers
-        self.design.buffers[number].address_group = op.attr("herdsim.address_group")
-        self.design.allocations[number] = op
+        attributes.read_allocation(self.design, op, number)
+        self.allocations[number] = op
         return Alloc(view.register, number)
 
     def flush(self) -> None:
@@ -177,10 +177,10 @@ class Emitter:
                 raise error("unsupported", message, value.location)
         results = tuple(self.design.register("r") for _ in outputs)
         self.data.update(zip(outputs, results, strict=True))
-        herd_op = main.enclosing("air.herd")
-        code = lower_code(ops, values, outputs, link_with=herd_op.attr("link_with", "") if herd_op else "")
+        code = lower_code(ops, values, outputs, link_with=self.link_with)
         compute = Compute(name, code, inputs, results, main.location)
-        self.design.code_sources[compute] = ops, values
+        if not self.host_only:
+            self.design.touches[compute] = touches_of(ops, dict(zip(values, inputs, strict=True)))
         self._block.append(compute)
         for op in inner:
             if op.name == "memref.dealloc" and op.operands[0].op in hoisted:

@@ -6,7 +6,9 @@ from collections.abc import Callable, Sequence
 
 from herdsim.compiler.ir.ops import Block, Op, Value
 from herdsim.compiler.ir.types import INDEX, TOKEN
-from herdsim.compiler.lowering.air.emitter import ALLOCS, Emitter, is_memref
+from herdsim.compiler.lowering.attributes import read_loop
+from herdsim.compiler.lowering.code_runs import ALLOCS
+from herdsim.compiler.lowering.emitter import Emitter, is_memref
 from herdsim.compiler.lowering.symbols import (
     INTEGER_OPS,
     branch_conditions,
@@ -15,11 +17,13 @@ from herdsim.compiler.lowering.symbols import (
     loop_bounds,
     row_major,
 )
+from herdsim.compiler.mapping.design import Design
 from herdsim.compiler.mapping.ranges import trips
 from herdsim.simulator.diagnostics import error
 from herdsim.simulator.program import expr as ex
 from herdsim.simulator.program.expr import Expr
 from herdsim.simulator.program.model import (
+    FOREVER,
     Assign,
     Break,
     Compute,
@@ -28,7 +32,6 @@ from herdsim.simulator.program.model import (
     Join,
     Loop,
     Operand,
-    Program,
     Transfer,
     View,
     walk,
@@ -36,7 +39,6 @@ from herdsim.simulator.program.model import (
 
 LowerBlock = Callable[[Block], Sequence[Value]]
 _MOST_UNROLLED = 256
-FOREVER = 2**62
 
 
 def _sources(value: Value) -> list[Value] | None:
@@ -147,14 +149,15 @@ class Carried:
         return View(register, buffers, dtype_of(type, self._op.location), f"{register}at", (), sizes, steps)
 
 
-def complete_carried_views(program: Program) -> None:
+def complete_carried_views(design: Design) -> None:
     """A loop's body is lowered before it is known which buffers later trips hand to it."""
+    program = design.program
     given: dict[str, set[Expr]] = {}
     for instruction in walk(program.body):
         if isinstance(instruction, Assign):
             for register, value in zip(instruction.registers, instruction.values, strict=True):
                 given.setdefault(register, set()).add(value)
-    numbers = {f"b{number}": number for number in range(len(program.buffers))}
+    numbers = design.buffer_numbers()
 
     def completed(view: View) -> View:
         reached = [view.register]
@@ -165,6 +168,8 @@ def complete_carried_views(program: Program) -> None:
         return view._replace(buffers=tuple(sorted(numbers[name] for name in reached if name in numbers)))
 
     for instruction in walk(program.body) if given else ():
+        touches = design.touches.get(instruction, [])
+        touches[:] = [touch._replace(view=completed(touch.view)) for touch in touches]
         if isinstance(instruction, Transfer):
             instruction.view = completed(instruction.view)
         elif isinstance(instruction, Compute):
@@ -209,7 +214,7 @@ def _reserve_carried_copies(emitter: Emitter, op: Op, first_buffer: int) -> None
         end.op for value in carried for end in buffer_origins(value) if end.op and end.op.name in ALLOCS
     }
     for number in range(first_buffer, len(design.buffers)):
-        if design.allocations.get(number) in escaping:
+        if emitter.allocations.get(number) in escaping:
             design.buffers[number].copies += len(carried)
 
 
@@ -228,7 +233,8 @@ def _for(emitter: Emitter, op: Op, lower_block: LowerBlock) -> None:
     carried = Carried(emitter, op, args)
     carried.assign(inits)
     loop = Loop(emitter.design.register("i"), lower, upper, step, [], op.location)
-    emitter.emit(loop, op)
+    emitter.emit(loop)
+    read_loop(emitter.design, op, loop)
     emitter.symbols.integers[variable] = loop.variable
     first_buffer = len(emitter.design.buffers)
     with emitter.into(loop.body):
@@ -243,7 +249,8 @@ def _while(emitter: Emitter, op: Op, lower_block: LowerBlock) -> None:
     carried, passed = Carried(emitter, op, before.args), Carried(emitter, op, after.args)
     carried.assign(op.operands)
     loop = Loop(emitter.design.register("i"), 0, FOREVER, 1, [], op.location)
-    emitter.emit(loop, op)
+    emitter.emit(loop)
+    read_loop(emitter.design, op, loop)
     first_buffer = len(emitter.design.buffers)
     with emitter.into(loop.body):
         carried.bind(before.args)
@@ -294,10 +301,11 @@ def _nest(
     carried.assign(op.operands[len(op.operands) - len(op.results) :])
     carried.bind(op.results)
     loops = [Loop(emitter.design.register("i"), *bounds, [], op.location) for bounds in dimensions]
-    emitter.emit(loops[0], op)
+    emitter.emit(loops[0])
     for outer, inner in itertools.pairwise(loops):
         outer.body.append(inner)
-        emitter.design.origins[inner] = op
+    for loop in loops:
+        read_loop(emitter.design, op, loop)
     emitter.symbols.integers.update(zip(op.body.args, (loop.variable for loop in loops), strict=True))
     with emitter.into(loops[-1].body):
         for result, reduced in zip(op.results, lower_block(op.body), strict=False):
@@ -332,7 +340,7 @@ def _branch(emitter: Emitter, op: Op, lower_block: LowerBlock) -> None:
     rest = bodies[-1]
     for (_, test), body in zip(arms[-2::-1], bodies[-2::-1], strict=True):
         rest = [If(test, body, rest, op.location)]
-    return emitter.emit(rest[0], op)
+    return emitter.emit(rest[0])
 
 
 def _region(emitter: Emitter, op: Op, lower_block: LowerBlock) -> None:
@@ -343,7 +351,7 @@ def select_buffer(emitter: Emitter, op: Op) -> None:
     """`arith.select` between two memrefs."""
     carried = Carried(emitter, op, op.results)
     choice = If(emitter.symbols.integer(op.operands[0]), [], [], op.location)
-    emitter.emit(choice, op)
+    emitter.emit(choice)
     for body, source in zip((choice.body, choice.otherwise), op.operands[1:], strict=True):
         with emitter.into(body):
             carried.assign([source])
