@@ -22,7 +22,7 @@ from herdsim.simulator.program.code import (
     Block,
     Code,
     Contraction,
-    Instruction,
+    CoreInstruction,
     ValueType,
 )
 from herdsim.simulator.program.dtypes import bits, is_float
@@ -83,7 +83,7 @@ class Prices:
         runs = groupby(body, lambda i: bool(i.blocks) or i.opcode == "call" or i.opcode in WHOLE_BUFFER)
         return sum(self._straight(list(run), in_loop) for apart, run in runs if not apart)
 
-    def _straight(self, run: list[Instruction], in_loop: bool) -> float:
+    def _straight(self, run: list[CoreInstruction], in_loop: bool) -> float:
         ready: dict[int, float] = defaultdict(float)
         slots: dict[str, float] = defaultdict(float)
         stored: dict[tuple[object, ...], int] = {}
@@ -103,7 +103,7 @@ class Prices:
         busiest = max(slots.values(), default=0)
         return busiest if in_loop and "matrix" in slots else max(longest, busiest)
 
-    def _cost(self, instruction: Instruction) -> Cost:
+    def _cost(self, instruction: CoreInstruction) -> Cost:
         opcode = instruction.opcode
         types = [self._types[register] for register in (*instruction.results, *instruction.operands)]
         if opcode in ("load", "store", "gather", "scatter"):
@@ -125,7 +125,7 @@ class Prices:
         name = self._class_of(instruction, widest)
         return self._operation(name, widest, self._conversions(name, widest))
 
-    def _access(self, instruction: Instruction, value: ValueType) -> Cost:
+    def _access(self, instruction: CoreInstruction, value: ValueType) -> Cost:
         core, opcode = self.core, instruction.opcode
         one_by_one = opcode in ("gather", "scatter") and not instruction.attributes[0]
         words = value.size if one_by_one else math.ceil(_bytes(value.dtype, value.shape) / core.port_bytes)
@@ -137,7 +137,7 @@ class Prices:
             "store", words / core.store_ports, core.store_cycles + math.ceil(words / core.store_ports) - 1
         )
 
-    def _class_of(self, instruction: Instruction, type: ValueType) -> OpClass:
+    def _class_of(self, instruction: CoreInstruction, type: ValueType) -> OpClass:
         opcode = instruction.opcode
         if opcode in DIVISIONS:  # Division by a constant is a multiply and a shift.
             return "integer_multiply" if self._made_by(instruction.operands[1], "const") else "integer_divide"
@@ -197,7 +197,7 @@ class Prices:
         rates = (self.core.ops_per_cycle or {}).get(name, {})
         return math.ceil(ops / rates.get(dtype, AIR_RUNNER_OPS_PER_CYCLE))
 
-    def whole_buffer(self, instruction: Instruction, shapes: Sequence[Shape]) -> float:
+    def whole_buffer(self, instruction: CoreInstruction, shapes: Sequence[Shape]) -> float:
         """A fill, copy or matmul, done as a library would: at the rate of the ports or the matrix unit."""
         core, types = self.core, [self._types[operand] for operand in instruction.operands]
         spec = Contraction(*instruction.attributes[:-1]) if instruction.opcode == "matmul" else None

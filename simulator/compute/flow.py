@@ -5,26 +5,26 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 
-from herdsim.simulator.program.code import Instruction
+from herdsim.simulator.program.code import CoreInstruction
 
 Edges = Mapping[int, Iterable[int]]
 
 READS_MEMORY = frozenset({"load", "gather", "call"})
 
 
-def walk(body: Iterable[Instruction]) -> Iterator[Instruction]:
+def walk(body: Iterable[CoreInstruction]) -> Iterator[CoreInstruction]:
     for instruction in body:
         yield from instruction.walk()
 
 
-def deciders(instruction: Instruction) -> tuple[int, ...]:
+def deciders(instruction: CoreInstruction) -> tuple[int, ...]:
     """The registers that decide which of an instruction's blocks run, and how often."""
     if instruction.opcode == "while":
         return instruction.blocks[0].yields[:1]
     return instruction.operands[: {"for": 3, "repeat": 3, "switch": 1}.get(instruction.opcode, 0)]
 
 
-def handovers(instruction: Instruction) -> Iterator[tuple[int, int]]:
+def handovers(instruction: CoreInstruction) -> Iterator[tuple[int, int]]:
     """Pairs of a register and one whose value it may take, into and out of an instruction's blocks."""
     opcode, results, operands, _, blocks, _ = instruction
     if opcode == "for":
@@ -39,7 +39,7 @@ def handovers(instruction: Instruction) -> Iterator[tuple[int, int]]:
         yield from zip(targets, values, strict=True)
 
 
-def sources(body: Iterable[Instruction]) -> dict[int, list[int]]:
+def sources(body: Iterable[CoreInstruction]) -> dict[int, list[int]]:
     """For each register, those that its value is made from."""
     edges: dict[int, list[int]] = defaultdict(list)
     for instruction in walk(body):
@@ -60,7 +60,7 @@ def reachable(starts: Iterable[int], edges: Edges) -> set[int]:
     return found
 
 
-def from_memory(body: Iterable[Instruction]) -> set[int]:
+def from_memory(body: Iterable[CoreInstruction]) -> set[int]:
     """The registers whose values depend on what these instructions read from memory."""
     body = tuple(body)
     users = defaultdict(list)
@@ -70,14 +70,14 @@ def from_memory(body: Iterable[Instruction]) -> set[int]:
     return reachable((r for i in walk(body) if i.opcode in READS_MEMORY for r in i.results), users)
 
 
-def first_data_dependence(body: Iterable[Instruction]) -> Instruction | None:
+def first_data_dependence(body: Iterable[CoreInstruction]) -> CoreInstruction | None:
     """The first loop or branch that is decided by what these instructions read from memory."""
     body = tuple(body)
     data = from_memory(body)
     return next((i for i in walk(body) if data.intersection(deciders(i))), None)
 
 
-def addressing(body: Iterable[Instruction]) -> set[int]:
+def addressing(body: Iterable[CoreInstruction]) -> set[int]:
     """The registers that go into addresses, masks, loop bounds and branches."""
     body = tuple(body)
     first_address = {"load": 0, "store": 1, "gather": 1, "scatter": 1, "fill": 1, "copy": 0, "matmul": 0}
@@ -90,7 +90,7 @@ def addressing(body: Iterable[Instruction]) -> set[int]:
     return reachable(starts, edges)
 
 
-def free_registers(instruction: Instruction) -> list[int]:
+def free_registers(instruction: CoreInstruction) -> list[int]:
     """The registers from outside that an instruction, or anything inside it, uses."""
     used: set[int] = set()
     defined: set[int] = set()

@@ -26,7 +26,7 @@ from herdsim.simulator.program.code import (
     VIEWS,
     Block,
     Code,
-    Instruction,
+    CoreInstruction,
 )
 from herdsim.simulator.program.dtypes import Array
 
@@ -143,7 +143,7 @@ class _Walk:
         return accesses, now
 
     def _control(
-        self, instruction: Instruction, values: list[Any], level: int, points: int, certain: bool
+        self, instruction: CoreInstruction, values: list[Any], level: int, points: int, certain: bool
     ) -> tuple[list[_Access], int]:
         opcode, blocks = instruction.opcode, instruction.blocks
         span = trips.range_of(values[:3]) if opcode == "for" else None
@@ -166,7 +166,7 @@ class _Walk:
         found = [a for block in blocks for a in self.block(block, level, points, False)[0]]
         return [a._replace(time=0) for a in found], 1
 
-    def _plain(self, instruction: Instruction, values: list[Any]) -> list[_Access]:
+    def _plain(self, instruction: CoreInstruction, values: list[Any]) -> list[_Access]:
         opcode, results, operands, dims, _, _ = instruction
         if opcode in ("alloc", "global") or (opcode in VIEWS and operands[0] in self.local):
             self.local.add(results[0])
@@ -187,7 +187,7 @@ class _Walk:
             return [access for i, writing in parts for access in self._whole(instruction, i, writing)]
         return []
 
-    def _evaluate(self, instruction: Instruction, values: list[Any]) -> Any:
+    def _evaluate(self, instruction: CoreInstruction, values: list[Any]) -> Any:
         type = self.types[instruction.results[0]]
         try:
             if instruction.opcode == "const":
@@ -200,7 +200,7 @@ class _Walk:
         except Fault:  # Running the code will report it, if it is ever reached.
             return None
 
-    def _whole(self, instruction: Instruction, operand: int, writes: bool) -> list[_Access]:
+    def _whole(self, instruction: CoreInstruction, operand: int, writes: bool) -> list[_Access]:
         ref = self.values.get(instruction.operands[operand])
         shape = ref.shape if isinstance(ref, Ref) else ()
         if isinstance(ref, Ref) and _covers(ref):
@@ -212,7 +212,7 @@ class _Walk:
 
     def _access(
         self,
-        instruction: Instruction,
+        instruction: CoreInstruction,
         operand: int,
         writes: bool,
         indices: list[Any],

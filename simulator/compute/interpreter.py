@@ -23,7 +23,7 @@ from herdsim.simulator.program.code import (
     Block,
     Code,
     Contraction,
-    Instruction,
+    CoreInstruction,
     ValueType,
 )
 from herdsim.simulator.program.dtypes import Array, bits, is_float, numpy_dtype
@@ -115,24 +115,24 @@ class Interpreter:
 
         return run
 
-    def _resolve(self, instruction: Instruction) -> Step | None:
+    def _resolve(self, instruction: CoreInstruction) -> Step | None:
         opcode = instruction.opcode
         name = "pure" if opcode in PURE else "derived" if opcode in VIEWS or opcode in QUERIES else opcode
         return getattr(self, f"_{name}")(instruction)
 
-    def _const(self, instruction: Instruction) -> None:
+    def _const(self, instruction: CoreInstruction) -> None:
         (result,), type = instruction.results, self.types[instruction.results[0]]
         value = arithmetic.literal(instruction.attributes, type.dtype, type.shape)[()]
         self.registers[result] = int(value) if is_int(type) else value
 
-    def _global(self, instruction: Instruction) -> None:
+    def _global(self, instruction: CoreInstruction) -> None:
         (result,), type = instruction.results, self.types[instruction.results[0]]
         ref = memory.allocate(type.shape, type.dtype, self.names[result], with_data=self._with_data)
         if self._with_data:
             ref.array()[...] = arithmetic.literal(instruction.attributes, type.dtype, type.shape)
         self.registers[result] = ref
 
-    def _pure(self, instruction: Instruction) -> Step:
+    def _pure(self, instruction: CoreInstruction) -> Step:
         (result,), operands = instruction.results, instruction.operands
         types = [self.types[operand] for operand in operands]
         function, get = lanes.function_of(instruction, self.types), getter(operands)
@@ -156,7 +156,7 @@ class Interpreter:
 
         return step
 
-    def _derived(self, instruction: Instruction) -> Step:
+    def _derived(self, instruction: CoreInstruction) -> Step:
         # The same operands give the same Ref again, so that what is cached for that Ref is found.
         (result,), get, known = instruction.results, getter(instruction.operands), self.caches.new()
 
@@ -169,7 +169,7 @@ class Interpreter:
 
         return step
 
-    def _alloc(self, instruction: Instruction) -> Step:
+    def _alloc(self, instruction: CoreInstruction) -> Step:
         (result,), sizes = instruction.results, getter(instruction.operands)
 
         def step(r: Registers) -> None:
@@ -180,7 +180,7 @@ class Interpreter:
 
         return step
 
-    def _load(self, instruction: Instruction) -> Step:
+    def _load(self, instruction: CoreInstruction) -> Step:
         (result,), (memref, *rest), dims = instruction.results, instruction.operands, instruction.attributes
         type, indices = self.types[result], getter(rest)
         finish = int if is_int(type) else arithmetic.unchanged
@@ -194,7 +194,7 @@ class Interpreter:
 
         return scalar if type.kind == "scalar" else vector
 
-    def _store(self, instruction: Instruction) -> Step:
+    def _store(self, instruction: CoreInstruction) -> Step:
         (value, memref, *rest), dims = instruction.operands, instruction.attributes
         type, indices = self.types[value], getter(rest)
 
@@ -207,7 +207,7 @@ class Interpreter:
 
         return scalar if type.kind == "scalar" else vector
 
-    def _gather(self, instruction: Instruction) -> Step:
+    def _gather(self, instruction: CoreInstruction) -> Step:
         (result,), get = instruction.results, getter(instruction.operands)
 
         def step(r: Registers) -> None:
@@ -217,7 +217,7 @@ class Interpreter:
 
         return step
 
-    def _scatter(self, instruction: Instruction) -> Step:
+    def _scatter(self, instruction: CoreInstruction) -> Step:
         get = getter(instruction.operands)
 
         def step(r: Registers) -> None:
@@ -226,7 +226,7 @@ class Interpreter:
 
         return step
 
-    def _fill(self, instruction: Instruction) -> Step:
+    def _fill(self, instruction: CoreInstruction) -> Step:
         value, target = instruction.operands
 
         def step(r: Registers) -> None:
@@ -234,7 +234,7 @@ class Interpreter:
 
         return step
 
-    def _copy(self, instruction: Instruction) -> Step:
+    def _copy(self, instruction: CoreInstruction) -> Step:
         source, target = instruction.operands
 
         def step(r: Registers) -> None:
@@ -245,7 +245,7 @@ class Interpreter:
 
         return step
 
-    def _matmul(self, instruction: Instruction) -> Step:
+    def _matmul(self, instruction: CoreInstruction) -> Step:
         spec, get = Contraction(*instruction.attributes[:-1]), getter(instruction.operands)
         a_dtype, b_dtype, dtype = (self.types[operand].dtype for operand in instruction.operands)
         sums, add = contraction.products(spec, a_dtype, b_dtype, dtype), contraction.accumulation(dtype)
@@ -265,7 +265,7 @@ class Interpreter:
 
         return step
 
-    def _call(self, instruction: Instruction) -> Step:
+    def _call(self, instruction: CoreInstruction) -> Step:
         kernel, get = self._kernels[id(instruction)], getter(instruction.operands)
         types = [self.types[result] for result in instruction.results]
         converters = [memory.ref_of if t.kind == "memref" else to_register(t) for t in types]
@@ -277,17 +277,17 @@ class Interpreter:
 
         return step
 
-    def _assert(self, instruction: Instruction) -> Step:
+    def _assert(self, instruction: CoreInstruction) -> Step:
         def step(r: Registers) -> None:
             if not r[instruction.operands[0]]:
                 raise Fault("assertion", f"an assertion fails: {instruction.attributes[0]}")
 
         return step
 
-    def _structured(self, instruction: Instruction) -> Step:
+    def _structured(self, instruction: CoreInstruction) -> Step:
         return self.block(instruction.blocks[0])
 
-    def _switch(self, instruction: Instruction) -> Step:
+    def _switch(self, instruction: CoreInstruction) -> Step:
         (selector,) = instruction.operands
         default, *others = [
             (self.block(b), _mover(instruction.results, b.yields)) for b in instruction.blocks
@@ -301,7 +301,7 @@ class Interpreter:
 
         return step
 
-    def _while(self, instruction: Instruction) -> Step:
+    def _while(self, instruction: CoreInstruction) -> Step:
         before, after = instruction.blocks
         enter, again = _mover(before.args, instruction.operands), _mover(before.args, after.yields)
         proceed, leave = _mover(after.args, before.yields[1:]), _mover(instruction.results, before.yields[1:])
@@ -325,7 +325,7 @@ class Interpreter:
 
         return step
 
-    def _for(self, instruction: Instruction) -> Step:
+    def _for(self, instruction: CoreInstruction) -> Step:
         carried, bounds = instruction.blocks[0].args[1:], getter(instruction.operands[:3])
         enter, leave = _mover(carried, instruction.operands[3:]), _mover(instruction.results, carried)
         loop = self.loop(instruction)
@@ -339,7 +339,7 @@ class Interpreter:
 
         return step
 
-    def loop(self, instruction: Instruction) -> Loop:
+    def loop(self, instruction: CoreInstruction) -> Loop:
         (block,), (lower, _, stride) = instruction.blocks, instruction.operands[:3]
         (index, *carried), body = block.args, self.block(block)
         again = _mover(carried, block.yields) if carried else None
@@ -359,7 +359,7 @@ class Interpreter:
 
         return run
 
-    def _tick(self, instruction: Instruction) -> Step:
+    def _tick(self, instruction: CoreInstruction) -> Step:
         (cycles,), get = instruction.attributes, getter(instruction.operands)
 
         def step(r: Registers) -> None:
@@ -367,7 +367,7 @@ class Interpreter:
 
         return step
 
-    def _repeat(self, instruction: Instruction) -> Step:
+    def _repeat(self, instruction: CoreInstruction) -> Step:
         bounds, body = getter(instruction.operands[:3]), self.block(instruction.blocks[0])
 
         def step(r: Registers) -> None:

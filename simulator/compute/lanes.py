@@ -12,7 +12,7 @@ import numpy as np
 from herdsim.simulator.compute import arithmetic, contraction
 from herdsim.simulator.compute.arithmetic import Function
 from herdsim.simulator.compute.fault import Fault
-from herdsim.simulator.program.code import ELEMENTWISE, Contraction, Instruction, ValueType
+from herdsim.simulator.program.code import ELEMENTWISE, Contraction, CoreInstruction, ValueType
 from herdsim.simulator.program.dtypes import Array, bits, is_float, itemsize, numpy_dtype
 
 Types = Sequence[ValueType]
@@ -40,7 +40,7 @@ def _reshaped(x: Array, own: ValueType, shape: tuple[int, ...]) -> Array:
     return x.reshape(x.shape[: x.ndim - len(own.shape)] + shape)
 
 
-def _broadcast(_: Instruction, operands: Types, result: ValueType) -> Function:
+def _broadcast(_: CoreInstruction, operands: Types, result: ValueType) -> Function:
     (source,) = operands
     padded = (1,) * (len(result.shape) - len(source.shape)) + source.shape
     return lambda x: spread(
@@ -48,7 +48,7 @@ def _broadcast(_: Instruction, operands: Types, result: ValueType) -> Function:
     )
 
 
-def _shuffle(instruction: Instruction, operands: Types, result: ValueType) -> Function:
+def _shuffle(instruction: CoreInstruction, operands: Types, result: ValueType) -> Function:
     lanes = np.array(instruction.attributes).reshape(result.shape)
 
     def shuffle(*xs: Array) -> Array:
@@ -58,7 +58,7 @@ def _shuffle(instruction: Instruction, operands: Types, result: ValueType) -> Fu
     return shuffle
 
 
-def _pick(_: Instruction, operands: Types, result: ValueType) -> Function:
+def _pick(_: CoreInstruction, operands: Types, result: ValueType) -> Function:
     count = operands[0].shape[0]
 
     def pick(x: Array, index: Array) -> Array:
@@ -70,7 +70,7 @@ def _pick(_: Instruction, operands: Types, result: ValueType) -> Function:
     return pick
 
 
-def _repack(_: Instruction, operands: Types, result: ValueType) -> Function:
+def _repack(_: CoreInstruction, operands: Types, result: ValueType) -> Function:
     """Lanes are packed from the least significant bit up."""
     source, stored = operands[0].dtype, numpy_dtype(result.dtype)
     if all(bits(dtype) == 8 * itemsize(dtype) for dtype in (source, result.dtype)):
@@ -87,7 +87,7 @@ def _repack(_: Instruction, operands: Types, result: ValueType) -> Function:
     return repack
 
 
-def _reduce(instruction: Instruction, _: Types, result: ValueType) -> Function:
+def _reduce(instruction: CoreInstruction, _: Types, result: ValueType) -> Function:
     """The start value comes first, then the lanes in order. A 16-bit float is rounded only at the end."""
     (opcode,) = instruction.attributes
     wide = contraction.accumulator_of(result.dtype)
@@ -102,14 +102,14 @@ def _reduce(instruction: Instruction, _: Types, result: ValueType) -> Function:
     return reduce
 
 
-def _contract(instruction: Instruction, operands: Types, result: ValueType) -> Function:
+def _contract(instruction: CoreInstruction, operands: Types, result: ValueType) -> Function:
     spec = Contraction(*instruction.attributes)
     sums = contraction.products(spec, operands[0].dtype, operands[1].dtype, result.dtype)
     add = contraction.accumulation(result.dtype)
     return lambda a, b, c: add(c, sums(a, b))
 
 
-_MAKERS: dict[str, Callable[[Instruction, Types, ValueType], Function]] = {
+_MAKERS: dict[str, Callable[[CoreInstruction, Types, ValueType], Function]] = {
     "broadcast": _broadcast,
     "reshape": lambda _, operands, result: lambda x: _reshaped(x, operands[0], result.shape),
     "shuffle": _shuffle,
@@ -120,7 +120,7 @@ _MAKERS: dict[str, Callable[[Instruction, Types, ValueType], Function]] = {
 }
 
 
-def function_of(instruction: Instruction, types: Types) -> Function:
+def function_of(instruction: CoreInstruction, types: Types) -> Function:
     operands, result = [types[register] for register in instruction.operands], types[instruction.results[0]]
     if instruction.opcode in ELEMENTWISE:
         return arithmetic.elementwise(instruction.opcode, operands[-1].dtype, result.dtype)

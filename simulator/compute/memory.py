@@ -14,7 +14,7 @@ import numpy as np
 
 from herdsim.simulator.compute.fault import Fault
 from herdsim.simulator.limits import MAX_BUFFER_BYTES
-from herdsim.simulator.program.code import Instruction, ValueType
+from herdsim.simulator.program.code import CoreInstruction, ValueType
 from herdsim.simulator.program.dtypes import Array, numpy_dtype
 
 Shape = tuple[int, ...]
@@ -263,6 +263,6 @@ _DERIVED: dict[str, Callable[[Shape, ValueType, Ref, Sequence[Any]], Any]] = {
 }
 
 
-def derive(instruction: Instruction, result: ValueType, source: Ref, numbers: Sequence[Any]) -> Any:
+def derive(instruction: CoreInstruction, result: ValueType, source: Ref, numbers: Sequence[Any]) -> Any:
     """The result of a view or a query."""
     return _DERIVED[instruction.opcode](instruction.attributes, result, source, numbers)

@@ -13,7 +13,7 @@ from typing import Any
 
 from herdsim.simulator.compute import flow, memory
 from herdsim.simulator.compute.costs import WHOLE_BUFFER, Prices
-from herdsim.simulator.program.code import Block, Code, Instruction
+from herdsim.simulator.program.code import Block, Code, CoreInstruction
 from herdsim.simulator.program.dtypes import is_float
 
 # The clock counts whole fractions of a cycle, so that the order of adding them up cannot matter.
@@ -24,11 +24,11 @@ def whole_cycles(ticks: int) -> int:
     return -(-ticks // _TICKS_PER_CYCLE)
 
 
-def _tick(cycles: Callable[..., float], operands: tuple[int, ...] = ()) -> Instruction:
-    return Instruction("tick", (), operands, (lambda *values: round(cycles(*values) * _TICKS_PER_CYCLE),))
+def _tick(cycles: Callable[..., float], operands: tuple[int, ...] = ()) -> CoreInstruction:
+    return CoreInstruction("tick", (), operands, (lambda *values: round(cycles(*values) * _TICKS_PER_CYCLE),))
 
 
-def _fixed(cycles: float) -> Instruction:
+def _fixed(cycles: float) -> CoreInstruction:
     return _tick(lambda: cycles)
 
 
@@ -48,7 +48,7 @@ class Timing:
         needed = self.needed(block.body)
         return Block(block.args, (self._pass(block, None), *self._sliced(block.body, needed)), ())
 
-    def metered(self, block: Block, owner: Instruction | None = None) -> Block:
+    def metered(self, block: Block, owner: CoreInstruction | None = None) -> Block:
         """The whole block, counting as it goes."""
         body = [self._pass(block, owner)]
         for instruction in block.body:
@@ -60,7 +60,7 @@ class Timing:
                 body += [*self._sliced((instruction,), self.needed((instruction,))), instruction]
         return block._replace(body=tuple(body))
 
-    def needed(self, body: tuple[Instruction, ...]) -> set[int]:
+    def needed(self, body: tuple[CoreInstruction, ...]) -> set[int]:
         """The registers that the cycles of these instructions depend on."""
         return flow.reachable(self._inputs(body), flow.sources(body))
 
@@ -68,7 +68,7 @@ class Timing:
     def _by_rate(self) -> bool:
         return self._prices.core.ops_per_cycle is not None
 
-    def _inputs(self, body: tuple[Instruction, ...]) -> Iterator[int]:
+    def _inputs(self, body: tuple[CoreInstruction, ...]) -> Iterator[int]:
         for instruction in body:
             yield from flow.deciders(instruction)
             if instruction.opcode == "structured" and self._by_rate:
@@ -79,7 +79,7 @@ class Timing:
                 for block in instruction.blocks:
                     yield from self._inputs(block.body)
 
-    def _matters(self, instruction: Instruction, operand: int) -> bool:
+    def _matters(self, instruction: CoreInstruction, operand: int) -> bool:
         """Whether a price may look at an operand. A run without data must come to the same price."""
         type = self._code.types[operand]
         if type.kind == "memref":
@@ -87,17 +87,17 @@ class Timing:
         known = operand in self._constants or not (is_float(type.dtype) or operand in self._data)
         return instruction.opcode == "call" and type.kind == "scalar" and known
 
-    def _pass(self, block: Block, owner: Instruction | None) -> Instruction:
+    def _pass(self, block: Block, owner: CoreInstruction | None) -> CoreInstruction:
         in_loop = owner is not None and owner.opcode in ("for", "while")
         return _fixed(self._prices.block(block, in_loop=in_loop) + in_loop * self._prices.core.trip_cycles)
 
-    def _entry(self, instruction: Instruction) -> Instruction:
+    def _entry(self, instruction: CoreInstruction) -> CoreInstruction:
         core = self._prices.core
         return _fixed(
             {"switch": core.branch_cycles, "structured": 0}.get(instruction.opcode, core.loop_cycles)
         )
 
-    def _priced(self, instruction: Instruction) -> Instruction:
+    def _priced(self, instruction: CoreInstruction) -> CoreInstruction:
         """The tick of a call or of a whole-buffer instruction."""
         known = tuple(r for r in dict.fromkeys(instruction.operands) if self._matters(instruction, r))
         prices = memory.Cache()
@@ -122,7 +122,7 @@ class Timing:
 
         return _tick(cycles, known)
 
-    def _sliced(self, body: tuple[Instruction, ...], needed: set[int]) -> Iterator[Instruction]:
+    def _sliced(self, body: tuple[CoreInstruction, ...], needed: set[int]) -> Iterator[CoreInstruction]:
         for instruction in body:
             opcode = instruction.opcode
             if opcode == "structured" and self._by_rate:
@@ -135,13 +135,13 @@ class Timing:
             elif needed.intersection(instruction.results):
                 yield instruction
 
-    def _rated(self, instruction: Instruction) -> Instruction:
+    def _rated(self, instruction: CoreInstruction) -> CoreInstruction:
         name, dtype, work = instruction.attributes
         return _tick(
             lambda *sizes: self._prices.by_rate(name, dtype, work * math.prod(sizes)), instruction.operands
         )
 
-    def _control(self, instruction: Instruction, needed: set[int]) -> Instruction:
+    def _control(self, instruction: CoreInstruction, needed: set[int]) -> CoreInstruction:
         """A loop or a branch with only what is needed. A `while` carries its other values as None."""
         opcode, results, operands, _, _, _ = instruction
         blocks = [

@@ -13,11 +13,11 @@ import numpy as np
 
 from herdsim.simulator.compute import arithmetic, memory
 from herdsim.simulator.compute.memory import Ref
-from herdsim.simulator.program.code import VIEWS, Instruction, ValueType
+from herdsim.simulator.program.code import VIEWS, CoreInstruction, ValueType
 from herdsim.simulator.program.dtypes import Array, numpy_dtype
 
 
-def depth_of(body: Sequence[Instruction]) -> int:
+def depth_of(body: Sequence[CoreInstruction]) -> int:
     """How deep `for` loops nest."""
     return max(((i.opcode == "for") + depth_of(block.body) for i in body for block in i.blocks), default=0)
 
@@ -35,7 +35,7 @@ def lifted(value: Any, type: ValueType, depth: int) -> Array:
     return np.asarray(value, numpy_dtype(type.dtype)).reshape((1,) * depth + type.shape)
 
 
-def constant(instruction: Instruction, type: ValueType, depth: int) -> Array:
+def constant(instruction: CoreInstruction, type: ValueType, depth: int) -> Array:
     return lifted(arithmetic.literal(instruction.attributes, type.dtype, type.shape), type, depth)
 
 
@@ -52,7 +52,7 @@ def range_of(bounds: Sequence[Any]) -> range | None:
     return range(lower, upper, step)
 
 
-def derived(instruction: Instruction, type: ValueType, values: Sequence[Any], depth: int) -> Any:
+def derived(instruction: CoreInstruction, type: ValueType, values: Sequence[Any], depth: int) -> Any:
     """A view or a query, or None unless all that changes from trip to trip is its offset."""
     source, *numbers = values
     if not isinstance(source, Ref) or not all(isinstance(number, np.ndarray) for number in numbers):

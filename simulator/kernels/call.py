@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from herdsim.simulator.diagnostics import Diagnostic, Location
-from herdsim.simulator.program.code import Code, Instruction
+from herdsim.simulator.program.code import Code, CoreInstruction
 from herdsim.simulator.program.model import Compute, Program, walk
 
 Args = Sequence[Any]
@@ -67,7 +67,7 @@ class BoundKernel(NamedTuple):
     warnings: Sequence[Diagnostic] = ()
 
 
-def calls_of(program: Program) -> Iterator[tuple[Code, Instruction]]:
+def calls_of(program: Program) -> Iterator[tuple[Code, CoreInstruction]]:
     """Every call of an external function, with the code that it stands in."""
     codes = (entry.code for entry in walk(program.body) if isinstance(entry, Compute))
     return ((code, step) for code in codes for step in code.block.walk() if step.opcode == "call")

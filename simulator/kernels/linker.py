@@ -13,7 +13,7 @@ from herdsim.simulator.diagnostics import Diagnostic, HerdsimError, Location, Re
 from herdsim.simulator.kernels import registry
 from herdsim.simulator.kernels.call import Args, BoundKernel, Call, Operand, calls_of
 from herdsim.simulator.kernels.refusal import unknown_kernel
-from herdsim.simulator.program.code import Code, Instruction
+from herdsim.simulator.program.code import Code, CoreInstruction
 from herdsim.simulator.program.kernels import KernelObject
 from herdsim.simulator.program.model import Program
 
@@ -34,7 +34,7 @@ class Kernels:
         self.native = False
         self._program, self._device = program, program.device
         self._declared = declared or registry.current()
-        self._sites: dict[int, tuple[Instruction, BoundKernel]] = {}
+        self._sites: dict[int, tuple[CoreInstruction, BoundKernel]] = {}
         self._by: dict[tuple[str, str], str] = {}
 
     @classmethod
@@ -63,7 +63,7 @@ class Kernels:
         """The kernel of each call in the code, by the `id` of its instruction."""
         return {id(step): self._bind_site(code, step) for step in code.block.walk() if step.opcode == "call"}
 
-    def _bind_site(self, code: Code, step: Instruction) -> BoundKernel:
+    def _bind_site(self, code: Code, step: CoreInstruction) -> BoundKernel:
         if id(step) not in self._sites:
             operands, results = (
                 [

@@ -112,7 +112,7 @@ class Contraction(NamedTuple):
     dtype: str
 
 
-class Instruction(NamedTuple):
+class CoreInstruction(NamedTuple):
     opcode: str
     results: tuple[int, ...] = ()
     operands: tuple[int, ...] = ()
@@ -120,7 +120,7 @@ class Instruction(NamedTuple):
     blocks: tuple[Block, ...] = ()
     location: Location = UNKNOWN
 
-    def walk(self) -> Iterator[Instruction]:
+    def walk(self) -> Iterator[CoreInstruction]:
         """This instruction and all inside it, parents first."""
         yield self
         for block in self.blocks:
@@ -129,10 +129,10 @@ class Instruction(NamedTuple):
 
 class Block(NamedTuple):
     args: tuple[int, ...]
-    body: tuple[Instruction, ...]
+    body: tuple[CoreInstruction, ...]
     yields: tuple[int, ...]
 
-    def walk(self) -> Iterator[Instruction]:
+    def walk(self) -> Iterator[CoreInstruction]:
         for instruction in self.body:
             yield from instruction.walk()
 

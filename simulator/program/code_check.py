@@ -13,7 +13,7 @@ from herdsim.simulator.program.code import (
     Block,
     Code,
     Contraction,
-    Instruction,
+    CoreInstruction,
     ValueType,
 )
 from herdsim.simulator.program.dtypes import bits, is_float
@@ -159,7 +159,7 @@ def _alike(*lists: Types) -> bool:
     return all(key == keys[0] for key in keys)
 
 
-def _control(instruction: Instruction, types: Types) -> bool:
+def _control(instruction: CoreInstruction, types: Types) -> bool:
     def of(registers: tuple[int, ...]) -> list[ValueType]:
         return [types[register] for register in registers]
 
@@ -179,7 +179,7 @@ def _control(instruction: Instruction, types: Types) -> bool:
     return plain and _indices(operands, len(operands)) and _are(attributes, str, str, int)
 
 
-def _well_typed(instruction: Instruction, types: Types) -> bool:
+def _well_typed(instruction: CoreInstruction, types: Types) -> bool:
     opcode, attributes = instruction.opcode, instruction.attributes
     results, operands = [types[r] for r in instruction.results], [types[r] for r in instruction.operands]
     try:
@@ -254,7 +254,7 @@ def _read_block(data: list[Any], depth: int) -> Block:
         raise ValueError("it is nested too deeply")
     args, entries, yields = data
     body = tuple(
-        Instruction(
+        CoreInstruction(
             _exactly(str, opcode),
             _list_of(int, results),
             _list_of(int, operands),

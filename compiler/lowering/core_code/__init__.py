@@ -5,7 +5,7 @@ import importlib
 from collections.abc import Sequence
 
 from herdsim.compiler.ir.ops import Op, Value
-from herdsim.compiler.lowering.core_code.emitter import Emitter, Handler
+from herdsim.compiler.lowering.core_code.writer import CodeWriter, Handler
 from herdsim.simulator.program.code import Code
 from herdsim.simulator.program.code_check import check
 
@@ -33,6 +33,6 @@ def lower_code(
     Constants are read from their defining ops. An alloc or a `memref.get_global` whose result is among the
     inputs already has its buffer. `link_with` is the object file of kernels that do not name their own.
     """
-    code = Emitter(_handler_of, ops, link_with).finish(inputs, outputs)
+    code = CodeWriter(_handler_of, ops, link_with).finish(inputs, outputs)
     check(code, "syntax")
     return code

@@ -1,25 +1,25 @@
 """The arith and math dialects."""
 
 from herdsim.compiler.ir.ops import Op
-from herdsim.compiler.lowering.core_code.emitter import Emitter, Handler
+from herdsim.compiler.lowering.core_code.writer import CodeWriter, Handler
 from herdsim.simulator.program.code import ELEMENTWISE, FLOAT_PREDICATES, INTEGER_PREDICATES, ValueType
 from herdsim.simulator.program.dtypes import bits
 
 
-def _direct(e: Emitter, op: Op) -> int:
+def _direct(e: CodeWriter, op: Op) -> int:
     return e.value(op.name.partition(".")[2], e.read(op.operands), e.type_of(op.result))
 
 
-def _constant(e: Emitter, op: Op) -> int:
+def _constant(e: CodeWriter, op: Op) -> int:
     return e.constant(op.attr("value"), e.type_of(op.result))
 
 
-def _compare(e: Emitter, op: Op) -> int:
+def _compare(e: CodeWriter, op: Op) -> int:
     predicates = INTEGER_PREDICATES if op.name == "arith.cmpi" else FLOAT_PREDICATES
     return e.compute(f"{op.name[-4:]}_{predicates[op.attr('predicate')]}", *e.read(op.operands))
 
 
-def _select(e: Emitter, op: Op) -> int | list[int]:
+def _select(e: CodeWriter, op: Op) -> int | list[int]:
     condition, chosen, other = e.read(op.operands)
     type = e.type_of(op.result)
     if type.kind == "memref":
@@ -30,11 +30,11 @@ def _select(e: Emitter, op: Op) -> int | list[int]:
     return e.compute("select", condition, chosen, other)
 
 
-def _index_cast(e: Emitter, op: Op) -> int:
+def _index_cast(e: CodeWriter, op: Op) -> int:
     return e.convert(e.register(op.operands[0]), e.type_of(op.result).dtype, unsigned=op.name.endswith("ui"))
 
 
-def _with_bound(e: Emitter, register: int) -> tuple[str, int, int] | None:
+def _with_bound(e: CodeWriter, register: int) -> tuple[str, int, int] | None:
     """The opcode, the value and the constant of a `minsi` or `maxsi` against a constant."""
     definition = e.definitions.get(register)
     if definition is not None and definition.opcode in ("minsi", "maxsi"):
@@ -44,7 +44,7 @@ def _with_bound(e: Emitter, register: int) -> tuple[str, int, int] | None:
     return None
 
 
-def _shift_round_saturate(e: Emitter, register: int, result: ValueType) -> int | None:
+def _shift_round_saturate(e: CodeWriter, register: int, result: ValueType) -> int | None:
     """The AIE compiler fuses `shrsi`, a clamp and `trunci` into one instruction, which rounds half up."""
     outer = _with_bound(e, register)
     inner = outer and _with_bound(e, outer[1])
@@ -60,29 +60,29 @@ def _shift_round_saturate(e: Emitter, register: int, result: ValueType) -> int |
     return e.value("srs", [*shift.operands, low, high], result)
 
 
-def _truncate(e: Emitter, op: Op) -> int:
+def _truncate(e: CodeWriter, op: Op) -> int:
     fused = _shift_round_saturate(e, e.register(op.operands[0]), e.type_of(op.result))
     return _direct(e, op) if fused is None else fused
 
 
-def _multiply_extended(e: Emitter, op: Op) -> list[int]:
+def _multiply_extended(e: CodeWriter, op: Op) -> list[int]:
     high = "mulhsi" if op.name == "arith.mulsi_extended" else "mulhui"
     return [e.compute(opcode, *e.read(op.operands)) for opcode in ("muli", high)]
 
 
-def _add_extended(e: Emitter, op: Op) -> list[int]:
+def _add_extended(e: CodeWriter, op: Op) -> list[int]:
     a, b = e.read(op.operands)
     total = e.compute("addi", a, b)
     return [total, e.compute("cmpi_ult", total, a)]
 
 
-def _integer_power(e: Emitter, op: Op) -> int:
+def _integer_power(e: CodeWriter, op: Op) -> int:
     base, power = e.read(op.operands)
     exact = e.compute("powf", e.convert(base, "f64"), e.convert(power, "f64"))
     return e.convert(exact, e.types[base].dtype)
 
 
-def _clamp(e: Emitter, op: Op) -> int:
+def _clamp(e: CodeWriter, op: Op) -> int:
     value, low, high = e.read(op.operands)
     return e.compute("maximumf", e.compute("minimumf", value, high), low)
 

@@ -9,17 +9,17 @@ from herdsim.compiler.ir import ops as ir
 from herdsim.compiler.ir.dialects.affine import ATOMIC_KINDS
 from herdsim.compiler.ir.ops import Op, Value, lookup
 from herdsim.compiler.ir.types import DYNAMIC, TOKEN
-from herdsim.compiler.lowering.core_code.emitter import Emitter, Handler
+from herdsim.compiler.lowering.core_code.writer import CodeWriter, Handler
 from herdsim.simulator.program.code import Block
 from herdsim.simulator.program.dtypes import bits
 
 
-def _region(e: Emitter, block: ir.Block) -> Block:
+def _region(e: CodeWriter, block: ir.Block) -> Block:
     return e.block(map(e.type_of, block.args), lambda args: e.inline(block, args))
 
 
 def _with_regions(
-    e: Emitter, op: Op, opcode: str, operands: list[int], cases: Sequence[int] = ()
+    e: CodeWriter, op: Op, opcode: str, operands: list[int], cases: Sequence[int] = ()
 ) -> list[int]:
     blocks = [_region(e, block) for block in op.blocks]
     if opcode == "switch" and len(blocks) == len(cases):
@@ -27,11 +27,11 @@ def _with_regions(
     return e.emit(opcode, operands, map(e.type_of, op.results), cases, blocks)
 
 
-def _extreme(e: Emitter, opcode: str, op: Op, map_name: str, operands: Sequence[Value]) -> int:
+def _extreme(e: CodeWriter, opcode: str, op: Op, map_name: str, operands: Sequence[Value]) -> int:
     return reduce(lambda a, b: e.compute(opcode, a, b), e.apply(op.attributes[map_name], e.read(operands)))
 
 
-def _affine_for(e: Emitter, op: Op) -> list[int]:
+def _affine_for(e: CodeWriter, op: Op) -> list[int]:
     lower = _extreme(e, "maxsi", op, "lowerBoundMap", op.group("lower"))
     upper = _extreme(e, "minsi", op, "upperBoundMap", op.group("upper"))
     return _with_regions(e, op, "for", [lower, upper, *e.read([op.attr("step"), *op.group("inits")])])
@@ -51,7 +51,7 @@ def _neutral(opcode: str, dtype: str) -> float:
     return floats.get(opcode, integers.get(opcode, 0))
 
 
-def _affine_parallel(e: Emitter, op: Op) -> list[int]:
+def _affine_parallel(e: CodeWriter, op: Op) -> list[int]:
     operands = iter(e.read(op.operands))
 
     def bounds(side: str, opcode: str) -> list[int]:
@@ -75,19 +75,19 @@ def _affine_parallel(e: Emitter, op: Op) -> list[int]:
     return e.loops(list(ranges), starts, body)
 
 
-def _affine_if(e: Emitter, op: Op) -> list[int]:
+def _affine_if(e: CodeWriter, op: Op) -> list[int]:
     condition = op.attributes["condition"].condition([e.symbol(r) for r in e.read(op.operands)])
     return _with_regions(e, op, "switch", [e.expression(condition)], [0])
 
 
-def _basis(e: Emitter, op: Op, dynamic: Sequence[Value], count: int) -> list[int]:
+def _basis(e: CodeWriter, op: Op, dynamic: Sequence[Value], count: int) -> list[int]:
     """The sizes of all dimensions but the outermost, which bounds nothing."""
     values = iter(dynamic)
     sizes = e.read(next(values) if size == DYNAMIC else size for size in op.attr("static_basis"))
     return sizes[len(sizes) - count + 1 :]
 
 
-def _delinearize(e: Emitter, op: Op) -> list[int]:
+def _delinearize(e: CodeWriter, op: Op) -> list[int]:
     rest, digits = e.register(op.operands[0]), []
     for size in reversed(_basis(e, op, op.operands[1:], len(op.results))):
         digits.append(e.compute("modsi", rest, size))
@@ -95,7 +95,7 @@ def _delinearize(e: Emitter, op: Op) -> list[int]:
     return [rest, *reversed(digits)]
 
 
-def _linearize(e: Emitter, op: Op) -> int:
+def _linearize(e: CodeWriter, op: Op) -> int:
     count = len(op.operands) - op.attr("static_basis").count(DYNAMIC)
     total, *digits = e.read(op.operands[:count])
     for digit, size in zip(digits, _basis(e, op, op.operands[count:], count), strict=True):
@@ -103,7 +103,7 @@ def _linearize(e: Emitter, op: Op) -> int:
     return total
 
 
-def _parallel(e: Emitter, op: Op) -> list[int]:
+def _parallel(e: CodeWriter, op: Op) -> list[int]:
     def body(indices: list[int], carried: list[int]) -> list[int]:
         parts = zip(op.body.ops[-1].blocks, carried, e.inline(op.body, indices), strict=True)
         return [e.inline(combine, [total, part])[0] for combine, total, part in parts]
@@ -112,20 +112,20 @@ def _parallel(e: Emitter, op: Op) -> list[int]:
     return e.loops(list(ranges), e.read(op.group("inits")), body)
 
 
-def _forall(e: Emitter, op: Op) -> list[int]:
+def _forall(e: CodeWriter, op: Op) -> list[int]:
     if op.results:
         raise e.unsupported("scf.forall on tensors", "bufferize the program first")
     ranges = zip(*(e.read(op.mixed(name)) for name in ("lowerBound", "upperBound", "step")), strict=True)
     return e.loops(list(ranges), [], lambda indices, _: e.inline(op.body, indices))
 
 
-def _kernel(e: Emitter, op: Op, name: str, declaration: Op) -> None:
+def _kernel(e: CodeWriter, op: Op, name: str, declaration: Op) -> None:
     operands, results = ([v for v in values if v.type != TOKEN] for values in (op.operands, op.results))
     attributes = name, declaration.attr("link_with") or e.link_with
     e.bind(results, e.emit("call", e.read(operands), map(e.type_of, results), attributes))
 
 
-def _call(e: Emitter, op: Op) -> list[int] | None:
+def _call(e: CodeWriter, op: Op) -> list[int] | None:
     name = op.attr("callee")
     callee = lookup(op, name)
     if callee is None or callee.name != "func.func":
@@ -141,7 +141,7 @@ def _call(e: Emitter, op: Op) -> list[int] | None:
     return results
 
 
-def _barrier(e: Emitter, op: Op) -> None:
+def _barrier(e: CodeWriter, op: Op) -> None:
     if any(place.enclosing("air.herd") for place in (op, *e.ops[:1])):
         raise e.unsupported(
             "gpu.barrier inside a core's function or linalg op", "move it into the herd's body"

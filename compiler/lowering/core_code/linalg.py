@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from herdsim.compiler.ir.affine import AffineMap
 from herdsim.compiler.ir.dialects.linalg_named import CONTRACTIONS, CONVOLUTIONS, POOLS, QUANTIZED, WINDOWS
 from herdsim.compiler.ir.ops import Op, Value
-from herdsim.compiler.lowering.core_code.emitter import Emitter, Handler, loops_of
+from herdsim.compiler.lowering.core_code.writer import CodeWriter, Handler, loops_of
 from herdsim.simulator.program import expr
 from herdsim.simulator.program.code import CASTS, DYNAMIC_SIZE, ELEMENTWISE, Contraction, ValueType
 from herdsim.simulator.program.dtypes import is_float
@@ -30,7 +30,7 @@ _FUNCTIONS = {
 }
 
 
-def _function(e: Emitter, name: str, *operands: int) -> int:
+def _function(e: CodeWriter, name: str, *operands: int) -> int:
     type = e.types[operands[-1]]
     if name == "square":
         return _function(e, "mul", *operands * 2)
@@ -41,7 +41,7 @@ def _function(e: Emitter, name: str, *operands: int) -> int:
     return e.compute(_FUNCTIONS[name][not is_float(type.dtype)], *operands)
 
 
-def operands_of(e: Emitter, op: Op) -> list[int]:
+def operands_of(e: CodeWriter, op: Op) -> list[int]:
     if op.results:
         raise e.unsupported(f"{op.name} on tensors", "bufferize the program first")
     return e.read(op.operands)
@@ -81,7 +81,7 @@ def _lettered_maps(op: Op, letters: str) -> Sequence[AffineMap]:
     return [AffineMap(len(loops), 0, tuple(map(index, operand))) for operand in operands]
 
 
-def _extents(e: Emitter, op: Op, operands: list[int], maps: Sequence[AffineMap]) -> list[int]:
+def _extents(e: CodeWriter, op: Op, operands: list[int], maps: Sequence[AffineMap]) -> list[int]:
     """The trip count of each loop, from the operand dimensions that it alone indexes."""
     found: dict[expr.Expr, tuple[int, int, int]] = {}
     for operand, map in zip(operands, maps, strict=True):
@@ -94,7 +94,7 @@ def _extents(e: Emitter, op: Op, operands: list[int], maps: Sequence[AffineMap])
     return [e.size(*found[f"d{loop}"][1:]) for loop in range(maps[0].dims)]
 
 
-def _loops(e: Emitter, op: Op, maps: Sequence[AffineMap], body: Body) -> None:
+def _loops(e: CodeWriter, op: Op, maps: Sequence[AffineMap], body: Body) -> None:
     operands, first_output = operands_of(e, op), len(op.group("inputs"))
     extents = _extents(e, op, operands, maps)
 
@@ -119,7 +119,7 @@ def _loops(e: Emitter, op: Op, maps: Sequence[AffineMap], body: Body) -> None:
     e.emit("structured", extents, (), [op.name, e.types[operands[0]].dtype, max(work, 1)], [block])
 
 
-def _matmul(e: Emitter, op: Op, maps: Sequence[AffineMap], unsigned: Sequence[bool]) -> bool:
+def _matmul(e: CodeWriter, op: Op, maps: Sequence[AffineMap], unsigned: Sequence[bool]) -> bool:
     """Emit a sum of products as one instruction, if its maps allow that."""
     operands = operands_of(e, op)
     a, b, c = map(loops_of, maps)
@@ -154,25 +154,25 @@ def _multiply_add(op: Op) -> list[bool] | None:
     return [unsigned[a], unsigned[b]] if nothing_else and set(unsigned) == {a, b} else None
 
 
-def _generic(e: Emitter, op: Op) -> None:
+def _generic(e: CodeWriter, op: Op) -> None:
     maps, unsigned = op.attributes["indexing_maps"], _multiply_add(op)
     if unsigned is None or not _matmul(e, op, maps, unsigned):
         _loops(e, op, maps, lambda values: e.inline(op.body, values))
 
 
-def _casts(e: Emitter, op: Op, values: list[int]) -> list[int]:
+def _casts(e: CodeWriter, op: Op, values: list[int]) -> list[int]:
     """The inputs' elements as the output's type."""
     unsigned = op.attr("cast") == "cast_unsigned" or op.name.endswith("unsigned")
     return [e.convert(value, e.types[values[-1]].dtype, unsigned=unsigned) for value in values[:-1]]
 
 
-def _product(e: Emitter, op: Op) -> None:
+def _product(e: CodeWriter, op: Op) -> None:
     maps = _lettered_maps(op, _PRODUCTS[op.mnemonic])
     if not _matmul(e, op, maps, [op.attr("cast") == "cast_unsigned"] * 2):
         _loops(e, op, maps, lambda v: [_function(e, "add", v[2], _function(e, "mul", *_casts(e, op, v)))])
 
 
-def _quantized(e: Emitter, op: Op) -> None:
+def _quantized(e: CodeWriter, op: Op) -> None:
     def body(values: list[int]) -> list[int]:
         a, b, a_zero, b_zero = _casts(e, op, values)
         product = _function(e, "mul", _function(e, "sub", a, a_zero), _function(e, "sub", b, b_zero))
@@ -182,12 +182,12 @@ def _quantized(e: Emitter, op: Op) -> None:
     _loops(e, op, [a, b, _picking(a.dims, ()), _picking(a.dims, ()), c], body)
 
 
-def _pool(e: Emitter, op: Op) -> None:
+def _pool(e: CodeWriter, op: Op) -> None:
     letters, name = POOLS[op.mnemonic]
     _loops(e, op, _lettered_maps(op, letters), lambda v: [_function(e, name, v[2], _casts(e, op, v[::2])[0])])
 
 
-def _pointwise(e: Emitter, op: Op) -> None:
+def _pointwise(e: CodeWriter, op: Op) -> None:
     name = op.attr("kind") or op.attr("fun") or op.mnemonic
     if op.name.startswith("linalg.elemwise"):
         name = op.attr("fun", "exp" if op.name.endswith("unary") else "add")
@@ -196,12 +196,12 @@ def _pointwise(e: Emitter, op: Op) -> None:
         _loops(e, op, _pointwise_maps(op), lambda values: [_function(e, name, *values[:-1])])
 
 
-def _fill(e: Emitter, op: Op) -> None:
+def _fill(e: CodeWriter, op: Op) -> None:
     value, target = operands_of(e, op)
     e.emit("fill", [*_casts(e, op, [value, target]), target], (), [op.name])
 
 
-def _copy(e: Emitter, op: Op) -> None:
+def _copy(e: CodeWriter, op: Op) -> None:
     source, target = operands = operands_of(e, op)
     if e.types[source][:2] == e.types[target][:2]:
         _extents(e, op, operands, _pointwise_maps(op))
@@ -210,23 +210,23 @@ def _copy(e: Emitter, op: Op) -> None:
         _loops(e, op, _pointwise_maps(op), lambda values: _casts(e, op, values))
 
 
-def _transpose(e: Emitter, op: Op) -> None:
+def _transpose(e: CodeWriter, op: Op) -> None:
     maps = AffineMap.identity(_rank(op)), _picking(_rank(op), op.attr("permutation"))
     _loops(e, op, maps, lambda values: values[:1])
 
 
-def _broadcast(e: Emitter, op: Op) -> None:
+def _broadcast(e: CodeWriter, op: Op) -> None:
     maps = _without(_rank(op), op.attr("dimensions")), AffineMap.identity(_rank(op))
     _loops(e, op, maps, lambda values: values[:1])
 
 
-def _reduce(e: Emitter, op: Op) -> None:
+def _reduce(e: CodeWriter, op: Op) -> None:
     rank, count = _rank(op, 0), len(op.group("inputs"))
     maps = [AffineMap.identity(rank)] * count + [_without(rank, op.attr("dimensions"))] * count
     _loops(e, op, maps, lambda values: e.inline(op.body, values))
 
 
-def _map(e: Emitter, op: Op) -> None:
+def _map(e: CodeWriter, op: Op) -> None:
     _loops(e, op, _pointwise_maps(op), lambda values: e.inline(op.body, values[: len(op.body.args)]))
 
 

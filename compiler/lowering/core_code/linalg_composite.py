@@ -3,22 +3,22 @@
 import math
 
 from herdsim.compiler.ir.ops import Op
-from herdsim.compiler.lowering.core_code.emitter import BOOL, Emitter, Handler
 from herdsim.compiler.lowering.core_code.linalg import operands_of
+from herdsim.compiler.lowering.core_code.writer import BOOL, CodeWriter, Handler
 from herdsim.simulator.program.code import ValueType
 
 
-def _over(e: Emitter, memref: int, dims: list[int] | range) -> list[tuple[int, int, int]]:
+def _over(e: CodeWriter, memref: int, dims: list[int] | range) -> list[tuple[int, int, int]]:
     return [(e.constant(0), e.size(memref, dim), e.constant(1)) for dim in dims]
 
 
-def _tiling(e: Emitter, op: Op, packed: int, rank: int) -> tuple[dict[int, int], list[int]]:
+def _tiling(e: CodeWriter, op: Op, packed: int, rank: int) -> tuple[dict[int, int], list[int]]:
     """The tile size of each tiled dimension, and the order of the outer dimensions."""
     tiles = {dim: e.size(packed, rank + i) for i, dim in enumerate(op.attr("inner_dims_pos"))}
     return tiles, list(op.attr("outer_dims_perm") or range(rank))
 
 
-def _pack(e: Emitter, op: Op) -> None:
+def _pack(e: CodeWriter, op: Op) -> None:
     source, packed = operands_of(e, op)[:2]
     rank, element = len(e.types[source].shape), ValueType("scalar", e.types[source].dtype)
     tiles, order = _tiling(e, op, packed, rank)
@@ -38,7 +38,7 @@ def _pack(e: Emitter, op: Op) -> None:
     e.loops(_over(e, packed, range(rank + len(tiles))), [], point)
 
 
-def _unpack(e: Emitter, op: Op) -> None:
+def _unpack(e: CodeWriter, op: Op) -> None:
     packed, target = operands_of(e, op)[:2]
     rank, element = len(e.types[target].shape), ValueType("scalar", e.types[target].dtype)
     tiles, order = _tiling(e, op, packed, rank)
@@ -51,7 +51,7 @@ def _unpack(e: Emitter, op: Op) -> None:
     e.loops(_over(e, target, range(rank)), [], point)
 
 
-def _softmax(e: Emitter, op: Op) -> None:
+def _softmax(e: CodeWriter, op: Op) -> None:
     """As MLIR decomposes it: the maximum, the exponentials and their sum, then the quotients."""
     source, target = operands_of(e, op)
     dim, element = op.attr("dimension"), ValueType("scalar", e.types[source].dtype)

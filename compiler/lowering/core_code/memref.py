@@ -5,22 +5,22 @@ from functools import reduce
 
 from herdsim.compiler.ir.ops import Op, Value, lookup, users
 from herdsim.compiler.ir.types import DYNAMIC, StridedLayout
-from herdsim.compiler.lowering.core_code.emitter import INDEX, Emitter, Handler, literal
+from herdsim.compiler.lowering.core_code.writer import INDEX, CodeWriter, Handler, literal
 from herdsim.simulator.program.code import DYNAMIC_SIZE, ValueType
 
 
-def address(e: Emitter, op: Op, operands: Sequence[Value]) -> list[int]:
+def address(e: CodeWriter, op: Op, operands: Sequence[Value]) -> list[int]:
     """A memref and its indices, which for an affine op go through its map."""
     memref, *indices = e.read(operands)
     return [memref, *(e.apply(op.attributes["map"], indices) if op.name.startswith("affine.") else indices)]
 
 
-def _sizes(e: Emitter, type: ValueType, dynamic: Iterable[Value]) -> list[int]:
+def _sizes(e: CodeWriter, type: ValueType, dynamic: Iterable[Value]) -> list[int]:
     values = list(dynamic)
     return e.read([values.pop(0) if size == DYNAMIC_SIZE else size for size in type.shape])
 
 
-def _alloc(e: Emitter, op: Op) -> int:
+def _alloc(e: CodeWriter, op: Op) -> int:
     type = e.type_of(op.result)
     return e.value("alloc", _sizes(e, type, op.operands), type)
 
@@ -46,7 +46,7 @@ def _may_change(module: Op, gets: list[Op]) -> bool:
     return False
 
 
-def _get_global(e: Emitter, op: Op) -> int:
+def _get_global(e: CodeWriter, op: Op) -> int:
     name, type = op.attr("name"), e.type_of(op.result)
     if name in e.globals:
         return e.globals[name]
@@ -68,11 +68,11 @@ def _get_global(e: Emitter, op: Op) -> int:
     return e.globals[name]
 
 
-def _slice(e: Emitter, op: Op) -> list[int]:
+def _slice(e: CodeWriter, op: Op) -> list[int]:
     return e.read([*op.group("source"), *op.mixed("offsets"), *op.mixed("sizes"), *op.mixed("strides")])
 
 
-def _subview(e: Emitter, op: Op) -> int:
+def _subview(e: CodeWriter, op: Op) -> int:
     """A result of lower rank has dropped dimensions of size 1. Which ones makes no odds to any element."""
     sizes = [size if isinstance(size, int) else DYNAMIC_SIZE for size in op.mixed("sizes")]
     type = e.type_of(op.result)
@@ -84,7 +84,7 @@ def _subview(e: Emitter, op: Op) -> int:
     return e.value("subview", _slice(e, op), type, kept)
 
 
-def _reinterpret(e: Emitter, op: Op) -> int:
+def _reinterpret(e: CodeWriter, op: Op) -> int:
     """The op's offset counts from the start of the allocation, and the instruction's from the source's."""
     source, offset, *rest = _slice(e, op)
     layout = op.operands[0].type.layout
@@ -95,7 +95,7 @@ def _reinterpret(e: Emitter, op: Op) -> int:
     return e.value("reinterpret", [source, offset, *rest], e.type_of(op.result))
 
 
-def _collapse(e: Emitter, op: Op) -> int:
+def _collapse(e: CodeWriter, op: Op) -> int:
     source, type = e.register(op.operands[0]), e.type_of(op.result)
     sizes = [
         reduce(lambda a, b: e.compute("muli", a, b), (e.size(source, dim) for dim in group))
@@ -107,14 +107,14 @@ def _collapse(e: Emitter, op: Op) -> int:
 
 
 def _with_sizes(opcode: str, leading: int) -> Handler:
-    def lower(e: Emitter, op: Op) -> int:
+    def lower(e: CodeWriter, op: Op) -> int:
         type = e.type_of(op.result)
         return e.value(opcode, e.read(op.operands[:leading]) + _sizes(e, type, op.operands[leading:]), type)
 
     return lower
 
 
-def _reshape(e: Emitter, op: Op) -> int:
+def _reshape(e: CodeWriter, op: Op) -> int:
     (source, shape), type = e.read(op.operands), e.type_of(op.result)
     element = ValueType("scalar", e.types[shape].dtype)
     sizes = [
@@ -124,23 +124,23 @@ def _reshape(e: Emitter, op: Op) -> int:
     return e.value("regroup", [source, *sizes], type)
 
 
-def _transpose(e: Emitter, op: Op) -> int:
+def _transpose(e: CodeWriter, op: Op) -> int:
     dims = [int(result[1:]) for result in op.attributes["permutation"].results]
     return e.value("permute", e.read(op.operands), e.type_of(op.result), dims)
 
 
-def _cast(e: Emitter, op: Op) -> int:
+def _cast(e: CodeWriter, op: Op) -> int:
     source, type = e.register(op.operands[0]), e.type_of(op.result)
     return source if not type.is_static else e.value("permute", [source], type, range(len(type.shape)))
 
 
-def _dim(e: Emitter, op: Op) -> int:
+def _dim(e: CodeWriter, op: Op) -> int:
     memref, dim = e.read(op.operands)
     known = e.constant_in(dim)
     return e.size(memref, known) if known is not None else e.value("size", [memref, dim], INDEX)
 
 
-def _metadata(e: Emitter, op: Op) -> list[int]:
+def _metadata(e: CodeWriter, op: Op) -> list[int]:
     source = e.register(op.operands[0])
     dims = range(len(e.types[source].shape))
     offset = e.value("offset", [source], INDEX)
@@ -150,11 +150,11 @@ def _metadata(e: Emitter, op: Op) -> list[int]:
     return [base, offset, *(e.size(source, dim) for dim in dims), *strides]
 
 
-def _load(e: Emitter, op: Op) -> int:
+def _load(e: CodeWriter, op: Op) -> int:
     return e.value("load", address(e, op, op.operands), e.type_of(op.result))
 
 
-def _store(e: Emitter, op: Op) -> list[int]:
+def _store(e: CodeWriter, op: Op) -> list[int]:
     return e.emit("store", [e.register(op.operands[0]), *address(e, op, op.operands[1:])])
 
 

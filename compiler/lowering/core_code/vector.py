@@ -7,13 +7,13 @@ import numpy as np
 
 from herdsim.compiler.ir.ops import Op
 from herdsim.compiler.ir.types import DYNAMIC
-from herdsim.compiler.lowering.core_code.emitter import Emitter, Handler, loops_of
 from herdsim.compiler.lowering.core_code.memref import address
+from herdsim.compiler.lowering.core_code.writer import CodeWriter, Handler, loops_of
 from herdsim.simulator.program.code import Contraction, ValueType
 from herdsim.simulator.program.dtypes import Array, is_float
 
 
-def _shuffle(e: Emitter, sources: Sequence[int], type: ValueType, move: Callable[..., Any]) -> int:
+def _shuffle(e: CodeWriter, sources: Sequence[int], type: ValueType, move: Callable[..., Any]) -> int:
     """Emit what `move` does to arrays shaped like the sources."""
     numbered, count = [], 0
     for source in map(e.types.__getitem__, sources):
@@ -42,13 +42,13 @@ def _insert_slice(op: Op, part: Array, whole: Array) -> Array:
     return _replaced(whole, _window(op.attr("offsets"), (1,) * (whole.ndim - part.ndim) + part.shape), part)
 
 
-def _lane_numbers(e: Emitter, shape: tuple[int, ...], axis: int) -> int:
+def _lane_numbers(e: CodeWriter, shape: tuple[int, ...], axis: int) -> int:
     """A constant vector that holds each lane's position along one axis."""
     numbers = tuple(np.indices(shape)[axis].ravel().tolist())
     return e.constant(numbers, ValueType("vector", "index", shape))
 
 
-def _position(e: Emitter, op: Op, leading: int, shape: tuple[int, ...]) -> tuple[int, int]:
+def _position(e: CodeWriter, op: Op, leading: int, shape: tuple[int, ...]) -> tuple[int, int]:
     """An extract's or insert's position counted row-major, and how many positions there are."""
     dynamic = [e.convert(register, "index") for register in e.read(op.operands[leading:])]
     position, count = e.constant(0), 1
@@ -59,7 +59,7 @@ def _position(e: Emitter, op: Op, leading: int, shape: tuple[int, ...]) -> tuple
     return position, count
 
 
-def _extract(e: Emitter, op: Op) -> int:
+def _extract(e: CodeWriter, op: Op) -> int:
     source, type = e.register(op.operands[0]), e.type_of(op.result)
     if len(op.operands) == 1:
         return _shuffle(e, [source], type, lambda x: x[op.attr("static_position", ())])
@@ -68,7 +68,7 @@ def _extract(e: Emitter, op: Op) -> int:
     return e.value("pick", [rows, position], type)
 
 
-def _insert(e: Emitter, op: Op) -> int:
+def _insert(e: CodeWriter, op: Op) -> int:
     (part, whole), type = e.read(op.operands[:2]), e.type_of(op.result)
     if len(op.operands) == 2:
         return _shuffle(e, [part, whole], type, lambda x, y: _replaced(y, op.attr("static_position", ()), x))
@@ -79,7 +79,7 @@ def _insert(e: Emitter, op: Op) -> int:
     return e.compute("select", here, e.broadcast(part, type.shape), whole)
 
 
-def _parts(e: Emitter, op: Op, move: Callable[[Array, int], Any]) -> list[int]:
+def _parts(e: CodeWriter, op: Op, move: Callable[[Array, int], Any]) -> list[int]:
     source = e.read(op.operands)
     return [
         _shuffle(e, source, e.type_of(result), lambda x, i=i: move(x, i))
@@ -87,7 +87,7 @@ def _parts(e: Emitter, op: Op, move: Callable[[Array, int], Any]) -> list[int]:
     ]
 
 
-def _mask(e: Emitter, op: Op) -> int:
+def _mask(e: CodeWriter, op: Op) -> int:
     type = e.type_of(op.result)
     mask = e.constant(1, type)
     for axis, bound in enumerate(e.read(op.attr("mask_dim_sizes") or op.operands)):
@@ -103,7 +103,7 @@ def _combiner(op: Op, type: ValueType) -> str:
     return {"and": "andi", "or": "ori", "xor": "xori", "minf": "minnumf", "maxf": "maxnumf"}.get(kind, kind)
 
 
-def _reduction(e: Emitter, op: Op) -> int:
+def _reduction(e: CodeWriter, op: Op) -> int:
     (source, *start), type = e.read(op.operands), e.type_of(op.result)
     if op.name == "vector.multi_reduction":
         reduced = sorted(op.attr("reduction_dims"))
@@ -112,7 +112,7 @@ def _reduction(e: Emitter, op: Op) -> int:
     return e.value("reduce", [source, *start], type, [_combiner(op, type)])
 
 
-def _outer_product(e: Emitter, op: Op) -> int:
+def _outer_product(e: CodeWriter, op: Op) -> int:
     (a, b, *start), type = e.read(op.operands), e.type_of(op.result)
     if len(type.shape) == 2:
         a = e.value("reshape", [a], type._replace(shape=(type.shape[0], 1)))
@@ -123,7 +123,7 @@ def _outer_product(e: Emitter, op: Op) -> int:
     return e.compute(_combiner(op, type), product, *start) if start else product
 
 
-def _contract(e: Emitter, op: Op) -> int:
+def _contract(e: CodeWriter, op: Op) -> int:
     a_loops, b_loops, c_loops = map(loops_of, op.attributes["indexing_maps"])
     if op.attr("kind", "add") != "add" or a_loops is None or b_loops is None or c_loops is None:
         raise e.unsupported("a vector.contract that is not a sum of products over plain dimensions")
@@ -138,7 +138,9 @@ def _contract(e: Emitter, op: Op) -> int:
     return e.value("contract", [*factors, c], e.types[c], spec)
 
 
-def _lane_indices(e: Emitter, indices: list[int], dims: Sequence[int], shape: tuple[int, ...]) -> list[int]:
+def _lane_indices(
+    e: CodeWriter, indices: list[int], dims: Sequence[int], shape: tuple[int, ...]
+) -> list[int]:
     """For each dimension of a memref, the index that each lane uses."""
     lanes = [e.broadcast(index, shape) for index in indices]
     for axis, dim in enumerate(dims):
@@ -147,7 +149,7 @@ def _lane_indices(e: Emitter, indices: list[int], dims: Sequence[int], shape: tu
     return lanes
 
 
-def _transfer(e: Emitter, op: Op) -> list[int]:
+def _transfer(e: CodeWriter, op: Op) -> list[int]:
     reading = op.name == "vector.transfer_read"
     type = e.type_of(op.result if reading else op.group("value")[0])
     memref, *indices = e.read([*op.group("base"), *op.group("indices")])
@@ -180,22 +182,22 @@ def _transfer(e: Emitter, op: Op) -> list[int]:
     return e.emit("gather" if reading else "scatter", operands, [type] * reading, [True])
 
 
-def _minor_dims(e: Emitter, memref: int, type: ValueType) -> range:
+def _minor_dims(e: CodeWriter, memref: int, type: ValueType) -> range:
     rank = len(e.types[memref].shape)
     return range(rank - len(type.shape), rank)
 
 
-def _load(e: Emitter, op: Op) -> int:
+def _load(e: CodeWriter, op: Op) -> int:
     place, type = address(e, op, op.operands), e.type_of(op.result)
     return e.value("load", place, type, _minor_dims(e, place[0], type))
 
 
-def _store(e: Emitter, op: Op) -> list[int]:
+def _store(e: CodeWriter, op: Op) -> list[int]:
     value, place = e.register(op.operands[0]), address(e, op, op.operands[1:])
     return e.emit("store", [value, *place], (), _minor_dims(e, place[0], e.types[value]))
 
 
-def _set_before(e: Emitter, mask: int) -> int:
+def _set_before(e: CodeWriter, mask: int) -> int:
     """For each lane, how many lanes before it are set."""
     counts = e.convert(mask, "index", unsigned=True)
     type = e.types[counts]
@@ -204,7 +206,7 @@ def _set_before(e: Emitter, mask: int) -> int:
     return e.value("reduce", [e.compute("muli", e.broadcast(counts, square.shape), earlier)], type, ["addi"])
 
 
-def _masked(e: Emitter, op: Op) -> list[int]:
+def _masked(e: CodeWriter, op: Op) -> list[int]:
     """The operands are a memref, its indices, offsets for a gather or a scatter, a mask and a value."""
     memref, *indices, mask, value = e.read(op.operands)
     type, contiguous = e.types[value], "masked" in op.name
@@ -223,7 +225,7 @@ def _as(opcode: str) -> Handler:
     return lambda e, op: e.value(opcode, e.read(op.operands), e.type_of(op.result))
 
 
-def _broadcast(e: Emitter, op: Op) -> int:
+def _broadcast(e: CodeWriter, op: Op) -> int:
     return e.broadcast(e.register(op.operands[0]), e.type_of(op.result).shape)
 
 

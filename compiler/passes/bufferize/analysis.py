@@ -15,16 +15,18 @@ from herdsim.compiler.passes.bufferize.conflicts import Conflicts, Rewritten
 from herdsim.compiler.passes.bufferize.control_flow import ControlFlow
 from herdsim.compiler.passes.bufferize.memrefs import is_memref
 from herdsim.compiler.passes.bufferize.places import ALWAYS, NEVER, Place, Root, Slice, can_cast
-from herdsim.compiler.passes.bufferize.plan import Callees, Plan, Signature
+from herdsim.compiler.passes.bufferize.plan import BufferPlan, Callees, Signature
 from herdsim.compiler.passes.bufferize.uses import is_tensor, tensors_among
 from herdsim.simulator.diagnostics import Diagnostic, Related, error
 
 
-def analyse(function: Op, signature: Signature, kept: Set[Op], callees: Callees, *, internal: bool) -> Plan:
+def analyse(
+    function: Op, signature: Signature, kept: Set[Op], callees: Callees, *, internal: bool
+) -> BufferPlan:
     """Plan `function`. An `internal` one may overwrite its arguments, and need not return them."""
     earlier: list[Diagnostic] = []
     while True:
-        plan = Plan(function, signature, kept)
+        plan = BufferPlan(function, signature, kept)
         try:
             _Analysis(plan, callees, internal).run()
         except Rewritten as rewritten:
@@ -40,7 +42,7 @@ def argument_attribute(function: Op, index: int, name: str) -> object:
 
 
 class _Analysis:
-    def __init__(self, plan: Plan, callees: Callees, internal: bool) -> None:
+    def __init__(self, plan: BufferPlan, callees: Callees, internal: bool) -> None:
         self.plan = plan
         self.callees = callees
         self.internal = internal

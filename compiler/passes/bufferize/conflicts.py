@@ -17,7 +17,7 @@ from herdsim.compiler.passes.bufferize.memrefs import Memrefs, is_memref
 from herdsim.compiler.passes.bufferize.notes import Reason
 from herdsim.compiler.passes.bufferize.order import Order
 from herdsim.compiler.passes.bufferize.places import NEVER, Place, Root, Slice, buffer_type, level_at
-from herdsim.compiler.passes.bufferize.plan import Callees, Move, Plan
+from herdsim.compiler.passes.bufferize.plan import BufferPlan, Callees, Move
 from herdsim.compiler.passes.bufferize.uses import Demand, Uses, is_tensor
 from herdsim.simulator.diagnostics import Diagnostic
 
@@ -39,7 +39,7 @@ def copy_of(value: Value, name: str, user: Op) -> Op:
 
 
 class Conflicts:
-    def __init__(self, plan: Plan, callees: Callees) -> None:
+    def __init__(self, plan: BufferPlan, callees: Callees) -> None:
         self.plan = plan
         self.callees = callees
         self.order = Order(plan.function)

@@ -14,7 +14,7 @@ from herdsim.compiler.ir.effects import effects_of, has_tensors
 from herdsim.compiler.ir.ops import Op, lookup
 from herdsim.compiler.ir.types import L3, FunctionType, MemRefType, TensorType, Type
 from herdsim.compiler.passes.bufferize.analysis import analyse
-from herdsim.compiler.passes.bufferize.plan import Options, Plan, Signature
+from herdsim.compiler.passes.bufferize.plan import BufferPlan, Options, Signature
 from herdsim.compiler.passes.bufferize.prepare import is_opaque_tensor, prepare
 from herdsim.compiler.passes.bufferize.rewrites import rewrite
 from herdsim.compiler.passes.calls import call_sites, callee_of, functions_in, has_body, reachable
@@ -48,8 +48,8 @@ class Functions:
         self._synchronising = {
             function for function in defined if with_barriers.intersection(reached[function])
         }
-        self._plans: dict[tuple[Op, Signature], Plan] = {}
-        self._originals: dict[Plan, Op] = {}
+        self._plans: dict[tuple[Op, Signature], BufferPlan] = {}
+        self._originals: dict[BufferPlan, Op] = {}
         self._active: list[Op] = []
         self._globals: dict[tuple[object, ...], tuple[Op, Op]] = {}
         self._taken = {op.attr("sym_name") for op in module.walk()}
@@ -62,7 +62,7 @@ class Functions:
     def has_plan(self, call: Op) -> bool:
         return callee_of(call) in self._affected
 
-    def plan_call(self, call: Op, signature: Signature) -> Plan:
+    def plan_call(self, call: Op, signature: Signature) -> BufferPlan:
         function = callee_of(call)
         assert function is not None
         if function in self._active or len(self._active) > _MAX_CALL_DEPTH:
@@ -75,7 +75,7 @@ class Functions:
             )
         return self._plan(function, signature)
 
-    def _plan(self, function: Op, signature: Signature) -> Plan:
+    def _plan(self, function: Op, signature: Signature) -> BufferPlan:
         if (function, signature) not in self._plans:
             twin = function.clone()
             twin.parent = function.parent
@@ -88,7 +88,7 @@ class Functions:
             self._originals[plan] = function
         return self._plans[function, signature]
 
-    def _default_plan(self, function: Op) -> Plan:
+    def _default_plan(self, function: Op) -> BufferPlan:
         inputs = function.attributes["function_type"].inputs
         on_buffers = tuple(map(_on_buffers, inputs)) if self.options.function_boundaries else inputs
         return self._plan(function, Signature(L3, on_buffers))
@@ -113,11 +113,11 @@ class Functions:
             self._globals[key] = scope, Op("memref.global", attributes=attributes, location=constant.location)
         return str(self._globals[key][1].attr("sym_name"))
 
-    def _needed(self) -> list[Plan]:
+    def _needed(self) -> list[BufferPlan]:
         """The plans that the module ends up with. A function's first one keeps its name."""
-        needed: dict[Plan, None] = {}
+        needed: dict[BufferPlan, None] = {}
 
-        def add(plan: Plan) -> None:
+        def add(plan: BufferPlan) -> None:
             if plan not in needed:
                 needed[plan] = None
                 for callee in plan.calls.values():
@@ -140,7 +140,7 @@ class Functions:
         self._check_signatures()
         plans = self._needed()
         declarations = dict(self._declared_types(plans))
-        names: dict[Plan, str] = {}
+        names: dict[BufferPlan, str] = {}
         for plan in plans:
             name = self._originals[plan].attr("sym_name")
             is_first = not any(self._originals[other] is self._originals[plan] for other in names)
@@ -181,7 +181,7 @@ class Functions:
                 message = f"{op.name} cannot be bufferized: it is outside any function"
                 raise error("unsupported", message, op.location, hint="move it into a func.func")
 
-    def _declared_types(self, plans: list[Plan]) -> Iterator[tuple[Op, FunctionType]]:
+    def _declared_types(self, plans: list[BufferPlan]) -> Iterator[tuple[Op, FunctionType]]:
         """The new type of each external function that takes tensors. All its calls must agree on it."""
         if not self.options.function_boundaries:
             return

@@ -35,7 +35,7 @@ class Callees(Protocol):
 
     def has_plan(self, call: Op) -> bool: ...
 
-    def plan_call(self, call: Op, signature: Signature) -> Plan: ...
+    def plan_call(self, call: Op, signature: Signature) -> BufferPlan: ...
 
     def synchronises(self, op: Op) -> bool: ...
 
@@ -48,7 +48,7 @@ class Move(NamedTuple):
     copies: bool
 
 
-class Plan:
+class BufferPlan:
     """`function` is a private copy, in which the ops in `kept` stay on tensors."""
 
     def __init__(self, function: Op, signature: Signature, kept: Set[Op]) -> None:
@@ -64,7 +64,7 @@ class Plan:
         self.undefined: Set[Value] = set()
         self.written: set[Root] = set()
         self.given_away: set[Root] = set()
-        self.calls: dict[Op, Plan] = {}
+        self.calls: dict[Op, BufferPlan] = {}
         self.returned_arguments: dict[int, int] = {}
         """The results that are simply an argument's buffer, and so are not returned."""
         self.notes: list[Diagnostic] = []

@@ -9,7 +9,7 @@ from herdsim.compiler.ir.effects import effects_of
 from herdsim.compiler.ir.ops import Block, Op, Value, constant_of, replace_uses
 from herdsim.compiler.ir.types import DYNAMIC, FunctionType
 from herdsim.compiler.passes.bufferize.places import Index, Place, Slice
-from herdsim.compiler.passes.bufferize.plan import Plan
+from herdsim.compiler.passes.bufferize.plan import BufferPlan
 from herdsim.compiler.passes.bufferize.prepare import drop_results
 from herdsim.compiler.passes.bufferize.state import State
 from herdsim.compiler.passes.bufferize.uses import YIELDS, carried_by, is_loop, tensors_among
@@ -22,7 +22,7 @@ _RENAMED = {
 }
 
 
-def rewrite(plan: Plan, names: Mapping[Plan, str], *, create_deallocs: bool) -> None:
+def rewrite(plan: BufferPlan, names: Mapping[BufferPlan, str], *, create_deallocs: bool) -> None:
     """Bufferize `plan.function` in place. `names` has the name of each function that it calls."""
     rewriter = _Rewriter(plan, names)
     function = plan.function
@@ -40,7 +40,7 @@ def rewrite(plan: Plan, names: Mapping[Plan, str], *, create_deallocs: bool) -> 
 
 
 class _Rewriter:
-    def __init__(self, plan: Plan, names: Mapping[Plan, str]) -> None:
+    def __init__(self, plan: BufferPlan, names: Mapping[BufferPlan, str]) -> None:
         self.plan = plan
         self.names = names
         self.state = State()

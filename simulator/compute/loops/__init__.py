@@ -13,8 +13,8 @@ from herdsim.simulator.compute import flow, memory
 from herdsim.simulator.compute.fault import Fault
 from herdsim.simulator.compute.interpreter import Interpreter, Loop, Registers, getter, is_int
 from herdsim.simulator.compute.loops.cells import Refused
-from herdsim.simulator.compute.loops.planner import PLANNABLE, Plan, Planner, TooLarge
-from herdsim.simulator.program.code import Instruction
+from herdsim.simulator.compute.loops.planner import PLANNABLE, NestPlan, Planner, TooLarge
+from herdsim.simulator.program.code import CoreInstruction
 
 # Making a plan costs about as much as interpreting this many instructions.
 _PLAN_COST = 150
@@ -23,7 +23,7 @@ _TRIAL_REFUSALS = 4
 
 
 class WholeLoopInterpreter(Interpreter):
-    def loop(self, instruction: Instruction) -> Loop:
+    def loop(self, instruction: CoreInstruction) -> Loop:
         reference = super().loop(instruction)
         if any(inner.opcode not in PLANNABLE for inner in instruction.walk()):
             return reference
@@ -31,7 +31,7 @@ class WholeLoopInterpreter(Interpreter):
 
 
 class _Nest:
-    def __init__(self, interpreter: Interpreter, loop: Instruction, reference: Loop) -> None:
+    def __init__(self, interpreter: Interpreter, loop: CoreInstruction, reference: Loop) -> None:
         self._loop = loop
         self._types = types = interpreter.types
         self._reference = reference
@@ -77,7 +77,7 @@ class _Nest:
 
         return run
 
-    def _plan(self, values: tuple[Any, ...], trips: range) -> Plan | int | None:
+    def _plan(self, values: tuple[Any, ...], trips: range) -> NestPlan | int | None:
         """A plan, the number of trips to take at a time, or None to leave it to the reference."""
         hopeless = self._refused >= _TRIAL_REFUSALS * (self._made + 1)
         never_reused = self._made >= max(_TRIAL_PLANS, self._runs // 2)

@@ -28,7 +28,7 @@ from herdsim.simulator.program.code import (
     VIEWS,
     Block,
     Contraction,
-    Instruction,
+    CoreInstruction,
     ValueType,
 )
 from herdsim.simulator.program.dtypes import Array, is_float
@@ -46,7 +46,7 @@ class TooLarge(Exception):
         self.factor = math.ceil(elements / MAX_ELEMENTS)
 
 
-class Plan(NamedTuple):
+class NestPlan(NamedTuple):
     """The schedule takes the cells, the searched buffers and the inputs, and gives the stores, the
     results, and last the time that has passed.
 
@@ -100,7 +100,7 @@ def _both(a: Any, b: Any) -> Any:
 class Planner:
     def __init__(
         self,
-        loop: Instruction,
+        loop: CoreInstruction,
         types: Sequence[ValueType],
         constants: Mapping[int, Any],
         inputs: Sequence[int],
@@ -123,7 +123,7 @@ class Planner:
         self._repeats: Any = np.ones((1,) * self._depth, np.int64)
         self._clock: Any = 0
 
-    def plan(self, fixed: Mapping[int, Any], span: range) -> Plan:
+    def plan(self, fixed: Mapping[int, Any], span: range) -> NestPlan:
         for source, (register, value) in enumerate(fixed.items()):
             if isinstance(value, Ref):
                 self._sources.setdefault(value.buffer, source)
@@ -138,7 +138,7 @@ class Planner:
             cell.close()
         leaves = [*(cell.leaf for cell in cells), *self._searched.values(), *self._inputs.values()]
         stores = [self._scopes[0].values[cell] for cell in cells if cell.written]
-        return Plan(
+        return NestPlan(
             Schedule(leaves, [*stores, *finals, *self._may_fault, self._clock]),
             cells,
             [self._sources[buffer] for buffer in self._searched],
@@ -162,7 +162,7 @@ class Planner:
         if self._points * lanes > MAX_ELEMENTS:
             raise TooLarge(self._points * lanes)
 
-    def _pure(self, instruction: Instruction, *operands: Any) -> list[Any]:
+    def _pure(self, instruction: CoreInstruction, *operands: Any) -> list[Any]:
         opcode, dtype = instruction.opcode, self._types[instruction.results[0]].dtype
         # These two are split, so that the half that does not depend on the accumulator is done once.
         if opcode == "fma":
@@ -182,16 +182,16 @@ class Planner:
             self._may_fault += [value] * isinstance(value, Node)
         return [value]
 
-    def _derived(self, instruction: Instruction, *operands: Any) -> list[Any]:
+    def _derived(self, instruction: CoreInstruction, *operands: Any) -> list[Any]:
         value = trips.derived(instruction, self._types[instruction.results[0]], operands, self._depth)
         if value is None:
             raise Refused
         return [value]
 
-    def _structured(self, instruction: Instruction, *_: Any) -> list[Any]:
+    def _structured(self, instruction: CoreInstruction, *_: Any) -> list[Any]:
         return self._block(instruction.blocks[0])
 
-    def _switch(self, instruction: Instruction, selector: Any) -> list[Any]:
+    def _switch(self, instruction: CoreInstruction, selector: Any) -> list[Any]:
         cases, (default, *others) = instruction.attributes, instruction.blocks
         if (known := trips.uniform(selector)) is not None:
             return self._block(dict(zip(cases, others, strict=True)).get(known, default))
@@ -209,13 +209,13 @@ class Planner:
         self._mask = outer
         return results
 
-    def _for(self, instruction: Instruction, *operands: Any) -> Sequence[Any]:
+    def _for(self, instruction: CoreInstruction, *operands: Any) -> Sequence[Any]:
         span = trips.range_of(operands[:3])
         if span is None:
             raise Refused
         return self._trips(instruction.blocks[0], span, operands[3:]) if span else operands[3:]
 
-    def _tick(self, instruction: Instruction, *operands: Any) -> list[Any]:
+    def _tick(self, instruction: CoreInstruction, *operands: Any) -> list[Any]:
         known = [trips.uniform(operand) for operand in operands]
         if None in known:
             raise Refused
@@ -225,7 +225,7 @@ class Planner:
         self._clock = apply(operator.add, self._clock, time)
         return []
 
-    def _repeat(self, instruction: Instruction, *bounds: Any) -> list[Any]:
+    def _repeat(self, instruction: CoreInstruction, *bounds: Any) -> list[Any]:
         if any(isinstance(bound, Node) for bound in bounds) or bounds[2].min() <= 0:
             raise Refused
         lower, upper, step = (bound.astype(np.int64) for bound in bounds)
@@ -331,18 +331,22 @@ class Planner:
         self._write(cell, value)
         return []
 
-    def _load(self, instruction: Instruction, ref: Ref, *indices: Any) -> list[Any]:
+    def _load(self, instruction: CoreInstruction, ref: Ref, *indices: Any) -> list[Any]:
         shape = self._types[instruction.results[0]].shape
         return [self._fetch(ref, indices, shape, instruction.attributes, None)]
 
-    def _gather(self, instruction: Instruction, other: Any, mask: Any, ref: Ref, *indices: Any) -> list[Any]:
+    def _gather(
+        self, instruction: CoreInstruction, other: Any, mask: Any, ref: Ref, *indices: Any
+    ) -> list[Any]:
         value = self._fetch(ref, indices, self._types[instruction.results[0]].shape, None, mask)
         return [value if trips.uniform(mask) else apply(np.where, mask, value, other)]
 
-    def _store(self, instruction: Instruction, value: Any, ref: Ref, *indices: Any) -> list[Any]:
+    def _store(self, instruction: CoreInstruction, value: Any, ref: Ref, *indices: Any) -> list[Any]:
         shape = self._types[instruction.operands[0]].shape
         return self._put(value, self._cell(ref, indices, shape, instruction.attributes), shape, None)
 
-    def _scatter(self, instruction: Instruction, value: Any, mask: Any, ref: Ref, *indices: Any) -> list[Any]:
+    def _scatter(
+        self, instruction: CoreInstruction, value: Any, mask: Any, ref: Ref, *indices: Any
+    ) -> list[Any]:
         shape = self._types[instruction.operands[0]].shape
         return self._put(value, self._cell(ref, indices, shape, None), shape, mask)

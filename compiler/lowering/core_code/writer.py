@@ -18,7 +18,7 @@ from herdsim.simulator.program.code import (
     VIEWS,
     Block,
     Code,
-    Instruction,
+    CoreInstruction,
     ValueType,
 )
 from herdsim.simulator.program.code_check import is_valid_type
@@ -28,7 +28,7 @@ from herdsim.simulator.program.expr import Expr
 INDEX = ValueType("scalar", "index")
 BOOL = ValueType("scalar", "i1")
 
-Handler = Callable[["Emitter", Op], int | Sequence[int] | None]
+Handler = Callable[["CodeWriter", Op], int | Sequence[int] | None]
 """Emits one op, and returns the registers of its results."""
 
 _REMOVABLE = PURE | VIEWS | QUERIES | {"const"}
@@ -46,7 +46,7 @@ _AFFINE = {
 }
 
 
-class Emitter:
+class CodeWriter:
     def __init__(
         self, handler_of: Callable[[str], Handler | None], ops: Sequence[Op], link_with: str
     ) -> None:
@@ -55,7 +55,7 @@ class Emitter:
         self.inputs: set[Value] = set()
         self.types: list[ValueType] = []
         self.registers: dict[Value, int] = {}
-        self.definitions: dict[int, Instruction] = {}
+        self.definitions: dict[int, CoreInstruction] = {}
         self.globals: dict[str, int] = {}
         self.implicit_loads: set[int] = set()
         self.calls: list[Op] = []
@@ -64,8 +64,8 @@ class Emitter:
         self._handler_of = handler_of
         self._names: dict[int, str] = {}
         self._constants: dict[tuple[ValueType, str], int] = {}
-        self._prologue: list[Instruction] = []
-        self._body: list[Instruction] = []
+        self._prologue: list[CoreInstruction] = []
+        self._body: list[CoreInstruction] = []
         self._depth = 0
 
     def finish(self, inputs: Sequence[Value], outputs: Sequence[Value]) -> Code:
@@ -183,7 +183,7 @@ class Emitter:
         """Add an instruction. Constants and globals go to the top of the code."""
         results = tuple(map(self.new_register, types))
         parts = tuple(operands), tuple(attributes), tuple(blocks)
-        instruction = Instruction(opcode, results, *parts, self.location)
+        instruction = CoreInstruction(opcode, results, *parts, self.location)
         (self._prologue if opcode in ("const", "global") else self._body).append(instruction)
         self.definitions.update(dict.fromkeys(results, instruction))
         return list(results)
