@@ -190,3 +190,47 @@ def test_warnings_are_listed_and_fail_only_when_strict(run):
 )
 def test_bad_options_are_usage_errors(run, option):
     assert run("", option)[0].ret == pytest.ExitCode.USAGE_ERROR
+
+
+OWN_API = """
+import herdsim
+TEXT = '''
+func.func @main(%out: memref<8xi32>) {
+  %c1 = arith.constant 1 : index
+  air.herd tile (%x, %y) in (%sx=%c1, %sy=%c1) args(%target=%out) : memref<8xi32> {
+    %unset = memref.alloc() : memref<8xi32, 2>
+    air.dma_memcpy_nd (%target[] [] [], %unset[] [] []) : (memref<8xi32>, memref<8xi32, 2>)
+  }
+  return
+}'''
+def test_run(): herdsim.run(TEXT)
+
+@pytest.mark.herdsim(max_cycles=10**6, device="npu1", timing_only=True)
+def test_marked(herdsim_results):
+    result = herdsim.run(TEXT)
+    assert (herdsim_results, result.program.device.name, result.timing_only) == ([result], "npu1", True)
+
+def test_caught():
+    with pytest.raises(herdsim.InputError):
+        herdsim.run(TEXT, "words")
+"""
+
+
+@pytest.mark.parametrize(
+    ("option", "code"),
+    [("--herdsim-max-cycles=10", "over-budget"), ("--herdsim-strict", "uninitialized-read")],
+)
+def test_the_options_cover_herdsim_s_own_api_whose_errors_a_test_may_catch(run, option, code):
+    _, tests = run(OWN_API, option, "-v")
+    assert code in tests.pop("run")
+    assert tests == {"marked": "passed", "caught": "passed"}
+
+
+def test_a_pytest_without_the_newer_names_can_load_it_and_is_told_what_is_needed(pytester):
+    pytester.makepyfile("def test_nothing(): pass")
+    old = (
+        "import sys, pytest\ndel pytest.Parser, pytest.Config, pytest.FixtureRequest, pytest.version_tuple\n"
+    )
+    command = [sys.executable, "-c", f"{old}import herdsim\nsys.exit(pytest.main(sys.argv[1:]))", "-Werror"]
+    pytester.run(*command).assert_outcomes(passed=1)
+    pytester.run(*command, "--herdsim").stderr.fnmatch_lines(["*needs pytest 7 or later*"])

@@ -1,10 +1,18 @@
 """What a session records of a script, whatever the script does with the errors."""
 
+import os
+import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
 import pytest
 
+import herdsim
 from herdsim import launcher
+from herdsim.air.backend.xrt import XRTBackend
 from herdsim.compiler import pipeline
 from herdsim.session import Session
+from support.air_text import alloc, dma, in_herd
 
 MODULE = "func.func @main(%a: memref<4xi32>) { return }"
 
@@ -42,3 +50,54 @@ def test_the_outputs_that_run_test_compares_are_counted(tmp_path):
     source = "import numpy as np\nfrom air.backend.xrt_runner import XRTRunner\n"
     source += f"XRTRunner().run_test({MODULE!r}, [], [np.zeros(4, np.int32)])\n"
     assert session_of(tmp_path, source).outputs_compared == 1
+
+
+def test_exhausted_memory_is_a_limit(tmp_path):
+    (diagnostic,) = session_of(tmp_path, "import numpy\nnumpy.ones(1 << 58)\n").diagnostics
+    assert (diagnostic.code, diagnostic.line) == ("limit", 2)
+
+
+def test_memory_is_flat_over_many_dispatches_and_the_report_has_them_all():
+    host, tile = "memref<2000000xi32>", "memref<16xi32, 2>"
+    body = (
+        alloc("p", tile) + dma("%p", tile, "%a[0] [16] [1]", host) + dma("%a[16] [16] [1]", host, "%p", tile)
+    )
+    data = np.ones(2_000_000, np.int32)
+    with Session().opened() as session:
+        invoke = XRTBackend().compile_and_load(in_herd(body, a=host))
+        tracemalloc.start()
+        try:
+            for _ in range(30):
+                invoke(data)
+            _, peak = tracemalloc.get_traced_memory()
+        finally:
+            tracemalloc.stop()
+    assert peak < 10 * data.nbytes
+    runs = session.report()["runs"]
+    assert len(runs) == 30 and runs[1] is runs[2] and runs[1] == runs[-1]
+
+
+def test_herdsim_s_own_api_follows_the_session_unless_it_is_told_otherwise():
+    with Session(herdsim.load_device("npu1"), timing_only=True, without=("overlap",)).opened() as session:
+        plain = herdsim.run(MODULE)
+        told = herdsim.run(herdsim.compile(MODULE, device="npu2"), timing_only=False)
+    assert [(run.program.device.name, run.timing_only) for run in (plain, told)] == [
+        ("npu1", True),
+        ("npu2", False),
+    ]
+    assert len(session.runs) == 2 and "overlap" not in plain.program.passes
+
+
+def test_the_variable_chooses_the_default_device_and_a_script_may_change_it(tmp_path, monkeypatch):
+    (tmp_path / "mine.toml").write_text('extends = "npu1"\nname = "mine"\n')
+    monkeypatch.setenv("AIR_TARGET_DEVICE", str(tmp_path / "mine.toml"))
+    with Session().opened():
+        assert (herdsim.compile(MODULE).device.name, os.environ["AIR_TARGET_DEVICE"]) == ("mine", "npu1")
+        os.environ["AIR_TARGET_DEVICE"] = "npu2"
+        assert herdsim.compile(MODULE).device.name == "npu2"
+
+
+def test_a_script_s_threads_run_under_its_session():
+    with Session().opened() as session, ThreadPoolExecutor(1) as pool:
+        pool.submit(herdsim.run, MODULE).result()
+    assert len(session.runs) == 1

@@ -121,6 +121,7 @@ class Device(_Table):
     shim_columns: tuple[Count, ...] = ()
     free_placement: bool = False
     stack_bytes: Count
+    driver_timeout_seconds: Amount = 2
     core_tile: TileLimits
     memtile: TileLimits
     shim: TileLimits

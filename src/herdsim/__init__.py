@@ -1,4 +1,7 @@
-"""Run MLIR-AIR programs without an NPU. docs/api.md describes the names here; everything else is private."""
+"""Run MLIR-AIR programs without an NPU. docs/api.md describes the names here; everything else is private.
+
+PYTEST_DONT_REWRITE keeps pytest, which loads our plugin, from warning when herdsim was imported before it.
+"""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any

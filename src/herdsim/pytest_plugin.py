@@ -1,4 +1,10 @@
-"""The options of `pytest --herdsim`. pytest imports this in every run, so the rest is loaded only when asked for."""
+"""The options of `pytest --herdsim`.
+
+Every pytest in the environment imports this in every run. So it uses only what all versions of pytest have,
+and loads the rest of herdsim only when asked.
+"""
+
+from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
@@ -36,6 +42,8 @@ def _start(config: pytest.Config, options: Any) -> None:
         getattr(options, f"herdsim{suffix}".replace("-", "_"), None) is not None for suffix in _OPTIONS
     )
     if asked and not config.pluginmanager.has_plugin(_SIMULATOR):
+        if not hasattr(pytest, "version_tuple"):
+            raise pytest.UsageError(f"--herdsim needs pytest 7 or later, and this is {pytest.__version__}")
         from herdsim.pytest_simulator import Simulator
 
         config.pluginmanager.register(Simulator(config, options), _SIMULATOR)
@@ -53,7 +61,7 @@ def pytest_configure(config: pytest.Config) -> None:
 
 
 @pytest.fixture
-def herdsim_results(request: pytest.FixtureRequest) -> "list[Result]":
+def herdsim_results(request: pytest.FixtureRequest) -> list[Result]:
     """The Result of each of this test's runs so far. Without --herdsim the test is skipped."""
     simulator = request.config.pluginmanager.get_plugin(_SIMULATOR)
     if simulator is None:

@@ -1,11 +1,15 @@
 """Runs each test in a session of its own, and turns what the simulator finds into the test's outcome."""
 
+import functools
+import inspect
 import os
-from collections.abc import Generator, Iterable, Iterator
+import sys
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import click
+import pluggy
 import pytest
 
 from herdsim import launcher
@@ -27,6 +31,39 @@ _MARKER_TYPES: dict[str, Any] = {
 
 def _explain(diagnostics: Iterable[Diagnostic]) -> str:
     return click.unstyle("\n".join(map(render, diagnostics)))
+
+
+def _wrapper(hook: Callable[..., Generator[None, Any, Any]]) -> Any:
+    """Mark a hook as a wrapper. pytest 7 may come with a pluggy before 1.2, which has only an older kind."""
+    if "wrapper" in inspect.signature(pluggy.HookimplMarker.__call__).parameters:
+        return pytest.hookimpl(wrapper=True)(hook)
+
+    @functools.wraps(hook)
+    def older_kind(*arguments: Any) -> Generator[None, Any, None]:
+        steps = hook(*arguments)
+        next(steps)
+        outcome = yield
+        try:
+            steps.throw(outcome.excinfo[1]) if outcome.excinfo else steps.send(outcome.get_result())
+        except StopIteration as stop:
+            outcome.force_result(stop.value)
+        except BaseException:
+            outcome._excinfo = (
+                sys.exc_info()
+            )  # Raising would skip the outer wrappers, such as pytest's capture.
+
+    vars(older_kind)["__signature__"] = inspect.signature(hook)
+    return pytest.hookimpl(hookwrapper=True)(older_kind)
+
+
+class _SessionOpener:
+    """As a plain hook, this comes after skip markers are judged and before fixtures are set up."""
+
+    def __init__(self, open_session: Callable[[pytest.Item], None]) -> None:
+        self._open_session = open_session
+
+    def pytest_runtest_setup(self, item: pytest.Item) -> None:
+        self._open_session(item)
 
 
 class Simulator:
@@ -60,6 +97,7 @@ class Simulator:
             raise pytest.UsageError(_explain(problem.diagnostics)) from None
         if faults := self._new_faults():
             raise pytest.UsageError(_explain(faults))
+        config.pluginmanager.register(_SessionOpener(self._open_session))
 
     def _new_faults(self) -> list[Diagnostic]:
         failing = ("error", "warning") if self.session.strict else ("error",)
@@ -115,7 +153,7 @@ class Simulator:
             self._results = list(self.session.runs.latest)
         return self._results
 
-    @pytest.hookimpl(wrapper=True)
+    @_wrapper
     def pytest_make_collect_report(self) -> Generator[None, pytest.CollectReport, pytest.CollectReport]:
         """A module may run a program as it is imported."""
         report = yield
@@ -125,7 +163,7 @@ class Simulator:
         self._reported.clear()
         return report
 
-    @pytest.hookimpl(wrapper=True)
+    @_wrapper
     def pytest_runtest_protocol(self) -> Generator[None, object, object]:
         try:
             with self._test:
@@ -135,17 +173,12 @@ class Simulator:
             self._outer.diagnostics.clear()
             self._reported.clear()
 
-    @pytest.hookimpl(wrapper=True)
+    @_wrapper
     def pytest_runtest_setup(self, item: pytest.Item) -> Generator[None, None, None]:
         with self._failing_on_faults():
             return (yield)
 
-    @pytest.hookimpl(specname="pytest_runtest_setup")
-    def pytest_runtest_setup_session(self, item: pytest.Item) -> None:
-        # As a plain hook, this comes after skip markers are judged and before fixtures are set up.
-        self._open_session(item)
-
-    @pytest.hookimpl(wrapper=True)
+    @_wrapper
     def pytest_runtest_call(self) -> Generator[None, None, None]:
         expected = self._marked.get("expect")
         with self._failing_on_faults():
@@ -160,7 +193,7 @@ class Simulator:
         if self._marked.get("max_cycles") is not None and not self.session.runs and not expected:
             pytest.fail("the test has a cycle budget, and ran no program on the simulator", pytrace=False)
 
-    @pytest.hookimpl(wrapper=True)
+    @_wrapper
     def pytest_runtest_teardown(self, item: pytest.Item) -> Generator[None, None, None]:
         try:
             with self._failing_on_faults():
@@ -169,7 +202,7 @@ class Simulator:
             if self._cycles:
                 item.user_properties.append(("herdsim_cycles", sum(self._cycles)))
 
-    @pytest.hookimpl(wrapper=True)
+    @_wrapper
     def pytest_runtest_makereport(self) -> Generator[None, Any, Any]:
         report = yield
         if report.failed:
@@ -201,7 +234,7 @@ class Simulator:
     def pytest_terminal_summary(self, terminalreporter: Any, config: pytest.Config) -> None:
         terminalreporter.section("herdsim")
         for test, summary in self._summaries:
-            if config.get_verbosity() > 0:
+            if config.getoption("verbose") > 0:
                 terminalreporter.line(f"{test}: {' + '.join(f'{n:,}' for n in summary['cycles'])} cycles")
             for warning in summary["warnings"]:
                 terminalreporter.line(f"{test}: {warning}", yellow=True)

@@ -1,5 +1,6 @@
 """The record of a session's runs, which does not grow with their data or their traces."""
 
+import gc
 import json
 from typing import Any
 
@@ -9,6 +10,7 @@ Entry = dict[str, Any]
 """A run as the JSON report has it: `Result.to_dict()`."""
 
 KEPT_RUNS = 3
+_MOST_GARBAGE_BYTES = 32 << 20
 
 
 class Runs:
@@ -22,16 +24,24 @@ class Runs:
         self.keep_all = False
         self._earlier: list[Entry] = []
         self._distinct: dict[str, Entry] = {}
+        self._garbage_bytes = 0
 
     def __len__(self) -> int:
         return len(self._earlier) + len(self.latest)
 
     def add(self, result: Result) -> None:
+        self._garbage_bytes += sum(getattr(array, "nbytes", 0) for array in result.arguments)
         self.latest.append(result._without_data())
         if len(self.latest) > KEPT_RUNS and not self.keep_all:
             entry = self.latest[0].to_dict()
             self._earlier.append(self._distinct.setdefault(json.dumps(entry), entry))
             del self.latest[0]
+
+    def free_earlier_data(self) -> None:
+        """A finished engine is a cycle that holds its buffers, and Python's collector counts objects, not bytes."""
+        if self._garbage_bytes > _MOST_GARBAGE_BYTES:
+            gc.collect()
+            self._garbage_bytes = 0
 
     def entries(self) -> list[Entry]:
         return [*self._earlier, *(result.to_dict() for result in self.latest)]

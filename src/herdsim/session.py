@@ -142,7 +142,9 @@ class Session:
         """Run and record one dispatch. `options` are those of `simulate`, and win over the session's."""
         options = {"timing_only": self.timing_only, "checks": self.checks} | options
         with self.recording_errors(program.location, counts=counts):
+            self.runs.free_earlier_data()
             result = simulate(program, arguments, on_progress=self.on_progress, **options)
+        result.diagnostics += tuple(_past_the_timeout(result))
         self.failed_result = None
         self.runs.add(result)
         self.record(*result.diagnostics)
@@ -175,6 +177,18 @@ def _over_budget(result: Result, budget: int) -> Diagnostic:
     program, over = result.program, result.cycles - budget
     message = f"{program.name} takes {result.cycles:,} cycles, {over:,} over its budget of {budget:,}"
     return Diagnostic("error", "over-budget", f"{message}\n{result.bottleneck}", program.location)
+
+
+def _past_the_timeout(result: Result) -> Iterator[Diagnostic]:
+    program, device = result.program, result.program.device
+    seconds, limit = result.cycles / device.clock_hz, device.driver_timeout_seconds
+    if 0 < limit < seconds:
+        message = f"one dispatch of {program.name} takes {seconds:,.2f} s, and the driver aborts it after {limit:g} s"
+        hint = (
+            "split the work over several dispatches; or raise the amdxdna driver's timeout_in_sec, "
+            "and the device's driver_timeout_seconds with it"
+        )
+        yield Diagnostic("warning", "hardware", message, program.location, hint=hint)
 
 
 @contextmanager

@@ -91,7 +91,7 @@ def test_options_that_change_the_schedule_take_effect():
     for narrow in ({"num_device_cols": 1}, {"target_device": "npu1_1col"}):
         with pytest.raises(herdsim.FitError):
             compiled(**narrow)
-    with pytest.raises(herdsim.UnsupportedError, match="no option turbo"):
+    with pytest.raises(herdsim.UnsupportedError, match="no keyword `turbo`"):
         compiled(turbo=True)
 
 

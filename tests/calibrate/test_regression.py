@@ -47,3 +47,22 @@ def test_a_faint_parameter_is_demanded_only_if_it_explains_the_residuals():
     slopes = np.column_stack([np.ones(8), 0.01 * size])
     assert regression.demanded(slopes, [0], -0.2 * size) == (1, pytest.approx(20))
     assert regression.demanded(slopes, [0], 0.05 * (-1.0) ** np.arange(8)) is None
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_the_fit_and_the_ranks_are_scipy_s(seed):
+    """SciPy is larger than the rest of an install, so calibrating does without it and is held to it here."""
+    optimize, stats = pytest.importorskip("scipy.optimize"), pytest.importorskip("scipy.stats")
+    random = np.random.default_rng(seed)
+    slopes, residuals = random.random((12, 4)), random.normal(0.1, 0.1, 12)
+    bounded = regression.Prior(np.full(4, 0.5), np.full(4, -0.05))
+
+    def loss(moves):
+        return regression.loss(residuals + slopes @ moves, moves, bounded)
+
+    best = optimize.minimize(loss, np.zeros(4), bounds=[(low, None) for low in bounded.lowest])
+    assert loss(regression.solve(slopes, residuals, np.zeros(4), bounded)) == pytest.approx(
+        best.fun, rel=1e-4
+    )
+    tied = slopes.round(1).T[:2]
+    assert regression.rank_correlation(*tied) == pytest.approx(stats.spearmanr(*tied).statistic)

@@ -1,15 +1,23 @@
 """`XRTBackend`, which compiles and runs on the simulator."""
 
+import functools
+import inspect
 import operator
+import os
 import re
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import Any
 
 import numpy as np
+from ml_dtypes import bfloat16
 
+from herdsim.air._exports import publish
+from herdsim.air.backend import toolchain
 from herdsim.air.backend.abc import AirBackend, AirBackendError
 from herdsim.compiler.frontend import ambient
 from herdsim.compiler.frontend.builders.errors import unsupported
+from herdsim.compiler.frontend.lacking import PublicObject, refuse_unknown_keywords
 from herdsim.compiler.frontend.source import user_location
 from herdsim.compiler.ir.ops import Op
 from herdsim.compiler.lowering.attributes import TILE_SIZES
@@ -19,13 +27,23 @@ from herdsim.simulator.program.model import Program
 from herdsim.simulator.report.result import Result
 from herdsim.sources import module_of, target_name
 
-__all__ = ["AirBackend", "AirBackendError", "XRTBackend", "XRTCompileArtifact", "detect_target_device"]
+__all__ = [
+    "AirBackend",
+    "AirBackendError",
+    "XRTBackend",
+    "XRTCompileArtifact",
+    "detect_target_device",
+    "get_shared_device",
+]
+# Upstream's module has no `__all__`, and scripts rely on what it imports.
+__all__ += ["bfloat16", "np", "os"]
 
-# These steer only code generation or the host's timing loop.
+# These steer only code generation, the host's handle on the NPU, or its timing loop.
 _WITHOUT_EFFECT = frozenset(
     """omit_while_true_loop lower_linalg_to_func derive_library_call air_loop_fusion
     channel_multiplexing use_lock_race_condition_fix use_lock_race_condition_fix_v2 coalesce_shim_dma trace_offset
-    trace_size kernel_name kernel_id xclbin_input debug_ir emit_txn_cpp bf16_emulation n_warmup_iters""".split()  # noqa: SIM905
+    trace_size kernel_name kernel_id xclbin_input debug_ir emit_txn_cpp bf16_emulation n_warmup_iters
+    fuse_sequential_loops use_lock_race_condition_fix_auto allow_deadlock_prone_routing device""".split()  # noqa: SIM905
 )
 _PINGPONG = {"": (), "all": ("double-buffer",), "L1": ("double-buffer-l1",), "L2": ("double-buffer-l2",)}
 
@@ -62,16 +80,29 @@ def detect_target_device(verbose: bool = False, default: str = "npu1") -> str:
     return ambient.target()
 
 
-class XRTCompileArtifact(NamedTuple):
-    """Stands where the binary would be. No file is written."""
+@functools.cache
+def get_shared_device(index: int = 0) -> object:
+    """The one handle on an NPU that backends may share through `device=`. They share the simulator regardless."""
+    return object()
 
-    program: Program
+
+@dataclass
+class XRTCompileArtifact:
+    """Stands where the binary would be. No file is written, and `program` is what runs."""
+
     output_binary: str = ""
     kernel: str = ""
     insts: str | None = None
+    txn_header: str | None = None
+    host_dir: str | None = None
+    _: KW_ONLY
+    program: Program | None = None
+    unloadable: tuple[toolchain.Rejection, ...] = ()
 
 
-class XRTBackend(AirBackend):
+class XRTBackend(AirBackend, PublicObject):
+    """Takes upstream's options, and `reuse_buffers`. What upstream would reject runs here, with a warning."""
+
     def __init__(
         self,
         verbose: bool = False,
@@ -88,8 +119,7 @@ class XRTBackend(AirBackend):
         reuse_buffers: bool = False,
         **others: Any,
     ) -> None:
-        if unknown := sorted(others.keys() - _WITHOUT_EFFECT):
-            raise unsupported(f"the backend has no option {unknown[0]}")
+        check_options("XRTBackend", others)
         if isinstance(omit_pingpong, bool) or omit_pingpong is None:
             omit_pingpong = "all" if omit_pingpong else ""
         if omit_pingpong not in _PINGPONG:
@@ -103,12 +133,14 @@ class XRTBackend(AirBackend):
         self.n_perf_iters, self.reuse_buffers = n_perf_iters, reuse_buffers
         self.last_latency_us: float | None = None
         self.last_result: Result | None = None
+        self.currently_loaded = False
+        toolchain.warn(toolchain.of_options(self))
 
     def compile(
         self,
         air_module: Any,
         output_binary_name: str = "air",
-        kernel: str = "MLIR_AIE",
+        kernel: str = toolchain.DEFAULT_KERNEL,
         insts: str = "air.insts.bin",
     ) -> XRTCompileArtifact:
         module, session = module_of(air_module), Session.current()
@@ -120,6 +152,8 @@ class XRTBackend(AirBackend):
             )
             session.record(Diagnostic("note", "device", message, user_location()))
         functions = [op.attr("sym_name") for op in module.walk() if op.name == "func.func" and op.body.ops]
+        toolchain.warn([toolchain.STILL_LOADED] * self.currently_loaded)
+        toolchain.warn(toolchain.of_compiling(self, air_module, session.device_for(target), functions))
         program = session.compile(
             _with_tile_sizes(module, self.runtime_loop_tiling_sizes),
             device=target,
@@ -131,14 +165,29 @@ class XRTBackend(AirBackend):
             stack_bytes=self.stack_size,
             columns=self.num_device_cols or (int(narrowed[2]) if narrowed else None),
         )
-        return XRTCompileArtifact(program, f"{output_binary_name}.{self.output_format}", kernel, insts)
+        if self.output_format == "elf" and self.instance_name:
+            kernel = f"main:{self.instance_name}"
+        suffix = self.output_format if self.output_format in ("elf", "txn", "pdi") else "xclbin"
+        return XRTCompileArtifact(
+            f"{output_binary_name}.{suffix}",
+            kernel,
+            None if vars(self).get("emit_txn_cpp") else insts,
+            program=program,
+            unloadable=tuple(toolchain.of_loading(self, kernel)),
+        )
 
     def load(self, artifact: XRTCompileArtifact) -> Callable[..., tuple[Any, ...]]:
-        """A callable that takes every buffer as raw bytes, and returns a flat copy of each after the run."""
+        """A callable that takes every buffer as raw bytes, and returns a flat copy of each after the run.
+
+        A scalar argument is a Python int, and comes back as it is.
+        """
         program = getattr(artifact, "program", None)
         if not isinstance(program, Program):
             message = "only what this backend compiled can be loaded; herdsim does not run NPU binaries"
             raise unsupported(message)
+        toolchain.warn([*[toolchain.STILL_LOADED] * self.currently_loaded, *artifact.unloadable])
+        self.currently_loaded = True
+        plain_xclbin = artifact.output_binary.endswith(".xclbin") and artifact.insts is not None
 
         def invoke(*arguments: Any) -> tuple[Any, ...]:
             session = Session.current()
@@ -151,11 +200,16 @@ class XRTBackend(AirBackend):
                     f"{program.name} takes {len(program.arguments)} arguments, and got {len(arguments)}",
                     f"pass an array for each input and each output: {', '.join(names) or 'there are none'}",
                 )
+            toolchain.warn([toolchain.UNLOADED] * (not self.currently_loaded))
+            toolchain.warn(toolchain.of_calling(arguments, plain_xclbin=plain_xclbin))
+            self.last_result = None  # Its buffers need not outlast the start of the next run.
             self.last_result = result = session.run(program, arguments, raw=True)
-            self.last_latency_us = result.latency_us if self.n_perf_iters > 0 else None
+            self.last_latency_us = result.latency_us if self.n_perf_iters else None
             if not session.timing_only:
                 return result.arguments
-            return tuple(np.array(argument).reshape(-1) for argument in arguments)
+            return tuple(
+                given if isinstance(given, int) else np.array(given).reshape(-1) for given in arguments
+            )
 
         return invoke
 
@@ -166,4 +220,14 @@ class XRTBackend(AirBackend):
         raise unsupported("compiling from torch-mlir is not modelled")
 
     def unload(self) -> None:
-        """There is nothing to release."""
+        self.currently_loaded = False
+
+
+def check_options(owner: str, given: Iterable[str], own: Iterable[str] = ()) -> None:
+    """Refuse an option that neither the backend nor `owner` has, even if the script catches the error."""
+    named = inspect.signature(XRTBackend).parameters.keys() - {"others"}
+    with Session.current().recording_errors(user_location()):
+        refuse_unknown_keywords(owner, given, sorted({*named, *_WITHOUT_EFFECT, *own}))
+
+
+__getattr__ = publish(globals())

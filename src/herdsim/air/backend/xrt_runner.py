@@ -5,9 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from herdsim.air.backend import toolchain
 from herdsim.air.backend.comparison import Expectation, Tolerance, compare
-from herdsim.air.backend.xrt import XRTBackend
+from herdsim.air.backend.xrt import XRTBackend, check_options
 from herdsim.compiler.frontend.builders.types import type_mapper
+from herdsim.compiler.frontend.lacking import PublicObject
 from herdsim.compiler.frontend.source import user_location
 from herdsim.session import Session
 from herdsim.simulator.diagnostics import error
@@ -15,7 +17,7 @@ from herdsim.simulator.diagnostics import error
 __all__ = ["XRTBackend", "XRTRunner", "type_mapper"]
 
 
-class XRTRunner:
+class XRTRunner(PublicObject):
     """Takes the options of `XRTBackend`, and these."""
 
     def __init__(
@@ -28,6 +30,8 @@ class XRTRunner:
         **options: Any,
     ) -> None:
         self.verbose, self.perf_flops, self.report_precision = verbose, perf_flops, report_precision
+        check_options("XRTRunner", options, ("perf_flops", "report_precision", "trace_file"))
+        toolchain.warn(toolchain.of_runner_options(options))
         self.backend = XRTBackend(verbose, **options)
         self.last_latency_us: float | None = None
 
@@ -44,6 +48,7 @@ class XRTRunner:
         trace_file: str | None = None,
     ) -> int:
         """Run with one zeroed array after the inputs for each expected output. Returns 0 if they match, else -1."""
+        toolchain.warn(toolchain.of_test(inputs, expected_outputs))
         expectations = [Expectation.whole(array) for array in expected_outputs]
         expectations = expectations or [Expectation.sampled(sample) for sample in stochastic_expected_outputs]
         if not expectations:
@@ -52,7 +57,10 @@ class XRTRunner:
             )
         blanks = [np.zeros(expected.shape, expected.values.dtype) for expected in expectations]
         session, backend = Session.current(), self.backend
-        outputs = backend.compile_and_load(mlir_module)(*inputs, *blanks)[len(inputs) :]
+        try:
+            outputs = backend.compile_and_load(mlir_module)(*inputs, *blanks)[len(inputs) :]
+        finally:
+            backend.unload()
         assert backend.last_result is not None
         self.last_latency_us = latency_us = backend.last_latency_us
         if latency_us is not None:
