@@ -11,6 +11,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from herdsim.compiler.frontend.source import user_location
+from herdsim.compiler.toolchain import REFERENCE
 from herdsim.session import Session
 from herdsim.simulator.device.model import Device
 from herdsim.simulator.diagnostics import Diagnostic
@@ -20,8 +21,6 @@ if TYPE_CHECKING:
 
 DEFAULT_KERNEL = "MLIR_AIE"
 
-_EVERY_VERSION = "MLIR-AIR (August to December 2026)"
-_OLDER_VERSION = "MLIR-AIR of August 2026"
 _FORMATS = ("xclbin", "elf", "pdi", "txn", "none")
 _LOCK_FIXES = tuple(f"use_lock_race_condition_fix{suffix}" for suffix in ("", "_v2", "_auto"))
 _LEAST_COUNTS = {"n_perf_iters": 0, "n_warmup_iters": 0, "stack_size": 1}
@@ -30,11 +29,10 @@ _MOST_XCLBIN_BUFFERS = 5
 
 
 class Rejection(NamedTuple):
-    """`what` completes the sentence "MLIR-AIR ...", and `version` says which MLIR-AIR."""
+    """`what` completes the sentence "MLIR-AIR ..."."""
 
     what: str
     hint: str
-    version: str = _EVERY_VERSION
 
 
 STILL_LOADED = Rejection(
@@ -46,8 +44,8 @@ UNLOADED = Rejection("cannot call a design after unload()", "load it again, and 
 
 def warn(rejections: Iterable[Rejection]) -> None:
     """Report at the script's current line. Where no session will show the warning later, print it."""
-    for what, hint, version in rejections:
-        warning = Diagnostic("warning", "toolchain", f"{version} {what}", user_location(), hint=hint)
+    for what, hint in rejections:
+        warning = Diagnostic("warning", "toolchain", f"{REFERENCE} {what}", user_location(), hint=hint)
         if (session := Session.current()).is_open:
             session.record(warning)
         else:
@@ -71,7 +69,7 @@ def of_options(backend: XRTBackend) -> Iterator[Rejection]:
 def of_runner_options(names: Collection[str]) -> Iterator[Rejection]:
     for name in _NOT_FOR_THE_RUNNER:
         if name in names:
-            yield Rejection(f"has no option {name} on XRTRunner", "use XRTBackend, which has", _OLDER_VERSION)
+            yield Rejection(f"has no option {name} on XRTRunner", "use XRTBackend, which has")
 
 
 def of_test(inputs: object, expected_outputs: object) -> Iterator[Rejection]:
@@ -123,8 +121,8 @@ def of_loading(backend: XRTBackend, kernel: str) -> Iterator[Rejection]:
         if not kernel.startswith("main:"):
             yield Rejection("finds no kernel in an ELF without an instance_name", "give the function's name")
     elif options.get("emit_txn_cpp"):
-        hint = "use a later MLIR-AIR, which can, or leave the option out"
-        yield Rejection("cannot load what it compiled with emit_txn_cpp", hint, _OLDER_VERSION)
+        hint = "use a later MLIR-AIR (7433428 can), or leave the option out"
+        yield Rejection("cannot load what it compiled with emit_txn_cpp", hint)
     elif kernel not in (name := options.get("kernel_name") or DEFAULT_KERNEL) and not options.get(
         "xclbin_input"
     ):
