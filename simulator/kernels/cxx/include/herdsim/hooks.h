@@ -15,6 +15,10 @@ struct herdsim_core_state {
   int column;
   int row;
   unsigned long long cycles; // the core's clock when the call began
+  // The stack that kernels run on. Copies of vectors within it are not announced.
+  unsigned long stack_begin;
+  unsigned long stack_bytes;
+  unsigned long long vector_ops; // a rough count of the vector instructions issued, loads and stores aside
 };
 extern struct herdsim_core_state herdsim_core;
 
