@@ -102,10 +102,10 @@ class BlockLowering:
 
     def _chooses_numbers(self, op: Op, inside: list[Op]) -> bool:
         """Whether a branch only picks integers, by conditions that need no data."""
-        branches = all(inner.name.endswith(("if", "switch")) for inner in inside if inner.blocks)
-        pure = all(
-            inner.name in INTEGER_OPS or inner.blocks or inner.name.endswith("yield") for inner in inside
+        branches = all(
+            inner.name in ("scf.if", "affine.if", "scf.index_switch") for inner in inside if inner.blocks
         )
+        pure = all(inner.name in INTEGER_OPS or inner.blocks or inner.is_terminator for inner in inside)
         integers = bool(op.results) and all(map(is_integer, op.results))
         return branches and pure and integers and all(map(self.symbols.knows, code_runs.free_values([op])))
 

@@ -35,7 +35,7 @@ def buffer_effects(ops: Sequence[Op], inputs: Sequence[Value]) -> dict[Value, tu
     _spread_roots(ops, roots)
     found = {value: (False, False, True) for value in inputs if value in roots}
     for op in inner_ops(ops):
-        whole = op in ops and (op.name.startswith("linalg.") or op.name == "memref.copy")
+        whole = op in ops and (op.dialect == "linalg" or op.name == "memref.copy")
         for values, writes in ((effects.reads(op), False), (effects.writes(op), True)):
             for value in values:
                 for root in roots.get(value, ()):
@@ -64,7 +64,7 @@ def headline(ops: Sequence[Op]) -> tuple[str, Op]:
     for op in inner_ops(ops):
         if op.name in CALLS:
             return op.attr("callee") or op.attr("symbol", op.name), op
-        if op.name.startswith("linalg.") or op.name == "vector.contract":
+        if op.dialect == "linalg" or op.name == "vector.contract":
             return op.name, op
     op = next((op for op in ops if op.blocks or effects.writes(op)), ops[0])
     return op.name, op

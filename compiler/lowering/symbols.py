@@ -4,13 +4,13 @@ from collections.abc import Callable, Sequence
 from functools import reduce
 
 from herdsim.compiler.ir.ops import Op, Value, constant_of
-from herdsim.compiler.ir.types import DYNAMIC, INDEX, MemRefType, ScalarType
+from herdsim.compiler.ir.types import DYNAMIC, INDEX, ScalarType
+from herdsim.compiler.lowering.views import CASTS, VIEW_STEPS, Source, static_offset
 from herdsim.simulator.diagnostics import Location, error
-from herdsim.simulator.program import dtypes
+from herdsim.simulator.program import dtypes, views
 from herdsim.simulator.program import expr as ex
 from herdsim.simulator.program.expr import Expr
 from herdsim.simulator.program.model import View
-from herdsim.simulator.program.queries import address
 
 _SIGNED = {
     "addi": "+",
@@ -61,12 +61,8 @@ def dtype_of(type: object, location: Location) -> str:
     return name
 
 
-def _product(factors: Sequence[Expr]) -> Expr:
-    return reduce(ex.mul, factors) if factors else 1
-
-
 def row_major(sizes: Sequence[Expr]) -> tuple[Expr, ...]:
-    return tuple(_product(sizes[i + 1 :]) for i in range(len(sizes)))
+    return views.row_major(sizes, ex.mul)
 
 
 def _narrow(value: Expr, bits: int) -> Expr:
@@ -80,7 +76,7 @@ def _unsigned(value: Expr, bits: int) -> Expr:
 
 def integer_results(op: Op, operands: list[Expr]) -> Sequence[Expr]:
     """The results of one of INTEGER_OPS."""
-    dialect, name = op.name.split(".")
+    name = op.mnemonic
     if name == "delinearize_index":
         dynamic = iter(operands[1:])
         basis = [next(dynamic) if size == DYNAMIC else size for size in op.attr("static_basis")]
@@ -89,7 +85,7 @@ def integer_results(op: Op, operands: list[Expr]) -> Sequence[Expr]:
         return digits[:1] + [
             ex.apply("mod", digit, size) for digit, size in zip(digits[1:], basis[1:], strict=True)
         ]
-    if dialect == "affine":
+    if op.dialect == "affine":
         results = op.attributes["map"].apply(operands)
         return [reduce(lambda a, b: ex.apply(name, a, b), results)]
     bits = dtypes.bits(op.result.type.name)
@@ -122,104 +118,6 @@ def integer_results(op: Op, operands: list[Expr]) -> Sequence[Expr]:
 Integers = Callable[[Value | int], Expr]
 
 
-def _subview(op: Op, source: View, integer: Integers) -> View:
-    offsets, sizes, steps = (tuple(map(integer, op.mixed(name))) for name in ("offsets", "sizes", "strides"))
-    dims = [(n, ex.mul(step, stride)) for n, step, stride in zip(sizes, steps, source.strides, strict=True)]
-    # A result of lower rank has lost dimensions of size 1.
-    kept, wanted = [], list(op.result.type.shape)
-    for position, written in enumerate(op.mixed("sizes")):
-        if wanted and (written != 1 or wanted[0] == 1 or len(dims) - position == len(wanted)):
-            kept.append(dims[position])
-            wanted.pop(0)
-    return _reshaped(source, kept)._replace(start_bytes=address(source._replace(offsets=offsets)))
-
-
-def _reshaped(source: View, dims: Sequence[tuple[Expr, Expr]]) -> View:
-    return source._replace(sizes=tuple(size for size, _ in dims), strides=tuple(stride for _, stride in dims))
-
-
-def _collapse(op: Op, source: View, _: Integers) -> View:
-    dims = []
-    for group in op.attr("reassociation"):
-        innermost = next((i for i in reversed(group) if source.sizes[i] != 1), group[-1])
-        dims.append((_product([source.sizes[i] for i in group]), source.strides[innermost]))
-    return _reshaped(source, dims)
-
-
-def _result_sizes(op: Op, dynamic: Sequence[Value], integer: Integers) -> tuple[Expr, ...]:
-    shape, given = op.result.type.shape, iter(dynamic)
-    if shape.count(DYNAMIC) != len(dynamic):
-        raise error("unsupported", f"{op.name} to a shape that is not known is not modelled", op.location)
-    return tuple(integer(next(given)) if size == DYNAMIC else size for size in shape)
-
-
-def _expand(op: Op, source: View, integer: Integers) -> View:
-    sizes = _result_sizes(op, op.operands[1:], integer)
-    strides: list[Expr] = [1] * len(sizes)
-    for group, stride in zip(op.attr("reassociation"), source.strides, strict=True):
-        for i, step in zip(group, row_major([sizes[i] for i in group]), strict=True):
-            strides[i] = ex.mul(step, stride)
-    return source._replace(sizes=sizes, strides=tuple(strides))
-
-
-def _reshape(op: Op, source: View, integer: Integers) -> View:
-    sizes = _result_sizes(op, (), integer)
-    return source._replace(sizes=sizes, strides=row_major(sizes))
-
-
-def _base(memref: Value, view: View) -> Expr:
-    """The byte from which a memref's offset counts. Only `memref.view` moves it off the start of the buffer."""
-    layout = getattr(memref.type, "layout", None)
-    offset = getattr(layout, "offset", DYNAMIC) if layout is not None else 0
-    return 0 if offset < 0 else ex.simplify(ex.sub(view.start_bytes, offset * dtypes.itemsize(view.dtype)))
-
-
-def _reinterpret(op: Op, source: View, integer: Integers) -> View:
-    (offset,), sizes, strides = (
-        tuple(map(integer, op.mixed(name))) for name in ("offsets", "sizes", "strides")
-    )
-    start = ex.add(_base(op.operands[0], source), ex.mul(offset, dtypes.itemsize(source.dtype)))
-    return source._replace(start_bytes=start, sizes=sizes, strides=strides)
-
-
-def _view(op: Op, source: View, integer: Integers) -> View:
-    sizes = _result_sizes(op, op.operands[2:], integer)
-    start = ex.add(source.start_bytes, integer(op.operands[1]))
-    return View(
-        source.register,
-        source.buffers,
-        dtype_of(op.result.type, op.location),
-        start,
-        (),
-        sizes,
-        row_major(sizes),
-    )
-
-
-def _transpose(op: Op, source: View, _: Integers) -> View:
-    order = [int(name[1:]) for name in op.attributes["permutation"].results]
-    return _reshaped(source, [(source.sizes[i], source.strides[i]) for i in order])
-
-
-def _cast(op: Op, source: View, _: Integers) -> View:
-    shape = op.result.type.shape if isinstance(op.result.type, MemRefType) else source.sizes
-    sizes = tuple(known if size == DYNAMIC else size for size, known in zip(shape, source.sizes, strict=True))
-    return source._replace(sizes=sizes)
-
-
-VIEW_OPS: dict[str, Callable[[Op, View, Integers], View]] = {
-    "memref.subview": _subview,
-    "memref.collapse_shape": _collapse,
-    "memref.expand_shape": _expand,
-    "memref.reshape": _reshape,
-    "memref.reinterpret_cast": _reinterpret,
-    "memref.view": _view,
-    "memref.transpose": _transpose,
-    "memref.cast": _cast,
-    "memref.memory_space_cast": _cast,
-}
-
-
 class Symbols:
     """The values that are known as expressions, and the memrefs that are known as views."""
 
@@ -227,6 +125,8 @@ class Symbols:
         self.integers: dict[Value, Expr] = {}
         self.views: dict[Value, View] = {}
         self._unknown = unknown
+        # The byte from which a view's offset counts. Only `memref.view` moves it off the start of the buffer.
+        self._origins: dict[Value, Expr] = {}
 
     def knows(self, value: Value) -> bool:
         return value in self.integers or (is_integer(value) and constant_of(value) is not None)
@@ -249,15 +149,17 @@ class Symbols:
             self.integers.update(zip(op.results, map(ex.simplify, results), strict=True))
             return True
         source = self.views.get(op.operands[0]) if op.operands else None
-        if source is not None and op.name in VIEW_OPS:
-            self.views[op.result] = VIEW_OPS[op.name](op, source, self.integer)
+        if source is not None and op.results and (op.name in VIEW_STEPS or op.name in CASTS):
+            self.views[op.result] = view = self._view(op, source)
+            moved = op.name == "memref.view"
+            self._origins[op.result] = view.start_bytes if moved else self.origin(op.operands[0])
             return True
         if source is not None and op.name == "memref.extract_strided_metadata":
             base, *numbers = op.results
-            start = _base(op.operands[0], source)
-            self.views[base] = source._replace(start_bytes=start, sizes=(), strides=())
-            offset = ex.apply("floordiv", ex.sub(source.start_bytes, start), dtypes.itemsize(source.dtype))
-            self.integers.update(zip(numbers, (offset, *source.sizes, *source.strides), strict=True))
+            self._origins[base] = origin = self.origin(op.operands[0])
+            self.views[base] = source._replace(start_bytes=origin, sizes=(), strides=())
+            known = self.offset(op.operands[0]), *source.sizes, *source.strides
+            self.integers.update(zip(numbers, known, strict=True))
             return True
         if source is not None and op.name == "memref.dim":
             dimension = constant_of(op.operands[1])
@@ -265,6 +167,37 @@ class Symbols:
                 self.integers[op.result] = source.sizes[dimension]
                 return True
         return False
+
+    def origin(self, memref: Value) -> Expr:
+        view, offset = self.views[memref], static_offset(memref)
+        if offset is None:
+            return self._origins.get(memref, 0)
+        return ex.simplify(ex.sub(view.start_bytes, offset * dtypes.itemsize(view.dtype)))
+
+    def offset(self, memref: Value) -> Expr:
+        """A view's offset as MLIR counts it, in elements."""
+        view = self.views[memref]
+        terms, constant = ex.linear(ex.sub(view.start_bytes, self.origin(memref)))
+        size = dtypes.itemsize(view.dtype)
+        if any(factor % size for factor in (constant, *terms.values())):
+            return ex.apply("floordiv", ex.from_linear(terms, constant), size)
+        return ex.from_linear({term: factor // size for term, factor in terms.items()}, constant // size)
+
+    def _view(self, op: Op, source: View) -> View:
+        def element(*_: object) -> Expr:
+            raise error("unsupported", f"{op.name} to a shape that is not known is not modelled", op.location)
+
+        if op.name in CASTS:
+            pairs = zip(getattr(op.result.type, "shape", source.sizes), source.sizes, strict=True)
+            return source._replace(sizes=tuple(known if size == DYNAMIC else size for size, known in pairs))
+        asked = Source(self.integer, source.sizes.__getitem__, lambda: self.offset(op.operands[0]), element)
+        opcode, numbers, attributes = VIEW_STEPS[op.name](op, asked)
+        whole = views.Geometry(0, source.sizes, source.strides)
+        shift, sizes, strides = views.GEOMETRY[opcode](whole, numbers, attributes, ex.add, ex.mul)
+        start = ex.simplify(ex.add(source.start_bytes, ex.mul(shift, dtypes.itemsize(source.dtype))))
+        return View(
+            source.register, source.buffers, dtype_of(op.result.type, op.location), start, (), sizes, strides
+        )
 
 
 def loop_bounds(op: Op, integer: Integers) -> list[tuple[Expr, Expr, Expr]]:

@@ -90,7 +90,7 @@ def _accessed(op: Op, memref: Value, symbols: Symbols) -> View:
         return view
     rank = len(view.sizes)
     following = op.operands[op.operands.index(memref) + 1 :]
-    if op.name.startswith("affine."):
+    if op.dialect == "affine":
         indices = op.attributes["map"].apply([symbols.integer(value) for value in following])
     else:
         indices = tuple(map(symbols.integer, following[:rank]))

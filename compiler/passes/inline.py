@@ -19,7 +19,7 @@ def inline_calls(module: Op, *, entry: str) -> list[Diagnostic]:
     """
     root = function_named(module, entry)
     calls = _calls_in(root)
-    if not calls or not any(op.name.startswith("air.") for f in reachable(root) for op in f.walk()):
+    if not calls or not any(op.dialect == "air" for f in reachable(root) for op in f.walk()):
         return []
     _measure(root, [], {})
     groups = unused_groups(module)

@@ -9,7 +9,7 @@ _REPEATING = ("scf.for", "affine.for")
 
 
 def is_async(op: Op) -> bool:
-    return op.name.startswith("air.") and bool(op.results) and op.results[0].type == TOKEN
+    return op.dialect == "air" and bool(op.results) and op.results[0].type == TOKEN
 
 
 def _tokens(values: list[Value]) -> list[Value]:
@@ -73,7 +73,7 @@ def unfinished(flow: Flow, block: Block, origins: set[Origin], callers: tuple[Op
     tokens: list[Value] = []
     for op in block.ops:
         joins_in = is_async(op) and flow.touches(op, origins)
-        if tokens and (joins_in or (op.name.startswith("air.") and not is_async(op))):
+        if tokens and (joins_in or (op.dialect == "air" and not is_async(op))):
             done = _implied(_tokens(op.operands))
             tokens = [token for token in tokens if token not in done]
         if is_async(op):

@@ -14,36 +14,14 @@ from itertools import groupby
 from typing import NamedTuple
 
 from herdsim.simulator.device.core import AIR_RUNNER_OPS_PER_CYCLE, CoreCosts, OpClass
-from herdsim.simulator.program.code import (
-    CASTS,
-    DIVISIONS,
-    ELEMENTWISE,
-    PURE,
-    Block,
-    Code,
-    Contraction,
-    CoreInstruction,
-    ValueType,
-)
+from herdsim.simulator.program.code import PURE, Block, Code, Contraction, CoreInstruction, ValueType
 from herdsim.simulator.program.dtypes import bits, is_float
+from herdsim.simulator.program.opcodes import ELEMENTWISE, FLOAT_FOLDS
 
 Shape = tuple[int, ...]
 
 WHOLE_BUFFER = frozenset({"fill", "copy", "matmul"})
 
-_MEMBERS: dict[OpClass, str] = {
-    "integer": "select negf absf copysign maximumf minimumf maxnumf minnumf isnan isinf isfinite isnormal",
-    "integer_multiply": "muli mulhsi mulhui",
-    "float_add": "addf subf ceil floor round roundeven trunc sitofp uitofp fptosi fptoui",
-    "float_multiply": "mulf fma",
-    "float_divide": "divf",
-    "convert": "extf truncf srs",
-    "tanh": "tanh",
-    "exp": "exp exp2",
-    "rsqrt": "rsqrt sqrt",
-    "shuffle": "broadcast shuffle pick",
-}
-_CLASSES = {opcode: name for name, opcodes in _MEMBERS.items() for opcode in opcodes.split()}
 _FREE = frozenset({"reshape", "repack", "bitcast"})
 
 
@@ -138,17 +116,14 @@ class Prices:
         )
 
     def _class_of(self, instruction: CoreInstruction, type: ValueType) -> OpClass:
-        opcode = instruction.opcode
-        if opcode in DIVISIONS:  # Division by a constant is a multiply and a shift.
-            return "integer_multiply" if self._made_by(instruction.operands[1], "const") else "integer_divide"
-        if opcode in ("mulf", "fma") and bits(type.dtype) > 16:
-            widened = all(self._made_by(operand, "extf") for operand in instruction.operands[:2])
-            return "float_multiply" if widened else "f32_multiply"
-        if opcode in _CLASSES:
-            return _CLASSES[opcode]
-        if opcode in CASTS:
-            return "convert" if type.kind == "vector" else "integer"
-        return "library" if is_float(type.dtype) and not opcode.startswith("cmp") else "integer"
+        opcode, operands = ELEMENTWISE.get(instruction.opcode), instruction.operands
+        if opcode is None:
+            return "shuffle"
+        if opcode.cost == "integer_divide" and self._made_by(operands[1], "const"):
+            return "integer_multiply"  # Division by a constant is a multiply and a shift.
+        if opcode.cost == "float_multiply" and bits(type.dtype) > 16:
+            return "float_multiply" if all(self._made_by(r, "extf") for r in operands[:2]) else "f32_multiply"
+        return "integer" if opcode.signature == "iI" and type.kind != "vector" else opcode.cost
 
     def _made_by(self, register: int, opcode: str) -> bool:
         return register in self._definitions and self._definitions[register].opcode == opcode
@@ -177,7 +152,7 @@ class Prices:
 
     def _reduction(self, opcode: str, source: ValueType) -> Cost:
         """A tree: at each level a shuffle brings the upper half of the lanes to the lower."""
-        name = _CLASSES.get(opcode, "integer")
+        name = ELEMENTWISE[opcode].cost if opcode in FLOAT_FOLDS else "integer"
         level = self._operation(name, source, 0)
         levels = math.ceil(math.log2(source.shape[-1]))
         latency = levels * (self._vector("shuffle") + self._vector(name)) + level.busy

@@ -18,17 +18,9 @@ from herdsim.simulator.compute.fault import Fault
 from herdsim.simulator.compute.interpreter import getter, is_int
 from herdsim.simulator.compute.memory import Buffer, Caches, Ref
 from herdsim.simulator.diagnostics import UNKNOWN, Location
-from herdsim.simulator.program.code import (
-    CASTS,
-    ELEMENTWISE,
-    PURE,
-    QUERIES,
-    VIEWS,
-    Block,
-    Code,
-    CoreInstruction,
-)
+from herdsim.simulator.program.code import PURE, QUERIES, VIEWS, Block, Code, CoreInstruction
 from herdsim.simulator.program.dtypes import Array
+from herdsim.simulator.program.opcodes import CASTS, ELEMENTWISE
 
 _MAX_ADDRESSES = 1 << 22
 _NEVER = 1 << 62

@@ -27,6 +27,7 @@ from herdsim.simulator.program.code import (
     ValueType,
 )
 from herdsim.simulator.program.dtypes import Array, bits, is_float, numpy_dtype
+from herdsim.simulator.program.opcodes import ELEMENTWISE
 
 Registers = list[Any]
 Step = Callable[[Registers], None]
@@ -45,7 +46,10 @@ _PYTHON: dict[str, Function] = {
     "ori": operator.or_,
     "maxsi": max,
     "minsi": min,
-    **{f"cmpi_{'s' * (name[0] in 'lg')}{name}": test for name, test in arithmetic.COMPARISONS.items()},
+    **{
+        f"cmpi_{name}": ELEMENTWISE[f"cmpi_{name}"].function
+        for name in ("eq", "ne", "slt", "sle", "sgt", "sge")
+    },
 }
 
 

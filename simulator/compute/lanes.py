@@ -12,8 +12,9 @@ import numpy as np
 from herdsim.simulator.compute import arithmetic, contraction
 from herdsim.simulator.compute.arithmetic import Function
 from herdsim.simulator.compute.fault import Fault
-from herdsim.simulator.program.code import ELEMENTWISE, Contraction, CoreInstruction, ValueType
+from herdsim.simulator.program.code import Contraction, CoreInstruction, ValueType
 from herdsim.simulator.program.dtypes import Array, bits, is_float, itemsize, numpy_dtype
+from herdsim.simulator.program.opcodes import ELEMENTWISE
 
 Types = Sequence[ValueType]
 

@@ -7,7 +7,10 @@ whole vectors through narrower subviews.
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+import operator
+from bisect import bisect_left
+from collections.abc import Sequence
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
@@ -16,6 +19,7 @@ from herdsim.simulator.compute.fault import Fault
 from herdsim.simulator.limits import MAX_BUFFER_BYTES
 from herdsim.simulator.program.code import CoreInstruction, ValueType
 from herdsim.simulator.program.dtypes import Array, numpy_dtype
+from herdsim.simulator.program.views import GEOMETRY, Geometry, row_major
 
 Shape = tuple[int, ...]
 
@@ -117,10 +121,6 @@ def export(ref: Ref) -> Array:
     return array
 
 
-def row_major(shape: Shape) -> Shape:
-    return tuple(math.prod(shape[dim + 1 :]) for dim in range(len(shape)))
-
-
 def extent(shape: Shape, strides: Shape) -> tuple[int, int]:
     """The lowest and the highest offset from the first element."""
     reaches = [(size - 1) * stride for size, stride in zip(shape, strides, strict=True)]
@@ -197,72 +197,53 @@ def geometry(values: Sequence[Any]) -> tuple[Any, ...]:
     return tuple(key)
 
 
-def _subview(kept: Shape, _: ValueType, source: Ref, numbers: Sequence[Any]) -> Ref:
-    rank = len(source.shape)
-    shape = tuple([numbers[rank + dim] for dim in kept])
-    if min(shape, default=0) < 0:
-        raise Fault("out-of-bounds", f"a subview has the sizes {list(shape)}")
-    strides = tuple([source.strides[dim] * numbers[2 * rank + dim] for dim in kept])
-    return Ref(source.buffer, source.address(numbers[:rank]), shape, strides)
+def _even_groups(old: Shape, new: Shape) -> list[list[int]]:
+    """The groups of a `regroup` that states none, as in the first saved format: the finest that both shapes allow."""
+    products = [list(accumulate(shape, operator.mul)) for shape in (old, new)]
+    ends = sorted({*products[0]} & {*products[1]})
+    return [[bisect_left(ends, product) for product in side] for side in products]
 
 
-def _regroup(_: Shape, __: ValueType, source: Ref, shape: Sequence[int]) -> Ref:
+def _check_regroup(source: Ref, shape: Shape, groups: Sequence[int]) -> None:
     if math.prod(shape) != math.prod(source.shape) or min(shape, default=0) < 0:
         raise Fault("size-mismatch", f"a memref of shape {list(source.shape)} is reshaped to {list(shape)}")
-    dims = [pair for pair in zip(source.shape, source.strides, strict=True) if pair[0] != 1]
-    strides, run, stride = [], 1, 1
-    for size in reversed(shape if 0 not in shape else ()):
-        while run % size:  # Take in the next dimension out, which must go on where this run ends.
-            outer_size, outer_stride = dims.pop()
-            if run > 1 and outer_stride != run * stride:
-                message = f"a view with strides {list(source.strides)} cannot take the shape {list(shape)}"
-                raise Fault("size-mismatch", message, "copy it into a buffer of its own first")
-            run, stride = run * outer_size, stride if run > 1 else outer_stride
-        strides.append(stride)
-        run, stride = run // size, stride * size
-    return Ref(source.buffer, source.offset, tuple(shape), tuple(strides[::-1]) or (0,) * len(shape))
+    dims = [dim for dim in zip(groups, source.shape, source.strides, strict=True) if dim[1] != 1]
+    if 0 not in shape and any(a[0] == b[0] and a[2] != b[1] * b[2] for a, b in pairwise(dims)):
+        message = f"a view with strides {list(source.strides)} cannot take the shape {list(shape)}"
+        raise Fault("size-mismatch", message, "copy it into a buffer of its own first")
 
 
-def _reinterpret(_: Shape, result: ValueType, source: Ref, numbers: Sequence[Any]) -> Ref:
-    offset, *rest = numbers
-    rank = len(result.shape)
-    return Ref(source.buffer, source.offset + offset, tuple(rest[:rank]), tuple(rest[rank:]))
-
-
-def _view(_: Shape, result: ValueType, source: Ref, numbers: Sequence[int]) -> Ref:
-    element, raw, shape = numpy_dtype(result.dtype), source.buffer.flat, tuple(numbers[1:])
+def _retyped(source: Buffer, start: int, dtype: str, shape: Shape, strides: Shape) -> Ref:
+    """The bytes of a buffer as another type. They are a buffer of their own, since offsets count from `start`."""
+    element, raw = numpy_dtype(dtype), source.flat
     if not raw.flags.writeable and raw.size == 1:  # A stand-in for a buffer, in a run without data.
-        return allocate(shape, result.dtype, source.buffer.name, with_data=False)
-    offset, skipped = divmod(source.offset + numbers[0], element.itemsize)
-    count = max(raw.size - skipped, 0) // element.itemsize
-    flat = raw[skipped : skipped + count * element.itemsize].view(element)
-    return Ref(Buffer(flat, source.buffer.name), offset, shape, row_major(shape))
-
-
-def _permute(dims: Shape, _: ValueType, source: Ref, __: Sequence[int]) -> Ref:
-    return Ref(
-        source.buffer, source.offset, tuple(source.shape[dim] for dim in dims), source.lane_strides(dims)
-    )
-
-
-def _of_dimension(numbers: Shape, dim: int) -> int:
-    if not 0 <= dim < len(numbers):
-        raise Fault("out-of-bounds", f"a memref of rank {len(numbers)} has no dimension {dim}")
-    return numbers[dim]
-
-
-_DERIVED: dict[str, Callable[[Shape, ValueType, Ref, Sequence[Any]], Any]] = {
-    "subview": _subview,
-    "regroup": _regroup,
-    "reinterpret": _reinterpret,
-    "view": _view,
-    "permute": _permute,
-    "size": lambda _, __, source, dims: _of_dimension(source.shape, dims[0]),
-    "stride": lambda _, __, source, dims: _of_dimension(source.strides, dims[0]),
-    "offset": lambda _, __, source, ___: source.offset,
-}
+        return allocate(shape, dtype, source.name, with_data=False)
+    if start < 0:
+        raise Fault("out-of-bounds", f"a view starts at byte {start} of {source.name or 'a buffer'}")
+    end = start + max(raw.size - start, 0) // element.itemsize * element.itemsize
+    return Ref(Buffer(raw[start:end].view(element), source.name), 0, shape, strides)
 
 
 def derive(instruction: CoreInstruction, result: ValueType, source: Ref, numbers: Sequence[Any]) -> Any:
     """The result of a view or a query."""
-    return _DERIVED[instruction.opcode](instruction.attributes, result, source, numbers)
+    opcode, attributes = instruction.opcode, instruction.attributes
+    if opcode == "offset":
+        return source.offset
+    if opcode not in GEOMETRY:
+        if not 0 <= numbers[0] < len(source.shape):
+            raise Fault(
+                "out-of-bounds", f"a memref of rank {len(source.shape)} has no dimension {numbers[0]}"
+            )
+        return (source.shape if opcode == "size" else source.strides)[numbers[0]]
+    if opcode == "regroup":
+        attributes = attributes or tuple(_even_groups(source.shape, tuple(numbers)))
+        _check_regroup(source, tuple(numbers), attributes[0])
+    whole = Geometry(0, source.shape, source.strides)
+    shift, shape, strides = GEOMETRY[opcode](whole, numbers, attributes, operator.add, operator.mul)
+    if min(shape, default=0) < 0:
+        raise Fault(
+            "out-of-bounds", f"a {'subview' if opcode == 'subview' else 'view'} has the sizes {list(shape)}"
+        )
+    if opcode == "view":
+        return _retyped(source.buffer, source.offset + shift, result.dtype, shape, strides)
+    return Ref(source.buffer, source.offset + shift, shape, strides)

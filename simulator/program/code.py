@@ -4,7 +4,7 @@ Code is plain immutable data in single-assignment form. Registers are numbers, a
 instructions, with their operands and, in brackets, their attributes:
 
     const [values...]                     one value stands for all lanes
-    ELEMENTWISE                           see the table below
+    ELEMENTWISE                           see `opcodes.py`
     broadcast x, reshape x, repack x      `repack` reads the same bits as lanes of another width
     shuffle xs... [lanes...]              lanes of the operands, flattened and joined
     pick x, i                             x[i]
@@ -16,7 +16,7 @@ instructions, with their operands and, in brackets, their attributes:
     scatter x, mask, m, indices... [contiguous]
     alloc sizes..., global [values...]
     subview m, offsets..., sizes..., steps... [kept dims...]
-    regroup m, sizes...                   the same elements in another shape
+    regroup m, sizes... [groups, groups]  the same elements in another shape
     reinterpret m, offset, sizes..., strides...
     view m, byte offset, sizes...         bytes as another element type
     permute m [dims...]
@@ -37,44 +37,14 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from herdsim.simulator.diagnostics import UNKNOWN, Location, error
+from herdsim.simulator.program.opcodes import ELEMENTWISE
+from herdsim.simulator.program.views import GEOMETRY
 
 FORMAT = 1
 DYNAMIC_SIZE = -1
 
-INTEGER_PREDICATES = ("eq", "ne", "slt", "sle", "sgt", "sge", "ult", "ule", "ugt", "uge")
-FLOAT_PREDICATES = (
-    *("false", "oeq", "ogt", "oge", "olt", "ole", "one", "ord"),
-    *("ueq", "ugt", "uge", "ult", "ule", "une", "uno", "true"),
-)
-
-# A signature has a letter for each operand and one for the result: i an integer, f a float, x either, and
-# b an i1. The same letter is the same type, and a capital is another type of that kind.
-_SIGNATURES = {
-    "iii": "addi subi muli divsi divui ceildivsi ceildivui floordivsi remsi remui modsi andi ori xori "
-    "shli shrsi shrui maxsi maxui minsi minui mulhsi mulhui ipowi",
-    "ii": "absi ctlz cttz ctpop",
-    "fff": "addf subf mulf divf remf maximumf minimumf maxnumf minnumf powf atan2 copysign",
-    "ff": "negf absf ceil floor round roundeven trunc sqrt rsqrt cbrt exp exp2 expm1 log log2 log10 log1p "
-    "sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh erf erfc",
-    "ffff": "fma",
-    "fb": "isnan isinf isfinite isnormal",
-    "iib": " ".join(f"cmpi_{predicate}" for predicate in INTEGER_PREDICATES),
-    "ffb": " ".join(f"cmpf_{predicate}" for predicate in FLOAT_PREDICATES),
-    "bxxx": "select",
-    "iI": "extsi extui trunci",
-    "fF": "extf truncf",
-    "if": "sitofp uitofp",
-    "fi": "fptosi fptoui",
-    "xX": "bitcast",
-    "iiiiI": "srs",
-}
-ELEMENTWISE = {name: signature for signature, names in _SIGNATURES.items() for name in names.split()}
-CASTS = frozenset(name for name, letters in ELEMENTWISE.items() if letters in ("iI", "fF", "if", "fi", "xX"))
-DIVISIONS = frozenset(name for name in ELEMENTWISE if name.endswith(("divsi", "divui", "remsi", "remui"))) | {
-    "modsi"
-}
 PURE = frozenset({*ELEMENTWISE, "broadcast", "reshape", "repack", "shuffle", "pick", "reduce", "contract"})
-VIEWS = frozenset({"subview", "regroup", "reinterpret", "view", "permute"})
+VIEWS = frozenset(GEOMETRY)
 QUERIES = frozenset({"size", "stride", "offset"})
 
 

@@ -7,21 +7,12 @@ from typing import Any
 
 from herdsim.simulator.diagnostics import HerdsimError, Location, error
 from herdsim.simulator.limits import MAX_NESTING
-from herdsim.simulator.program.code import (
-    DYNAMIC_SIZE,
-    ELEMENTWISE,
-    Block,
-    Code,
-    Contraction,
-    CoreInstruction,
-    ValueType,
-)
+from herdsim.simulator.program.code import DYNAMIC_SIZE, Block, Code, Contraction, CoreInstruction, ValueType
 from herdsim.simulator.program.dtypes import bits, is_float
+from herdsim.simulator.program.opcodes import ELEMENTWISE, FLOAT_FOLDS, INTEGER_FOLDS
 
 MAX_LANES = 1 << 24
 MAX_RANK = 24
-FOLDS = ("addi", "muli", "andi", "ori", "xori", "maxsi", "maxui", "minsi", "minui")
-FLOAT_FOLDS = ("addf", "mulf", "maximumf", "minimumf", "maxnumf", "minnumf")
 
 Types = Sequence[ValueType]
 Attributes = tuple[Any, ...]
@@ -124,7 +115,7 @@ _WITH_RESULT: dict[str, Callable[[ValueType, Types, Attributes], bool]] = {
         and o[0].shape == (*r.shape, o[0].shape[-1])
         and list(o[1:]) in ([], [r])
         and len(a) == 1
-        and a[0] in (FLOAT_FOLDS if is_float(r.dtype) else FOLDS)
+        and a[0] in (FLOAT_FOLDS if is_float(r.dtype) else INTEGER_FOLDS)
     ),
     "contract": lambda r, o, a: all(map(_values, o)) and r == o[2] and _contraction(a, o),
     "load": _access,
@@ -133,7 +124,9 @@ _WITH_RESULT: dict[str, Callable[[ValueType, Types, Attributes], bool]] = {
     "subview": lambda r, o, a: (
         _view(r, o, 3 * len(o[0].shape)) and len(a) == len(r.shape) and _below(a, len(o[0].shape))
     ),
-    "regroup": lambda r, o, a: _view(r, o, len(r.shape)),
+    "regroup": lambda r, o, a: (
+        _view(r, o, len(r.shape)) and [*map(len, a)] in ([], [len(o[0].shape), len(r.shape)])
+    ),
     "reinterpret": lambda r, o, a: _view(r, o, 1 + 2 * len(r.shape)),
     "view": lambda r, o, a: _view(r, o, 1 + len(r.shape), retyped=True) and bits(o[0].dtype) == 8,
     "permute": lambda r, o, a: (
@@ -191,7 +184,7 @@ def _well_typed(instruction: CoreInstruction, types: Types) -> bool:
             return not results and _WITHOUT_RESULT[opcode](operands, attributes)
         (result,) = results
         if opcode in ELEMENTWISE:
-            return _elementwise(ELEMENTWISE[opcode], [*operands, result])
+            return _elementwise(ELEMENTWISE[opcode].signature, [*operands, result])
         return _WITH_RESULT[opcode](result, operands, attributes)
     except (LookupError, TypeError, ValueError):  # Too few or too many of something.
         return False

@@ -30,7 +30,7 @@ from herdsim.compiler.ir.types import (
     Type,
     VectorType,
 )
-from herdsim.simulator.program.code import FLOAT_PREDICATES, INTEGER_PREDICATES
+from herdsim.simulator.program.opcodes import FLOAT_PREDICATES, INTEGER_PREDICATES
 
 _ROUNDING_MODES = ("to_nearest_even", "downward", "upward", "toward_zero", "to_nearest_away")
 

@@ -86,7 +86,7 @@ class _FunctionLowering(BlockLowering):
         program.arguments = tuple(
             self.argument(position, arg, self.function.location) for position, arg in enumerate(body.args)
         )
-        emitter.host_only = not any(op.name.startswith("air.") or self._is_dma(op) for op in body.walk())
+        emitter.host_only = not any(op.dialect == "air" or self._is_dma(op) for op in body.walk())
         if emitter.host_only:
             for op in body.ops[:-1]:
                 emitter.defer(op)
@@ -103,7 +103,7 @@ class _FunctionLowering(BlockLowering):
             program.results += ((dtype_of(value.type, value.location), entry),)
 
     def is_sequenced(self, op: Op) -> bool:
-        return op.name.startswith("air.") or op.name == "gpu.barrier" or self._is_dma(op)
+        return op.dialect == "air" or op.name == "gpu.barrier" or self._is_dma(op)
 
     def is_control(self, op: Op) -> bool:
         firsts = (section.first for found in self.sections.values() for section in found)

@@ -2,12 +2,13 @@
 
 from herdsim.compiler.ir.ops import Op
 from herdsim.compiler.lowering.core_code.writer import CodeWriter, Handler
-from herdsim.simulator.program.code import ELEMENTWISE, FLOAT_PREDICATES, INTEGER_PREDICATES, ValueType
+from herdsim.simulator.program.code import ValueType
 from herdsim.simulator.program.dtypes import bits
+from herdsim.simulator.program.opcodes import ELEMENTWISE, FLOAT_PREDICATES, INTEGER_PREDICATES
 
 
 def _direct(e: CodeWriter, op: Op) -> int:
-    return e.value(op.name.partition(".")[2], e.read(op.operands), e.type_of(op.result))
+    return e.value(op.mnemonic, e.read(op.operands), e.type_of(op.result))
 
 
 def _constant(e: CodeWriter, op: Op) -> int:
@@ -16,7 +17,7 @@ def _constant(e: CodeWriter, op: Op) -> int:
 
 def _compare(e: CodeWriter, op: Op) -> int:
     predicates = INTEGER_PREDICATES if op.name == "arith.cmpi" else FLOAT_PREDICATES
-    return e.compute(f"{op.name[-4:]}_{predicates[op.attr('predicate')]}", *e.read(op.operands))
+    return e.compute(f"{op.mnemonic}_{predicates[op.attr('predicate')]}", *e.read(op.operands))
 
 
 def _select(e: CodeWriter, op: Op) -> int | list[int]:
@@ -31,7 +32,9 @@ def _select(e: CodeWriter, op: Op) -> int | list[int]:
 
 
 def _index_cast(e: CodeWriter, op: Op) -> int:
-    return e.convert(e.register(op.operands[0]), e.type_of(op.result).dtype, unsigned=op.name.endswith("ui"))
+    return e.convert(
+        e.register(op.operands[0]), e.type_of(op.result).dtype, unsigned=op.name == "arith.index_castui"
+    )
 
 
 def _with_bound(e: CodeWriter, register: int) -> tuple[str, int, int] | None:

@@ -68,7 +68,7 @@ def _affine_parallel(e: CodeWriter, op: Op) -> list[int]:
         ]
 
     kinds = [ATOMIC_KINDS[kind] for kind in op.attr("reductions")]
-    opcodes = [f"{kind}i" if kind.endswith(("s", "u")) else kind for kind in kinds]
+    opcodes = [f"{kind}i" if kind in ("maxs", "maxu", "mins", "minu") else kind for kind in kinds]
     types = map(e.type_of, op.results)
     starts = [e.constant(_neutral(opcode, t.dtype), t) for opcode, t in zip(opcodes, types, strict=True)]
     ranges = zip(bounds("lower", "maxsi"), bounds("upper", "minsi"), e.read(op.attr("steps")), strict=True)

@@ -7,8 +7,9 @@ from herdsim.compiler.ir.dialects.linalg_named import CONTRACTIONS, CONVOLUTIONS
 from herdsim.compiler.ir.ops import Op, Value
 from herdsim.compiler.lowering.core_code.writer import CodeWriter, Handler, loops_of
 from herdsim.simulator.program import expr
-from herdsim.simulator.program.code import CASTS, DYNAMIC_SIZE, ELEMENTWISE, Contraction, ValueType
+from herdsim.simulator.program.code import DYNAMIC_SIZE, Contraction, ValueType
 from herdsim.simulator.program.dtypes import is_float
+from herdsim.simulator.program.opcodes import CASTS, ELEMENTWISE
 
 Body = Callable[[list[int]], list[int]]
 
@@ -28,6 +29,9 @@ _FUNCTIONS = {
     "div": ("divf", "divsi"),
     "div_unsigned": ("divf", "divui"),
 }
+_UNSIGNED = ("max_unsigned", "min_unsigned")
+# The function of each of these ops, unless it states another.
+_ELEMWISE = {"linalg.elemwise_unary": "exp", "linalg.elemwise_binary": "add"}
 
 
 def _function(e: CodeWriter, name: str, *operands: int) -> int:
@@ -147,10 +151,12 @@ def _multiply_add(op: Op) -> list[bool] | None:
     factors = defined_by(products[0], "arith.mulf", "arith.muli") if len(products) == 1 else []
     casts = [f"arith.{name}" for name in CASTS - {"bitcast"}]
     unsigned = {
-        (defined_by(factor, *casts) or [factor])[0]: bool(factor.op and "ui" in factor.op.name)
+        (defined_by(factor, *casts) or [factor])[0]: bool(
+            defined_by(factor, "arith.extui", "arith.uitofp", "arith.fptoui")
+        )
         for factor in factors
     }
-    nothing_else = all(inner.name.startswith("arith.") for inner in op.body.ops[:-1])
+    nothing_else = all(inner.dialect == "arith" for inner in op.body.ops[:-1])
     return [unsigned[a], unsigned[b]] if nothing_else and set(unsigned) == {a, b} else None
 
 
@@ -162,7 +168,7 @@ def _generic(e: CodeWriter, op: Op) -> None:
 
 def _casts(e: CodeWriter, op: Op, values: list[int]) -> list[int]:
     """The inputs' elements as the output's type."""
-    unsigned = op.attr("cast") == "cast_unsigned" or op.name.endswith("unsigned")
+    unsigned = op.attr("cast") == "cast_unsigned" or POOLS.get(op.mnemonic, ("", ""))[1] in _UNSIGNED
     return [e.convert(value, e.types[values[-1]].dtype, unsigned=unsigned) for value in values[:-1]]
 
 
@@ -188,9 +194,8 @@ def _pool(e: CodeWriter, op: Op) -> None:
 
 
 def _pointwise(e: CodeWriter, op: Op) -> None:
-    name = op.attr("kind") or op.attr("fun") or op.mnemonic
-    if op.name.startswith("linalg.elemwise"):
-        name = op.attr("fun", "exp" if op.name.endswith("unary") else "add")
+    name = op.attr("kind") or op.attr("fun") or _ELEMWISE.get(op.name, op.mnemonic)
+    if op.name in _ELEMWISE:
         _loops(e, op, _pointwise_maps(op), lambda values: [_function(e, name, *_casts(e, op, values))])
     else:
         _loops(e, op, _pointwise_maps(op), lambda values: [_function(e, name, *values[:-1])])

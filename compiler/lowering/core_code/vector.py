@@ -209,7 +209,7 @@ def _set_before(e: CodeWriter, mask: int) -> int:
 def _masked(e: CodeWriter, op: Op) -> list[int]:
     """The operands are a memref, its indices, offsets for a gather or a scatter, a mask and a value."""
     memref, *indices, mask, value = e.read(op.operands)
-    type, contiguous = e.types[value], "masked" in op.name
+    type, contiguous = e.types[value], op.name in ("vector.maskedload", "vector.maskedstore")
     if contiguous:
         indices = _lane_indices(e, indices, _minor_dims(e, memref, type), type.shape)
     else:

@@ -24,6 +24,7 @@ from herdsim.simulator.program.code import (
 from herdsim.simulator.program.code_check import is_valid_type
 from herdsim.simulator.program.dtypes import bits, is_float
 from herdsim.simulator.program.expr import Expr
+from herdsim.simulator.program.opcodes import ELEMENTWISE
 
 INDEX = ValueType("scalar", "index")
 BOOL = ValueType("scalar", "i1")
@@ -196,7 +197,9 @@ class CodeWriter:
     def compute(self, opcode: str, *operands: int) -> int:
         """An elementwise instruction whose type follows from its last operand."""
         type = self.types[operands[-1]]
-        return self.value(opcode, operands, type._replace(dtype="i1") if opcode.startswith("cmp") else type)
+        return self.value(
+            opcode, operands, type._replace(dtype="i1") if ELEMENTWISE[opcode].signature[-1] == "b" else type
+        )
 
     def constant(self, value: Any, type: ValueType = INDEX) -> int:
         values = literal(value, type)

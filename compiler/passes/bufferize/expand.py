@@ -172,7 +172,5 @@ def expansion_of(op: Op) -> Callable[[Builder, Op], Value] | None:
     """How to build the result of `op` from simpler ops, if it is one of these."""
     if len(op.results) != 1 or not is_tensor(op.result):
         return None
-    is_arithmetic = (
-        op.name.startswith(("arith.", "math.")) and op.operands and all(map(is_tensor, op.operands))
-    )
+    is_arithmetic = op.dialect in ("arith", "math") and op.operands and all(map(is_tensor, op.operands))
     return _EXPANSIONS.get(op.name, elementwise if is_arithmetic else None)

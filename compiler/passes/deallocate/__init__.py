@@ -123,7 +123,7 @@ class _Run:
                     root for value in buffers for root in self.flow.roots(value)
                 } & self.selection.managed
                 for buffer in sorted(hidden, key=self.flow.order.__getitem__):
-                    is_tensor = op.name.startswith("bufferization.")
+                    is_tensor = op.dialect == "bufferization"
                     raise error(
                         "unsupported",
                         f"cannot follow {label(buffer)} through {op.name}, so cannot tell when to free it",

@@ -84,13 +84,16 @@ def _has_addresses(flow: Flow, body: Op, space: object) -> bool:
     if body.name != "func.func":
         return (body.name, space) in (("air.herd", L1), ("air.segment", L2))
     ops = (op for function in reachable(body) for op in function.walk())
-    return not any(op.name.startswith("air.") or flow.callee(op) is body for op in ops)
+    return not any(op.dialect == "air" or flow.callee(op) is body for op in ops)
 
 
 def _coupling(flow: Flow, body: Op) -> Op | None:
     """An op through which a segment, which issues its ops without waiting, may wait for a later one."""
     ops = (op for root in reachable(body) for op in root.walk()) if body.name == "air.segment" else ()
-    return next((op for op in ops if op.name.startswith("air.channel.") or _is_shared_l1(flow, op)), None)
+    return next(
+        (op for op in ops if op.name in ("air.channel.put", "air.channel.get") or _is_shared_l1(flow, op)),
+        None,
+    )
 
 
 def _kept_apart(group: list[_Candidate], coupling: Op) -> Diagnostic:

@@ -22,7 +22,6 @@ from herdsim.simulator.compute.loops.graph import Node, Schedule, apply
 from herdsim.simulator.compute.loops.recurrence import Axis, Carried
 from herdsim.simulator.compute.memory import Buffer, Ref, Shape
 from herdsim.simulator.program.code import (
-    DIVISIONS,
     PURE,
     QUERIES,
     VIEWS,
@@ -32,6 +31,7 @@ from herdsim.simulator.program.code import (
     ValueType,
 )
 from herdsim.simulator.program.dtypes import Array, is_float
+from herdsim.simulator.program.opcodes import DIVISIONS
 
 PLANNABLE = PURE | VIEWS | QUERIES | {"load", "store", "gather", "scatter", "for", "switch", "structured"}
 PLANNABLE |= {"tick", "repeat"}

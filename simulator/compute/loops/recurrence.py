@@ -17,6 +17,7 @@ from herdsim.simulator.compute.arithmetic import Function, unchanged
 from herdsim.simulator.compute.lanes import joined, spread
 from herdsim.simulator.compute.loops.graph import Node, Schedule, apply, in_order, original
 from herdsim.simulator.program.dtypes import Array, is_float
+from herdsim.simulator.program.opcodes import FLOAT_FOLDS, INTEGER_FOLDS
 
 
 class Carried(NamedTuple):
@@ -107,7 +108,7 @@ def _scan(axis: Axis, group: Sequence[Carried]) -> Node:
 def _accumulation(axis: Axis, carried: Carried) -> Node | None:
     """The final value in one step, if each trip combines the value so far with one term."""
     after = original(carried.after)
-    if not isinstance(after, Node) or (after.tag[0] not in arithmetic.FOLDABLE and after.tag[0] != "fused"):
+    if not isinstance(after, Node) or after.tag[0] not in (*INTEGER_FOLDS, *FLOAT_FOLDS, "fused"):
         return None
     opcode, dtype = after.tag
     terms = [value for value in map(original, after.inputs) if value is not carried.before]

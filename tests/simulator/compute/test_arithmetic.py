@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from herdsim.simulator.compute.arithmetic import elementwise, literal
-from herdsim.simulator.program.code import ELEMENTWISE, FLOAT_PREDICATES, INTEGER_PREDICATES
 from herdsim.simulator.program.dtypes import bits, numpy_dtype
+from herdsim.simulator.program.opcodes import ELEMENTWISE, FLOAT_PREDICATES, INTEGER_PREDICATES
 from support.core_code import array, run, same_bits
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
@@ -61,7 +61,7 @@ def test_integers_are_signless_and_wrap(dtype):
     operands = [literal(column, dtype, (len(pairs),)) for column in zip(*pairs, strict=True)]
     for opcode, model in INTEGER.items():
         expected = tuple(model(a, b, a % 2**width, b % 2**width, width) for a, b in pairs)
-        function, arity = elementwise(opcode, dtype, dtype), len(ELEMENTWISE[opcode]) - 1
+        function, arity = elementwise(opcode, dtype, dtype), len(ELEMENTWISE[opcode].signature) - 1
         assert same_bits(function(*operands[:arity]), literal(expected, dtype, (len(pairs),))), opcode
         assert same_bits(function(*(x[0] for x in operands[:arity])), literal(expected[:1], dtype, ())), (
             opcode
@@ -75,7 +75,7 @@ def test_integers_are_signless_and_wrap(dtype):
 @pytest.mark.parametrize("dtype", ["f16", "bf16", "f32", "f64"])
 def test_every_float_op_keeps_its_type_on_arrays_and_scalars(dtype):
     x = array([0.3, -1.5, 2.5, np.nan], dtype)
-    for opcode, letters in ELEMENTWISE.items():
+    for opcode, (letters, *_) in ELEMENTWISE.items():
         if set(letters) <= {"f", "b"}:
             result = dtype if letters[-1] == "f" else "i1"
             function, arity = elementwise(opcode, dtype, result), len(letters) - 1
