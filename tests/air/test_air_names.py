@@ -34,6 +34,13 @@ def test_a_star_import_brings_what_it_does_in_mlir_air(package):
     assert "publish" not in scope
 
 
+def test_what_upstreams_modules_import_for_themselves_is_served():
+    scope = run("from air.extras.types import MemRefType\nfrom air.api.types import *")
+    assert scope["MemRefType"] is herdsim.air.ir.MemRefType
+    assert scope["bfloat16"] is scope["bf16"].np_dtype
+    assert scope["np"].int8 is scope["i8"].np_dtype
+
+
 def test_an_installed_air_is_put_back(monkeypatch):
     installed, finders = types.ModuleType("air"), list(sys.meta_path)
     monkeypatch.setitem(sys.modules, "air", installed)

@@ -15,16 +15,26 @@ from herdsim.compiler.frontend.api.errors import (
 )
 from herdsim.compiler.frontend.api.memory import Buffer, Scope
 from herdsim.compiler.frontend.source import assigned_name
+from herdsim.compiler.ir.attributes import UNIT, Number
 from herdsim.compiler.ir.ops import Op, Value
+from herdsim.compiler.ir.types import I32
 from herdsim.simulator.diagnostics import Related
 
 _SCOPES = "pass scope=herd.private() for L1, or scope=segment.private() for L2"
 
 
-def alloc(shape: Any, dtype: DType, scope: Scope | None = None, vector: Any = None) -> Buffer:
+def alloc(
+    shape: Any,
+    dtype: DType,
+    scope: Scope | None = None,
+    vector: Any = None,
+    column: Any = None,
+    split: bool = True,
+) -> Buffer:
     """A buffer in the memory that `scope` names. It is freed after its last use.
 
-    `vector` is the number of lanes for expressions assigned to it, and 0 makes them scalar.
+    `vector` is the number of lanes for expressions assigned to it, and 0 makes them scalar. An L2 buffer may
+    name the `column` of its memtile, and with `split` false it is kept in one.
     """
     if scope is None:
         raise WrongValue.here("air.alloc needs to be told which memory to use", _SCOPES)
@@ -34,20 +44,30 @@ def alloc(shape: Any, dtype: DType, scope: Scope | None = None, vector: Any = No
     if lanes is not None and lanes < 0:
         raise WrongValue.here(f"vector={lanes} is negative", "use 0 for scalar loops")
     buffer = Buffer(shape, dtype, scope, lanes, assigned_name() or "buffer")
-    if scope.kind == "shared" and buffer.pack is None:
-        raise NotOffered.here(
-            f"`{buffer.name}` has a plain shape, which does not say which part of it each core holds",
-            "in segment.shared(), use a shape from air.micro_tile(...) with the herd's shape as lead=",
-        )
-
+    attributes = _placement(buffer, column, split)
     tracing = trace.active("air.alloc")
     holder = _holder(tracing, buffer)
     _check_budget(tracing, holder, buffer)
-    value = tracing.emit("memref.alloc", {}, buffer.type).result
+    in_segments_l1 = buffer.space == "L1" and holder.kind == "segment" and buffer.pack is None
+    in_herds_loop = holder.kind == "herd" and bool(holder.open_loops)
+    tracing.newer |= bool(attributes) or in_segments_l1 or in_herds_loop
+    value = tracing.emit("memref.alloc", {}, buffer.type, attributes).result
     value.name = buffer.name
     tracing.frame.values[buffer] = value
     holder.buffers.append((buffer, value))
     return buffer
+
+
+def _placement(buffer: Buffer, column: Any, split: bool) -> dict[str, Any]:
+    attributes: dict[str, Any] = {} if split else {"air.no_split": UNIT}
+    if column is not None:
+        attributes["air.memtile_col"] = Number(integer(column, "column="), I32)
+    if attributes and buffer.space != "L2":
+        raise WrongValue.here(
+            f"column= and split= place a buffer among the memtiles, but `{buffer.name}` is in L1",
+            "leave them out, or pass scope=segment.private()",
+        )
+    return attributes
 
 
 def _holder(tracing: trace.Trace, buffer: Buffer) -> trace.Frame:
@@ -60,13 +80,6 @@ def _holder(tracing: trace.Trace, buffer: Buffer) -> trace.Frame:
             f"take the scope from the {holder.kind} whose body this is",
             related=[Related(scope.owner.location, f"the scope is this {holder.kind}'s")],
         )
-    # Loops around a herd do not count, since its body runs from start to end on each of their trips.
-    frames = tracing.frames[-1:] if tracing.frame.kind == "herd" else tracing.frames
-    if buffer.space == "L1" and any(frame.open_loops for frame in frames):
-        raise NotOffered.here(
-            f"the L1 buffer `{buffer.name}` is allocated inside an air.sequential loop",
-            "allocate it above the loop; every trip can use the same buffer",
-        )
     return holder
 
 
@@ -74,7 +87,7 @@ def _check_budget(tracing: trace.Trace, holder: trace.Frame, new: Buffer) -> Non
     """Refuse what no placement could fit. Lowering has the last word, with stacks and double buffers."""
     target = tracing.target
     capacity = target.l1_bytes if new.space == "L1" else target.l2_bytes
-    buffers = [buffer for buffer, _ in holder.buffers if buffer.space == new.space]
+    buffers = [buffer for buffer, _ in holder.buffers if buffer.space == new.space and tracing.find(buffer)]
     total = sum(buffer.charged_bytes for buffer in [*buffers, new])
     if capacity is None or total <= capacity:
         return
@@ -113,14 +126,14 @@ def _last_use(allocated: Value) -> Op:
         for op in sibling.walk():
             if not aliases.isdisjoint(op.operands):
                 last = sibling
-                if op.name == "memref.subview":
+                if op.name in ("memref.subview", "memref.collapse_shape"):
                     aliases.add(op.result)
     return last
 
 
 def release_buffers(frame: trace.Frame) -> None:
     """Free whatever a finished body still holds, each buffer straight after its last use."""
-    for buffer, allocated in frame.buffers:
-        if not buffer.released:
-            last = _last_use(allocated)
-            last.insert_after(Op("memref.dealloc", [allocated], location=last.location))
+    held = [allocated for buffer, allocated in frame.buffers if not buffer.released]
+    for allocated in [*held, *frame.scratch.values()]:
+        last = _last_use(allocated)
+        last.insert_after(Op("memref.dealloc", [allocated], location=last.location))

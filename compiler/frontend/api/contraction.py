@@ -3,7 +3,7 @@
 from typing import Any
 
 from herdsim.compiler.frontend.api import trace
-from herdsim.compiler.frontend.api.dtypes import DType, require_signless
+from herdsim.compiler.frontend.api.dtypes import DType, conversion, require_signless
 from herdsim.compiler.frontend.api.errors import NotOffered, WrongType, WrongValue, kind_of
 from herdsim.compiler.frontend.api.memory import Buffer
 from herdsim.compiler.frontend.api.transfers import Token, check_tokens
@@ -23,14 +23,6 @@ def _maps(loops: str, *operands: str) -> tuple[AffineMap, ...]:
 _BLOCK_LOOPS = "pqrMNKmnk"
 _BLOCK_OPERANDS = ("prKMmk", "qrNKkn", "qpNMmn")
 
-# By whether the source and the result are floats: the cast that widens, and the one that narrows.
-_CASTS = {
-    (False, False): ("arith.extsi", "arith.trunci"),
-    (True, True): ("arith.extf", "arith.truncf"),
-    (False, True): ("arith.sitofp", "arith.sitofp"),
-    (True, False): ("arith.fptosi", "arith.fptosi"),
-}
-
 
 def dot(
     a: Buffer,
@@ -42,7 +34,7 @@ def dot(
     *,
     kernel: str | None = None,
 ) -> Token:
-    """`acc += a @ b` on L1 buffers: vectors, matrices, or three micro-tiled operands.
+    """`acc += a @ b` on L1 buffers: vectors, matrices, or three operands of rank 6, laid out in blocks.
 
     Products are formed in the element type of `acc`. With `transpose_b`, the matrix `b` is held as [n, k].
     `kernel` is the function to call in its place when linalg ops are lowered to an object file.
@@ -72,13 +64,12 @@ def _operand(name: str, buffer: Any) -> Buffer:
 
 
 def _cast_name(source: DType, result: DType) -> str | None:
-    if source is result:
-        return None
-    if source.is_float == result.is_float and source.itemsize == result.itemsize:
+    name = conversion(source, result)
+    if name is None and source is not result:
         raise WrongValue.here(
             f"ops.dot cannot accumulate {source.name} in {result.name}", "use a wider accumulator"
         )
-    return _CASTS[source.is_float, result.is_float][source.itemsize > result.itemsize]
+    return name
 
 
 def _check_product(a: tuple[int, ...], b: tuple[int, ...], acc: tuple[int, ...], note: str = "") -> None:
@@ -105,6 +96,16 @@ def _plain(tracing: trace.Trace, a: Buffer, b: Buffer, acc: Buffer, transpose_b:
     else:
         raise WrongValue.here(f"transpose_b needs two matrices, not {list(a.shape)} and {list(b.shape)}")
     return tracing.emit(name, {"inputs": [a.memref(), b.memref()], "outputs": acc.memref()}, None, attributes)
+
+
+def _check_blocks(a: Buffer, b: Buffer, acc: Buffer) -> None:
+    """A plain shape of rank 6 ends in column blocks, row blocks, and the rows and columns of one block."""
+    trace.note_newer()
+    _check_product(a.shape[-2:], b.shape[-2:], acc.shape[-2:], " in each block")
+    if len(acc.shape) != 6:
+        raise WrongValue.here(f"`{acc.name}` is {list(acc.shape)}, but the operands of ops.dot are of rank 6")
+    left, right, result = (buffer.shape[3:1:-1] for buffer in (a, b, acc))
+    _check_product(left, right, result, " blocks")
 
 
 def _check_packing(a: Buffer, b: Buffer, acc: Buffer) -> None:
@@ -135,7 +136,7 @@ def _check_packing(a: Buffer, b: Buffer, acc: Buffer) -> None:
 def _micro_tiled(tracing: trace.Trace, a: Buffer, b: Buffer, acc: Buffer, transpose_b: bool) -> Op:
     if transpose_b:
         raise NotOffered.here("transpose_b does not apply to micro-tiled operands", "pack B transposed")
-    _check_packing(a, b, acc)
+    (_check_packing if a.pack or b.pack or acc.pack else _check_blocks)(a, b, acc)
     kinds = ("parallel" if loop in _BLOCK_OPERANDS[-1] else "reduction" for loop in _BLOCK_LOOPS)
     attributes = {
         "indexing_maps": _maps(_BLOCK_LOOPS, *_BLOCK_OPERANDS),
@@ -143,7 +144,7 @@ def _micro_tiled(tracing: trace.Trace, a: Buffer, b: Buffer, acc: Buffer, transp
     }
     body = Block(buffer.dtype.element for buffer in (a, b, acc))
     operands = {"inputs": [a.memref(), b.memref()], "outputs": [acc.slab()]}
-    op = tracing.emit("linalg.generic", operands, None, attributes, body=body)
+    op = tracing.emit("linalg.generic", operands, None, attributes, blocks=[body])
 
     def append(name: str, *operands: Value) -> Value:
         return body.append(Op(name, operands, [acc.dtype.element], location=op.location)).result

@@ -10,8 +10,9 @@ from typing import Any, ClassVar
 
 from herdsim.compiler.frontend.api.dtypes import DType
 from herdsim.compiler.frontend.api.errors import WrongType, WrongValue, integer
-from herdsim.compiler.frontend.api.index import IndexExpr
-from herdsim.compiler.frontend.api.memory import Tensor
+from herdsim.compiler.frontend.api.index import INTEGER_PREDICATES, Indexable, comparison
+from herdsim.compiler.frontend.api.memory import ScalarTensor, Tensor
+from herdsim.compiler.frontend.lacking import PublicObject
 from herdsim.compiler.frontend.source import assigned_names
 
 
@@ -46,10 +47,14 @@ def _unused(stem: str, taken: Iterable[Tensor | Symbol]) -> str:
     return next(candidate for candidate in itertools.chain([name], numbered) if candidate not in {"", *names})
 
 
-def tensor(shape: Any, dtype: DType, name: str | None = None) -> Tensor:
-    """An array in L3, which becomes the next argument of the next launch. Declare inputs before outputs."""
+def tensor(shape: Any, dtype: DType, name: str | None = None, inout: bool = False) -> Tensor:
+    """An array in L3, which becomes the next argument of the next launch. Declare inputs before outputs.
+
+    One that is `inout` is both. With an empty shape it is a scalar argument, which may be used as an index.
+    """
     tensors = _Unclaimed.current().tensors
-    tensors.append(Tensor(shape, dtype, name or _unused("t", tensors)))
+    kind = ScalarTensor if isinstance(shape, list | tuple) and not shape else Tensor
+    tensors.append(kind(shape, dtype, name or _unused("t", tensors), inout))
     return tensors[-1]
 
 
@@ -57,13 +62,13 @@ def _arithmetic(
     operation: Callable[[Any, Any], Any], *, reflected: bool = False
 ) -> Callable[[Symbol, Any], Any]:
     def method(self: Symbol, other: Any) -> Any:
-        other = other if isinstance(other, IndexExpr) else integer(other, "what a symbol is combined with")
+        other = other if isinstance(other, Indexable) else integer(other, "what a symbol is combined with")
         return operation(other, self.value) if reflected else operation(self.value, other)
 
     return method
 
 
-class Symbol:
+class Symbol(PublicObject):
     """A named integer, fixed before tracing: `hint`, or else the first of `choices`, or else `default`.
 
     Nothing is searched. The value is reported in the launch's `search_space`, and arithmetic gives ints.
@@ -97,8 +102,10 @@ class Symbol:
         _arithmetic(operator.floordiv, reflected=True),
     )
 
-    def __eq__(self, other: object) -> bool:
-        return other == self.value
+    __ne__, __lt__, __le__, __gt__, __ge__ = map(comparison, list(INTEGER_PREDICATES)[1:])
+
+    def __eq__(self, other: object) -> Any:
+        return other == self.value if isinstance(other, float) else comparison("eq")(self, other)
 
     def __hash__(self) -> int:
         return hash(self.value)

@@ -60,7 +60,7 @@ class OverBudget(_Misuse, FitError, ValueError):
 
 
 class NotOffered(_Misuse, UnsupportedError, NotImplementedError):
-    """`air.api` cannot express this, here or upstream."""
+    """`air.api` cannot express this, here or in the upstream that herdsim follows."""
 
     default_code = "unsupported"
 
@@ -69,7 +69,9 @@ def reserved(name: str, hint: str) -> Callable[..., NoReturn]:
     """A name that upstream has set aside. It can be imported, and refuses to be called."""
 
     def refuse(*args: Any, **kwargs: Any) -> NoReturn:
-        raise NotOffered.here(f"air.api.{name} is a reserved name with no implementation", hint)
+        raise NotOffered.here(
+            f"air.api.{name} is a reserved name, whose implementation may be newer than herdsim", hint
+        )
 
     refuse.__name__ = refuse.__qualname__ = name.rpartition(".")[2]
     return refuse

@@ -5,10 +5,13 @@ from typing import Any
 
 from herdsim.compiler.frontend.api import trace
 from herdsim.compiler.frontend.api.dtypes import DType, checked, require_signless
-from herdsim.compiler.frontend.api.elementwise import scalar_value
 from herdsim.compiler.frontend.api.errors import WrongType, WrongValue
-from herdsim.compiler.frontend.api.index import IndexExpr
+from herdsim.compiler.frontend.api.evaluation import scalar_value, shape_of, single_value
+from herdsim.compiler.frontend.api.expressions import BufferExpr, Operand
+from herdsim.compiler.frontend.api.index import Indexable
 from herdsim.compiler.frontend.api.memory import Buffer
+from herdsim.compiler.frontend.api.regions import BufferSlice
+from herdsim.compiler.frontend.lacking import PublicObject
 from herdsim.compiler.frontend.source import user_location
 from herdsim.compiler.ir.attributes import UNIT, Symbol
 from herdsim.compiler.ir.ops import Block, Op, Value
@@ -16,16 +19,39 @@ from herdsim.compiler.ir.types import FunctionType
 from herdsim.simulator.diagnostics import Related
 
 
-class ExternKernel:
+def _is_memref(argument: Any) -> bool:
+    """`buffer[0:1]` is a region, and `buffer[0]` a number."""
+    return isinstance(argument, Buffer) or (isinstance(argument, BufferSlice) and argument.shape != ())
+
+
+def _memref(argument: Buffer | BufferSlice) -> Value:
+    """Of a plain buffer that a herd shares, a kernel gets its core's slab."""
+    if isinstance(argument, BufferSlice):
+        trace.note_newer()
+    elif argument.scope.kind == "shared" and argument.pack is None:
+        return argument.slab()
+    return argument.memref()
+
+
+class ExternKernel(PublicObject):
     """A function that a herd can call. Its signature is taken from its first call."""
 
-    def __init__(self, name: str, object: str | None = None, scalars: Iterable[DType] = ()) -> None:
+    def __init__(
+        self,
+        name: str,
+        object: str | None = None,
+        scalars: Iterable[DType] = (),
+        *,
+        link_with: str | None = None,
+    ) -> None:
         if not isinstance(name, str) or not name:
             raise WrongType.here(f"air.extern takes the function's name as a string, not {name!r}")
-        if not object:
-            raise WrongValue.here(f"air.extern({name!r}) names no object file", 'add object="kernel.o"')
+        if bool(object) == bool(link_with):
+            problem = "is given both link_with= and its older spelling" if object else "names no object file"
+            raise WrongValue.here(f"air.extern({name!r}) {problem}", 'pass link_with="kernel.o"')
         self.name = name
-        self.object = str(object)
+        self.object = self.link_with = str(object or link_with)
+        self._is_newer = bool(link_with)
         self.location = user_location()
         self.scalars = [checked(dtype, "each entry of scalars=") for dtype in scalars]
         for dtype in self.scalars:
@@ -35,18 +61,17 @@ class ExternKernel:
         what = f"the external kernel {self.name}"
         tracing = trace.active(what)
         herd = tracing.require("herd", what).op
-        given = sum(not isinstance(argument, Buffer) for argument in args)
+        tracing.newer |= self._is_newer
+        given = sum(not _is_memref(argument) for argument in args)
         if given != len(self.scalars):
             raise WrongType.here(
-                f"{self.name} is called with {given} arguments that are not whole buffers, but its "
+                f"{self.name} is called with {given} arguments that are not buffers or regions, but its "
                 f"scalars= lists {len(self.scalars)}",
                 "list one element type for each scalar argument, in order",
                 related=[Related(self.location, "declared here")],
             )
         dtypes = iter(self.scalars)
-        operands = [
-            a.memref() if isinstance(a, Buffer) else self._scalar(tracing, a, next(dtypes)) for a in args
-        ]
+        operands = [_memref(a) if _is_memref(a) else self._scalar(tracing, a, next(dtypes)) for a in args]
         self._declare(tracing, FunctionType(tuple(operand.type for operand in operands), ()))
         linked = herd.attributes.setdefault("link_with", self.object)
         if linked != self.object:
@@ -57,13 +82,17 @@ class ExternKernel:
         return tracing.emit("func.call", operands, None, {"callee": Symbol(self.name)})
 
     def _scalar(self, tracing: trace.Trace, argument: Any, dtype: DType) -> Value:
-        is_number = isinstance(argument, int | float | IndexExpr)
+        if isinstance(argument, Operand) and shape_of(read := argument.as_expression()) == ():
+            return single_value(tracing, read, dtype)
+        is_number = isinstance(argument, int | float | Indexable)
         usable = is_number or (hasattr(argument, "__index__") and not dtype.is_float)
         value = scalar_value(tracing, argument, dtype) if usable else None
         if value is None:
             raise WrongType.here(
                 f"{self.name} wants a scalar of {dtype.name} where it is given `{argument!r}`",
-                "pass a Python number; coordinates and symbols go only to integer parameters",
+                "pass a whole buffer without `[:]`"
+                if isinstance(argument, BufferExpr)
+                else "pass a Python number; coordinates and symbols go only to integer parameters",
             )
         return value
 
@@ -85,9 +114,14 @@ class ExternKernel:
             )
 
     def __repr__(self) -> str:
-        return f"air.api.extern({self.name!r}, object={self.object!r})"
+        return f"air.api.extern({self.name!r}, link_with={self.object!r})"
 
 
-def extern(name: str, object: str | None = None, scalars: Iterable[DType] = ()) -> ExternKernel:
-    """The function `name` of the object file `object`. `scalars` types its arguments that are not buffers."""
-    return ExternKernel(name, object, scalars)
+def extern(
+    name: str, object: str | None = None, scalars: Iterable[DType] = (), *, link_with: str | None = None
+) -> ExternKernel:
+    """The function `name` of the object file `link_with`, which the older air.api calls `object`.
+
+    `scalars` types its arguments that are not buffers.
+    """
+    return ExternKernel(name, object, scalars, link_with=link_with)

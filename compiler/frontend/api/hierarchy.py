@@ -8,12 +8,13 @@ from contextlib import ExitStack, contextmanager
 from typing import Any, ClassVar, NoReturn, Self, TypeVar
 
 from herdsim.compiler.frontend.api import trace
-from herdsim.compiler.frontend.api.allocation import release_buffers
-from herdsim.compiler.frontend.api.errors import NotOffered, WrongPlace, WrongType
+from herdsim.compiler.frontend.api.errors import NotOffered, WrongPlace, WrongType, WrongValue, integer
 from herdsim.compiler.frontend.api.grids import fold, parse_grid
 from herdsim.compiler.frontend.api.index import IndexExpr, bind_coordinate
-from herdsim.compiler.frontend.api.memory import Memory, Scope
+from herdsim.compiler.frontend.api.memory import Scope
+from herdsim.compiler.frontend.api.parameters import checked_parameters
 from herdsim.compiler.frontend.api.targets import resolve_target
+from herdsim.compiler.frontend.lacking import PublicObject
 from herdsim.compiler.frontend.source import user_location
 from herdsim.compiler.ir.ops import Block
 from herdsim.compiler.ir.types import INDEX
@@ -22,12 +23,12 @@ from herdsim.simulator.diagnostics import Related
 Body = TypeVar("Body", bound=Callable[..., Any])
 
 
-def _padded(grid: tuple[int, ...]) -> tuple[int, ...]:
+def padded_grid(grid: tuple[int, ...]) -> tuple[int, ...]:
     """AIR's grids have two axes. A single one lies along x."""
     return (*grid, 1, 1)[:2]
 
 
-class Level:
+class Level(PublicObject):
     """A launch, a segment or a herd. On each axis, `grid` counts its tiles and `tile_sizes` is the step."""
 
     kind: ClassVar[str]
@@ -39,6 +40,7 @@ class Level:
         self.location = user_location()
         self.grid = tuple(map(len, axes))
         self.tile_sizes = tuple(axis.step for axis in axes)
+        self._attributes: dict[str, Any] = {} if self.kind == "launch" else {"sym_name": name}
         self._body: Callable[..., Any] | None = None
         self._body_location = self.location
 
@@ -62,10 +64,13 @@ class Level:
     def _on_body(self) -> None:
         pass
 
-    def _coordinate_names(self) -> list[str]:
+    def _parameter_names(self) -> list[str]:
         assert self._body is not None
         parameters = inspect.signature(self._body).parameters.values()
-        names = [p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
+        return [p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
+
+    def _coordinate_names(self) -> list[str]:
+        names = self._parameter_names()
         if len(names) != len(self.grid):
             raise WrongType.here(
                 f"the body of {self.kind} {self.name!r} takes ({', '.join(names)}), but its grid has "
@@ -85,20 +90,17 @@ class Level:
     ) -> Iterator[trace.Frame]:
         """Emit this level's op, and trace inside it with the `passed` handles bound to its arguments."""
         names = self._coordinate_names()
-        values = [
-            handle.memref() if isinstance(handle, Memory) else tracing.value(handle) for handle in passed
-        ]
-        body = Block([INDEX] * 2 * len(sizes))
-        operands = {"sizes": tracing.indices(sizes, self.location), "operands": values}
-        attributes = {} if self.kind == "launch" else {"sym_name": self.name}
-        op = tracing.emit(f"air.{self.kind}", operands, None, attributes, body=body, at=self.location)
+        body, operands = Block([INDEX] * 2 * len(sizes)), {"sizes": tracing.indices(sizes, self.location)}
+        op = tracing.emit(
+            f"air.{self.kind}", operands, None, self._attributes, blocks=[body], at=self.location
+        )
         frame = trace.Frame(self.kind, self, op)
-        for handle, value in zip(passed, values, strict=True):
-            frame.values[handle] = body.add_arg(value.type, value.name)
+        for handle in passed:
+            frame.receive(handle, tracing.value(handle))
         frame.coordinates = [bind_coordinate(frame, body.args[i], n, self.kind) for i, n in enumerate(names)]
+        tracing.newer |= bool(self._attributes.keys() - {"sym_name"})
         with tracing.entered(frame):
             yield frame
-        release_buffers(frame)
 
     def _tracing(self, *not_within: str) -> trace.Trace:
         tracing = trace.active(f"air.{self.kind}")
@@ -111,26 +113,14 @@ class Level:
         return tracing
 
 
-class LaunchLevel(Level):
-    """The part of a launch that is an op. With no grid, there is none until a segment needs one."""
-
-    kind = "launch"
-
-    def _trace_body(self, tracing: trace.Trace) -> None:
-        if not self.grid:
-            self._call_body(self._coordinate_names())
-            return
-        with self._region(tracing, _padded(self.grid), tracing.tensors) as frame:
-            self._call_body(frame.coordinates)
-
-
 class SegmentContext(Level):
     """A part of the device, with its L2. With a grid, there is one copy of it for each point."""
 
     kind = "segment"
 
-    def __init__(self, grid: Any = None, name: str | None = None) -> None:
+    def __init__(self, grid: Any = None, name: str | None = None, params: Any = None) -> None:
         super().__init__([] if grid is None else parse_grid(grid, self.kind), name or "segment_0")
+        self.params = checked_parameters(params)
 
     def private(self) -> Scope:
         """L2, which all of the segment's herds can reach by DMA."""
@@ -140,13 +130,17 @@ class SegmentContext(Level):
         """L1 that keeps its contents from one run of a herd to the next. Each core holds one slab."""
         return Scope("shared", self)
 
+    def per_core(self) -> Scope:
+        """As `shared`, but each core holds a whole buffer of its own."""
+        return Scope("per_core", self)
+
     def _on_body(self) -> None:
         tracing = self._tracing("segment", "herd")
         with ExitStack() as levels:
             if tracing.frame.kind == "function":
                 levels.enter_context(_implied_launch(tracing))
-            passed = [*tracing.frame.coordinates, *tracing.tensors]
-            frame = levels.enter_context(self._region(tracing, self.grid and _padded(self.grid), passed))
+            passed = [*tracing.frame.coordinates, *tracing.tensors, *self.params]
+            frame = levels.enter_context(self._region(tracing, self.grid and padded_grid(self.grid), passed))
             self._call_body(frame.coordinates)
 
 
@@ -175,9 +169,18 @@ class HerdContext(Level):
     kind = "herd"
 
     def __init__(
-        self, iterable: Any, name: str | None = None, shape: Any = None, target: str | None = None
+        self,
+        iterable: Any,
+        name: str | None = None,
+        shape: Any = None,
+        target: str | None = None,
+        link_with: str | None = None,
+        at: Any = None,
+        params: Any = None,
     ) -> None:
         super().__init__(parse_grid(iterable, self.kind), name or "herd_0")
+        self.params = checked_parameters(params)
+        self._attributes |= _herd_attributes(link_with, at)
         tracing = trace.Trace.current()
         device = tracing.target if tracing and not target else resolve_target(target)
         self.target = device.name
@@ -191,7 +194,7 @@ class HerdContext(Level):
     def shared(self) -> NoReturn:
         raise NotOffered.here(
             "a herd has no shared scope, since its buffers end with its body",
-            "allocate in the segment's body, with scope=segment.shared()",
+            "allocate in the segment's body, with scope=segment.shared() or segment.per_core()",
         )
 
     def _on_body(self) -> None:
@@ -199,8 +202,9 @@ class HerdContext(Level):
         # As upstream, a herd takes all that its segment has, used or not.
         outer = tracing.frame
         coordinates = outer.coordinates if outer.kind == "segment" else []
-        passed = [*coordinates, *tracing.tensors, *(buffer for buffer, _ in outer.buffers)]
-        with self._region(tracing, _padded(self.physical), passed) as frame, ExitStack() as loops:
+        buffers = [buffer for buffer, _ in outer.buffers if not buffer.released and tracing.find(buffer)]
+        passed = [*coordinates, *tracing.tensors, *buffers, *self.params]
+        with self._region(tracing, padded_grid(self.physical), passed) as frame, ExitStack() as loops:
             tiles = []
             for core, repeats in zip(frame.coordinates, self.repeats, strict=True):
                 tile = IndexExpr(core) * repeats
@@ -211,11 +215,37 @@ class HerdContext(Level):
             self._call_body(tiles)
 
 
-def segment(grid: Any = None, name: str | None = None) -> SegmentContext:
-    """A segment, to stage data in L2 for the herds in its body."""
-    return SegmentContext(grid, name)
+def _herd_attributes(link_with: Any, at: Any) -> dict[str, Any]:
+    attributes: dict[str, Any] = {}
+    if link_with is not None:
+        if not isinstance(link_with, str) or not link_with:
+            raise WrongType.here(f"link_with= takes the name of an object file, not {link_with!r}")
+        attributes["link_with"] = link_with
+    if at is not None:
+        place = [integer(number, "each of at=") for number in at] if isinstance(at, list | tuple) else []
+        if len(place) != 2 or min(place) < 0:
+            raise WrongValue.here(f"at= takes the column and the row of the herd's first core, not {at!r}")
+        attributes["x_loc"], attributes["y_loc"] = place
+    return attributes
 
 
-def herd(iterable: Any, name: str | None = None, shape: Any = None, target: str | None = None) -> HerdContext:
-    """A herd over one or two ranges. A grid with more tiles than `shape` has cores is folded onto them."""
-    return HerdContext(iterable, name, shape, target)
+def segment(grid: Any = None, name: str | None = None, params: Any = None) -> SegmentContext:
+    """A segment, to stage data in L2 for the herds in its body. `params` orders what it takes from air.rtp."""
+    return SegmentContext(grid, name, params)
+
+
+def herd(
+    iterable: Any,
+    name: str | None = None,
+    shape: Any = None,
+    target: str | None = None,
+    link_with: str | None = None,
+    at: Any = None,
+    params: Any = None,
+) -> HerdContext:
+    """A herd over one or two ranges. A grid with more tiles than `shape` has cores is folded onto them.
+
+    `link_with` is the object file for its calls, `at` the column and row of its first core, and `params` orders
+    what it takes from air.rtp.
+    """
+    return HerdContext(iterable, name, shape, target, link_with, at, params)

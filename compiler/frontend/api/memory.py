@@ -1,4 +1,4 @@
-"""Tensors in L3, buffers in L2 and L1, and the regions of them that subscripts name."""
+"""Tensors in L3, and buffers in L2 and L1."""
 
 from __future__ import annotations
 
@@ -7,25 +7,23 @@ from typing import Any
 
 from herdsim.compiler.frontend.api import elementwise, trace
 from herdsim.compiler.frontend.api.dtypes import DType, checked, require_signless
-from herdsim.compiler.frontend.api.errors import (
-    NotOffered,
-    WrongRank,
-    WrongType,
-    WrongValue,
-    extents,
-)
+from herdsim.compiler.frontend.api.errors import NotOffered, WrongType, WrongValue, extents, kind_of
 from herdsim.compiler.frontend.api.expressions import BufferExpr, Readable, as_expression
-from herdsim.compiler.frontend.api.index import IndexExpr, as_index
-from herdsim.compiler.frontend.api.packing import PackedShape, Pattern
+from herdsim.compiler.frontend.api.index import IndexExpr
+from herdsim.compiler.frontend.api.packing import PackedShape
+from herdsim.compiler.frontend.api.parameters import RuntimeScalar
+from herdsim.compiler.frontend.api.patterns import ZERO, Pattern
+from herdsim.compiler.frontend.api.regions import BufferSlice, TensorSlice, Viewable, select
 from herdsim.compiler.frontend.builders.structure import wrap_value
+from herdsim.compiler.frontend.lacking import PublicObject
 from herdsim.compiler.frontend.source import user_location
-from herdsim.compiler.ir.ops import Value
-from herdsim.compiler.ir.types import DYNAMIC, L1, L2, MemRefType, StridedLayout, row_major_strides
+from herdsim.compiler.ir.ops import Op, Value
+from herdsim.compiler.ir.types import L1, L2, MemRefType, row_major_strides
 from herdsim.simulator.diagnostics import Location, Related
 
 
-class Scope:
-    """Where a buffer lives: what `herd.private()`, `segment.private()` and `segment.shared()` return."""
+class Scope(PublicObject):
+    """Where a buffer lives: what `herd.private()` and a segment's `private`, `shared` and `per_core` return."""
 
     __slots__ = ("kind", "owner")
 
@@ -41,32 +39,10 @@ class Scope:
         return f"{self.owner.kind}.{self.kind}()"
 
 
-def _span(entry: Any, extent: int, where: str) -> tuple[IndexExpr, int]:
-    """The offset and size that one subscript selects. A lone index keeps its dimension, with size 1."""
-    if not isinstance(entry, slice):
-        return as_index(entry), 1
-    if entry.step not in (None, 1):
-        raise NotOffered.here(
-            f"the slice of {where} has a step of {entry.step}",
-            "air.dialects' dma_memcpy_nd takes any strides",
-        )
-    start = as_index(0 if entry.start is None else entry.start)
-    stop = as_index(extent if entry.stop is None else entry.stop)
-    size = (stop - start).as_const()
-    if size is None:
-        raise WrongValue.here(
-            f"the slice {start} : {stop} of {where} has a size that depends on a coordinate",
-            "write it as start : start + size, with a constant size",
-        )
-    if size <= 0:
-        raise WrongValue.here(
-            f"the slice {start} : {stop} of {where} is empty", "bounds do not count from the end"
-        )
-    return start, size
-
-
-class Memory:
+class Memory(Viewable):
     """What tensors and buffers have in common."""
+
+    is_passed_on_use = False
 
     def __init__(self, shape: Any, dtype: DType, name: str) -> None:
         self.name = name
@@ -80,6 +56,9 @@ class Memory:
     def logical_shape(self) -> tuple[int, ...]:
         """The shape that subscripts refer to."""
         return self.shape if self.pack is None else self.pack.lead + self.pack.logical
+
+    def _pattern(self, shape: tuple[int, ...]) -> Pattern:
+        return Pattern((ZERO,) * len(shape), shape, tuple(self.strides[: len(shape)]))
 
     def memref(self) -> Value:
         """What this is in the body being traced."""
@@ -96,77 +75,38 @@ class Memory:
     def describe(self) -> str:
         return f"{list(self.shape)} of {self.dtype.name}"
 
-    def _select(self, key: Any) -> Pattern:
-        entries = key if isinstance(key, tuple) else (key,)
-        shape = self.logical_shape
-        if any(entry is Ellipsis for entry in entries):
-            raise NotOffered.here(
-                f"`{self.name}` cannot be subscripted with `...`", "write `:` for each dimension"
-            )
-        if len(entries) != len(shape):
-            raise WrongRank.here(
-                f"`{self.name}` is {list(shape)}, so it takes {len(shape)} subscripts, not {len(entries)}",
-                "write `:` for a whole dimension",
-            )
-        spans = [_span(entries[i], shape[i], f"dimension {i} of `{self.name}`") for i in range(len(shape))]
-        offsets, sizes = tuple(span[0] for span in spans), tuple(span[1] for span in spans)
-        return Pattern(offsets, sizes, self.strides[: len(shape)])
-
-
-class Region:
-    """One end of a transfer. `shape` is the region as the user sees it, and `pattern` how a DMA walks it."""
-
-    __slots__ = ("memory", "pattern", "shape")
-
-    def __init__(self, memory: Memory, shape: tuple[int, ...], pattern: Pattern) -> None:
-        self.memory = memory
-        self.shape = shape
-        self.pattern = pattern
-
-    @property
-    def dtype(self) -> DType:
-        return self.memory.dtype
-
-    @property
-    def sizes(self) -> list[int]:
-        return list(self.pattern.sizes)
-
-    def __repr__(self) -> str:
-        return f"{type(self).__name__}({self.memory.name}, {list(self.shape)})"
-
-
-class TensorSlice(Region):
-    """A part of a tensor, to transfer."""
-
-    __slots__ = ()
-
-
-class BufferSlice(Region):
-    """A part of a buffer, to transfer."""
-
-    __slots__ = ()
-
 
 class Tensor(Memory):
-    """An array in L3, and so an argument of the kernel. It is an output once something is stored to it."""
+    """An array in L3, and so an argument of the kernel. It is an output once something is stored to it.
 
-    def __init__(self, shape: Any, dtype: DType, name: str | None = None) -> None:
+    One that is `inout` is both given and returned, and may stand anywhere among the arguments.
+    """
+
+    is_scalar = False
+
+    def __init__(self, shape: Any, dtype: DType, name: str | None = None, inout: bool = False) -> None:
         super().__init__(shape, dtype, name or "tensor")
         self.is_output = False
+        self.inout = bool(inout)
 
     @property
     def type(self) -> MemRefType:
         return MemRefType(self.shape, self.dtype.element)
 
+    def as_region(self) -> TensorSlice:
+        return TensorSlice(self, self._pattern(self.shape))
+
     def __getitem__(self, key: Any) -> TensorSlice:
-        pattern = self._select(key)
-        return TensorSlice(self, pattern.sizes, pattern)
+        return TensorSlice(self, *select(self._pattern(self.shape), key, self.name))
 
     def __setitem__(self, key: Any, value: Any) -> None:
         raise WrongType.here(
             f"the tensor `{self.name}` is in L3, where a core cannot write",
             f"compute into a buffer, then ops.store(buffer, {self.name}[...])",
         )
+
+    def _operator_hint(self, symbol: str) -> str:
+        return "a core cannot compute on a tensor; bring it into a buffer with ops.load"
 
     def unreachable(self, body: str) -> tuple[str, str]:
         return (
@@ -176,6 +116,33 @@ class Tensor(Memory):
 
     def __repr__(self) -> str:
         return f"Tensor({self.name}, {self.describe()})"
+
+
+class ScalarTensor(Tensor, RuntimeScalar):
+    """A tensor of no dimensions. It is a plain number among the arguments, unless a transfer moves it."""
+
+    is_moved = False
+
+    def memref(self) -> Value:
+        self.is_moved = True
+        return self._one_or_the_other()
+
+    def emit(self) -> Value:
+        tracing = trace.active(f"`{self.name}`")
+        tracing.newer = self.is_scalar = True
+        value = self._one_or_the_other()
+        tracing.retype(self, self.dtype.element)
+        return value
+
+    def _one_or_the_other(self) -> Value:
+        if self.is_moved and self.is_scalar:
+            raise WrongType.here(
+                f"`{self.name}` is used both as a number and as an end of a transfer",
+                "declare a tensor of shape [1] for the transfer",
+            )
+        return super().memref()
+
+    value = property(lambda self: wrap_value(self.emit()))
 
 
 def _selects_all(key: Any) -> bool:
@@ -190,6 +157,7 @@ class Buffer(Memory, Readable):
         super().__init__(shape, dtype, name)
         self.scope = scope
         self.space = scope.space
+        self.vector_width_explicit = vector_width is not None
         self.vector_width = self.dtype.default_vector_width if vector_width is None else vector_width
         self.released: Location | None = None
 
@@ -199,16 +167,15 @@ class Buffer(Memory, Readable):
 
     @property
     def charged_bytes(self) -> int:
-        """Its size in one memory. Of a buffer that a herd shares, each core holds only its own slab."""
-        slabs = math.prod(self.pack.lead) if self.pack and self.scope.kind == "shared" else 1
-        return math.prod(self.shape) * self.dtype.itemsize // slabs
+        """The least that it takes in one memory. The cores of a herd divide a shared buffer among them."""
+        lead = () if self.scope.kind != "shared" else self.pack.lead if self.pack else self.shape[:2]
+        return math.prod(self.shape) * self.dtype.itemsize // math.prod(lead)
 
     def memref(self) -> Value:
         if self.released:
             raise WrongValue.here(
                 f"`{self.name}` is used after air.dealloc released it",
-                "release it later, or leave the air.dealloc out. A herd counts as using every buffer of "
-                "its segment",
+                "release it later, or leave the air.dealloc out",
                 related=[Related(self.released, "released here")],
             )
         return super().memref()
@@ -216,8 +183,7 @@ class Buffer(Memory, Readable):
     def unreachable(self, body: str) -> tuple[str, str]:
         return (
             f"the buffer `{self.name}` does not exist at this point of the {body}",
-            "a buffer ends with the body or loop that allocates it, and a herd takes every buffer of its "
-            "segment. Allocate it further out",
+            "a buffer ends with the body, loop or branch that allocates it. Allocate it further out",
         )
 
     def require_core(self, action: str) -> None:
@@ -228,56 +194,71 @@ class Buffer(Memory, Readable):
                 "buffer, pass it without a subscript",
             )
 
+    def _operator_hint(self, symbol: str) -> str:
+        return f"the value of the buffer is written {self.name}[:]"
+
+    def as_region(self) -> BufferSlice:
+        return BufferSlice(self, self._pattern(self.shape))
+
+    def as_expression(self) -> BufferExpr:
+        self.require_core("compute on")
+        return BufferExpr.reading(self.as_region())
+
     def __getitem__(self, key: Any) -> Any:
         if _selects_all(key):
-            self.require_core("compute on")
-            return BufferExpr("read", self)
-        region = self._select(key)
-        return BufferSlice(self, region.sizes, self.pack.walk(region) if self.pack else region)
+            return self.as_expression()
+        part, dropped = select(self._pattern(self.logical_shape), key, self.name)
+        if self.pack:
+            return BufferSlice(self, self.pack.walk(part), extents=part.sizes)
+        return BufferSlice(self, part, dropped)
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        if not _selects_all(key):
-            raise NotOffered.here(
-                f"only the whole of `{self.name}` can be assigned to",
-                f"write {self.name}[:] = ..., or fill a part of it with ops.store",
-            )
         self.require_core("assign to")
-        if self.pack is None:
-            elementwise.assign(self, as_expression(value))
-            return
-        require_signless(self.dtype, f"`{self.name}`, which is filled,")
-        if isinstance(value, bool) or not isinstance(value, int | float):
+        if self.pack is None and _selects_all(key):
+            elementwise.assign(self.as_region(), as_expression(value))
+        elif self.pack is None:
+            trace.note_newer()
+            elementwise.assign(self[key], as_expression(value))
+        elif _selects_all(key) and isinstance(value, int | float):
+            self.fill(value)
+        else:
             raise NotOffered.here(
-                f"`{self.name}` is micro-tiled, so it can be assigned only a number, not {value!r}",
+                f"`{self.name}` is micro-tiled, so it can be assigned only a number, and only as a whole",
                 "accumulate into it with ops.dot",
             )
+
+    def fill(self, number: Any) -> Op | None:
+        """Set every element. Of a buffer that a herd shares, a core sets only its own slab."""
+        require_signless(self.dtype, f"`{self.name}`, which is filled,")
+        if isinstance(number, bool) or not isinstance(number, int | float):
+            raise WrongType.here(
+                f"`{self.name}` can be filled with a number, not {kind_of(number)}",
+                f"assign an expression, as in {self.name}[:] = a[:] + 1",
+            )
+        in_slabs = self.pack is not None or self.scope.kind == "shared"
+        if self.shape and self.space == "L1" and not in_slabs:
+            self[:] = number
+            return None
         tracing = trace.active("a fill")
-        filler = tracing.constant(value, self.dtype.element)
-        tracing.emit("linalg.fill", {"inputs": filler, "outputs": self.slab()})
+        filler = tracing.constant(number, self.dtype.element)
+        return tracing.emit(
+            "linalg.fill", {"inputs": filler, "outputs": self.slab() if in_slabs else self.memref()}
+        )
 
     def slab(self) -> Value:
-        """A view of the part of a micro-tiled buffer that belongs to the running core."""
-        assert self.pack is not None
-        what = f"the micro-tiled buffer `{self.name}`"
-        tracing = trace.active(what)
-        core = tracing.require("herd", what).coordinates
-        lead, rank = len(self.pack.lead), len(self.shape)
-        if len(core) > lead:
+        """A view of the running core's part: the buffer has one leading dimension for each axis of the herd."""
+        what = f"one core's part of `{self.name}`"
+        core = trace.active(what).require("herd", what).coordinates
+        lead = len(self.pack.lead) if self.pack else len(core)
+        if len(core) > lead or lead >= len(self.shape):
             raise WrongValue.here(
-                f"`{self.name}` has lead={self.pack.lead}, too few dimensions to give each core of a "
-                f"{len(core)}-D herd a slab",
-                "pass the herd's shape as lead=",
+                f"`{self.name}` has too few dimensions to give each core of a {len(core)}-D herd a slab",
+                "pass the herd's shape as lead=" if self.pack else "begin its shape with the herd's",
             )
-        sizes = (1,) * lead + self.shape[lead:]
-        offsets = [IndexExpr(axis).emit() for axis in core] + [0] * (rank - len(core))
-        view = MemRefType(sizes, self.dtype.element, StridedLayout(self.strides, DYNAMIC), L1, "i32")
-        operands: dict[str, Any] = {
-            "source": self.memref(),
-            "offsets": offsets,
-            "sizes": sizes,
-            "strides": [1] * rank,
-        }
-        return tracing.emit("memref.subview", operands, view).result
+        is_divided = self.pack is not None or self.scope.kind == "shared"
+        offsets = (*map(IndexExpr, core if is_divided else ()), *[ZERO] * len(self.shape))
+        pattern = Pattern(offsets[: len(self.shape)], (1,) * lead + self.shape[lead:], tuple(self.strides))
+        return BufferSlice(self, pattern).subview()
 
     def __repr__(self) -> str:
         return f"Buffer({self.name}, {self.describe()}, {self.space})"

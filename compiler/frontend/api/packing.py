@@ -7,25 +7,17 @@ reordering from a row-major matrix, and back, is done by the access pattern of a
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from herdsim.compiler.frontend.api.errors import WrongValue, extents, integer
-from herdsim.compiler.frontend.api.index import IndexExpr
+from herdsim.compiler.frontend.api.patterns import ZERO, Pattern
+from herdsim.compiler.frontend.lacking import PublicObject
 
 # The axes of the intrinsic that each operand's rows and columns run along.
 _AXES = {"A": "mk", "B": "kn", "C": "mn"}
-_ZERO = IndexExpr(0)
 
 
-class Pattern(NamedTuple):
-    """What a DMA walks. With no dimensions, it is the whole buffer."""
-
-    offsets: tuple[IndexExpr, ...] = ()
-    sizes: tuple[int, ...] = ()
-    strides: tuple[int, ...] = ()
-
-
-class MicroTile:
+class MicroTile(PublicObject):
     """The shape that the intrinsic multiplies at once: `m` x `k` by `k` x `n`."""
 
     __slots__ = ("k", "m", "n")
@@ -108,14 +100,14 @@ class PackedShape(tuple[int, ...]):
         if self.role == "C":
             block = rows * columns
             inner = Pattern(
-                (_ZERO, row, _ZERO, column),
+                (ZERO, row, ZERO, column),
                 (row_blocks, rows, column_blocks, columns),
                 (block, columns, self[-3] * block, 1),
             )
         else:
             down, across = strides[-2:]
             inner = Pattern(
-                (_ZERO, _ZERO, row, column),
+                (ZERO, ZERO, row, column),
                 (column_blocks, row_blocks, rows, columns),
                 (columns * across, rows * down, down, across),
             )
@@ -127,7 +119,7 @@ class PackedShape(tuple[int, ...]):
         count = len(self.lead)
         if len(sizes) == 2 and set(self.lead) <= {1}:
             span = sizes[0] * strides[0]
-            return Pattern((_ZERO,) * count + offsets, (1,) * count + sizes, (span,) * count + strides)
+            return Pattern((ZERO,) * count + offsets, (1,) * count + sizes, (span,) * count + strides)
         if len(sizes) != count + 2:
             raise WrongValue.here(
                 f"a region of {list(sizes)} cannot be packed as operand {self.role} with lead={self.lead}",

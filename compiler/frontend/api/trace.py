@@ -25,6 +25,10 @@ class Handle(Protocol):
     name: str
     location: Location
 
+    @property
+    def is_passed_on_use(self) -> bool:
+        """Whether a body that uses it, and was not handed it, gets it as a further operand."""
+
     def unreachable(self, body: str) -> tuple[str, str]:
         """The message and the hint for a use in a body that did not receive this."""
 
@@ -39,7 +43,13 @@ class Frame:
         self.values: dict[Handle, Value] = {}
         self.coordinates: list[Any] = []
         self.buffers: list[Any] = []
+        self.scratch: dict[Type, Value] = {}
         self.open_loops: list[Location] = []
+
+    def receive(self, handle: Handle, outer: Value) -> None:
+        """Make a value from outside an operand of this body's op, and so an argument of the body."""
+        self.op.set_group("operands", [*self.op.group("operands"), outer])
+        self.values[handle] = self.op.body.add_arg(outer.type, outer.name)
 
 
 _active: ContextVar[Trace | None] = ContextVar("trace", default=None)
@@ -55,7 +65,15 @@ def active(what: str) -> Trace:
     return trace
 
 
+def note_newer() -> None:
+    """Record that the kernel being traced, if there is one, is written for the newer air.api."""
+    if (trace := _active.get()) is not None:
+        trace.newer = True
+
+
 class Trace:
+    """`newer`, `narrow_loops` and `dependencies` are kept for `revisions.py`."""
+
     def __init__(self, module: Op, tensors: Sequence[Any], target: Target) -> None:
         self.module = module
         self.tensors = tensors
@@ -63,7 +81,13 @@ class Trace:
         self.frames: list[Frame] = []
         self.symbols: dict[str, tuple[object, Op]] = {}
         self.implied_launch: Frame | None = None
+        self.needs_launch = False
         self.abandoned_loop: Location | None = None
+        self.all_frames: list[Frame] = []
+        self.opaque_indices: dict[Value, Any] = {}
+        self.newer = False
+        self.narrow_loops: list[tuple[Block, int]] = []
+        self.dependencies: list[tuple[Op, Op]] = []
 
     @staticmethod
     def current() -> Trace | None:
@@ -103,10 +127,27 @@ class Trace:
             )
         return frame
 
+    def find(self, handle: Handle, depth: int = -1) -> Value | None:
+        """What a handle is in the body at `depth`, if it exists at the point that tracing has reached."""
+        depth %= len(self.frames)
+        frame = self.frames[depth]
+        if handle not in frame.values and depth and handle.is_passed_on_use:
+            if (outer := self.find(handle, depth - 1)) is None:
+                return None
+            frame.receive(handle, outer)
+            self.newer = True
+        value = frame.values.get(handle)
+        return value if value is not None and self._is_open(value.block) else None
+
+    def retype(self, handle: Handle, type: Type) -> None:
+        for frame in self.all_frames:
+            if handle in frame.values:
+                frame.values[handle].type = type
+
     def value(self, handle: Handle) -> Value:
         """What a handle is at the point that tracing has reached."""
-        value = self.frame.values.get(handle)
-        if value is None or not self._is_open(value.block):
+        value = self.find(handle)
+        if value is None:
             message, hint = handle.unreachable(self.frame.kind)
             origin = Related(handle.location, f"`{handle.name}` comes from here")
             raise WrongPlace.here(message, hint, code="isolation", related=[origin])
@@ -119,11 +160,10 @@ class Trace:
         result: Type | None = None,
         attributes: Mapping[str, Any] | None = None,
         *,
-        body: Block | None = None,
+        blocks: Sequence[Block] = (),
         at: Location | None = None,
     ) -> Op:
         results = [] if result is None else [result]
-        blocks = [] if body is None else [body]
         op = Op(name, operands, results, attributes, blocks, at or user_location())
         InsertionPoint.current.place(op)
         return op
@@ -136,25 +176,37 @@ class Trace:
         return [self.constant(entry, at=at) if isinstance(entry, int) else entry for entry in entries]
 
     @contextmanager
-    def inside(self, op: Op, terminator: str) -> Iterator[None]:
-        """Send ops to the body of `op`, and end it with its terminator."""
+    def inside(self, block: Block, terminator: str) -> Iterator[None]:
+        """Send ops to a block, and end it with its terminator."""
+        assert block.parent is not None
         try:
-            with InsertionPoint(structure.Block(op.body)):
+            with InsertionPoint(structure.Block(block)):
                 yield
         finally:
-            op.body.append(Op(terminator, location=op.location))
+            regions = [Block()] if terminator == "scf.forall.in_parallel" else []
+            block.append(Op(terminator, blocks=regions, location=block.parent.location))
 
     @contextmanager
-    def loop(self, start: int, stop: int, step: int, at: Location | None = None) -> Iterator[Value]:
-        """An `scf.for`. Yields its induction variable."""
-        op = self.emit("scf.for", self.indices((start, stop, step), at), body=Block([INDEX]), at=at)
-        with self.inside(op, "scf.yield"):
-            yield op.body.args[0]
+    def loop(
+        self,
+        start: Value | int,
+        stop: Value | int,
+        step: int,
+        at: Location | None = None,
+        carried: Sequence[Value] = (),
+    ) -> Iterator[Value]:
+        """An `scf.for`. Yields its induction variable. The caller gives the terminator what is `carried`."""
+        body = Block([INDEX, *(value.type for value in carried)])
+        op = self.emit("scf.for", [*self.indices((start, stop, step), at), *carried], blocks=[body], at=at)
+        op.results = [Value(value.type, op) for value in carried]
+        with self.inside(body, "scf.yield"):
+            yield body.args[0]
 
     @contextmanager
     def entered(self, frame: Frame) -> Iterator[Frame]:
         terminator = "func.return" if frame.kind == "function" else f"air.{frame.kind}_terminator"
-        with self.inside(frame.op, terminator):
+        with self.inside(frame.op.body, terminator):
+            self.all_frames += [frame] * (frame not in self.all_frames)
             self.frames.append(frame)
             try:
                 yield frame
@@ -165,7 +217,7 @@ class Trace:
     def _check_loops_finished(self, frame: Frame) -> None:
         if location := self.abandoned_loop or next(iter(frame.open_loops), None):
             raise WrongPlace.here(
-                "this air.sequential loop was left early. Its body is traced once and stands for every "
+                "this loop was left early. Its body is traced once and stands for every "
                 "trip, so leaving it drops the rest of the body from all of them",
                 "remove the break or return, and change the loop's bounds instead",
                 at=location,

@@ -59,14 +59,20 @@ def by_words(cases):
         (lambda: air.channel("c", size=2), TypeError, "write [2]"),
         (lambda: air.channel("c", broadcast_shape=[2]), ValueError, "size=None"),
         (lambda: air.channel("c", [2], [3]), ValueError, "cannot broadcast"),
-        (lambda: air.channel("c", channel_type="npu_cascade"), NotImplementedError, "channel_type="),
-        (lambda: air.channel("c", depth=2), TypeError, "'depth'"),
+        (lambda: air.channel("c", channel_type="npu_mmio"), NotImplementedError, "channel_type="),
+        (lambda: air.channel("c", [1], [2], "npu_cascade"), ValueError, "two neighbours"),
+        (lambda: air.tensor([4], air.i4), TypeError, "cannot be i4"),
+        (lambda: air.herd(range(1), at=(0,)), ValueError, "column and the row"),
+        (lambda: air.herd(range(1), params=[3]), TypeError, "what air.rtp returns"),
+        (lambda: air.launch(repeat=air.tensor([2], air.i32)), TypeError, "rank-0 integer tensor"),
+        (lambda: air.launch(attrs="a"), TypeError, "attrs="),
+        (lambda: air.extern("f", "f.o", link_with="g.o"), ValueError, "both link_with="),
         (lambda: air.extern("f"), ValueError, "no object file"),
         (lambda: air.extern("f", "f.o", [air.ui8]), NotImplementedError, "air.api.i8"),
         (lambda: MM.a(30, 8), ValueError, "30 long in M"),
         (lambda: air.wait(3), TypeError, "air.wait takes"),
-        (lambda: air.parallel(4), NotImplementedError, "air.sequential"),
-        (lambda: ops.exp(1), NotImplementedError, "air.api.ops.exp"),
+        (lambda: air.jit(4), NotImplementedError, "newer than herdsim"),
+        (lambda: ops.exp(1), TypeError, "ops.exp cannot take an int"),
         (lambda: ops.maximum(1, 2), ValueError, "only scalars"),
         (lambda: next(air.sequential(0, 100, 32)), ValueError, "partial trip of 4"),
         (lambda: next(air.sequential(0, 4, -1)), ValueError, "count upwards"),
@@ -90,10 +96,37 @@ def test_a_bad_declaration_is_refused_at_its_line(action, kind, words):
         (lambda k: k.x % 0, ValueError, "must be positive"),
         (lambda k: next(air.sequential(k.x)), TypeError, "not x"),
         (lambda k: assign(k.B, 0), TypeError, "ops.store"),
-        (lambda k: assign(k.l1([8]), 0, slice(0, 4)), NotImplementedError, "only the whole"),
         (lambda k: assign(k.l1([8]), k.l1([4])), ValueError, "[4] of i32"),
         (lambda k: assign(k.l1([8]), k.l1([8], air.i16)), ValueError, "[8] of i16"),
-        (lambda k: assign(k.l1([4]), k.l1([8])[0:4]), TypeError, "BufferSlice"),
+        (lambda k: assign(k.l1([4]), k.l1([2, 2]).reshape(4)), TypeError, "only a transfer"),
+        (lambda k: k.A.reshape(7), ValueError, "it has 4,096 elements"),
+        (lambda k: k.A[:, 0:8].reshape(512), ValueError, "without a copy"),
+        (lambda k: k.A[:, 3].reshape(64), ValueError, "carry its offset"),
+        (lambda k: k.A.transpose(0, 0), ValueError, "does not permute"),
+        (lambda k: k.A.broadcast_to(2, 64), ValueError, "cannot be broadcast"),
+        (lambda k: ops.store(k.l1([2, 64]), k.B[0, :].broadcast_to(2, 64)), ValueError, "cannot be written"),
+        (lambda k: bool(k.x == 0), TypeError, "with ops.branch(x == 0)"),
+        (lambda k: bool(k.l1([8])[:]), TypeError, "no truth value"),
+        (lambda k: assign(k.l1([8]), k.l1([8])[:] > 0), TypeError, "used as a value"),
+        (lambda k: ops.select(k.x == 0, k.l1([8]), 0), TypeError, "goes to ops.branch"),
+        (lambda k: ops.select(k.l1([8])[:] == 0, k.l1([8]), 0), TypeError, "ops.equal"),
+        (lambda k: ops.branch(k.l1([8])[:] > 0), TypeError, "use ops.select"),
+        (lambda k: ops.branch(k.x == 0).otherwise(), RuntimeError, "can only follow"),
+        (lambda k: ops.switch(k.x, cases=[0, 0]), ValueError, "different integers"),
+        (lambda k: ops.switch(k.x, [1]), ValueError, "nothing to choose"),
+        (lambda k: ops.switch(k.x, [0.5, 1]).as_index(), TypeError, "0.5 is a float"),
+        (lambda k: ops.reduce_add(k.l1([8])) + 1, NotImplementedError, "whole right-hand side"),
+        (lambda k: assign(k.l1([2]), ops.reduce_add(k.l1([4, 8]))), ValueError, "[4, 1] or [4]"),
+        (lambda k: assign(k.l1([1], air.f32), ops.argmax(k.l1([8]))), TypeError, "integer buffer"),
+        (lambda k: ops.cast(k.l1([8]), air.i8), NotImplementedError, "only after a clamp"),
+        (lambda k: ops.cast(k.l1([8]), air.f32, signed=False), TypeError, "signed=False"),
+        (lambda k: ops.bitcast(k.l1([8])[:] + 1, air.i8), TypeError, "directly to a buffer"),
+        (lambda k: k.l1([8])[:] << 32, ValueError, "shift by 0 to 31"),
+        (lambda k: assign(b := k.l1([8], air.f32), b[:] & 1), NotImplementedError, "and is not defined"),
+        (lambda k: assign(b := k.l1([8], air.f32), ops.fma(b, b, b)), NotImplementedError, "no scalar form"),
+        (lambda k: k.A[k.l1([4], air.f32)[0], :], TypeError, "one element of an integer buffer"),
+        (lambda k: air.alloc([8], air.i32, k.herd.private(), column=1), ValueError, "is in L1"),
+        (lambda k: air.extern("f", "f.o")(k.l1([2, 4]).transpose(1, 0)), TypeError, "takes a memref"),
         (lambda k: assign(k.l1([8]), 0.5), ValueError, "losing its fraction"),
         (lambda k: assign(k.l1([8], air.f32), k.x), NotImplementedError, "integer buffers"),
         (lambda k: assign(k.l1([8]), ops.tanh(k.l1([8]))), NotImplementedError, "tanh is not defined"),
@@ -102,7 +135,7 @@ def test_a_bad_declaration_is_refused_at_its_line(action, kind, words):
         (lambda k: assign(k.l1(MM.c(8, 8, lead=[1])), 0), ValueError, "too few dimensions"),
         (lambda k: k.l1([8], vector=-4), ValueError, "negative"),
         (lambda k: [k.l1([8192]) for _ in range(3)], ValueError, "to 98,304 bytes"),
-        (lambda k: [k.l1([8]) for _ in air.sequential(2)], NotImplementedError, "above the loop"),
+        (lambda k: ops.fill([k.l1([8]) for _ in air.sequential(2)][0], 0), RuntimeError, "further out"),
         (lambda k: air.alloc([8], air.i32, air.segment().private()), RuntimeError, "body of a segment"),
         (lambda k: air.alloc([8], air.i32, air.herd(range(1)).private()), RuntimeError, "another herd"),
         (lambda k: air.herd(range(1)).body(lambda x: None), RuntimeError, "inside a herd"),
@@ -123,7 +156,7 @@ def test_a_bad_declaration_is_refused_at_its_line(action, kind, words):
         (lambda k: ops.load(k.l1([64], air.f32), k.A[0, :]), ValueError, "cannot convert"),
         (lambda k: ops.load(k.l1([64])[:], k.A[0, :]), TypeError, "pass the buffer itself"),
         (lambda k: ops.load(k.l1([64]), k.A[0, :], dependency=1), TypeError, "tokens"),
-        (lambda k: ops.load(k.l1([64]), k.A[0, :], pad_after=[1]), NotImplementedError, "cannot pad"),
+        (lambda k: ops.load(k.l1([64]), k.A[0, :], pad_after=[1]), ValueError, "only a memtile"),
         (lambda k: ops.load(k.l1(MM.a(64, 64)), k.A), TypeError, "needs a slice"),
         (lambda k: ops.load(k.l1(MM.a(8, 8)), k.l1([1, 8, 8])[0, :, :]), ValueError, "rank 4"),
         (lambda k: ops.load(k.l1(MM.c(8, 8)), k.A[0:8, 0:8]), NotImplementedError, "cannot be loaded"),
@@ -138,7 +171,8 @@ def test_a_bad_declaration_is_refused_at_its_line(action, kind, words):
         (lambda k: ops.dot(k.l1([4]), k.l1([4]), k.l1([]), kernel=3), TypeError, "kernel="),
         (lambda k: ops.dot(*[k.l1([2, 2, 2])] * 3), NotImplementedError, "batch"),
         (lambda k: ops.dot(*[k.l1([2, 2], air.ui8)] * 3), NotImplementedError, "unsigned"),
-        (lambda k: ops.dot(*[k.l1([1] * 6)] * 3), TypeError, "not micro-tiled"),
+        (lambda k: ops.dot(k.l1([1] * 6), *[k.l1(MM.b(8, 8))] * 2), TypeError, "not micro-tiled"),
+(lambda k: ops.dot(*[k.l1([1, 1, 1, 1, 4, 8])] * 3), ValueError, "in each block"),
         (lambda k: ops.dot(*[k.l1(MM.a(8, 8))] * 3), ValueError, "packed as A, but used as B"),
         (lambda k: ops.dot(*map(k.l1, [MM.a(8, 8), MM.b(16, 8), MM.c(8, 8)])), ValueError, "8 is not 16"),
         (lambda k: air.channel("c").put(k.A), RuntimeError, "outside any segment"),
@@ -168,7 +202,7 @@ def test_a_mistake_in_a_herd_is_refused(action, kind, words):
         (lambda k: k.l2([8])[:], TypeError, "no core"),
         (lambda k: ops.dot(*[k.l2([2, 2])] * 3), TypeError, "it is in L2"),
         (lambda k: k.l2([1024, 1024]), ValueError, "npu1's memtiles have 2,097,152"),
-        (lambda k: air.alloc([8], air.i32, k.segment.shared()), NotImplementedError, "plain shape"),
+        (lambda k: ops.load(k.l2([9]), k.l2([8]), pad_after=[0, 1]), ValueError, "each of its 1 axes"),
         (lambda k: air.herd(range(2)).body(lambda x, y: None), TypeError, "takes (x, y)"),
         (lambda k: air.extern("f", "f.o")(), RuntimeError, "body of a herd"),
     ]
@@ -177,13 +211,30 @@ def test_a_mistake_in_a_segment_is_refused(action, kind, words):
     assert refusal(lambda: traced(in_segment(action)), kind, words).line
 
 
-def test_a_launchs_coordinate_does_not_reach_a_herd():
-    def body(k):
-        ops.load(k.l1([64]), k.A[k.i, :])
-
-    found = refusal(lambda: traced(in_segment(in_herd(body)), grid=range(4)), RuntimeError, "coordinate `i`")
-    assert (found.code, found.line) == ("isolation", body.__code__.co_firstlineno + 1)
-    assert found.related
+@pytest.mark.parametrize(
+    ("action", "kind", "words"),
+    [
+        (lambda k: k.A.reshap, AttributeError, "`Tensor.reshap`; it may be newer than herdsim\nfix: did you mean `reshape`"),
+        (lambda k: k.herd.cascade, AttributeError, "`HerdContext.cascade`"),
+        (lambda k: air.i32.lanes, AttributeError, "`DType.lanes`"),
+        (lambda k: ops.sqrt, AttributeError, "did you mean `rsqrt`"),
+        (lambda k: air.channel("c", sizes=[2]), TypeError, "keyword `sizes` for `channel`.*\n.*mean `size`"),
+        (lambda k: air.channel("c").put(k.l1([4]), repeat=2), TypeError, "keyword `repeat` for `Channel.put`"),
+        (lambda k: air.sequential(4, unroll=2), TypeError, "it takes start, stop, step, name"),
+        (lambda k: k.herd.private(bank=1), TypeError, "keyword `bank`"),
+        (lambda k: k.l1([8])[:] ** 2, TypeError, r"`\*\*` for BufferExpr"),
+        (lambda k: k.l1([8]) + 1, TypeError, r"written .*\[:\]"),
+        (lambda k: 1 << k.x, TypeError, "`<<` for IndexExpr"),
+        (lambda k: (k.x == 0) & (k.y == 0), TypeError, "nest one ops.branch"),
+        (lambda k: air.channel("c", [2])[0], TypeError, "for Channel"),
+        (lambda k: list(k.l1([8])), TypeError, "`for ... in` for Buffer"),
+    ],
+)
+def test_what_is_lacking_may_be_newer(action, kind, words):
+    with pytest.raises(kind, match=words) as caught:
+        traced(in_herd(action))
+    assert (caught.value.exit_status, caught.value.diagnostic.line) == (3, action.__code__.co_firstlineno)
+    assert "may be newer than herdsim" in str(caught.value)
 
 
 def test_a_loops_variable_ends_with_the_loop():

@@ -11,6 +11,7 @@ from herdsim.compiler.frontend.api.errors import WrongType, WrongValue, kind_of
 from herdsim.compiler.frontend.api.launch import Launch
 from herdsim.compiler.frontend.api.memory import Tensor
 from herdsim.compiler.frontend.api.targets import Target
+from herdsim.compiler.frontend.lacking import PublicObject
 from herdsim.simulator.diagnostics import Related
 
 
@@ -49,6 +50,8 @@ class LaunchContext(Launch):
 
 def _check_argument(array: Any, tensor: Tensor) -> None:
     declared = [Related(tensor.location, f"`{tensor.name}` is declared here")]
+    if tensor.is_scalar and isinstance(array, int | float | np.number):
+        return
     if not isinstance(array, np.ndarray):
         message = f"the input `{tensor.name}` must be a NumPy array, not {kind_of(array)}"
         raise WrongType.here(message, related=declared)
@@ -61,7 +64,7 @@ def _check_argument(array: Any, tensor: Tensor) -> None:
         )
 
 
-class CompiledKernel:
+class CompiledKernel(PublicObject):
     """Call it with the inputs. It returns the output, or a tuple if there are several."""
 
     def __init__(self, launch_ctx: LaunchContext, backend: Any, compiled: Any) -> None:
@@ -71,7 +74,7 @@ class CompiledKernel:
         self.search_space = launch_ctx.search_space
 
     def __call__(self, *args: Any) -> Any:
-        inputs, outputs = self.launch.inputs, self.launch.outputs
+        inputs = self.launch.inputs
         if len(args) != len(inputs):
             raise WrongType.here(
                 f"kernel {self.launch.name!r} takes ({', '.join(tensor.name for tensor in inputs)}), but is "
@@ -80,22 +83,31 @@ class CompiledKernel:
             )
         for array, tensor in zip(args, inputs, strict=True):
             _check_argument(array, tensor)
-        blanks = [np.zeros(tensor.shape, tensor.dtype.np_dtype) for tensor in outputs]
-        flat = self.backend.load(self.compiled)(*args, *blanks)[len(args) :]
-        results = tuple(np.reshape(data, tensor.shape) for data, tensor in zip(flat, outputs, strict=True))
-        return results if len(results) > 1 else results[0]
+        given, tensors = iter(args), self.launch.tensors
+        arguments = [
+            next(given) if t.inout or not t.is_output else np.zeros(t.shape, t.dtype.np_dtype)
+            for t in tensors
+        ]
+        flat = self.backend.load(self.compiled)(*arguments)
+        results = tuple(
+            np.reshape(data, t.shape) for data, t in zip(flat, tensors, strict=True) if t.is_output
+        )
+        return results[0] if len(results) == 1 else results
 
     def unload(self) -> None:
         self.backend.unload()
 
 
-def launch(grid: Any = None, name: str = "kernel", target: str | None = None) -> LaunchContext:
+def launch(
+    grid: Any = None, name: str = "kernel", target: str | None = None, repeat: Any = None, attrs: Any = None
+) -> LaunchContext:
     """Begin a kernel whose arguments are the tensors declared since the last one.
 
     With a `grid`, the body runs once for each of its points. `target` sizes the herds; by default it is the
-    device being simulated.
+    device being simulated. With `repeat` the launch runs that often, and its body may take the number of the repeat.
+    `attrs` names unit attributes for the launch.
     """
-    return LaunchContext(grid, name, target)
+    return LaunchContext(grid, name, target, repeat, attrs)
 
 
 def compile(launch_ctx: LaunchContext, **kwargs: Any) -> CompiledKernel:
