@@ -75,7 +75,11 @@ EXPRESSIONS = {
     "column": (lambda a, b: a[:, 3], INTS.T.copy(), INTS[3]),
     "sum": (lambda a, b: ops.reduce_add(a[:] * a[0, :]), INTS, INTS @ INTS[0]),
     "maximum": (lambda a, b: ops.reduce_max(-a[:]), FLOATS, (-FLOATS).max(1, keepdims=True)),
-    "argmax": (lambda a, b: ops.argmax(a[:, 0:20] / 50), INTS, np.trunc(INTS[:, :20] / 50).argmax(1).astype(np.int32)),
+    "argmax": (
+        lambda a, b: ops.argmax(a[:, 0:20] / 50),
+        INTS,
+        np.trunc(INTS[:, :20] / 50).argmax(1).astype(np.int32),
+    ),
     "NumPy scalar": (lambda a, b: np.float32(2) * a[:], FLOATS, 2 * FLOATS),
 }
 
@@ -205,7 +209,11 @@ def test_a_core_picks_rows_by_what_it_reads():
 
 def test_scalar_arguments_steer_a_repeated_launch():
     claim_declarations()
-    A, B, count, first = air.tensor([8, 16], i32), air.tensor([8, 16], i32), *(air.tensor([], i32) for _ in "ab")
+    A, B, count, first = (
+        air.tensor([8, 16], i32),
+        air.tensor([8, 16], i32),
+        *(air.tensor([], i32) for _ in "ab"),
+    )
     launch = air.launch(repeat=count, attrs=["air.preserve_shim_dma_order"])
 
     @launch.body

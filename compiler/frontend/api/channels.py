@@ -75,7 +75,7 @@ class Channel(PublicObject):
         return self._transfer("get", obj, indices, dependency, pack, extent)
 
     def _transfer(self, verb: str, end: Any, indices: Any, dependency: Any, pack: Any, extent: Any) -> Token:
-        earlier = [token.op for token in check_tokens(dependency) if token.op is not None]
+        earlier = [op for token in check_tokens(dependency) for op in token.ops]
         what = f"a {verb} on channel {self.name!r}"
         tracing = trace.active(what)
         region = as_region(end, f"the data of {what}")

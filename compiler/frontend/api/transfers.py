@@ -21,10 +21,11 @@ _MOST_PADDING = 65535
 class Token(PublicObject):
     """What a transfer or a `dot` returns. Dependences follow from program order, and only channels add to them."""
 
-    __slots__ = ("op",)
+    __slots__ = ("op", "ops")
 
-    def __init__(self, op: Op | None = None) -> None:
+    def __init__(self, op: Op | None = None, *others: Op) -> None:
         self.op = op
+        self.ops = () if op is None else (op, *others)
 
     def __repr__(self) -> str:
         return "air.api.Token()"
@@ -40,8 +41,7 @@ def check_tokens(tokens: Any, what: str = "dependency=") -> list[Token]:
 
 def wait(*tokens: Token) -> Token:
     """Join tokens into one."""
-    check_tokens(tokens, "air.wait")
-    return Token()
+    return Token(*(op for token in check_tokens(tokens, "air.wait") for op in token.ops))
 
 
 def _wrong_end(value: Any, what: str, wanted: str) -> WrongType:

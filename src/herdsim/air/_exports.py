@@ -15,7 +15,8 @@ _BY_ACCIDENT = {
     "air.api.types": "numpy ml_dtypes:bfloat16 herdsim.compiler.frontend.api.dtypes:require_signless",
     "air.backend.abc": f"abc typing:TypeVar {_IR}:Module",
     "air.backend.xrt": "functools numpy os shutil subprocess time herdsim.air ml_dtypes:bfloat16",
-    "air.backend.xrt_runner": "os tempfile timeit collections:defaultdict ml_dtypes:bfloat16 herdsim.air.dialects.air:*",
+    "air.backend.xrt_runner": "os tempfile timeit collections:defaultdict ml_dtypes:bfloat16 "
+    "herdsim.air.dialects.air:*",
     "air.compiler.util": "json pathlib tempfile herdsim.air",
     "air.dialects.builtin": f"{_IR}:*",
     "air.dialects.gpu": f"{_IR}:*",
@@ -32,7 +33,9 @@ def _accidents(module: str) -> dict[str, Any]:
         path, _, names = entry.partition(":")
         source = importlib.import_module(path)
         if names:
-            found |= {name: getattr(source, name) for name in (source.__all__ if names == "*" else names.split(","))}
+            found |= {
+                name: getattr(source, name) for name in (source.__all__ if names == "*" else names.split(","))
+            }
         else:
             found["np" if path == "numpy" else path.rpartition(".")[2]] = source
     return found

@@ -1,6 +1,5 @@
 """The element types of `air.api`."""
 
-
 from herdsim.air._exports import publish as _publish
 from herdsim.compiler.frontend.api.dtypes import (
     DType,

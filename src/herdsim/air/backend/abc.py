@@ -1,5 +1,6 @@
 """The base classes of a backend."""
 
+from herdsim.air._exports import publish
 from herdsim.simulator.diagnostics import InputError
 
 
@@ -9,3 +10,6 @@ class AirBackendError(InputError):
 
 class AirBackend:
     """Something that compiles a module, and loads the outcome as a callable."""
+
+
+__getattr__ = publish(globals())

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from herdsim.air._exports import publish
 from herdsim.air.backend import toolchain
 from herdsim.air.backend.comparison import Expectation, Tolerance, compare
 from herdsim.air.backend.xrt import XRTBackend, check_options
@@ -89,3 +90,6 @@ class XRTRunner(PublicObject):
                     print(diagnostic)
         print("failed." if findings else "PASS!")
         return -1 if findings else 0
+
+
+__getattr__ = publish(globals())
