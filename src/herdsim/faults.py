@@ -6,6 +6,8 @@ import traceback
 from herdsim.compiler.frontend.source import is_own_file
 from herdsim.simulator.diagnostics import UNKNOWN, Diagnostic, HerdsimError, Location, Related
 
+OUT_OF_MEMORY = "this machine ran out of memory"
+
 _TOOLCHAIN: dict[str | None, str] = {
     "pyxrt": "the binding to the NPU's driver",
     "aie": "the package of MLIR-AIE",
@@ -68,7 +70,7 @@ def is_own_fault(problem: Exception) -> bool:
 def own_fault(problem: Exception, place: Location = UNKNOWN) -> Diagnostic:
     """The diagnostic for an exception that is no mistake of the user's."""
     if isinstance(problem, MemoryError):
-        message = ": ".join(filter(None, ["this machine ran out of memory", str(problem)]))
+        message = ": ".join(filter(None, [OUT_OF_MEMORY, str(problem)]))
         hint = "use smaller sizes, or --timing-only, which holds no data"
         return Diagnostic("error", "limit", message, place, hint=hint)
     message = f"herdsim failed with {_described(problem)}"

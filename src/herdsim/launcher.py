@@ -13,6 +13,7 @@ import numpy as np
 
 from herdsim.faults import diagnose
 from herdsim.session import Session
+from herdsim.simulator.device.load import PRESETS, load_device
 from herdsim.simulator.diagnostics import Diagnostic, Location, error, exception_for
 from herdsim.simulator.files import read_text, replacing
 from herdsim.simulator.program.model import Program
@@ -166,9 +167,20 @@ def load(session: Session, path: str, kind: Kind, function: str | None) -> Progr
             "a saved program is already compiled, so options of the compiler do not apply",
             Location(path),
         )
-    if session.device not in (None, program.device):
+    if (chosen := session.device) and chosen != program.device:
         message = (
             f"the program was compiled for its own copy of {program.device.name}, which differs from --device"
         )
-        raise error("input", message, Location(path), hint="leave --device out, or compile the source again")
+        # Presets change between releases, and a command that ran a saved program has to go on running it.
+        if (
+            chosen.name == program.device.name
+            and chosen.name in PRESETS
+            and chosen == load_device(chosen.name)
+        ):
+            hint = "it runs on its own copy; compile the source again to use today's preset"
+            session.record(Diagnostic("note", "device", message, Location(path), hint=hint))
+        else:
+            raise error(
+                "input", message, Location(path), hint="leave --device out, or compile the source again"
+            )
     return session.compiled(program)

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from support.command import herdsim_command
+from support.command import herdsim_command, run_with_report
 
 CASES = Path(__file__).parents[1] / "cases"
 
@@ -83,3 +83,12 @@ def test_json_goes_to_the_terminal_or_to_a_file(tmp_path):
     for words in (["--json", source], [source, "--json"]):
         assert herdsim_command("compile", *words).stdout == (tmp_path / "program.json").read_text()
     assert herdsim_command("compile", "--json").exit_code == 2
+
+
+def test_a_saved_program_outlives_a_change_of_its_preset(tmp_path):
+    (tmp_path / "older.toml").write_text('extends = "npu2"\nname = "npu2"\nclock_hz = 1e9\n')
+    saved = tmp_path / "saved.json"
+    herdsim_command("compile", "vector_add", "--device", tmp_path / "older.toml", "-o", saved)
+    done, report = run_with_report(tmp_path, saved, "--device", "npu2")
+    assert (done.exit_code, report["runs"][0]["clock_hz"]) == (0, 1e9)
+    assert "device" in [entry["code"] for entry in report["diagnostics"]]

@@ -137,3 +137,14 @@ def test_a_name_may_be_as_long_as_the_system_allows(length, status):
     name = "r" * (length - 5) + ".json"
     done = herdsim_command("run", "empty.mlir", "--json", name)
     assert (done.exit_code, name in os.listdir(), "cycles" in done.stdout) == (status, not status, not status)
+
+
+def test_a_script_s_forked_worker_still_dies_of_sigterm():
+    Path("forks.py").write_text(
+        "import os, signal\n"
+        "if not (child := os.fork()):\n"
+        "    try: signal.raise_signal(signal.SIGTERM)\n"
+        "    finally: os._exit(1)\n"
+        "print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))"
+    )
+    assert started("run", "forks.py", capture_output=True).stdout == b"-15\n"

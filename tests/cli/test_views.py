@@ -112,3 +112,16 @@ def test_the_plot_of_a_deadlock_says_that_it_is_one(folder):
 def test_a_plain_run_does_not_import_the_views():
     check = "import sys, herdsim.cli.run; print([m for m in sys.modules if 'plot' in m or 'report.p' in m])"
     assert subprocess.run([sys.executable, "-c", check], capture_output=True, text=True).stdout == "[]\n"
+
+
+def test_the_reports_of_more_runs_than_are_kept_whole_have_every_one(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    text = "import herdsim\nfor n in range(6): herdsim.run('func.func @step%d() { return }' % n)"
+    (tmp_path / "steps.py").write_text(text)
+    names = [f"step{n}" for n in range(6)]
+    herdsim_command("run", "steps.py", "--json", "r.json", "--report", "r.html")
+    assert [run["function"] for run in json.loads((tmp_path / "r.json").read_text())["runs"]] == names
+    assert all(name in (tmp_path / "r.html").read_text(encoding="utf-8") for name in names)
+    herdsim_command("run", "steps.py", "--trace", "t{run}.json")
+    traces = [json.loads((tmp_path / f"t{n}.json").read_text()) for n in range(1, 7)]
+    assert [trace["otherData"]["function"] for trace in traces] == names

@@ -27,6 +27,7 @@ if args.do == "assert": assert False, "the tile must divide n"
 if args.do == "exit": print("needs a compiler"); sys.exit(1)
 if args.do == "nothing": sys.exit(0)
 if args.do == "raise": 1 / 0
+if args.do == "greedy": np.ones(1 << 58)
 if args.do == "hard": os._exit(0)
 if args.do == "kill": os.kill(os.getpid(), signal.SIGKILL)
 if args.do == "kill-worker": os.kill(os.getppid(), signal.SIGKILL); os._exit(1)
@@ -67,6 +68,7 @@ def test_every_ending_is_a_row_with_its_reason():
         "nothing": ("refused", "without running a program"),
         "big": ("refused", "L1"),
         "raise": ("crashed", "ZeroDivisionError"),
+        "greedy": ("crashed", "ran out of memory"),
         "ask": ("crashed", "EOFError"),
         "hard": ("crashed", "ended early with status 0"),
         "kill": ("crashed", "SIGKILL"),

@@ -75,6 +75,16 @@ def _handled_by(handler: Any) -> Iterator[None]:
             signal.signal(stop, earlier)
 
 
+def _in_a_forked_child() -> None:
+    """A pool of processes ends its workers with SIGTERM, and expects them to go quietly."""
+    if signal.getsignal(signal.SIGTERM) is signal.default_int_handler:
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_in_a_forked_child)
+
+
 def interruptible() -> AbstractContextManager[None]:
     """Inside the block, Ctrl-C and SIGTERM raise KeyboardInterrupt."""
     return _handled_by(signal.default_int_handler)

@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from herdsim import launcher
-from herdsim.faults import diagnose
+from herdsim.faults import OUT_OF_MEMORY, diagnose
 from herdsim.runs import Entry
 from herdsim.session import Session
 from herdsim.simulator.device.load import DEFAULT_DEVICE
@@ -88,6 +88,9 @@ def _judge(session: Session, compiled: bool, printed: list[str]) -> Outcome:
 
 
 def _status(fault: Diagnostic, compiled: bool, ran: bool) -> Status:
+    # As a crash, a point is tried again when the sweep resumes, perhaps on a larger machine.
+    if fault.code == "internal" or fault.message.startswith(OUT_OF_MEMORY):
+        return "crashed"
     if fault.code != "script":
         return "refused" if fault.code in _REFUSALS or not compiled else "wrong"
     raised = _EXCEPTION.match(fault.message.split("\n")[0])
