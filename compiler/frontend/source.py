@@ -15,23 +15,17 @@ if TYPE_CHECKING:
     import ast
 
 
-@cache
-def _own_folders() -> tuple[tuple[str, ...], str]:
-    """The folders of herdsim's own code, and the one inside them that holds the bundled examples."""
-    package = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
-    # In a checkout the subpackages are links, so their real paths lie outside the package.
-    own = (os.path.realpath(os.path.join(package, part)) + os.sep for part in ("", "compiler", "simulator"))
-    return tuple(own), os.path.realpath(os.path.join(package, "programs")) + os.sep
+_PACKAGE = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
+_EXAMPLES = os.path.realpath(os.path.join(_PACKAGE, "programs")) + os.sep
+# In a checkout the subpackages are links, so their real paths lie outside the package.
+OWN_FOLDERS = tuple(os.path.realpath(f"{_PACKAGE}/{part}") + os.sep for part in ("", "compiler", "simulator"))
 
 
 @cache
 def is_own_file(filename: str) -> bool:
     """Whether a file is part of herdsim. The bundled examples count as the user's."""
-    if filename.startswith("<"):
-        return False
-    own, examples = _own_folders()
     path = os.path.realpath(filename)
-    return path.startswith(own) and not path.startswith(examples)
+    return not filename.startswith("<") and path.startswith(OWN_FOLDERS) and not path.startswith(_EXAMPLES)
 
 
 @cache
@@ -116,8 +110,8 @@ def _read_name(frame: FrameType) -> tuple[str, ...] | None:
     place = line, max(column - 1, 0)
     with warnings.catch_warnings(action="ignore"):  # Python has given them already, when it read the file.
         on_line = Source.for_frame(frame).statements_at_line(line)
-    around = [statement for statement in on_line if _holds(statement, place)]
-    statement = max(around, key=lambda inner: (inner.lineno, inner.col_offset), default=None)
+    around = [node for node in on_line if isinstance(node, ast.stmt) and _holds(node, place)]
+    statement: ast.stmt | None = max(around, key=lambda inner: (inner.lineno, inner.col_offset), default=None)
     if isinstance(statement, ast.Return):
         return None
     match statement:

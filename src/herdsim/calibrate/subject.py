@@ -4,7 +4,6 @@ import contextlib
 import copy
 import dataclasses
 import io
-import os
 import sys
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
@@ -126,12 +125,11 @@ class Subject:
 @contextlib.contextmanager
 def _beside(run: Run) -> Iterator[None]:
     """Work in the script's folder, and afterwards forget its modules, whose names another script's may share."""
-    before, known = os.getcwd(), set(sys.modules)
-    os.chdir(run.script.parent)
+    known = set(sys.modules)
     try:
-        yield
+        with contextlib.chdir(run.script.parent):
+            yield
     finally:
-        os.chdir(before)
         for name in sys.modules.keys() - known:
             file = vars(sys.modules[name]).get("__file__") if hasattr(sys.modules[name], "__dict__") else None
             if file and not is_own_file(file) and not file.startswith((sys.prefix, sys.base_prefix)):

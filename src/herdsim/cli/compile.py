@@ -2,14 +2,14 @@
 
 import sys
 from contextlib import redirect_stdout
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import click
 
 from herdsim import launcher
 from herdsim.cli.console import show_diagnostics
 from herdsim.cli.ending import finishing
-from herdsim.cli.options import check_outputs, compiler_options, notes_option
+from herdsim.cli.options import check_outputs, device_option, lowering_options, notes_option
 from herdsim.faults import diagnose
 from herdsim.session import Session
 from herdsim.simulator.device.load import load_device
@@ -29,7 +29,8 @@ def _stop(program: Program) -> NoReturn:
 @click.command("compile")
 @click.argument("program", required=False, metavar="PROGRAM")
 @click.argument("script_args", nargs=-1, metavar="[-- SCRIPT ARGUMENTS]")
-@compiler_options
+@device_option
+@lowering_options
 @click.option("--strict", is_flag=True, help="Warnings fail the command.")
 @click.option(
     "--json",
@@ -46,12 +47,10 @@ def command(
     script_args: tuple[str, ...],
     device: str | None,
     function: str | None,
-    without: tuple[str, ...],
-    reuse_buffers: bool,
-    strict: bool,
     json_file: str | None,
     output: str | None,
     all_notes: bool,
+    **settings: Any,
 ) -> None:
     """Print the per-tile program, with the checks that need no run. A script stops at its first program."""
     if program is None:
@@ -60,7 +59,7 @@ def command(
         program, json_file = str(json_file), "-"
     files = [path for path in (output, json_file) if path and path != "-"]
     check_outputs(files, [program, device])
-    session = Session(strict=strict, without=without, reuse_buffers=reuse_buffers, on_compile=_stop)
+    session = Session(on_compile=_stop, **settings)
     try:
         session.device = load_device(device) if device is not None else None
         # What the script prints must not end up inside the listing.

@@ -1,5 +1,6 @@
 """Options and checks that several subcommands share."""
 
+import functools
 import os
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
@@ -18,26 +19,31 @@ device_option = click.option(
 notes_option = click.option("--notes", "all_notes", is_flag=True, help="Show every note in full.")
 
 
-def compiler_options(command: Command) -> Command:
-    for option in (
-        click.option(
-            "--reuse-buffers",
-            is_flag=True,
-            help="Free buffers after their last use, and let them share addresses.",
-        ),
-        click.option(
-            "--without",
-            metavar="PASS",
-            multiple=True,
-            help="Switch off overlap, double-buffer (or its -l1, -l2), broadcast, split-l2 or spread-shims.",
-        ),
-        click.option(
-            "--function", metavar="NAME", help="For .mlir: the entry function, when there are several."
-        ),
-        device_option,
-    ):
-        command = option(command)
-    return command
+def _together(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
+    return lambda command: functools.reduce(lambda inner, option: option(inner), reversed(options), command)
+
+
+lowering_options = _together(
+    click.option("--function", metavar="NAME", help="For .mlir: the entry function, when there are several."),
+    click.option(
+        "--without",
+        metavar="PASS",
+        multiple=True,
+        help="Switch off overlap, double-buffer (or its -l1, -l2), broadcast, split-l2 or spread-shims.",
+    ),
+    click.option("--reuse-buffers", is_flag=True, help="Free buffers early, and let them share addresses."),
+)
+simulation_options = _together(
+    click.option("--timing-only", is_flag=True, help="Skip the data, and so the outputs. The cycles stay."),
+    click.option(
+        "--no-checks", is_flag=True, help="Do not look for races, uninitialised reads and the like."
+    ),
+    click.option("--strict", is_flag=True, help="Warnings fail a run."),
+    click.option("--kernels", metavar="FILE", multiple=True, help="A Python file of stand-ins for kernels."),
+    click.option(
+        "--args", "args_file", metavar="IN.npz", help="For .mlir: arg0, arg1, ...; by default zeros."
+    ),
+)
 
 
 def check_outputs(outputs: Iterable[str | None], inputs: Iterable[str | None] = ()) -> None:

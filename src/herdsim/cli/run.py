@@ -3,13 +3,20 @@
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import click
 
 from herdsim import launcher
 from herdsim.cli import ending
 from herdsim.cli.console import ProgressLine, say, show, show_diagnostics
-from herdsim.cli.options import check_outputs, compiler_options, notes_option
+from herdsim.cli.options import (
+    check_outputs,
+    device_option,
+    lowering_options,
+    notes_option,
+    simulation_options,
+)
 from herdsim.cli.views import Views
 from herdsim.faults import diagnose
 from herdsim.runs import KEPT_RUNS
@@ -22,17 +29,10 @@ from herdsim.simulator.files import is_stream, write_json
 @click.command("run")
 @click.argument("program")
 @click.argument("script_args", nargs=-1, metavar="[-- SCRIPT ARGUMENTS]")
-@compiler_options
-@click.option("--timing-only", is_flag=True, help="Skip the data. The cycles are those of a full run.")
-@click.option("--no-checks", is_flag=True, help="Do not look for races, uninitialised reads and the like.")
-@click.option("--strict", is_flag=True, help="Warnings fail the run.")
+@device_option
+@lowering_options
+@simulation_options
 @click.option("--max-cycles", type=click.IntRange(min=0), metavar="N", help="A run of more cycles fails.")
-@click.option(
-    "--kernels", metavar="FILE", multiple=True, help="A Python file of stand-ins for external kernels."
-)
-@click.option(
-    "--args", "args_file", metavar="IN.npz", help="For .mlir: arg0, arg1, ... Those left out are zeros."
-)
 @click.option("--save", metavar="OUT.npz", help="For .mlir: every argument after the run, and result0, ...")
 @click.option(
     "--json", "json_file", metavar="FILE", help="Write the report as JSON, also when the run fails."
@@ -46,12 +46,7 @@ def command(
     script_args: tuple[str, ...],
     device: str | None,
     function: str | None,
-    without: tuple[str, ...],
-    reuse_buffers: bool,
-    timing_only: bool,
     no_checks: bool,
-    strict: bool,
-    max_cycles: int | None,
     kernels: tuple[str, ...],
     args_file: str | None,
     save: str | None,
@@ -60,6 +55,7 @@ def command(
     trace: str | None,
     report: str | None,
     all_notes: bool,
+    **settings: Any,
 ) -> None:
     """Run a .py script, a .mlir file, a saved program or a bundled example.
 
@@ -69,7 +65,7 @@ def command(
     """
     inputs = [program, device, args_file, *kernels]
     check_outputs([json_file], inputs)
-    session = Session(None, timing_only, not no_checks, strict, without, reuse_buffers, max_cycles)
+    session = Session(checks=not no_checks, **settings)
     progress, views, remarks = ProgressLine(), None, list[str]()
     if sys.stderr.isatty():
         session.on_progress, session.on_result = progress.update, progress.close

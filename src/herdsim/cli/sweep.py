@@ -14,7 +14,7 @@ import click
 from herdsim import launcher
 from herdsim.cli.console import say, show
 from herdsim.cli.ending import INTERRUPTED, finishing
-from herdsim.cli.options import check_outputs
+from herdsim.cli.options import check_outputs, lowering_options, simulation_options
 from herdsim.compiler.frontend import ambient
 from herdsim.simulator.device.load import PRESETS
 from herdsim.simulator.diagnostics import error
@@ -42,16 +42,8 @@ _WEEK_SECONDS = 7 * 24 * 3600
 @click.option(
     "--device", "devices", metavar="X", multiple=True, help="A preset or a device file. Repeat to try each."
 )
-@click.option("--timing-only", is_flag=True, help="Skip the data, so that no outputs are checked.")
-@click.option("--no-checks", is_flag=True, help="Do not look for races, uninitialised reads and the like.")
-@click.option("--strict", is_flag=True, help="A point with warnings is wrong.")
-@click.option("--without", metavar="PASS", multiple=True, help="Switch off a scheduling pass, as for `run`.")
-@click.option("--reuse-buffers", is_flag=True, help="Let buffers share addresses, as for `run`.")
-@click.option(
-    "--kernels", metavar="FILE", multiple=True, help="A Python file of stand-ins for external kernels."
-)
-@click.option("--function", metavar="NAME", help="For .mlir: the entry function, when there are several.")
-@click.option("--args", "args_file", metavar="IN.npz", help="For .mlir: arg0, arg1, ...")
+@lowering_options
+@simulation_options
 @click.option("--csv", "csv_file", metavar="FILE", help="Write every row as CSV.")
 @click.option("--json", "json_file", metavar="FILE", help="Write every row as JSON.")
 @click.option("--plot", metavar="FILE", help="Draw latency against memory, as .png, .svg or .pdf.")

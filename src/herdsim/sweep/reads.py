@@ -16,7 +16,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-import herdsim
+from herdsim.compiler.frontend.source import OWN_FOLDERS
 
 _LARGEST_HASHED_BYTES = 64 << 20
 _ABSENT, _WRITTEN = "absent", "written"
@@ -37,15 +37,9 @@ def digest(name: str, environment: Mapping[str, str] = os.environ) -> str:
         return _ABSENT
 
 
-@functools.cache
-def _own_folders() -> tuple[Path, ...]:
-    package = Path(herdsim.__file__).parent
-    return tuple((package / part).resolve() for part in (".", "compiler", "simulator"))
-
-
 def own_digest() -> str:
     """Of herdsim's source, since two checkouts of one version may differ in their cycles."""
-    files = {path for folder in _own_folders() for kind in ("*.py", "*.toml") for path in folder.rglob(kind)}
+    files = {path for folder in OWN_FOLDERS for path in Path(folder).rglob("*.*") if ".pyc" not in path.name}
     return hashlib.sha256("".join(sorted(digest(str(path)) for path in files)).encode()).hexdigest()
 
 
@@ -53,7 +47,7 @@ def own_digest() -> str:
 def _library_folders() -> tuple[str, ...]:
     folders = [sysconfig.get_path(name) for name in ("stdlib", "platstdlib", "purelib", "platlib")]
     folders += [*site.getsitepackages(), site.getusersitepackages(), "/proc", "/sys", "/dev"]
-    folders += map(str, _own_folders())
+    folders += OWN_FOLDERS
     return tuple(os.path.realpath(folder) + os.sep for folder in folders)
 
 
