@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 import herdsim
 from herdsim.compiler.pipeline import SCHEDULING_PASSES
-from herdsim.simulator.engine.run import simulate
+from herdsim.simulator.dispatch import simulate
 from support.air_text import (
     add,
     alloc,

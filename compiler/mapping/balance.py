@@ -3,12 +3,12 @@
 import math
 
 from herdsim.compiler.mapping.connections import End
-from herdsim.compiler.mapping.design import Design, element_count
+from herdsim.compiler.mapping.design import Design
 from herdsim.simulator.diagnostics import Diagnostic, Related
 from herdsim.simulator.program import dtypes
 from herdsim.simulator.program import expr as ex
 from herdsim.simulator.program.model import Break, Configuration, Launch, walk
-from herdsim.simulator.program.queries import static_trips
+from herdsim.simulator.program.queries import element_count, static_trips
 
 
 def total_bytes(end: End) -> int | None:

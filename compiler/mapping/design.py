@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import math
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -32,7 +31,7 @@ from herdsim.simulator.program.model import (
     bodies,
     operands,
 )
-from herdsim.simulator.program.queries import address, static_dims
+from herdsim.simulator.program.queries import address
 
 if TYPE_CHECKING:
     from herdsim.compiler.mapping.connections import Connection
@@ -259,14 +258,6 @@ def sites(
 
 def transfers(configuration: Configuration) -> list[Site]:
     return [site for site in sites(configuration.body) if isinstance(site.instruction, Transfer)]
-
-
-def element_count(transfer: Transfer) -> int | None:
-    dims = static_dims(transfer.view)
-    if dims is None:
-        return None
-    padding = transfer.padding or ((0, 0),) * len(dims)
-    return math.prod(size + sum(pad) for (size, _), pad in zip(dims, padding, strict=True))
 
 
 def every_byte(view: View, ranges: Ranges) -> tuple[Expr, Ranges]:

@@ -5,12 +5,13 @@ from collections.abc import Iterable
 from typing import Literal
 
 from herdsim.compiler.mapping.connections import Connection, End, Index, flow, l2_part
-from herdsim.compiler.mapping.design import Design, Pin, element_count
+from herdsim.compiler.mapping.design import Design, Pin
 from herdsim.compiler.mapping.spread_shims import spread_over_shims
 from herdsim.simulator.device.model import Tile
 from herdsim.simulator.diagnostics import Diagnostic, Related, error
 from herdsim.simulator.program import dtypes
 from herdsim.simulator.program.model import Configuration, Port, Route, Stream
+from herdsim.simulator.program.queries import element_count
 
 Direction = Literal["MM2S", "S2MM"]
 _UNBOUNDED = 1 << 40

@@ -5,13 +5,13 @@ from herdsim.compiler.mapping.ranges import always_multiple, trips
 from herdsim.simulator.program import expr as ex
 from herdsim.simulator.program.expr import Expr
 from herdsim.simulator.program.model import (
+    Acquire,
     Assign,
     Await,
     Barrier,
     Configuration,
     Herd,
     Launch,
-    Lock,
     Loop,
     Transfer,
     expressions,
@@ -66,7 +66,9 @@ def mark_repeating_loops(design: Design, configuration: Configuration) -> None:
     every = list(sites(configuration.body))
     for site in every:
         instruction = site.instruction
-        carries = isinstance(instruction, Assign | Await | Lock) or bool(getattr(instruction, "results", ()))
+        carries = isinstance(instruction, Assign | Await | Acquire) or bool(
+            getattr(instruction, "results", ())
+        )
         talks = isinstance(instruction, Transfer) and not instruction.is_dma
         several_points = isinstance(instruction, Launch) and instruction.ids
         if carries or talks or several_points or getattr(instruction, "is_async", False):

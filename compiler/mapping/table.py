@@ -11,12 +11,11 @@ from herdsim.compiler.mapping.descriptors import assign_descriptors
 from herdsim.compiler.mapping.design import Design
 from herdsim.compiler.mapping.double_buffer import double_buffer
 from herdsim.compiler.mapping.edge_tiles import check_edge_tiles
-from herdsim.compiler.mapping.free_running import release_channel_ends
 from herdsim.compiler.mapping.locks import insert_locks
 from herdsim.compiler.mapping.overlap import overlap_transfers
 from herdsim.compiler.mapping.packets import switch_to_packets
 from herdsim.compiler.mapping.placement import place_herds
-from herdsim.compiler.mapping.relays import extend_relays
+from herdsim.compiler.mapping.rings import form_rings
 from herdsim.compiler.mapping.routing import route
 from herdsim.compiler.mapping.segment_l1 import classify_segment_l1
 from herdsim.compiler.mapping.split_l2 import split_l2
@@ -44,7 +43,7 @@ PASSES = (
     Pass("segment-l1", classify_segment_l1),
     Pass("locks", insert_locks),
     Pass("edge-tiles", check_edge_tiles),
-    Pass("relays", extend_relays),
+    Pass("rings", form_rings),
     Pass("overlap", overlap_transfers, option="overlap"),
     Pass("double-buffer", double_buffer),
     Pass("broadcast", broadcast_reads, option="broadcast"),
@@ -55,7 +54,6 @@ PASSES = (
     Pass("allocate-l2", memory.allocate_l2, inferred=False),
     Pass("packets", switch_to_packets),
     Pass("route", route, inferred=False),
-    Pass("free-running", release_channel_ends),
     Pass("repeating-launches", shortcuts.mark_repeating_launches),
     Pass("tile-launches", tile_launches, option="overlap"),
     Pass("descriptors", assign_descriptors, inferred=False),

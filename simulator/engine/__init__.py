@@ -1,1 +1,1 @@
-"""The SimPy model of cores, DMA channels, streams and DRAM."""
+"""The SimPy model of cores, rings, locks, streams and DRAM. docs/architecture.md defines its words."""

@@ -2,18 +2,110 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from herdsim.simulator.device.model import Tile
+from herdsim.simulator.engine.context import Context
 from herdsim.simulator.engine.memory import Contents, Handle, Storage
-from herdsim.simulator.engine.trace import NEVER, Slot
+from herdsim.simulator.engine.trace import Slot
+from herdsim.simulator.kernels.linker import Kernels
 from herdsim.simulator.program import dtypes
-from herdsim.simulator.program.model import Buffer
+from herdsim.simulator.program.dtypes import Array
+from herdsim.simulator.program.model import Buffer, Configuration
 
-if TYPE_CHECKING:
-    from herdsim.simulator.engine.machine import Machine
+Key = tuple[Buffer, Tile | None, int]
+"""A buffer, the core that has its own instance of it, and the copy."""
+
+
+class OnChip:
+    """What L1, L2 and the kernels' statics hold. It stays, between dispatches too, until another configuration loads."""
+
+    def __init__(self, kernels: Kernels) -> None:
+        self.kernels = kernels
+        self.configuration: Configuration | None = None
+        self.contents: dict[Key, Contents] = {}
+
+    def load(self, configuration: Configuration) -> None:
+        if self.configuration not in (None, configuration):
+            self.contents = {}
+            self.kernels.reset()
+        self.configuration = configuration
+
+
+class Allocator:
+    """All storage of a run. That on the chip is made anew for each configuration, over the contents that remain."""
+
+    def __init__(self, context: Context, on_chip: OnChip) -> None:
+        self.context, self._on_chip = context, on_chip
+        self.host: list[Storage] = []
+        self.epoch = 0
+        self._written: set[Buffer] = set()
+        self._storages: dict[object, Storage] = {}
+
+    def configure(self, configuration: Configuration | None) -> None:
+        """Begin a configuration, or with None, end one."""
+        if configuration is not None:
+            self._on_chip.load(configuration)
+        self.epoch += 1
+        self._storages = {}
+        buffers = self.context.program.buffers
+        self._written = {buffers[number] for number in configuration.written} if configuration else set()
+        for storage in self.host:
+            storage.tracked = storage.buffer in self._written
+            storage.forget()
+
+    def on_host(self, buffer: Buffer, contents: Contents | None = None) -> Storage:
+        """Storage in L3. Accesses to it are ordered only in the configurations that write it."""
+        self.host.append(Storage(buffer, contents or self._contents(buffer), buffer in self._written))
+        return self.host[-1]
+
+    def forget_ended(self) -> None:
+        """Drop the record of who touched an L3 buffer, once they have all ended."""
+        for storage in self.host:
+            if all(task.order for task in storage.accesses()):
+                storage.forget()
+
+    def storage(self, key: Key) -> Storage:
+        """Buffers that share an address share their bytes and their order. Each has its own size and marks."""
+        if key not in self._storages:
+            buffer, *instance = key
+            owner = max(self._sharing(buffer), key=lambda other: other.size_bytes)
+            base = None if owner is buffer else self.storage((owner, *instance))  # type: ignore[arg-type]
+            if buffer.level == "L3":
+                self._storages[key] = base or self.on_host(buffer)
+            else:
+                kept = self._on_chip.contents
+                kept[key] = kept.get(key) or self._contents(buffer, base.contents.data if base else None)
+                self._storages[key] = base.alias(buffer, kept[key]) if base else Storage(buffer, kept[key])
+        return self._storages[key]
+
+    def apart(self, storage: Storage, core: Tile) -> Storage:
+        """The same bytes, with an order of accesses that is one core's alone."""
+        return self._storages.setdefault((storage, core), Storage(storage.buffer, storage.contents))
+
+    def _sharing(self, buffer: Buffer) -> list[Buffer]:
+        if buffer.address_group is None:
+            return [buffer]
+        tiles = {home.tile for home in buffer.homes}
+        peers = (
+            other for other in self.context.program.buffers if other.address_group == buffer.address_group
+        )
+        return [other for other in peers if other is buffer or tiles & {home.tile for home in other.homes}]
+
+    def _contents(self, buffer: Buffer, shared: Array | None = None) -> Contents:
+        """A global's contents, or zeros. Those in L3 count as written, since the host gives its buffers zeroed."""
+        size, options = buffer.size_bytes, self.context.options
+        if options.timing_only:
+            return Contents(size, None)
+        if shared is not None:
+            data = shared[:size]
+        else:
+            data = self._on_chip.kernels.memory(size) if buffer.level == "L1" else np.zeros(size, np.uint8)
+        if buffer.initial:
+            dtype = dtypes.numpy_dtype(buffer.dtype)
+            data.view(dtype)[:] = np.array(buffer.initial).astype(dtype)
+        checked = options.checks and buffer.level != "L3" and not buffer.initial
+        return Contents(size, data, np.zeros(size, np.bool_) if checked else None)
 
 
 class Fanout:
@@ -21,7 +113,6 @@ class Fanout:
 
     def __init__(self, pool: Pool, shared: Handle | None) -> None:
         self.handles: dict[Tile, Handle] = {}
-        self.freed_at: object = None
         self._pool, self._shared = pool, shared
 
     def on(self, core: Tile) -> Handle:
@@ -31,21 +122,20 @@ class Fanout:
                 self.handles[core] = pool.begin(core)
             else:
                 # Locks order the cores, so each keeps the order of its own accesses alone.
-                storage = pool.machine.storages.setdefault(
-                    (shared.storage, core), Storage(pool.buffer, shared.storage.contents)
+                self.handles[core] = Handle(
+                    pool.buffer, pool.allocator.apart(shared.storage, core), shared.life
                 )
-                self.handles[core] = Handle(pool.buffer, storage, shared.life)
         return self.handles[core]
 
 
 class Pool:
     """The copies of one buffer, as one issuer allocates them."""
 
-    def __init__(self, machine: Machine, number: int, core: Tile | None) -> None:
-        self.machine, self.buffer = machine, machine.program.buffers[number]
+    def __init__(self, allocator: Allocator, number: int, core: Tile | None) -> None:
+        self.allocator, self.buffer = allocator, allocator.context.program.buffers[number]
         self._number, self._core = number, core
         self._copies: dict[Tile | None, list[tuple[Storage, int]]] = {}
-        self._configuration = -1
+        self._epoch = -1
 
     def allocate(self) -> Handle | Fanout:
         buffer = self.buffer
@@ -55,12 +145,15 @@ class Pool:
 
     def begin(self, core: Tile | None) -> Handle:
         """Start a lifetime in the copy that has been free the longest."""
-        machine, buffer = self.machine, self.buffer
-        if self._configuration != machine.configurations and buffer.level != "L3":
-            self._configuration, self._copies = machine.configurations, {}
+        allocator, buffer, context = self.allocator, self.buffer, self.allocator.context
+        if self._epoch != allocator.epoch and buffer.level != "L3":
+            self._epoch, self._copies = allocator.epoch, {}
         copies = self._copies.get(core)
         if copies is None:
-            copies = self._copies[core] = [self._make(core, copy) for copy in range(buffer.copies)]
+            copies = self._copies[core] = [
+                (allocator.storage((buffer, core, copy)), context.trace.slot(Slot(self._number, core, copy)))
+                for copy in range(buffer.copies)
+            ]
         if len(copies) > 1:
             free = (
                 i
@@ -69,37 +162,6 @@ class Pool:
             )
             copies.append(copies.pop(next(free, 0)))
         storage, slot = copies[-1]
-        lives = machine.trace.lives
-        handle = storage.holder = Handle(buffer, storage, -1 if buffer.level == "L3" else len(lives))
-        if handle.life >= 0:
-            lives.extend((slot, NEVER, machine.scheduler.now, 0))
+        life = -1 if buffer.level == "L3" else context.trace.begin_life(slot, context.scheduler.now)
+        handle = storage.holder = Handle(buffer, storage, life)
         return handle
-
-    def _make(self, core: Tile | None, copy: int) -> tuple[Storage, int]:
-        machine, buffer = self.machine, self.buffer
-        group = [buffer]
-        if buffer.address_group is not None:
-            tiles = {home.tile for home in buffer.homes}
-            peers = (
-                other for other in machine.program.buffers if other.address_group == buffer.address_group
-            )
-            group += [other for other in peers if tiles.intersection(home.tile for home in other.homes)]
-        key = min(group, key=machine.program.buffers.index), core, copy
-        if key not in machine.storages:
-            largest = max(group, key=lambda other: other.size_bytes)
-            machine.storages[key] = make_storage(machine, largest)
-        return machine.storages[key], machine.trace.slot(Slot(self._number, core, copy))
-
-
-def make_storage(machine: Machine, buffer: Buffer) -> Storage:
-    """A global's contents, or zeros. Those in L3 count as written, since the host gives its buffers zeroed."""
-    size = buffer.size_bytes
-    data = None if machine.timing_only else np.zeros(size, np.uint8)
-    if data is not None and buffer.initial:
-        dtype = dtypes.numpy_dtype(buffer.dtype)
-        data.view(dtype)[:] = np.array(buffer.initial).astype(dtype)
-    checked = machine.checks and data is not None and buffer.level != "L3" and not buffer.initial
-    storage = Storage(buffer, Contents(size, data, np.zeros(size, np.bool_) if checked else None))
-    if buffer.level == "L3":
-        machine.add_host_storage(storage)
-    return storage

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from herdsim.simulator.diagnostics import HerdsimError, error
+from herdsim.simulator.engine.allocator import Allocator
 from herdsim.simulator.engine.cores import Cell
-from herdsim.simulator.engine.machine import Machine
-from herdsim.simulator.engine.memory import Contents, Handle, Storage
+from herdsim.simulator.engine.memory import Contents, Handle
 from herdsim.simulator.program import dtypes
 from herdsim.simulator.program import expr as ex
 from herdsim.simulator.program.dtypes import Array
@@ -21,13 +21,13 @@ from herdsim.simulator.program.queries import type_of
 
 
 def bind_arguments(
-    machine: Machine, given: Sequence[Any], raw: bool
+    allocator: Allocator, given: Sequence[Any], raw: bool
 ) -> tuple[dict[str, Any], tuple[Any, ...]]:
-    """The registers that the function starts with, and the arrays that will hold each argument after the run.
+    """The registers of the arguments and of the globals in L3, and the arrays that will hold each argument afterwards.
 
     An argument that is None, or left off the end, is zeros.
     """
-    program = machine.program
+    program, timing_only = allocator.context.program, allocator.context.options.timing_only
     if len(given) > len(program.arguments):
         raise _refusal(
             program, f"{program.name} takes {len(program.arguments)} arguments, and got {len(given)}"
@@ -44,7 +44,7 @@ def bind_arguments(
         array, shape = _checked(program, position, buffer, value, raw)
         size_bytes = buffer.size_bytes or math.prod(shape) * dtypes.itemsize(buffer.dtype)
         data = None
-        if not machine.timing_only:
+        if not timing_only:
             data = (
                 np.zeros(size_bytes, np.uint8)
                 if array is None
@@ -54,12 +54,13 @@ def bind_arguments(
             dtype = array.dtype if array is not None and (raw or array.dtype.kind in "iu") else None
             flat = data.view(dtypes.numpy_dtype(buffer.dtype) if dtype is None else dtype)
             finals.append(flat if raw else flat[: math.prod(shape)].reshape(shape))
-        storage = Storage(buffer, Contents(size_bytes, data))
-        machine.add_host_storage(storage)
-        registers[parameter.register] = Handle(buffer, storage)
+        registers[parameter.register] = Handle(buffer, allocator.on_host(buffer, Contents(size_bytes, data)))
         free_sizes = (size for size, declared in zip(shape, buffer.shape, strict=True) if declared < 0)
         registers.update(zip(parameter.sizes, free_sizes, strict=True))
-    return registers, () if machine.timing_only else tuple(finals)
+    for buffer in program.buffers:
+        if buffer.initial and buffer.level == "L3":
+            registers[buffer.register] = Handle(buffer, allocator.on_host(buffer))
+    return registers, () if timing_only else tuple(finals)
 
 
 def _refusal(program: Program, message: str, hint: str = "") -> HerdsimError:

@@ -1,4 +1,4 @@
-"""Turns the instructions of the controller, or of a herd, into one Python generator that drives a Sequencer.
+"""Turns the instructions of the controller, of a herd or of a ring into one Python generator that drives a Sequencer.
 
 Loops, branches and addresses then run as Python's own. The source holds only fixed words, integers and
 registers whose names have been checked, so nothing that a saved program contains can become code.
@@ -13,9 +13,7 @@ from herdsim.simulator.program import expr as ex
 from herdsim.simulator.program import model
 from herdsim.simulator.program.expr import Expr
 from herdsim.simulator.program.model import Instruction, Operand, View
-from herdsim.simulator.program.queries import address, static_dims
-
-Driver = Callable[..., Generator[Any, None, Any]]
+from herdsim.simulator.program.queries import address, static_dims, view_registers
 
 _DEEPEST_LOOP = 18  # Python compiles at most 20 nested loops.
 _REGISTER = re.compile(r"[a-z]\d+[a-z0-9]*")
@@ -44,23 +42,26 @@ def _shape(view: View) -> tuple[Expr, ...]:
 
 
 def _operand(view: View) -> str:
-    """The buffer, and the key of the place in it."""
+    """The buffer, the key of the place in it, and what the place was worked out from."""
     register = _register(view.register)
-    return (
-        f"({register}, {_tuple([f'{register}.storage', _value(address(view)), *map(_value, _shape(view))])})"
-    )
+    key = _tuple([f"{register}.storage", _value(address(view)), *map(_value, _shape(view))])
+    return f"({register}, {key}, {_values(view_registers(view))})"
 
 
 class Generated:
-    """`function(sequencer, bindings, *parameters)`, where `bindings` has one entry for each of `sites`."""
+    """The driver of one body. It is given a binding for each of `sites`, and a value for each parameter."""
 
     def __init__(
-        self, body: list[Instruction], parameters: Sequence[str], results: Sequence[Operand | Expr] = ()
+        self,
+        body: list[Instruction] | model.Ring,
+        parameters: Sequence[str],
+        results: Sequence[Operand | Expr] = (),
     ) -> None:
+        self._ring = body if isinstance(body, model.Ring) else None
         self.sites: list[Instruction] = []
         self._lines: list[str] = []
         self._loops = 0
-        self._block(body, 1)
+        self._block([body] if isinstance(body, model.Ring) else body, 1)
         returned = (
             _operand(entry.view) if isinstance(entry, Operand) else _value(entry) for entry in results
         )
@@ -79,14 +80,19 @@ class Generated:
             raise error(
                 "limit", "the branches around the program's transfers are nested too deeply"
             ) from None
-        self.function: Driver = namespace["drive"]
+        self._function = namespace["drive"]
+
+    def start(self, sequencer: Any, values: Iterable[Any]) -> Generator[Any, None, Any]:
+        return self._function(sequencer, sequencer.bind(self.sites), *values)
 
     def _block(self, body: list[Instruction], depth: int) -> None:
         self._lines.append(" " * depth + "pass")
         for instruction in body:
             self.sites.append(instruction)
             site = f"site_{len(self.sites) - 1}"
-            for entry in _EMITTERS[type(instruction)](instruction, site):
+            # A ring is a loop to its own sequencer, and one instruction to the controller that starts it.
+            emit: Any = _loop if instruction is self._ring else _LINES[type(instruction)]
+            for entry in emit(instruction, site):
                 if isinstance(entry, str):
                     self._lines.append(" " * depth + entry)
                     continue
@@ -109,7 +115,7 @@ def _assigning(token: str, call: str) -> str:
 def _loop(loop: model.Loop, site: str) -> Lines:
     yield f"{site}_outer = s.trip"
     bounds = _values((loop.lower, loop.upper, loop.step))
-    yield f"for {site}_trip, {_register(loop.variable)} in enumerate(s.range({site}, *{bounds})):"
+    yield f"for {site}_trip, {_register(loop.variable)} in s.trips({site}, *{bounds}):"
     yield f" s.trip = ({site}_outer, {site}, {site}_trip)"
     yield loop.body
     yield " if s.room < 0: yield"
@@ -119,7 +125,8 @@ def _loop(loop: model.Loop, site: str) -> Lines:
 def _transfer(transfer: model.Transfer, site: str) -> Lines:
     view = transfer.view
     endpoint = f"{site}[{_values((*transfer.indices, *_shape(view)))}]"
-    call = f"transfer({endpoint}, {_register(view.register)}, {_value(address(view))}, {_values(transfer.after)})"
+    place = f"{_register(view.register)}, {_value(address(view))}, {_values(view_registers(view))}"
+    call = f"transfer({endpoint}, {place}, {_values(transfer.after)})"
     yield _assigning(transfer.token, call)
 
 
@@ -141,9 +148,9 @@ def _segment(segment: model.Segment, site: str) -> Lines:
 
 def _launch(launch: model.Launch, site: str) -> Lines:
     yield f"{site}_grid = s.launch({site}, {_values(launch.shape)}, {_values(launch.after)})"
-    yield f"for {_values(launch.ids)} in {site}_grid.points():"
+    yield f"for {_values(launch.ids)} in s.points({site}_grid):"
     yield launch.body
-    yield f" yield from {site}_grid.end_point()"
+    yield f" yield from s.end_point({site}_grid)"
     yield _assigning(launch.token, "s.leave()")
 
 
@@ -153,7 +160,21 @@ def _herd(herd: model.Herd, site: str) -> Lines:
     )
 
 
-_EMITTERS: dict[type, Callable[[Any, str], Lines]] = {
+def _load(load: model.Load, site: str) -> Lines:
+    """The body runs in the first dispatch alone, and the later ones get its registers back."""
+    registers = _values(
+        name
+        for entry in load.body
+        if isinstance(entry, model.Alloc | model.Assign)
+        for name in model.definitions(entry)
+    )
+    yield "if s.loaded is None:"
+    yield load.body
+    yield f" yield from s.load({registers})"
+    yield f"{registers} = s.begin_sequence()"
+
+
+_LINES: dict[type, Callable[[Any, str], Lines]] = {
     model.Assign: lambda i, _: [f"{_values(i.registers)} = {_values(i.values)}"],
     model.Await: lambda i, site: [
         f"{_register(i.register)} = yield from s.fetch({site}, {_value(i.source)})"
@@ -167,9 +188,15 @@ _EMITTERS: dict[type, Callable[[Any, str], Lines]] = {
     model.Compute: _compute,
     model.Join: lambda i, _: [_assigning(i.token, f"s.join({_values(i.after)}, {bool(i.blocking)})")],
     model.Barrier: lambda _, site: [f"yield s.barrier({site})"],
-    model.Lock: lambda i, site: [f"s.lock({site}, {_register(i.register)})"],
+    model.Wait: lambda i, site: [f"yield from s.wait({site}, {_values(i.after)})"],
+    model.Acquire: lambda i, site: [f"s.acquire({site}, {_value(i.count)})"],
+    model.Release: lambda i, site: [
+        f"s.release({site}, {_value(i.count)}, {_register(i.register) if i.register else None})"
+    ],
+    model.Ring: lambda i, site: [f"s.ring({site}, {_values(model.captured(i))})"],
+    model.Load: _load,
     model.Herd: _herd,
     model.Segment: _segment,
     model.Launch: _launch,
-    model.Configuration: lambda i, site: [f"s.configure({site})", i.body, "yield s.drain()"],
+    model.Configuration: lambda i, site: [f"s.configure({site})", i.body, "yield from s.drain()"],
 }

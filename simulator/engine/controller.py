@@ -1,86 +1,210 @@
-"""The sequencer of everything outside a herd: configurations, launch grids and herd runs."""
+"""The sequencer of everything outside a herd or a ring: configurations, launch grids and the host's waits."""
 
 from __future__ import annotations
 
+import dataclasses
 import math
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
-from herdsim.simulator.engine.herds import HerdRun
-from herdsim.simulator.engine.sequencer import Sequencer, Steps, Tokens
-from herdsim.simulator.engine.tasks import Task
-from herdsim.simulator.engine.trace import Totals
-from herdsim.simulator.program.model import Configuration, Herd, Launch
+from herdsim.simulator.engine.allocator import Allocator
+from herdsim.simulator.engine.array import Array, HerdRun
+from herdsim.simulator.engine.binary import Binary
+from herdsim.simulator.engine.cores import Work
+from herdsim.simulator.engine.estimate import FEW_TRIPS, check_size
+from herdsim.simulator.engine.fabric import Fabric
+from herdsim.simulator.engine.facts import UnawaitedOutput
+from herdsim.simulator.engine.free_running import FreeRunning
+from herdsim.simulator.engine.memory import Handle
+from herdsim.simulator.engine.repeats import Repeats
+from herdsim.simulator.engine.sequencer import Sequencer, Steps
+from herdsim.simulator.engine.streams import Endpoint, Move
+from herdsim.simulator.engine.tasks import Gate, Task, Tokens
+from herdsim.simulator.engine.trace import Trace
+from herdsim.simulator.engine.trips import Countdown
+from herdsim.simulator.program.model import Configuration, Herd, Launch, Ring, Segment, Wait
+
+# A device file may give no dispatch time, and a design still has to be able to come to rest between dispatches.
+_LEAST_GAP_CYCLES = 10_000
+
+
+class Grid(NamedTuple):
+    launch: Launch
+    shape: tuple[int, ...]
+    points: Countdown
 
 
 class Controller(Sequencer):
-    def configure(self, configuration: Configuration) -> None:
-        self.machine.configure(configuration)
+    """`drained` is the gate at the end of a configuration, which the machine opens once nothing can advance.
 
-    def drain(self) -> Task:
-        return self.machine.wait_until_drained()
+    A resident design leaves the registers of its load in `loaded`, and the trace of each dispatch in `sequence`.
+    """
+
+    def __init__(self, allocator: Allocator, binary: Binary) -> None:
+        self._binary, self._unconfigured = binary, Configuration([], allocator.context.program.location)
+        self.history: list[Configuration] = []
+        self.host_writes: list[Move] = []
+        self.drained: Gate | None = None
+        self.loaded: tuple[Any, ...] | None = None
+        self.sequence: Trace | None = None
+        self._entered: list[tuple[Segment | Launch, Tokens]] = []
+        super().__init__(allocator, binary.codes, Fabric(allocator.context, self._unconfigured))
+
+    def move_to(self, fabric: Fabric) -> None:
+        super().move_to(fabric)
+        self.array = Array(self, self._binary)
+        self.repeats = Repeats(self.context, fabric, self.array)
+        self._free_running = FreeRunning(fabric.configuration, self.context.report)
+        fabric.shims.writes = self.host_writes
+        if self.context.options.skips_repeats:
+            self.array.on_pause = lambda core: self.repeats.core_paused(core) if self.drained else None
+
+    def configure(self, configuration: Configuration) -> None:
+        if self.loaded is not None:
+            return
+        if self.history[-1:] != [configuration]:
+            self.history.append(configuration)
+        self.move_to(Fabric(self.context, configuration))
+        self.allocator.configure(configuration)
+        needs_order = self.context.races.needs_order(self.context.program, configuration)
+        self.scheduler.judged = [] if needs_order else None
+
+    def drain(self) -> Steps:
+        if self.fabric.configuration.is_resident:
+            yield from self._end_sequence()
+            return
+        self.drained = self.scheduler.gate((), holds=1)
+        yield self.drained
+
+    def end_configuration(self) -> None:
+        """Drop whatever is left on the device, and go on."""
+        scheduler, trace = self.scheduler, self.context.trace
+        trace.configuration_ends.append((trace.mark()[1], scheduler.now))
+        gate, self.drained = self.drained, None
+        assert gate is not None
+        for task in [task for task in scheduler.open if task not in (gate, self.hook)]:
+            task.order = scheduler.ended + 1
+            del scheduler.open[task]
+        self.settle()
+        self.move_to(Fabric(self.context, self._unconfigured))
+        self.allocator.configure(None)
+        scheduler.release(gate)
+
+    def settle(self) -> None:
+        """Forget the order of what has ended. It comes before all that is issued from here on."""
+        judged = self.scheduler.judged
+        self.context.races.settle(self.scheduler.ended, judged)
+        if judged is not None:
+            for task in judged:
+                if task.order:
+                    task.after = task.known_after = None
+            judged[:] = [task for task in judged if not task.order]
+        self._free_running.forget_ended()
+        if not self.fabric.shims.open:
+            self.allocator.forget_ended()
+
+    def load(self, registers: tuple[Any, ...]) -> Steps:
+        """The cores and the rings have started, and run as far as they can before the first dispatch."""
+        self.loaded = registers
+        yield self._gap()
+
+    def begin_sequence(self) -> tuple[Any, ...] | None:
+        self.context.trace.restart(self.scheduler.now)
+        self.fabric.shims.warm.clear()
+        self.fabric.shims.writes = self.host_writes = []
+        return self.loaded
+
+    def wait(self, site: Wait, tokens: Tokens) -> Steps:
+        gate = self.fence = self.scheduler.gate((self.fence, *self.pending, *tokens))
+        gate.site, gate.trip = site, self.trip
+        yield gate
+        shims = self.fabric.shims
+        shims.free_at = max(shims.free_at, self.scheduler.now + self.context.device.control.wait_cycles)
+
+    def _end_sequence(self) -> Steps:
+        """The dispatch ends here. The design runs on while the host learns of that, and before the next begins."""
+        yield self.scheduler.gate((self.fence, *self.pending))
+        self.sequence = self.context.trace.snapshot()
+        self.sequence.close(self.scheduler.now)
+        for task in self.scheduler.open:
+            if isinstance(task, Move) and task.endpoint.level == "L3" and not task.endpoint.put:
+                self.context.report(UnawaitedOutput(task))
+        self.settle()
+        yield self._gap()
+        self.scheduler.pause()
+
+    def _gap(self) -> Gate:
+        device = self.context.device
+        return self.scheduler.delay(
+            max(round(device.control.dispatch_us * device.clock_hz / 1e6), _LEAST_GAP_CYCLES)
+        )
+
+    def compute(self, *arguments: Any) -> Work:
+        """Where order is stated, what the host issues after a write comes after it."""
+        work = super().compute(*arguments)
+        if self.loaded is not None:
+            self.fence = work
+        return work
+
+    def transfer(
+        self, endpoint: Endpoint, handle: Handle, address: int, values: tuple[int, ...], tokens: Tokens
+    ) -> Move:
+        rule, site = self._free_running, endpoint.transfer
+        if site not in rule.sites:
+            return Sequencer.transfer(self, endpoint, handle, address, values, tokens)
+        tokens = rule.tokens_for(site, tokens)
+        move = super().transfer(endpoint, handle, address, values, tokens)
+        rule.issued(site, tokens, move)
+        return move
+
+    def ring(self, ring: Ring, values: tuple[Any, ...]) -> None:
+        self.array.start_ring(ring, values)
 
     def herd(self, herd: Herd, values: tuple[Any, ...], tokens: Tokens) -> Steps:
-        end = yield from HerdRun(self, herd, tokens).start(values)
+        tokens = self._free_running.tokens_for(herd, tokens)
+        end = yield from HerdRun(self, self.array, herd, tokens).start(values)
         if end is not None:
             self.tails[herd] = end
+        self._free_running.issued(herd, tokens, end)
+        return end
+
+    def enter(self, site: Segment | Launch, tokens: Tokens) -> None:
+        tokens = self._free_running.tokens_for(site, tokens)
+        self._entered.append((site, tokens))
+        super().enter(site, tokens)
+
+    def leave(self) -> Task | None:
+        end = super().leave()
+        self._free_running.issued(*self._entered.pop(), end)
         return end
 
     def launch(self, launch: Launch, shape: tuple[int, ...], tokens: Tokens) -> Grid:
         self.enter(launch, tokens)
-        return Grid(self, launch, shape)
+        total = math.prod(max(size, 0) for size in shape)
+        if total > FEW_TRIPS:
+            check_size(dataclasses.replace(launch, shape=shape), may_skip=self.context.options.skips_repeats)
+        return Grid(launch, shape, Countdown(launch, total))
 
-
-class Grid:
-    """The points of a launch. Each starts when the L3 transfers of the one before are done.
-
-    Without data, points that only shift L3 addresses and leave the machine as they found it have to repeat
-    exactly, so the rest of the grid is accounted for and not simulated.
-    """
-
-    def __init__(self, controller: Controller, launch: Launch, shape: tuple[int, ...]) -> None:
-        self._controller, self._machine, self._launch = controller, controller.machine, launch
-        self._shape = shape
-        self._total = self._left = math.prod(max(size, 0) for size in shape)
-        self._quiet_since = -1
-        self._seen: dict[object, tuple[int, Totals]] = {}
-
-    def points(self) -> Iterator[tuple[int, ...]]:
-        outer = self._controller.trip
-        while self._left:
-            number = self._total - self._left
-            point = tuple(
-                number // math.prod(self._shape[i + 1 :]) % size for i, size in enumerate(self._shape)
-            )
-            self._left -= 1
-            self._controller.trip = (outer, self._launch, point) if point else outer
+    def points(self, grid: Grid) -> Iterator[tuple[int, ...]]:
+        outer, shape = self.trip, grid.shape
+        for number in grid.points:
+            point = tuple(number // math.prod(shape[i + 1 :]) % size for i, size in enumerate(shape))
+            self.trip = (outer, grid.launch, point) if point else outer
             yield point
-        self._controller.trip = outer
+        self.trip = outer
 
-    def end_point(self) -> Steps:
-        machine, trace = self._machine, self._machine.trace
-        if not self._left or self._left % math.prod(self._launch.tile):
+    def end_point(self, grid: Grid) -> Steps:
+        """The next point, or the next tile of points, starts when the L3 transfers of this one are done."""
+        scheduler, shims, launch = self.scheduler, self.fabric.shims, grid.launch
+        left = grid.points.total - grid.points.begun
+        if not left or left % math.prod(launch.tile):
             return
-        yield machine.wait_for_host_transfers()
-        self._quiet_since = machine.scheduler.now if len(machine.scheduler.open) <= 1 else -1
-        yield machine.scheduler.delay(machine.device.control.wait_cycles)
-        machine.settle()
-        state = machine.resting_state() if machine.skips_repeats and self._launch.repeats else None
-        if state is None:
-            self._seen.clear()
-            return
-        left, before = self._seen.setdefault(state, (self._left, trace.totals(machine.scheduler.now)))
-        if left != self._left:
-            self._seen.clear()
-            yield from self._repeat(left - self._left, before)
-
-    def _repeat(self, points: int, before: Totals) -> Steps:
-        machine, now = self._machine, self._machine.scheduler.now
-        # Nothing waits at the end of the last point, so it is like the others only if nothing follows the launch.
-        alone = machine.configuration is not None and machine.configuration.body[-1] is self._launch
-        times = (self._left - (not alone or self._quiet_since < 0)) // points
-        self._left -= times * points
-        repeat = machine.trace.repeat(before, now, times)
-        machine.trace.repeats.append(repeat)
-        last_wait = 0 if self._left else now - self._quiet_since
-        yield from machine.skip(repeat.period * times - last_wait)
+        gate = scheduler.gate((), holds=bool(shims.open))
+        shims.when_done = gate if shims.open else None
+        yield gate
+        wait_cycles = self.context.device.control.wait_cycles
+        ends_here = len(scheduler.open) <= 1 and self.fabric.configuration.body[-1:] in ([launch], (launch,))
+        yield scheduler.delay(wait_cycles)
+        self.settle()
+        if launch.repeats and self.context.options.skips_repeats:
+            self.repeats.point_ended(grid.points, wait_cycles if ends_here else None)

@@ -2,22 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Generator
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Generator, Sequence
+from typing import Any, NamedTuple
 
 import simpy
 
-from herdsim.simulator.checks import initialisation
-from herdsim.simulator.checks.context import in_context
 from herdsim.simulator.device.model import Tile
 from herdsim.simulator.diagnostics import HerdsimError
+from herdsim.simulator.engine.context import Context
+from herdsim.simulator.engine.facts import Report, UnwrittenUse
 from herdsim.simulator.engine.memory import Handle, Place
+from herdsim.simulator.engine.operands import BoundCode
 from herdsim.simulator.engine.tasks import Access, Task
 from herdsim.simulator.engine.trace import Track
-
-if TYPE_CHECKING:
-    from herdsim.simulator.engine.bindings import BoundCode
-    from herdsim.simulator.engine.machine import Machine
+from herdsim.simulator.engine.trips import in_context
 
 
 class Cell(NamedTuple):
@@ -46,10 +44,7 @@ class Work(Access):
     def begin(self, stall: int) -> bool:
         core = self.issuer.core
         if core is None:
-            machine = self.issuer.machine
-            self.execute(machine)
-            for handle in self.handles:
-                machine.touch(handle, machine.scheduler.now)
+            self._on_host(self.issuer.context)
             return True
         self.waited = stall
         core.next = self
@@ -58,26 +53,54 @@ class Work(Access):
             wake.succeed()
         return False
 
-    def execute(self, machine: Machine) -> int:
+    def _on_host(self, context: Context) -> None:
+        """Host code takes no time. Writing what is there already cannot race with a core that reads it."""
+        before = [place.view.tobytes() for place in self.places] if context.races.is_stated else None
+        self.execute(context)
+        if before is not None and before == [place.view.tobytes() for place in self.places]:
+            self.conflicts = None
+        for handle in self.handles:
+            context.trace.touch(handle.life, context.scheduler.now, context.scheduler.now)
+
+    def values(self) -> tuple[Any, ...]:
+        """The arguments, with the results of earlier code filled in."""
+        return tuple([a.task.results[a.position] if type(a) is Cell else a for a in self.arguments])
+
+    def execute(self, context: Context) -> int:
         """Do the work on the data, if there is any, and return its cycles."""
-        code, arguments = self.code, self.arguments
+        code = self.code
         if code is None:
             return 0
-        if self.cells:
-            arguments = [a.task.results[a.position] if type(a) is Cell else a for a in arguments]
-        values = tuple(arguments)
+        code.kernels.core = self.issuer.tile
+        values = self.values() if self.cells else tuple(self.arguments)
         try:
-            if machine.timing_only:
+            if context.options.timing_only:
                 self.results = code.unknown_results
                 return code.cycles(values)
             for place in self.places:
                 if place.clean != place.contents.epoch:
-                    initialisation.computed(self, code.routine.footprint(values), machine.report)
+                    self._check_marks(code.routine.footprint(values), context.report)
                     break
             self.results, cycles = code.routine.run(values)
         except HerdsimError as problem:
             raise in_context(problem, self.issuer.tile, self.trip) from problem.__cause__
         return cycles
+
+    def _check_marks(self, footprints: Sequence[Any], report: Report) -> None:
+        """Check that what the code uses has been written, and mark what it writes."""
+        unclean = [
+            (place, handle.buffer, footprint)
+            for place, handle, footprint in zip(self.places, self.handles, footprints, strict=False)
+            if place.clean != place.contents.epoch
+        ]
+        for place, buffer, footprint in unclean:
+            if footprint.needed is not None and (missing := ~place.marks().all(-1) & footprint.needed).any():
+                origin = place.contents.origin or (buffer, None)
+                report(UnwrittenUse(self, place, buffer, missing, footprint, origin))
+        for place, _, footprint in unclean:
+            if footprint.written is not None:
+                place.marks()[... if footprint.written is True else footprint.written] = True
+            place.unclean_marks()
 
 
 class Failure(Exception):
@@ -85,20 +108,20 @@ class Failure(Exception):
 
 
 class CoreProcess:
-    def __init__(self, machine: Machine, tile: Tile) -> None:
+    def __init__(self, context: Context, tile: Tile) -> None:
         self.next: Work | None = None
         self.wake: simpy.Event | None = None
-        self._machine, self._start = machine, 0
-        self._track = machine.trace.track(Track(tile))
-        machine.scheduler.env.process(self._run())
+        self._context, self._start = context, 0
+        self._track = context.trace.track(Track(tile))
+        context.scheduler.env.process(self._run())
 
     def since(self, now: int) -> int | None:
         """For how long it has been at its present work."""
         return now - self._start if self.wake is None else None
 
     def _run(self) -> Generator[simpy.Event, Any, None]:
-        machine, scheduler = self._machine, self._machine.scheduler
-        env, record = scheduler.env, machine.trace.rows.extend
+        context, scheduler = self._context, self._context.scheduler
+        env, record, touch = scheduler.env, context.trace.rows.extend, context.trace.touch
         while True:
             work, self.next = self.next, None
             if work is None:
@@ -107,11 +130,11 @@ class CoreProcess:
                 continue
             self._start = start = scheduler.now
             try:
-                cycles = work.execute(machine) + work.overhead
+                cycles = work.execute(context) + work.overhead
             except Exception as problem:
                 raise Failure(problem) from None
             yield env.timeout(cycles)
             record((self._track, work.number, work.issued, start, start, start + cycles, 0, work.waited))
             for handle in work.handles:
-                machine.touch(handle, start)
+                touch(handle.life, start, start + cycles)
             scheduler.finish(work)

@@ -5,12 +5,14 @@ import math
 from herdsim.simulator.diagnostics import HerdsimError, Location, error
 from herdsim.simulator.limits import MAX_EVENTS, MAX_OPEN_EVENTS
 from herdsim.simulator.program.model import (
+    Acquire,
     Break,
     Compute,
     Herd,
     Instruction,
     Launch,
     Loop,
+    Ring,
     Transfer,
     bodies,
     walk,
@@ -18,10 +20,12 @@ from herdsim.simulator.program.model import (
 from herdsim.simulator.program.queries import static_trips
 
 _ENDLESS = 2**31 - 1
+FEW_TRIPS = 1000
+"""So few that a loop or a launch is not worth counting again as it begins."""
 
 
 def count_events(body: list[Instruction], *, once_if_repeating: bool) -> int:
-    """A loop whose trips are not known counts once, as does one that is meant to run until its input stops."""
+    """A loop whose trips are not known counts once, as does one that may run until its input stops."""
 
     def count(block: list[Instruction]) -> int:
         total = 0
@@ -42,7 +46,7 @@ def count_events(body: list[Instruction], *, once_if_repeating: bool) -> int:
                 if once_if_repeating and instruction.repeats
                 else points
             )
-        if not isinstance(instruction, Loop):
+        if not isinstance(instruction, Loop) or isinstance(instruction, Ring):
             return 1
         trips = static_trips(instruction)
         inside = list(walk(instruction.body))
@@ -52,13 +56,19 @@ def count_events(body: list[Instruction], *, once_if_repeating: bool) -> int:
         )
         if (
             trips is None
-            or any(isinstance(entry, Break) for entry in inside)
+            or any(isinstance(entry, Break | Acquire) for entry in inside)
             or (waits and trips >= _ENDLESS)
         ):
             return 1
         return trips
 
     return count(body)
+
+
+def check_size(scope: Loop | Launch, *, may_skip: bool) -> None:
+    """Refuse a loop or a launch whose trips are known only now that it begins, if it is too long to simulate."""
+    if count_events([scope], once_if_repeating=may_skip) > MAX_EVENTS:
+        raise too_many_events(scope.location)
 
 
 def too_many_events(location: Location) -> HerdsimError:

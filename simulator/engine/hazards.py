@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from herdsim.simulator.checks.races import Party
-from herdsim.simulator.engine.memory import Entry, Handle
+from herdsim.simulator.engine.facts import Party
+from herdsim.simulator.engine.memory import Handle
+from herdsim.simulator.engine.races import party_of
 from herdsim.simulator.engine.regions import Region
 from herdsim.simulator.engine.tasks import ON_ITS_OWN, Access
 
@@ -35,8 +36,8 @@ def order_access(
                         task.after.append(earlier)  # type: ignore[union-attr]
                         continue
                 if table[key][1] is handle and earlier not in (task.after or ()):
-                    issuer.machine.races.suspect(
-                        _party(table[key], other, table is other.writers),
+                    issuer.context.races.suspect(
+                        party_of(table[key], other, table is other.writers),
                         Party(task, region, writes, exact, handle),
                     )
     if judged and group is not None and (handle.buffer.level != "L1" or handle.buffer.shared):
@@ -51,6 +52,14 @@ def order_access(
     region.writers[chain] = task, handle, exact
 
 
+def watch_access(
+    task: Access, region: Region, handle: Handle, writes: bool, exact: bool, chain: object
+) -> None:
+    """Takes the place of `order_access` in a design that states its own order. It only has the access judged."""
+    if task.after is not None:
+        task.conflicts = [*(task.conflicts or ()), (Party(task, region, writes, exact, handle), chain)]
+
+
 def _in_program_order(earlier: Access, later: Access) -> bool:
     """Whether the earlier op is synchronous, as seen from the later one."""
     issuer = later.issuer
@@ -60,15 +69,11 @@ def _in_program_order(earlier: Access, later: Access) -> bool:
     return same_core and (earlier.strand is not ON_ITS_OWN or earlier.group is not later.group)
 
 
-def _party(entry: Entry, region: Region, writes: bool) -> Party:
-    return Party(entry[0], region, writes, entry[2], entry[1])
-
-
 def _keep_replaced(task: Access, region: Region, writes: bool, chain: object, raced: bool) -> None:
     """Cores are issued one after another, so the next one may yet fall between two accesses of this one."""
     clears = writes and not raced
     parties = [
-        _party(entry, other, table is other.writers)
+        party_of(entry, other, table is other.writers)
         for other in (region.covered if clears else (region,))
         for table in (other.writers, other.readers)
         for key, entry in table.items()
@@ -77,4 +82,4 @@ def _keep_replaced(task: Access, region: Region, writes: bool, chain: object, ra
         and entry[0] is not task
     ]
     if parties:
-        task.issuer.machine.races.replaced.setdefault(task, []).extend(parties)
+        task.issuer.context.races.replaced.setdefault(task, []).extend(parties)

@@ -1,19 +1,30 @@
 """How the bytes of a transfer, or of a core's operand, lie in their buffer."""
 
 import math
+from typing import Any
 
 import numpy as np
 
 from herdsim.simulator.program import dtypes, patterns
 from herdsim.simulator.program.descriptors import Chain
 from herdsim.simulator.program.dtypes import Array
+from herdsim.simulator.program.model import View
 from herdsim.simulator.program.patterns import Dims
 
 
-class Layout:
-    """A walk over bytes, relative to an address. It reaches from `low` to `high`, and visits the set `cells`."""
+def dims_of(view: View, given: tuple[int, ...]) -> Dims:
+    """A view's sizes and strides, which are `given` one after the other unless they are constants."""
+    numbers: Any = given or (*view.sizes, *view.strides)
+    return tuple(zip(numbers[: len(view.sizes)], numbers[len(view.sizes) :], strict=True))
 
-    __slots__ = ("cells", "high", "low", "padding", "revisits", "shape", "size_bytes", "strides")
+
+class Layout:
+    """A walk over bytes, relative to an address. It reaches from `low` to `high`, and visits the set `cells`.
+
+    `last_pass` is the walk without the dimensions that only repeat it from outside.
+    """
+
+    __slots__ = ("cells", "high", "last_pass", "low", "padding", "revisits", "shape", "size_bytes", "strides")
 
     def __init__(self, dims: Dims, padding: tuple[tuple[int, int], ...] = ()) -> None:
         self.shape = tuple(size for size, _ in dims)
@@ -30,6 +41,8 @@ class Layout:
             stride > patterns.extent(self.cells[i + 1 :])[1] for i, (_, stride) in enumerate(self.cells)
         )
         self.revisits = not nested or patterns.count(self.cells) < patterns.count(dims)
+        repeats = len(dims) > 1 and dims[0][0] > 1 and not dims[0][1] and not padding
+        self.last_pass: Layout = Layout(dims[1:]).last_pass if repeats else self
 
     @staticmethod
     def of_descriptors(chain: Chain) -> "Layout":
@@ -57,9 +70,32 @@ class Layout:
         """The bytes in the order that they are sent. This may alias the buffer."""
         return (np.pad(view, self.padding, constant_values=fill) if self.padding else view).reshape(-1)
 
+    def gather_part(self, view: Array, start: int, stop: int, fill: int = 0) -> Array:
+        """`gather(view)[start:stop]`, without building the rest."""
+        padding = self.padding[len(self.shape) - view.ndim :]
+        padded = any(map(any, padding))
+        if view.ndim == 1 or (padded and any(padding[0])):
+            return (np.pad(view, padding, constant_values=fill) if padded else view).reshape(-1)[start:stop]
+        row = math.prod(size + sum(padding[i] if padded else ()) for i, size in enumerate(view.shape) if i)
+        first, last = start // row, (stop - 1) // row
+        if first >= last:
+            return self.gather_part(view[first], start - first * row, stop - first * row, fill)
+        rows = view[first + 1 : last]
+        return np.concatenate(
+            [
+                self.gather_part(view[first], start - first * row, row, fill),
+                (np.pad(rows, padding, constant_values=fill) if padded else rows).reshape(-1),
+                self.gather_part(view[last], 0, stop - last * row, fill),
+            ]
+        )
+
+    def addresses(self, address: int) -> Array:
+        """Every byte that the walk visits, in order."""
+        return patterns.addresses(tuple(zip(self.shape, self.strides, strict=True)), address)
+
     def scatter(self, flat: Array, address: int, data: Array) -> None:
         if self.revisits:
             # NumPy may reorder the axes of a strided assignment, and here the last write has to win.
-            flat[patterns.addresses(tuple(zip(self.shape, self.strides, strict=True)), address)] = data
+            flat[self.addresses(address)] = data
         else:
             self.view(flat, address)[...] = data.reshape(self.shape)

@@ -3,19 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from herdsim.simulator.engine.layout import Layout
 from herdsim.simulator.engine.regions import Region, RegionIndex
+from herdsim.simulator.engine.tasks import Access
 from herdsim.simulator.program.dtypes import Array
 from herdsim.simulator.program.model import Buffer
 from herdsim.simulator.program.patterns import Dims
-
-if TYPE_CHECKING:
-    from herdsim.simulator.engine.tasks import Access
-
-Entry = tuple["Access", "Handle", bool]
-"""An access, the lifetime that it belongs to, and whether it is known to touch its whole region."""
 
 
 class Contents:
@@ -25,7 +20,7 @@ class Contents:
     and `origin` is the buffer and the line that the undefined bytes came from.
     """
 
-    __slots__ = ("data", "epoch", "locks", "origin", "size_bytes", "written")
+    __slots__ = ("data", "epoch", "origin", "size_bytes", "written")
 
     def __init__(self, size_bytes: int, data: Array | None, written: Array | None = None) -> None:
         self.size_bytes = size_bytes
@@ -33,7 +28,6 @@ class Contents:
         self.written = written
         self.epoch = 0
         self.origin: Any = None
-        self.locks: dict[Any, Any] = {}
 
 
 class Storage:
@@ -49,6 +43,12 @@ class Storage:
     def forget(self) -> None:
         self._regions: dict[tuple[Dims, int], Region] = {}
         self._all, self._written = RegionIndex(), RegionIndex()
+
+    def alias(self, buffer: Buffer, contents: Contents) -> Storage:
+        """Storage for another buffer at the same address, whose accesses are ordered with those to this one."""
+        twin = Storage(buffer, contents)
+        twin._regions, twin._all, twin._written = self._regions, self._all, self._written
+        return twin
 
     def region(self, layout: Layout, address: int, writes: bool) -> Region:
         key = layout.cells, address + layout.low
@@ -101,3 +101,16 @@ class Place:
         )
         self.clean = 0 if storage.contents.written is None else -1
         self.view: Any = None
+
+    def marks(self) -> Array:
+        """For each of its bytes, whether it has been written."""
+        assert self.contents.written is not None
+        return self.layout.view(self.contents.written, self.address)
+
+    def unclean_marks(self) -> Array | None:
+        """The marks, or None if all are set. Then it need not be looked at again in this epoch."""
+        marks = self.marks()
+        if not marks.all():
+            return marks
+        self.clean = self.contents.epoch
+        return None

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import bisect
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from typing import Any
 
 from herdsim.simulator.program import patterns
 from herdsim.simulator.program.patterns import Dims
 
-if TYPE_CHECKING:
-    from herdsim.simulator.engine.memory import Entry
+Entry = tuple[Any, Any, bool]
+"""An access, the handle of the lifetime that it belongs to, and whether it is known to touch its whole region."""
 
 _FEW = 8
 

@@ -1,71 +1,80 @@
-"""Issues the ops of one core, or of the controller, as tasks with their dependences.
+"""Issues the ops of one core, of one ring or of the controller as tasks with their dependences.
 
 A sequencer takes no simulated time, and runs ahead of the work that it issues.
 """
 
 from __future__ import annotations
 
+import dataclasses
+import functools
 import math
 from collections import deque
-from collections.abc import Callable, Generator, Iterable
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Generator, Iterable, Mapping
+from typing import Any
 
-from herdsim.simulator.checks.bounds import BadAddress, sizes_differ
-from herdsim.simulator.checks.context import in_context
 from herdsim.simulator.device.model import Tile
 from herdsim.simulator.diagnostics import HerdsimError, error
-from herdsim.simulator.engine.allocator import Fanout, Pool
-from herdsim.simulator.engine.bindings import (
-    BoundOperands,
-    Endpoint,
-    Endpoints,
-    needs_data,
-)
+from herdsim.simulator.engine.allocator import Allocator, Fanout, Pool
 from herdsim.simulator.engine.cores import Cell, CoreProcess, Work
-from herdsim.simulator.engine.estimate import too_many_events
-from herdsim.simulator.engine.hazards import order_access
+from herdsim.simulator.engine.estimate import FEW_TRIPS, check_size, too_many_events
+from herdsim.simulator.engine.fabric import Endpoints, Fabric
+from herdsim.simulator.engine.facts import Halt, SizesDiffer, UseAfterFree
+from herdsim.simulator.engine.hazards import order_access, watch_access
+from herdsim.simulator.engine.locks import Acquiring, Releasing
 from herdsim.simulator.engine.memory import Handle
-from herdsim.simulator.engine.streams import Move
-from herdsim.simulator.engine.tasks import ON_ITS_OWN, Access, Gate, Task, Trip
-from herdsim.simulator.engine.trace import BARRIER, INPUT, ROOM
+from herdsim.simulator.engine.operands import BoundCode, BoundOperands, needs_data
+from herdsim.simulator.engine.streams import Endpoint, Move
+from herdsim.simulator.engine.tasks import ON_ITS_OWN, Access, Gate, Issuer, Task, Tokens
+from herdsim.simulator.engine.trips import Countdown, Trip, in_context, unwind
 from herdsim.simulator.limits import MAX_OPEN_EVENTS
 from herdsim.simulator.program import model
 from herdsim.simulator.program.model import Instruction
 
-if TYPE_CHECKING:
-    from herdsim.simulator.engine.herds import HerdRun
-    from herdsim.simulator.engine.machine import Machine
-
 Steps = Generator[Any, None, Any]
-Tokens = tuple[Task | None, ...]
-
-BATCH = 256
-"""How many tasks a core issues at a time. It stays between one and two batches ahead of its work."""
+"""A driver. It yields a task to wait for, or None when it is far enough ahead."""
 
 _MOST_PENDING = 8
+_MOST_UNPAID = 16
 
 
-class Sequencer:
-    def __init__(self, machine: Machine, tile: Tile | None) -> None:
-        self.machine, self.scheduler, self.tile = machine, machine.scheduler, tile
-        self.core = CoreProcess(machine, tile) if tile else None
+class Sequencer(Issuer):
+    """Issues `batch` tasks at a time, and stays between one and two batches ahead of its work."""
+
+    is_ring = False
+
+    def __init__(
+        self,
+        allocator: Allocator,
+        codes: Mapping[model.Compute, BoundCode],
+        fabric: Fabric,
+        tile: Tile | None = None,
+        batch: float = math.inf,
+    ) -> None:
+        self.allocator, self.codes, self.context = allocator, codes, allocator.context
+        self.scheduler, self.tile, self.batch = self.context.scheduler, tile, batch
+        self.core = CoreProcess(self.context, tile) if tile else None
         self.runs: deque[Steps] = deque()
         self.blocked_on: Task | None = None
+        self.hook: Gate | None = None
         self.paused = False
+        self.on_pause: Callable[[Sequencer], None] | None = None
         self.room: float = math.inf
         self.trip: Trip = None
-        self.run: HerdRun | None = None
-        self.position = 0
-        self.phase = 0
+        self.countdown: Countdown | None = None
         self.group: object = None
         self.strands: tuple[object, ...] = (None,)
         self._scopes: list[tuple[Task | None, tuple[object, ...], dict[object, Task] | None]] = []
         self._bindings: dict[object, list[Any]] = {}
-        self._lock_cycles = machine.device.streams.lock_cycles
-        self._pauses = 0
-        self.reset()
+        self._tables: list[dict[Any, Any]] = []
+        self._lock_cycles = self.context.device.streams.lock_cycles
+        self.move_to(fabric)
 
-    def reset(self) -> None:
+    def move_to(self, fabric: Fabric) -> None:
+        """Begin on a fabric, with nothing under way."""
+        self.fabric = fabric
+        self._order = watch_access if fabric.configuration.is_resident else order_access
+        for table in self._tables:
+            table.clear()
         # `fence` holds back all that follows. `pending` holds back the next step, as a core's order does.
         self.fence: Task | None = None
         self.pending: list[Task] = []
@@ -76,58 +85,43 @@ class Sequencer:
         self.open_put: Move | None = None
         self._locks = 0
         self._allocated: list[Handle] = []
-        self._turns: dict[object, int] = {}
 
     def bind(self, sites: list[Instruction]) -> list[Any]:
+        """What a driver is given for each of its instructions, resolved once and not on each trip."""
         if id(sites) not in self._bindings:
             self._bindings[id(sites)] = [self._binding(site) for site in sites]
         return self._bindings[id(sites)]
 
-    def endpoint_tables(self) -> list[Endpoints]:
-        return [
-            entry
-            for bindings in self._bindings.values()
-            for entry in bindings
-            if isinstance(entry, Endpoints)
-        ]
+    def _binding(self, site: Instruction) -> Any:
+        if isinstance(site, model.Transfer):
+            self._tables.append(Endpoints(functools.partial(self._endpoint, site)))
+            return self._tables[-1]
+        if isinstance(site, model.Compute):
+            operands = BoundOperands(self.codes[site], self.context.trace.site(site))
+            self._tables += [table for _, _, table in operands.tables]
+            return operands
+        if isinstance(site, model.Acquire | model.Release):
+            return site, [use.lock for use in site.locks if use.core in (None, self.tile)]
+        return Pool(self.allocator, site.buffer, self.tile) if isinstance(site, model.Alloc) else site
 
-    def begin_run(self, run: HerdRun, position: int) -> None:
-        self.run, self.group, self.position, self.phase = run, run, position, 0
-        self.fence, self.strands, self.trip = run.fence, run.strands, run.trip
-        self._locks = 0
-
-    def _trips(self) -> list[tuple[Any, Any]]:
-        """The loops that it is in, the outermost first, each with its trip."""
-        found, trip = [], self.trip
-        while trip is not None:
-            trip, *place = trip
-            found.append((place[0], place[1]))
-        return found[::-1]
-
-    def is_inside(self, loop: model.Loop) -> bool:
-        return len(self.runs) == 1 and self.trip is not None and self._trips()[0][0] is loop
+    def _endpoint(self, transfer: model.Transfer, key: tuple[int, ...]) -> Endpoint:
+        return self.fabric.endpoint(transfer, self.tile, key)
 
     def state(self, open_ones: Callable[..., object]) -> tuple[object, ...]:
         """What decides the tasks that it issues next, but for the trip of its outermost loop."""
         marks = (self.blocked_on, self.fence, self.last_work, self._latest, *self._marks)
         tasks = (open_ones(*marks), open_ones(*self.pending), open_ones(*self.tails.values()))
-        return *tasks, *self._trips()[1:], self._locks, len(self._allocated), self.last_work is self._marks[1]
-
-    def _binding(self, site: Instruction) -> Any:
-        if isinstance(site, model.Transfer):
-            return Endpoints(self.machine, site, self.tile)
-        if isinstance(site, model.Compute):
-            return BoundOperands(self.machine.codes[site])
-        return Pool(self.machine, site.buffer, self.tile) if isinstance(site, model.Alloc) else site
+        counts = self._locks, len(self._allocated), self.last_work is self._marks[1]
+        return *tasks, *unwind(self.trip)[1:], *counts
 
     def step(self, steps: Steps) -> Any:
         """Resume a driver, and say where it was if it fails."""
         try:
             return next(steps)
-        except BadAddress as problem:
-            raise in_context(problem.explain(), self.tile, self.trip) from None
+        except Halt as halt:
+            raise (halt if halt.args[1:] else Halt(*halt.args, self.tile, self.trip)) from None
         except ZeroDivisionError:
-            place = self.trip[1].location if self.trip else self.machine.program.location
+            place = self.trip[1].location if self.trip else self.context.program.location
             raise in_context(
                 error("invalid", "an index is divided by zero", place), self.tile, self.trip
             ) from None
@@ -136,9 +130,7 @@ class Sequencer:
 
     def advance(self) -> None:
         """Issue until the driver waits for a task, or is far enough ahead."""
-        self.paused, self.blocked_on = False, None
-        self._pauses += 1
-        self.room = BATCH if self.core else math.inf
+        self.paused, self.blocked_on, self.hook, self.room = False, None, None, self.batch
         while self.runs:
             try:
                 awaited = self.step(self.runs[0])
@@ -151,17 +143,18 @@ class Sequencer:
                     self._marks[0],
                     [self.last_work if fresh else self._latest, self.last_work],
                 )
-                self.room = BATCH
+                self.room = self.batch
                 self.paused = awaited is not None and not awaited.order
-                self.machine.steady.paused(self)
+                if self.on_pause is not None:
+                    self.on_pause(self)
             if awaited is not None and not awaited.order:
                 self.blocked_on = awaited
                 self._resume_after(awaited)
                 return
 
     def _resume_after(self, task: Task) -> None:
-        pause = self._pauses
-        hook = Gate(action=lambda: self.advance() if self._pauses == pause else None)
+        """The hook does nothing if the sequencer has been advanced by then."""
+        hook = self.hook = Gate(action=lambda: self.advance() if self.hook is hook else None)
         self.scheduler.open[hook] = None
         hook.wait_for(task)
 
@@ -188,9 +181,13 @@ class Sequencer:
         if self.last_work is not None and self.last_work not in self.pending:
             task.wait_for(self.last_work)
 
-    def transfer(self, endpoint: Endpoint, handle: Handle, address: int, tokens: Tokens) -> Move:
+    def transfer(
+        self, endpoint: Endpoint, handle: Handle, address: int, values: tuple[int, ...], tokens: Tokens
+    ) -> Move:
         transfer, chain = endpoint.transfer, endpoint.chain
-        place = endpoint.places.get((handle.storage, address)) or endpoint.place(handle.storage, address)
+        place = endpoint.places.get((handle.storage, address)) or endpoint.place(
+            handle.storage, address, values
+        )
         move = Move(endpoint, handle, place)
         self._issue(move, transfer, transfer.is_async, tokens)
         previous = self.tails.get(chain)
@@ -200,20 +197,22 @@ class Sequencer:
         if not transfer.ahead:
             self._take_turn(move)
         if place.region is not None:
-            order_access(move, place.region, handle, not transfer.put, True, chain)
+            self._order(move, place.region, handle, not transfer.put, True, chain)
         if handle.freed_at is not None:
-            self.machine.used_after_free(transfer, handle)
+            self.context.report(UseAfterFree(transfer, handle))
         self._locks += endpoint.takes_lock
         if transfer.put:
             self.open_put = move if transfer.is_dma else None
+            if self.is_ring and not transfer.ahead:
+                self.pending = [move]
         else:
             put, self.open_put = self.open_put, None
             if put is not None and put.remaining != move.remaining and put.site.channel == transfer.channel:
-                raise sizes_differ(put.site, put.remaining, transfer, move.remaining)
+                raise Halt(SizesDiffer(put.site, put.remaining, transfer, move.remaining))
             if not transfer.is_async and (endpoint.takes_lock or not transfer.ahead):
                 self._await_input(move)
         if endpoint.level == "L3":
-            self.machine.begin_host_transfer(move, previous)
+            self.fabric.shims.begin_transfer(move, previous)
         if not move.waiting:
             move.begin(0)
         return move
@@ -235,7 +234,7 @@ class Sequencer:
         tokens: Tokens,
     ) -> Work:
         code, tables = binding.code, binding.tables
-        compute, work = code.compute, Work(code, code.number)
+        compute, work = code.compute, Work(code, binding.number)
         self._issue(work, compute, compute.is_async, tokens)
         work.arguments = arguments = [None] * len(compute.inputs)
         for position, scalar in zip(code.scalars, scalars, strict=True) if scalars else ():
@@ -245,15 +244,17 @@ class Sequencer:
                 work.follow((scalar.task,))
         # Only a core's synchronous steps are ordered among themselves.
         chain = self if self.core is not None and not compute.is_async else binding
-        for (position, (_, reads, writes, exact), table), (handle, key) in zip(tables, operands, strict=True):
-            place = table[key]
+        for (position, (_, reads, writes, exact), table), (handle, key, values) in zip(
+            tables, operands, strict=True
+        ):
+            place = table.get(key) or table.add(key, values)
             arguments[position] = place.view
             work.places.append(place)
             work.handles.append(handle)
             if place.region is not None and (reads or writes):
-                order_access(work, place.region, handle, writes, exact, chain)
+                self._order(work, place.region, handle, writes, exact, chain)
             if handle.freed_at is not None:
-                self.machine.used_after_free(compute, handle)
+                self.context.report(UseAfterFree(compute, handle))
         if self.core is not None:
             self._step(work, compute.is_async)
         else:
@@ -272,9 +273,9 @@ class Sequencer:
         if not is_async:
             self.pending = [work]
 
-    def mark(self, site: model.Barrier | model.Herd) -> None:
+    def mark(self, site: model.Barrier | model.Herd | model.Release) -> None:
         """A step without code, which takes one lock and puts the wait before it on the timeline."""
-        work = Work(None, self.machine.trace.site(site))
+        work = Work(None, self.context.trace.site(site))
         self._locks += 1
         self._issue(work, site, False, ())
         self._step(work, False)
@@ -284,7 +285,7 @@ class Sequencer:
 
     def fetch(self, site: model.Await, source: Any) -> Steps:
         if type(source) is Cell:
-            if self.machine.timing_only:
+            if self.context.options.timing_only:
                 raise needs_data(site.location)
             if not source.task.order:
                 yield source.task
@@ -293,15 +294,17 @@ class Sequencer:
             source = source.task.results[source.position]
         return int(source)
 
-    def range(self, site: model.Loop, lower: int, upper: int, step: int) -> Iterable[int]:
+    def trips(self, site: model.Loop, lower: int, upper: int, step: int) -> Iterable[tuple[int, int]]:
+        """The number of each trip, and the value of the loop's variable in it."""
         if step <= 0:
             raise error("invalid", f"the step of the loop is {step}, and has to be positive", site.location)
+        if upper - lower > FEW_TRIPS * step:
+            check_size(dataclasses.replace(site, lower=lower, upper=upper, step=step), may_skip=False)
         values = range(lower, upper, step)
-        return (
-            self.machine.steady.enter(self, site, values)
-            if site.repeats and self.machine.skips_repeats
-            else values
-        )
+        if not (site.repeats and self.context.options.skips_repeats):
+            return enumerate(values)
+        self.countdown = Countdown(site, len(values))
+        return ((trip, values[trip]) for trip in self.countdown)
 
     def alloc(self, pool: Pool) -> Handle | Fanout:
         handle = pool.allocate()
@@ -310,7 +313,9 @@ class Sequencer:
         return handle
 
     def free(self, site: model.Free, handle: Handle | Fanout) -> None:
-        self.machine.free(handle, site)
+        for one in handle.handles.values() if isinstance(handle, Fanout) else (handle,):
+            one.freed_at = site.location
+            self.context.trace.end_life(one.life)
         if self.core is not None and isinstance(handle, Handle):
             if handle in self._allocated:
                 self._allocated.remove(handle)
@@ -349,37 +354,30 @@ class Sequencer:
             [inner, *(task for key, task in self.tails.items() if before.get(key) is not task)]
         )
 
-    def barrier(self, site: model.Barrier) -> HerdRun:
-        """Wait for every core of the herd, and for their unfinished transfers."""
-        assert self.run is not None
-        gate = self.run.barrier(self.phase, site)
-        gate.stall = BARRIER
-        gate.follow((self.fence, *self.tails.values()))
-        self.scheduler.release(gate)
-        self.fence, self.group, self.phase = gate, gate, self.phase + 1
-        self.mark(site)
-        return self.run
+    def acquire(self, binding: tuple[model.Acquire, list[int]], count: int) -> None:
+        site, numbers = binding
+        for number in numbers if count or site.exact else ():
+            task = Acquiring(self.fabric.locks[number], count)
+            self._locks += 1
+            self._issue(task, site, False, ())
+            self._take_turn(task)
+            self.pending = [task]
+            self.scheduler.start(task)
 
-    def lock(self, site: model.Lock, handle: Handle) -> None:
-        """A stage takes the buffer when every core of the stage before has handed it on."""
-        if self.position not in site.cores:
+    def release(self, binding: tuple[model.Release, list[int]], count: int, handle: Handle | None) -> None:
+        site, numbers = binding
+        if not numbers:
             return
-        gates, stages = handle.storage.contents.locks, site.stage_sizes
-        key = handle.storage, site.acquire
-        turn = self._turns.get(key, 0)
-        self._turns[key] = turn + 1
-        stage = site.stage - site.acquire
-        stage, turn = (len(stages) - 1, turn - 1) if stage < 0 else (stage, turn)
-        self._locks += 1
-        if turn < 0:
-            return
-        if (stage, turn) not in gates:
-            gates[stage, turn] = self.scheduler.gate((), holds=stages[stage])
-            gates[stage, turn].stall = ROOM if stage == len(stages) - 1 else INPUT
-        gate = gates[stage, turn]
-        if site.acquire:
-            gate.site = site, self.tile, self.trip, handle.buffer
-            self.pending.append(gate)
+        # Locks are paid for with the next run of code, which a core that only hands buffers on never has.
+        if handle is None and self.core is not None and self._locks >= _MOST_UNPAID:
+            self.mark(site)
         else:
-            gate.follow((*self.pending, self.last_work, *handle.storage.accesses()))
-            self.scheduler.release(gate)
+            self._locks += 1
+        task = Releasing([self.fabric.locks[number] for number in numbers], count)
+        self._issue(task, site, False, ())
+        if handle is None:
+            self._take_turn(task)
+            self.pending = [task]
+        else:
+            task.follow((*self.pending, self.last_work, *handle.storage.accesses()))
+        self.scheduler.start(task)

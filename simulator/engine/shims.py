@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
+import itertools
 from collections import deque
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from herdsim.simulator.engine.context import Context
 from herdsim.simulator.engine.links import SharedLink
-from herdsim.simulator.engine.streams import Move
-from herdsim.simulator.engine.tasks import Task
+from herdsim.simulator.engine.streams import Endpoint, Move
+from herdsim.simulator.engine.tasks import Gate, Task
 from herdsim.simulator.engine.trace import Track
-
-if TYPE_CHECKING:
-    from herdsim.simulator.engine.machine import Machine
+from herdsim.simulator.program import dtypes, patterns
+from herdsim.simulator.program.descriptors import dram_runs
 
 
 class _Push(Task):
@@ -25,45 +26,89 @@ class _Push(Task):
         self.shims, self.cycles, self.number = shims, cycles, number
 
     def begin(self, stall: int) -> bool:
-        shims, scheduler = self.shims, self.shims.machine.scheduler
+        shims, scheduler = self.shims, self.shims.context.scheduler
         start = max(scheduler.now, shims.free_at)
         shims.free_at = start + self.cycles
-        shims.machine.trace.rows.extend((shims.track, self.number, start, start, start, shims.free_at, 0, 0))
+        shims.context.trace.rows.extend((shims.track, self.number, start, start, start, shims.free_at, 0, 0))
         scheduler.later(shims.free_at - scheduler.now, lambda: scheduler.finish(self))
         return False
 
 
 class Shims:
-    def __init__(self, machine: Machine) -> None:
-        self.machine = machine
-        self.track = machine.trace.track(Track(None))
+    """`open` counts the L3 transfers that have not ended, and `open_writes` the gets among them.
+
+    `writes` has the gets that have ended, in a run with data and checks. `warm` has the channels that have read.
+    """
+
+    def __init__(self, context: Context) -> None:
+        self.context = context
+        self.track = context.trace.track(Track(None))
         self.free_at = 0
         self.warm: set[int] = set()
+        self.open = self.open_writes = 0
+        self.writes: list[Move] = []
+        self.when_done: Gate | None = None
+        self._keeps_writes = context.options.checks and not context.options.timing_only
         self._queues: dict[object, deque[Task | None]] = {}
         self._dram = {
-            name: SharedLink(machine.scheduler.env, name) for name in ("read", "write", "total", "aliased")
+            name: SharedLink(context.scheduler.env, name) for name in ("read", "write", "total", "aliased")
         }
 
-    def dram_links(
-        self, reading: bool, run_bytes: int, gap_bytes: int, span_bytes: int
-    ) -> list[tuple[SharedLink, float]]:
-        """The links that a shim's traffic crosses, each with its cycles for a byte."""
-        dram = self.machine.device.dram
-        name, peak = ("read", dram.read_bytes_per_cycle) if reading else ("write", dram.write_bytes_per_cycle)
+    def attach(self, endpoint: Endpoint) -> None:
+        """Give an endpoint the links of DRAM that its traffic crosses, at the rates that its pattern gets."""
+        transfer, device, dram = endpoint.transfer, self.context.device, self.context.device.dram
+        runs = transfer.run_bytes, transfer.gap_bytes
+        if not transfer.descriptors:
+            runs = dram_runs(patterns.in_bytes(endpoint.dims, dtypes.itemsize(transfer.view.dtype)))
+        run_bytes, gap_bytes = runs if runs[0] else (1, 0)
+        name, peak = (
+            ("read", dram.read_bytes_per_cycle) if transfer.put else ("write", dram.write_bytes_per_cycle)
+        )
         efficiency = dram.efficiency(run_bytes, gap_bytes)
         rates = {name: peak * efficiency, "total": dram.total_bytes_per_cycle * efficiency}
         # Aliased runs crowd into a part of DRAM, and leave the rest to other traffic.
-        if (share := dram.aliased_share(span_bytes, gap_bytes)) < 1:
+        if (share := dram.aliased_share(max(run_bytes, transfer.span_bytes), gap_bytes)) < 1:
             rates["aliased"] = peak * share
-        return [(self._dram[name], 1 / rate) for name, rate in rates.items()]
+        endpoint.links += [(self._dram[name], 1 / rate) for name, rate in rates.items()]
+        if gap_bytes and transfer.put:
+            endpoint.cycles += round(endpoint.layout.size_bytes / run_bytes * device.control.read_run_cycles)
 
-    def state(self, open_ones: Callable[..., object], shares: Mapping[Any, object]) -> tuple[object, ...]:
-        queues = (open_ones(*queue) for queue in self._queues.values())
+    def state(
+        self, open_ones: Callable[..., tuple[object, ...]], shares: Mapping[Any, object]
+    ) -> tuple[object, ...]:
+        queues = (
+            tuple(itertools.dropwhile(lambda number: number is None, open_ones(*queue)))
+            for queue in self._queues.values()
+        )
         return len(self.warm), *queues, *(link.state(shares) for link in self._dram.values())
 
-    def start_task(self, move: Move, previous: Task | None) -> None:
+    def begin_transfer(self, move: Move, previous: Task | None) -> None:
+        endpoint = move.endpoint
+        self.open += 1
+        self.open_writes += not endpoint.put
+        if endpoint.on_shim:
+            if not endpoint.trips_left:
+                endpoint.trips_left = endpoint.transfer.trips_per_task
+                self._start_task(move, previous)
+            endpoint.trips_left -= 1
+
+    def end_transfer(self, move: Move) -> None:
+        writes = not move.endpoint.put
+        if writes and self._keeps_writes:
+            self.writes.append(move)
+        self.hold(-1, -writes)
+
+    def hold(self, transfers: int, writes: int) -> None:
+        """Change the counts. When no transfer is left, `when_done` opens."""
+        self.open += transfers
+        self.open_writes += writes
+        if not self.open and self.when_done is not None:
+            gate, self.when_done, scheduler = self.when_done, None, self.context.scheduler
+            scheduler.later(0, lambda: scheduler.release(gate))
+
+    def _start_task(self, move: Move, previous: Task | None) -> None:
         """Make `move` the first of a new task. `previous` is the last move of the task before, on its stream."""
-        endpoint, control, scheduler = move.endpoint, self.machine.device.control, self.machine.scheduler
+        endpoint, control, scheduler = move.endpoint, self.context.device.control, self.context.scheduler
         # Streams that share a channel never wait on each other's order, so each has a queue of its own.
         queue = self._queues.setdefault(endpoint.chain, deque(maxlen=control.queue_depth))
         queue.append(previous)

@@ -4,76 +4,91 @@ from __future__ import annotations
 
 import math
 from collections import deque
-from collections.abc import Generator, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Generator, Sequence
+from typing import Any
 
-import numpy as np
 import simpy
 
-from herdsim.simulator.checks import initialisation
-from herdsim.simulator.engine.memory import Handle, Place
-from herdsim.simulator.engine.tasks import Access, Task
-from herdsim.simulator.engine.trace import INPUT, ROOM
-from herdsim.simulator.program.dtypes import Array
-from herdsim.simulator.program.model import Stream
-
-if TYPE_CHECKING:
-    from herdsim.simulator.engine.bindings import Endpoint
-    from herdsim.simulator.engine.machine import Machine
-
-
-class Piece:
-    """Bytes on their way, from one put. `defined` marks the written ones, and is None if all are."""
-
-    __slots__ = ("data", "defined", "put", "size", "tag", "whole")
-
-    def __init__(self, put: Move, size: int, data: Array | None, defined: Array | None, tag: int) -> None:
-        self.put, self.size, self.data, self.defined, self.tag = put, size, data, defined, tag
-        self.whole = not put.remaining
-
-    def split(self, size: int) -> Piece:
-        """Take the first `size` bytes off."""
-        head = Piece(self.put, size, None, None, self.tag)
-        if self.data is not None:
-            head.data, self.data = self.data[:size], self.data[size:]
-        if self.defined is not None:
-            head.defined, self.defined = self.defined[:size], self.defined[size:]
-        head.whole, self.size = False, self.size - size
-        return head
-
-    def kept(self) -> Piece:
-        """A copy that stays as it is when the sender's buffer changes."""
-        twin = Piece(self.put, self.size, None if self.data is None else self.data.copy(), None, self.tag)
-        twin.defined = None if self.defined is None else self.defined.copy()
-        return twin
+from herdsim.simulator.diagnostics import error
+from herdsim.simulator.engine import payload
+from herdsim.simulator.engine.context import Context
+from herdsim.simulator.engine.layout import Layout, dims_of
+from herdsim.simulator.engine.links import SharedLink
+from herdsim.simulator.engine.memory import Handle, Place, Storage
+from herdsim.simulator.engine.operands import checked_place
+from herdsim.simulator.engine.payload import Carrier, Piece
+from herdsim.simulator.engine.tasks import Task
+from herdsim.simulator.engine.trace import INPUT, ROOM, Track
+from herdsim.simulator.program.encoding import encode_transfer, tile_kind
+from herdsim.simulator.program.model import Route, Stream, Transfer
 
 
-class Move(Access):
-    """One execution of a put or a get."""
+class Endpoint:
+    """A transfer on one route. Endpoints with the same `chain` take their turns in order.
 
-    __slots__ = (
-        "began",
-        "data",
-        "defined",
-        "endpoint",
-        "handle",
-        "pieces",
-        "place",
-        "remaining",
-        "senders",
-        "start_cycles",
-    )
+    `links` are those that it shares with other streams, each with its cycles for a byte.
+    """
+
+    def __init__(
+        self,
+        context: Context,
+        transfer: Transfer,
+        route: Route,
+        given: tuple[int, ...],
+        stream: StreamProcess,
+        chain: object,
+    ) -> None:
+        device, buffer = context.device, context.program.buffers[transfer.view.buffers[0]]
+        self.dims = dims_of(transfer.view, given)
+        if any(size < 0 for size, _ in self.dims):
+            sizes = [size for size, _ in self.dims]
+            raise error("out-of-bounds", f"a transfer has the sizes {sizes}", transfer.location)
+        descriptors = transfer.descriptors or encode_transfer(transfer, buffer, self.dims, device)
+        self.transfer, self.port, self.put, self.level = transfer, route.port, transfer.put, buffer.level
+        self.layout = Layout.of_descriptors(descriptors)
+        self.stream, self.chain, self.receiver = stream, chain, stream.receivers[route.receiver]
+        self.queue = stream.puts if transfer.put else self.receiver.gets
+        self.takes_lock = route.core is not None and buffer.level == "L1"
+        self.track = context.trace.track(Track(route.port.tile, route.port))
+        self.number = context.trace.site(transfer)
+        self.routes = {level: f"{buffer.level}->{level}" for level in ("L1", "L2", "L3")}
+        self.cycles = descriptors.size * device.streams.descriptor_cycles
+        self.on_shim = buffer.level == "L3" and route.port.kind == "dma"
+        self.tasks = self.trips_left = 0
+        self.task_descriptors = transfer.task_descriptors if transfer.descriptors else descriptors.size
+        self.links: list[tuple[SharedLink, float]] = []
+        self.places: dict[tuple[Storage, int], Place] = {}
+        self._alignment = device.limits(tile_kind(buffer)).alignment_bytes if route.port.kind == "dma" else 1
+
+    def place(self, storage: Storage, address: int, values: tuple[int, ...]) -> Place:
+        transfer = self.transfer
+        place = checked_place(transfer, transfer.view, storage, self.layout, address, not self.put, values)
+        if address % self._alignment:
+            message = (
+                f"the transfer starts at byte {address:,} of {storage.buffer.name}, and a "
+                f"{tile_kind(storage.buffer)} descriptor starts only at a multiple of {self._alignment}"
+            )
+            hint = "start at an aligned element, and skip the extra ones in a core"
+            raise error("dma-limit", message, transfer.location, hint=hint)
+        # L3 addresses seldom recur, and their regions are forgotten at each launch point.
+        if self.level != "L3":
+            self.places[storage, address] = place
+        return place
+
+
+class Move(Carrier):
+    """One execution of a put or a get. A get to L3 keeps its `senders`: the size and the put of each piece."""
+
+    __slots__ = ("began", "endpoint", "senders", "start_cycles")
 
     def __init__(self, endpoint: Endpoint, handle: Handle, place: Place) -> None:
         Task.__init__(self)
         self.stall = ROOM if endpoint.put else INPUT
         self.endpoint, self.handle, self.place = endpoint, handle, place
-        self.remaining: int = endpoint.layout.size_bytes
+        self.remaining = endpoint.layout.size_bytes
         self.start_cycles = 0
         self.began = -1
-        self.data: Array | None = None
-        self.defined: Array | None = None
-        self.pieces: list[Piece] | None = None
+        self.data = self.defined = self.pieces = None
         self.senders: list[tuple[int, Move]] | None = None
 
     def begin(self, stall: int) -> bool:
@@ -113,9 +128,10 @@ class StreamProcess:
     A receiver whose get is not ready takes the bytes into its FIFO, or stalls the stream if they do not fit.
     """
 
-    def __init__(self, machine: Machine, stream: Stream) -> None:
-        self.machine, self.scheduler, self.name = machine, machine.scheduler, stream.name
-        self.record = machine.trace.rows.extend
+    def __init__(self, context: Context, stream: Stream, on_host_end: Callable[[Move], None]) -> None:
+        self.scheduler, self.name = context.scheduler, stream.name
+        self._trace, self._report, self._on_host_end = context.trace, context.report, on_host_end
+        self.record = context.trace.rows.extend
         self.puts: deque[Move] = deque()
         self.receivers = [Receiver(name) for name in stream.receivers]
         self.room_bytes = stream.room_bytes
@@ -123,7 +139,7 @@ class StreamProcess:
         self.last_end = -1
         self.moving: tuple[object, int, Sequence[simpy.Event]] = 0, 0, ()
         self.wake: simpy.Event | None = None
-        timing = machine.device.streams
+        timing = context.device.streams
         widths = {"cascade": timing.cascade_bytes_per_cycle, "mmio": 4 / timing.mmio_cycles_per_word}
         self.bytes_per_cycle = widths.get(stream.kind, timing.bytes_per_cycle)
         self._latency = stream.hops * timing.hop_cycles if stream.kind != "cascade" else 1
@@ -186,7 +202,7 @@ class StreamProcess:
             for receiver in receivers:
                 if receiver.gets and receiver.gets[0].endpoint.links:
                     links = links + receiver.gets[0].endpoint.links
-            shares = [self.machine.share(link, size * cost) for link, cost in links] if links else ()
+            shares = [self._share(link, size * cost) for link, cost in links] if links else ()
             self.moving = size, start, shares
             yield env.timeout(cycles)
             for share in shares:
@@ -195,21 +211,19 @@ class StreamProcess:
             self.last_end = scheduler.now
             self._send(put, size, start)
 
+    def _share(self, link: SharedLink, cycles: float) -> simpy.Event:
+        if link.name:
+            self._trace.dram_cycles[link.name] = self._trace.dram_cycles.get(link.name, 0) + cycles
+        return link.submit(cycles)
+
     def _send(self, put: Move, size: int, start: int) -> None:
-        machine, endpoint = self.machine, put.endpoint
-        machine.moves = tag = machine.moves + 1
+        endpoint = put.endpoint
+        self._trace.moves = tag = self._trace.moves + 1
         self.record((endpoint.track, endpoint.number, put.issued, put.ready, start, self.last_end, size, tag))
         if put.began < 0:
             put.began = start
-            if put.place.contents.data is not None:
-                self._read(put)
-        data, defined, total = put.data, put.defined, endpoint.layout.size_bytes
-        if data is not None and size != total:
-            part = slice(total - put.remaining, total - put.remaining + size)
-            data, defined = data[part], None if defined is None else defined[part]
-        put.remaining -= size
         self.sent += size
-        piece, full, kept = Piece(put, size, data, defined, tag), [], None
+        piece, full, kept = payload.take(put, size, tag), [], None
         for receiver in self.receivers:
             get = receiver.gets[0] if receiver.gets and not receiver.held else None
             if get is not None and size <= get.remaining:
@@ -225,16 +239,6 @@ class StreamProcess:
             self._end(self.puts.popleft())
         for get in full:
             self._end(get)
-
-    @staticmethod
-    def _read(put: Move) -> None:
-        place = put.place
-        if place.view is None:
-            assert place.contents.data is not None
-            place.view = place.layout.view(place.contents.data, place.address)
-        put.data = place.layout.gather(place.view)
-        if place.clean != place.contents.epoch:
-            put.defined = initialisation.sent(place)
 
     def _drain(self, receiver: Receiver, start: int) -> None:
         get = receiver.gets[0]
@@ -252,7 +256,7 @@ class StreamProcess:
     def _receive(self, receiver: Receiver, piece: Piece, start: int) -> bool:
         """Give a piece to the first get. True if that fills it."""
         get, put, size = receiver.gets[0], piece.put, piece.size
-        endpoint, moved = get.endpoint, self.machine.trace.bytes_moved
+        endpoint, moved = get.endpoint, self._trace.bytes_moved
         start = max(start, get.ready)
         self.record(
             (
@@ -275,35 +279,20 @@ class StreamProcess:
         if get.after is not None:
             # Part of a put shows only that the put has started.
             get.after += [put] if piece.whole else put.after or ()
-        if piece.data is not None and (get.remaining or get.pieces):
-            get.pieces = get.pieces or []
-            get.pieces.append(piece.kept() if get.remaining else piece)
         if get.remaining:
+            if piece.data is not None:
+                payload.hold(get, piece)
             return False
         receiver.gets.popleft()
         if piece.data is not None:
-            self._write(get, get.pieces or [piece])
+            pieces, get.pieces = [*get.pieces, piece] if get.pieces else [piece], None
+            if endpoint.level == "L3":
+                get.senders = [(part.size, part.put) for part in pieces]
+            payload.deliver(get, pieces, self._report)
         return True
 
-    def _write(self, get: Move, pieces: list[Piece]) -> None:
-        place, get.pieces = get.place, None
-        layout, contents = place.layout, place.contents
-        data: Any = pieces[0].data if len(pieces) == 1 else np.concatenate([piece.data for piece in pieces])
-        assert contents.data is not None
-        if get.endpoint.level == "L3":
-            get.senders = [(piece.size, piece.put) for piece in pieces]
-        if layout.revisits:
-            layout.scatter(contents.data, place.address, data)
-        else:
-            if place.view is None:
-                place.view = layout.view(contents.data, place.address)
-            place.view[...] = data.reshape(layout.shape)
-        if place.clean != contents.epoch or len(pieces) > 1 or pieces[0].defined is not None:
-            initialisation.received(get, pieces, self.machine.report)
-
     def _end(self, move: Move) -> None:
-        machine = self.machine
-        machine.touch(move.handle, move.began)
+        self._trace.touch(move.handle.life, move.began, self.scheduler.now)
         if move.endpoint.level == "L3":
-            machine.end_host_transfer(move)
-        machine.scheduler.finish(move)
+            self._on_host_end(move)
+        self.scheduler.finish(move)

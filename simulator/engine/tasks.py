@@ -2,19 +2,16 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import simpy
 
+from herdsim.simulator.device.model import Tile
 from herdsim.simulator.engine.trace import IDLE
-
-if TYPE_CHECKING:
-    from herdsim.simulator.engine.sequencer import Sequencer
-
-Trip = tuple[Any, ...] | None
-"""Where an issuer is: the trip of the loop outside, the loop or launch, and its count or point."""
+from herdsim.simulator.engine.trips import Trip
 
 ON_ITS_OWN = object()
 """The strand of an op that is itself async."""
@@ -53,19 +50,32 @@ class Task:
                 if self.after is not None:
                     self.after.append(earlier)
 
+    def follows_ended(self, tasks: Iterable[Task | None]) -> None:
+        """State an order that has come about already."""
+        if self.after is not None:
+            self.after += filter(None, tasks)
+
     def begin(self, stall: int) -> bool:
         """Called once nothing holds it back, with what the last wait counts as. True if it is done at once."""
         raise NotImplementedError
 
 
+Tokens = tuple[Task | None, ...]
+
+
 class Gate(Task):
-    """Takes no time: a joined token, a barrier, a lock, or a call to make when other tasks have ended."""
+    """Takes no time: a joined token, a barrier, or a call to make when other tasks have ended.
 
-    __slots__ = ("action", "site")
+    One that a stall may be blamed on has the `site` that made it, and its `trip`.
+    """
 
-    def __init__(self, waiting: int = 0, action: Callable[[], None] | None = None, site: Any = None) -> None:
+    __slots__ = ("action", "site", "trip")
+
+    def __init__(self, waiting: int = 0, action: Callable[[], None] | None = None) -> None:
         super().__init__(waiting)
-        self.action, self.site = action, site
+        self.action = action
+        self.site: Any = None
+        self.trip: Trip = None
 
     def begin(self, stall: int) -> bool:
         self.stall = self.stall or stall
@@ -74,14 +84,29 @@ class Gate(Task):
         return True
 
 
+class Issuer:
+    """What a task knows of the sequencer that issued it: that of the core on `tile`, of a ring, or the controller.
+
+    `strands` are the async scopes that it is in, and `open_put` the first half of a DMA that it is issuing.
+    """
+
+    context: Any
+    core: Any
+    is_ring: bool
+    open_put: Any
+    scheduler: Scheduler
+    strands: tuple[object, ...]
+    tile: Tile | None
+
+
 class Access(Task):
-    """A task that touches buffers. Cores of one `group` run side by side, and `strand` is its async scope."""
+    """A task that touches buffers or locks. Cores of one `group` run side by side, and `strand` is its async scope."""
 
     __slots__ = ("group", "issued", "issuer", "ready", "site", "strand", "trip")
 
     group: object
     issued: int
-    issuer: Sequencer
+    issuer: Issuer
     ready: int
     site: Any
     strand: object
@@ -92,6 +117,10 @@ class Environment(simpy.Environment):
     def timers(self) -> list[tuple[float, object]]:
         """The events to come in their order, each with the process or link that it is for, or None."""
         return [(entry[0], getattr(entry[3].callbacks[0], "__self__", None)) for entry in sorted(self._queue)]
+
+
+class _Paused(Exception):
+    """Leaves `Scheduler.run` with events still to come."""
 
 
 class Scheduler:
@@ -110,12 +139,21 @@ class Scheduler:
         """Take SimPy's events until there are none. `now` is its clock, as a plain attribute for speed."""
         env = self.env
         peek, step, never = env.peek, env.step, math.inf
-        while (moment := peek()) != never:
-            if self.at_end_of_cycle is not None and moment != self.now:
-                action, self.at_end_of_cycle = self.at_end_of_cycle, None
-                action()
-            self.now = moment  # type: ignore[assignment]
-            step()
+        with contextlib.suppress(_Paused):
+            while (moment := peek()) != never:
+                if self.at_end_of_cycle is not None and moment != self.now:
+                    action, self.at_end_of_cycle = self.at_end_of_cycle, None
+                    action()
+                self.now = moment  # type: ignore[assignment]
+                step()
+
+    def pause(self) -> None:
+        """Have `run` return in this cycle. It can be called again to go on."""
+
+        def leave() -> None:
+            raise _Paused
+
+        self.later(0, leave)
 
     def add(self, task: Task) -> None:
         self.open[task] = None
@@ -133,10 +171,8 @@ class Scheduler:
         task.waiting -= 1
         self.start(task)
 
-    def gate(
-        self, tasks: Iterable[Task | None], holds: int = 0, action: Callable[[], None] | None = None
-    ) -> Gate:
-        gate = Gate(holds, action)
+    def gate(self, tasks: Iterable[Task | None], holds: int = 0) -> Gate:
+        gate = Gate(holds)
         self.add(gate)
         gate.follow(tasks)
         self.start(gate)

@@ -53,8 +53,22 @@ class Totals(NamedTuple):
     dram_cycles: dict[str, float]
 
 
+class Skip(NamedTuple):
+    """A repeat that the clock did not wait for. It was found at the cycle `end`.
+
+    `renewed` has the buffers whose lifetimes repeat. The others go on through it.
+    """
+
+    repeat: Repeat
+    end: int
+    renewed: set[int]
+
+
 class Trace:
-    """A row is one stretch of work. Its `tag` is what a core had waited for, or links a put to its gets."""
+    """A row is one stretch of work. Its `tag` is what a core had waited for, or links a put to its gets.
+
+    Times are those of the scheduler's clock. The dispatch began at `origin`.
+    """
 
     def __init__(self) -> None:
         self.rows = array("q")
@@ -66,6 +80,8 @@ class Trace:
         self.configuration_ends: list[tuple[int, int]] = []
         self.bytes_moved: dict[str, int] = {}
         self.dram_cycles: dict[str, float] = {}
+        self.moves = 0
+        self.origin = 0
 
     def track(self, track: Track) -> int:
         return self.tracks.setdefault(track, len(self.tracks))
@@ -75,6 +91,23 @@ class Trace:
 
     def slot(self, slot: Slot) -> int:
         return self.slots.setdefault(slot, len(self.slots))
+
+    def begin_life(self, slot: int, now: int) -> int:
+        """Add a lifetime that nothing has touched yet, and return its place in `lives`."""
+        self.lives.extend((slot, NEVER, now, 0))
+        return len(self.lives) - len(LIFE_FIELDS)
+
+    def touch(self, life: int, start: int, end: int) -> None:
+        """Stretch a lifetime over a piece of work that has just ended. Buffers in L3 have none, and give -1."""
+        if life >= 0:
+            lives = self.lives
+            if start < lives[life + 1]:
+                lives[life + 1] = start
+            lives[life + 2] = end
+
+    def end_life(self, life: int) -> None:
+        if life >= 0:
+            self.lives[life + 3] = 1
 
     def mark(self) -> tuple[int, int]:
         """How many rows and lifetimes there are."""
@@ -90,40 +123,55 @@ class Trace:
         rows, lives = (range(first, last) for first, last in zip(before.mark, self.mark(), strict=True))
         return Repeat(rows, lives, now - before.now, times)
 
-    def make_room(self, repeat: Repeat, end: int, renewed: set[int], first_life: int) -> None:
-        """Add a repeat that the clock did not wait for, by moving all that came after its `end`.
-
-        `renewed` has the buffers whose lifetimes repeat. The others go on through the repeat.
-        """
-        shift = repeat.period * repeat.times
+    def make_room(self, skips: list[Skip], first_row: int, first_life: int) -> None:
+        """Add the repeats of one configuration, by moving all that came after each."""
         rows = np.frombuffer(self.rows, np.int64).reshape(-1, len(ROW_FIELDS))
-        earlier, later = rows[: repeat.rows.stop], rows[repeat.rows.stop :]
-        # A wait begins when its track is free, which after the move the rows no longer show.
-        free = np.zeros(len(self.tracks), np.int64)
-        np.maximum.at(free, earlier[:, 0], earlier[:, 5])
-        later[:, 2:4] = np.maximum(later[:, 2:4], free[later[:, 0], None])
-        later[:, 2:6] += shift
-
         lives = np.frombuffer(self.lives, np.int64).reshape(-1, len(LIFE_FIELDS))[first_life:]
-        short = np.isin(
-            lives[:, 0], [number for slot, number in self.slots.items() if slot.buffer in renewed]
-        )
-        inside = short & (lives[:, 2] > end - repeat.period) & (lives[:, 2] <= end)
-        late = lives[:, 2] > end
-        lives[late & (short | (lives[:, 1] > end)) & (lives[:, 1] != NEVER), 1] += shift
-        lives[late, 2] += shift
-        # A repeat's lifetimes have to stand together, after those of the repeats before it.
-        settled = max([0, *(other.lives.stop - first_life for other in self.repeats)])
-        lives[settled:] = lives[settled:][np.argsort(~inside[settled:], kind="stable")]
-        first = first_life + settled
-        self.repeats.append(repeat._replace(lives=range(first, first + int(inside[settled:].sum()))))
+        born, moved, settled = np.arange(first_life, first_life + len(lives)), 0, 0
+        for repeat, found_at, renewed in skips:
+            end, shift = found_at + moved, repeat.period * repeat.times
+            earlier, later = rows[first_row : repeat.rows.stop], rows[repeat.rows.stop :]
+            # A wait begins when its track is free, which after the move the rows no longer show.
+            free = np.zeros(len(self.tracks), np.int64)
+            np.maximum.at(free, earlier[:, 0], earlier[:, 5])
+            later[:, 2:4] = np.maximum(later[:, 2:4], free[later[:, 0], None])
+            later[:, 2:6] += shift
 
-    def snapshot(self, now: int) -> "Trace":
-        """A copy of the run so far, as if it ended now."""
+            short = np.isin(lives[:, 0], [n for slot, n in self.slots.items() if slot.buffer in renewed])
+            late = (lives[:, 2] > end) | (born >= repeat.lives.stop)
+            inside = short & ~late & ((lives[:, 2] > end - repeat.period) | (born >= repeat.lives.start))
+            lives[late & (short | (lives[:, 1] > end)) & (lives[:, 1] != NEVER), 1] += shift
+            lives[late, 2] += shift
+            # A repeat's lifetimes have to stand together, after those of the repeats before it.
+            order = settled + np.argsort(~inside[settled:], kind="stable")
+            lives[settled:], born[settled:] = lives[order], born[order]
+            first, settled = settled, settled + int(inside[settled:].sum())
+            self.repeats.append(repeat._replace(lives=range(first_life + first, first_life + settled)))
+            moved += shift
+
+    def restart(self, now: int) -> None:
+        """Begin another dispatch of a design that keeps running. Its lifetimes go on, and the rest is forgotten."""
+        del self.rows[:]
+        for life in range(0, len(self.lives), len(LIFE_FIELDS)):
+            self.lives[life + 1 : life + 3] = array("q", (NEVER, now))
+        self.bytes_moved.clear()
+        self.dram_cycles.clear()
+        self.origin = now
+
+    def snapshot(self) -> "Trace":
+        """A copy of the run so far."""
         twin = Trace()
         vars(twin).update({name: copy.copy(value) for name, value in vars(self).items()})
-        twin.configuration_ends.append((self.mark()[1], now))
         return twin
+
+    def close(self, now: int) -> None:
+        """End a snapshot at `now`, and count its times from the start of the dispatch."""
+        self.configuration_ends.append((self.mark()[1], now - self.origin))
+        rows = np.frombuffer(self.rows, np.int64).reshape(-1, len(ROW_FIELDS))[:, 2:6]
+        lives = np.frombuffer(self.lives, np.int64).reshape(-1, len(LIFE_FIELDS))[:, 1:3]
+        for times in (rows, lives) if self.origin else ():
+            np.copyto(times, np.maximum(times - self.origin, 0), where=times != NEVER)
+        self.origin = 0
 
 
 def _extend(totals: dict[str, Any], earlier: dict[str, Any], times: int) -> None:

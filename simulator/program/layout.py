@@ -4,13 +4,16 @@ from typing import NamedTuple
 
 from herdsim.simulator.device.model import Tile
 from herdsim.simulator.program.model import (
+    Acquire,
     Alloc,
     Buffer,
     Configuration,
+    CountingLock,
     Herd,
     Home,
     Port,
     Program,
+    Release,
     Route,
     Transfer,
     walk,
@@ -23,6 +26,7 @@ class TileProgram(NamedTuple):
     buffers: list[tuple[Buffer, Home]]
     channels: dict[Port, list[tuple[Transfer, Route]]]
     herds: list[Herd]
+    locks: dict[CountingLock, None]
 
     def reserved_bytes(self, stack_bytes: int) -> int:
         ends = (home.address + home.size_bytes * buffer.copies for buffer, home in self.buffers)
@@ -37,7 +41,7 @@ def tiles_of(program: Program, configuration: Configuration) -> dict[Tile, TileP
     tiles: dict[Tile, TileProgram] = {}
 
     def at(tile: Tile) -> TileProgram:
-        return tiles.setdefault(tile, TileProgram([], {}, []))
+        return tiles.setdefault(tile, TileProgram([], {}, [], {}))
 
     for instruction in walk(configuration.body):
         if isinstance(instruction, Alloc):
@@ -46,6 +50,9 @@ def tiles_of(program: Program, configuration: Configuration) -> dict[Tile, TileP
         elif isinstance(instruction, Transfer):
             for route in instruction.routes:
                 at(route.port.tile).channels.setdefault(route.port, []).append((instruction, route))
+        elif isinstance(instruction, Acquire | Release):
+            for lock in (program.locks[use.lock] for use in instruction.locks):
+                at(lock.tile).locks[lock] = None
         elif isinstance(instruction, Herd):
             for core in instruction.cores:
                 at(core).herds.append(instruction)

@@ -55,6 +55,8 @@ def _tile(program: Program, configuration: Configuration, tile: Tile, held: Tile
             )
             address = home.address + copy * home.size_bytes
             yield f"  0x{address:05x} {home.size_bytes:>9,}  {buffer.name}: {type_of(buffer)}{remarks}"
+    for lock in held.locks:
+        yield f"  lock {lock.name}, from {lock.initial}"
     for port, users in sorted(held.channels.items()):
         for transfer, route in users:
             stream = configuration.streams[route.stream]
@@ -105,21 +107,27 @@ def _block(program: Program, body: list[Instruction], depth: int) -> Iterator[st
 
 def _heading(program: Program, i: Instruction) -> str:
     def buffer(register: str) -> str:
-        return program.buffers[int(register[1:])].name if register.startswith("b") else register
+        return next((entry.name for entry in program.buffers if entry.register == register), register)
 
     match i:
         case model.Assign():
             return f"{', '.join(i.registers)} = {', '.join(map(_text, i.values))}"
         case model.Await():
             return f"{i.register} = await {i.source}"
+        case model.Ring():
+            return " ".join(filter(None, ("ring", i.name))) + f", {_text(i.upper)} times" * (
+                i.upper != model.FOREVER
+            )
         case model.Loop():
             return f"for {i.variable} from {_text(i.lower)} to {_text(i.upper)} step {_text(i.step)}"
         case model.If():
             return f"if {_text(i.condition)}"
         case model.Alloc() | model.Free():
             return f"{type(i).__name__.lower()} {buffer(i.register)}"
-        case model.Lock():
-            return f"{'acquire' if i.acquire else 'release'} {buffer(i.register)} as stage {i.stage}"
+        case model.Acquire() | model.Release():
+            verbs = ("acquire", "wait for") if isinstance(i, model.Acquire) else ("release", "set")
+            names = dict.fromkeys(program.locks[use.lock].name for use in i.locks)
+            return f"{verbs[i.exact]} {', '.join(names)}: {_text(i.count)}"
         case model.Transfer():
             where = i.channel + _list(i.indices) * bool(i.indices)
             return f"{'put' if i.put else 'get'} {where}: {_view(program, i.view)}" + ", ahead" * i.ahead

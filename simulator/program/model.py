@@ -291,21 +291,6 @@ class Barrier:
 
 
 @dataclass(slots=True, eq=False, repr=False)
-class Lock:
-    """Take or hand on a shared L1 buffer, which goes round stages of `stage_sizes` cores, the writers first.
-
-    Only the cores at the positions `cores` of their herd do it.
-    """
-
-    register: str
-    acquire: bool
-    stage: int
-    stage_sizes: tuple[int, ...]
-    cores: tuple[int, ...]
-    location: Location
-
-
-@dataclass(slots=True, eq=False, repr=False)
 class Herd:
     """Run `body` on `cores`, which are in row-major order of their ids.
 
@@ -386,7 +371,7 @@ class Configuration:
 
 
 Scope = Loop | Herd | Segment | Launch | Load | Configuration
-Synchronisation = Join | Wait | Acquire | Release | Barrier | Lock
+Synchronisation = Join | Wait | Acquire | Release | Barrier
 Instruction = Assign | Await | Break | If | Alloc | Free | Transfer | Compute | Synchronisation | Scope
 
 
@@ -465,7 +450,7 @@ def expressions(instruction: Instruction) -> list[Expr]:
             found += [instruction.lower, instruction.upper, instruction.step]
         case If():
             found.append(instruction.condition)
-        case Free() | Lock():
+        case Free():
             found.append(instruction.register)
         case Acquire():
             found.append(instruction.count)

@@ -1,9 +1,11 @@
 """Small facts about views, loops and buffers that the compiler and the simulator both need."""
 
+import math
+
 from herdsim.simulator.program import dtypes
 from herdsim.simulator.program import expr as ex
 from herdsim.simulator.program.expr import Expr
-from herdsim.simulator.program.model import Buffer, Loop, View
+from herdsim.simulator.program.model import FOREVER, Buffer, Loop, Ring, Transfer, View
 from herdsim.simulator.program.patterns import Dims
 
 
@@ -20,9 +22,25 @@ def static_dims(view: View) -> Dims | None:
     return pairs if constant else None  # type: ignore[return-value]
 
 
+def view_registers(view: View) -> list[str]:
+    """The registers that a view's offsets, sizes and strides are worked out from."""
+    return sorted(ex.variables(view.start_bytes, *view.offsets, *view.sizes, *view.strides))
+
+
+def element_count(transfer: Transfer) -> int | None:
+    """How many elements a transfer moves, with its padding, if that is a constant."""
+    dims = static_dims(transfer.view)
+    if dims is None:
+        return None
+    padding = transfer.padding or ((0, 0),) * len(dims)
+    return math.prod(size + sum(pad) for (size, _), pad in zip(dims, padding, strict=True))
+
+
 def static_trips(loop: Loop) -> int | None:
+    """None if they are not a constant, or the loop is a ring that never ends."""
     span = ex.simplify(ex.sub(loop.upper, loop.lower))
     known = isinstance(span, int) and isinstance(loop.step, int) and loop.step > 0
+    known &= not (isinstance(loop, Ring) and loop.upper == FOREVER)
     return max(0, -(-span // loop.step)) if known else None  # type: ignore[operator]
 
 

@@ -58,7 +58,6 @@ RECORDS: dict[str, tuple[type, str]] = {
     "acquire": (model.Acquire, "locks count location exact"),
     "release": (model.Release, "locks count location exact register"),
     "barrier": (model.Barrier, "location"),
-    "lock": (model.Lock, "register acquire stage stage_sizes cores location"),
     "herd": (model.Herd, f"name ids shape body {_TOKENS} is_async cores in_order"),
     "segment": (model.Segment, f"name body {_TOKENS} is_async"),
     "launch": (model.Launch, f"name ids shape body {_TOKENS} repeats tile"),

@@ -5,7 +5,7 @@ from collections import Counter
 
 from herdsim.simulator.diagnostics import UNKNOWN, Location
 from herdsim.simulator.engine.trace import Track
-from herdsim.simulator.program.model import Buffer, Compute, Instruction, Lock, Program, Transfer
+from herdsim.simulator.program.model import Acquire, Buffer, Compute, Instruction, Program, Release, Transfer
 
 
 def printable(text: str, longest: int | None = None) -> str:
@@ -35,8 +35,8 @@ def site_name(program: Program, site: Instruction) -> str:
         return f"{'put' if site.put else 'get'} {moved_buffer(program, site)}{channel}"
     if isinstance(site, Compute):
         return site.name
-    if isinstance(site, Lock):
-        return "acquire a lock" if site.acquire else "release a lock"
+    if isinstance(site, Acquire | Release):
+        return f"{type(site).__name__.lower()} {program.locks[site.locks[0].lock].name}"
     return type(site).__name__.lower()
 
 

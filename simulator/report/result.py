@@ -43,6 +43,7 @@ class Result:
         timing_only: bool,
         checked: bool,
         host_writes: list[Move],
+        kernels: Collection[dict[str, str]] = (),
         kernel_families: Collection[str] = (),
     ) -> None:
         self.program = program
@@ -58,6 +59,7 @@ class Result:
         self._trace = trace
         self._checked = checked
         self._host_writes = host_writes
+        self._kernels = kernels
         self._kernel_families = kernel_families
 
     def _without_data(self) -> Result:
@@ -117,6 +119,7 @@ class Result:
             "latency_us": self.latency_us,
             "expected_error": self.expected_error.to_json(),
             "bottleneck": self.bottleneck,
+            "kernels": list(self._kernels),
             "bytes_moved": dict(self.bytes_moved),
             "memory": [use._asdict() | {"tile": list(use.tile)} for use in self.memory],
             "activity": [

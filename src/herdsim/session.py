@@ -20,7 +20,7 @@ from herdsim.runs import Runs
 from herdsim.simulator.device.load import PRESETS, load_device
 from herdsim.simulator.device.model import Device
 from herdsim.simulator.diagnostics import Diagnostic, HerdsimError, Location, exception_for
-from herdsim.simulator.engine.run import Progress, simulate
+from herdsim.simulator.dispatch import Progress, simulate
 from herdsim.simulator.files import StrPath
 from herdsim.simulator.kernels.resolve import attach_kernels
 from herdsim.simulator.program.model import Program

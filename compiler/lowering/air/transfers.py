@@ -5,12 +5,13 @@ from herdsim.compiler.ir.ops import Op, Value, lookup
 from herdsim.compiler.lowering.emitter import Emitter
 from herdsim.compiler.lowering.symbols import row_major
 from herdsim.compiler.lowering.touches import is_allocation
-from herdsim.compiler.mapping.design import Channel, Touch, element_count
+from herdsim.compiler.mapping.design import Channel, Touch
 from herdsim.simulator.diagnostics import error
 from herdsim.simulator.program import dtypes
 from herdsim.simulator.program.descriptors import Padding
 from herdsim.simulator.program.expr import Expr
 from herdsim.simulator.program.model import ChannelKind, Transfer, View
+from herdsim.simulator.program.queries import element_count
 
 _KINDS: dict[str, ChannelKind] = {
     "dma_stream": "stream",

@@ -15,7 +15,7 @@ from herdsim.compiler.frontend.source import is_own_file
 from herdsim.session import Session
 from herdsim.simulator.device.model import Device
 from herdsim.simulator.diagnostics import Diagnostic, HerdsimError, Related, error, exception_for
-from herdsim.simulator.engine.run import simulate
+from herdsim.simulator.dispatch import simulate
 from herdsim.simulator.kernels import registry
 from herdsim.simulator.program.model import Configuration, Program, walk
 from herdsim.simulator.report.result import Result

@@ -28,7 +28,7 @@ from herdsim.sweep.workdir import enter_private_copy
 def _preload() -> None:
     """Import what a point would. A module that fails is left for the point that needs it to report."""
     names = ["argparse", "ml_dtypes", "numpy.random"]
-    for name in ("herdsim.air", "herdsim.compiler", "herdsim.simulator.compute", "herdsim.simulator.checks"):
+    for name in ("herdsim.air", "herdsim.compiler", "herdsim.simulator.compute", "herdsim.simulator.explain"):
         with suppress(Exception):
             folders = importlib.import_module(name).__path__
             names += [module.name for module in pkgutil.walk_packages(folders, f"{name}.")]

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import herdsim
-from herdsim.simulator.engine.run import Interrupted, simulate
+from herdsim.simulator.dispatch import Interrupted, simulate
 from support.air_text import (
     add,
     alloc,

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import herdsim
-from herdsim.simulator.engine import sequencer
-from herdsim.simulator.engine.run import simulate
+from herdsim.simulator.dispatch import simulate
+from herdsim.simulator.engine import array
 from support.air_text import add, alloc, dealloc, dma, i32, in_herd, l1, loop
 from support.devices import round_device
 
@@ -67,7 +67,7 @@ def pick(rng, choices):
 
 def test_skipping_changes_nothing(monkeypatch):
     # Small batches let short loops settle, so that the test is quick.
-    monkeypatch.setattr(sequencer, "BATCH", 12)
+    monkeypatch.setattr(array, "BATCH", 12)
     skipped = []
     for seed in range(40):
         rng = random.Random(seed)

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from herdsim.compiler.frontend.source import user_location
-from herdsim.simulator.checks.outputs import is_computed, last_writer
-from herdsim.simulator.checks.wording import clusters
 from herdsim.simulator.diagnostics import Diagnostic, Related
+from herdsim.simulator.explain.outputs import is_computed, last_writer
+from herdsim.simulator.explain.wording import clusters
 from herdsim.simulator.program import dtypes
 from herdsim.simulator.program.dtypes import Array
 from herdsim.simulator.program.model import Buffer

@@ -1,20 +1,23 @@
 """What the device wrote to L3: the ranges that it left out, and which transfer wrote an element last."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from herdsim.simulator.checks.context import describe
-from herdsim.simulator.checks.wording import elements_of, op_name
 from herdsim.simulator.diagnostics import Diagnostic, Related
+from herdsim.simulator.engine.streams import Move
+from herdsim.simulator.engine.tasks import Access
+from herdsim.simulator.engine.trips import describe
+from herdsim.simulator.explain.wording import elements_of, op_name
 from herdsim.simulator.program import dtypes, patterns
 from herdsim.simulator.program.model import Buffer, Compute, Program, operands, walk
 
-if TYPE_CHECKING:
-    from herdsim.simulator.engine.streams import Move
+
+def unawaited_output(get: Access) -> Diagnostic:
+    message = f"the dispatch ends before {op_name(get.site)} has, so the host may read its output too early"
+    return Diagnostic(
+        "warning", "race", message, get.site.location, (), "wait for it before the sequence ends"
+    )
 
 
 def unwritten_outputs(program: Program, writes: list[Move]) -> Iterator[Diagnostic]:
@@ -30,7 +33,7 @@ def unwritten_outputs(program: Program, writes: list[Move]) -> Iterator[Diagnost
         # The host may pass more bytes than the type has, and those are not the program's to write.
         written = np.zeros(buffer.size_bytes or moves[0].place.contents.size_bytes, np.bool_)
         for move in moves:
-            move.place.layout.view(written, move.place.address)[...] = True
+            move.place.layout.last_pass.view(written, move.place.address)[...] = True
         if not written.all():
             missing = np.flatnonzero(~written.reshape(-1, dtypes.itemsize(buffer.dtype)).all(axis=1))
             message = f"nothing wrote {elements_of(buffer.shape, missing)} of the output {buffer.name}"
@@ -66,9 +69,10 @@ def _sender(get: Move, byte: int) -> Move | None:
     """The put that a byte came from, among the several that may feed one get."""
     if get.senders and len(get.senders) == 1:
         return get.senders[0][1]
-    layout = get.place.layout
-    visited = patterns.addresses(tuple(zip(layout.shape, layout.strides, strict=True)), get.place.address)
-    position = int(np.flatnonzero(visited == byte)[-1])
+    visited = get.place.layout.last_pass.addresses(get.place.address)
+    position = (
+        int(np.flatnonzero(visited == byte)[-1]) + sum(size for size, _ in get.senders or ()) - visited.size
+    )
     for size, put in get.senders or ():
         position -= size
         if position < 0:

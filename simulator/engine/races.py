@@ -2,35 +2,29 @@
 
 The sequencers find the pairs of accesses that share an element, where one writes. A pair that program order does
 not settle is a race unless tokens, channels and barriers lead from one to the other.
+
+A resident design has no program order between its issuers. There, each access is paired with those that ended
+before it, and it is locks, streams and the host's waits that have to lead from one to the other.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
 
-from herdsim.simulator.diagnostics import Diagnostic
+from herdsim.simulator.engine.facts import Party, Race, Report
+from herdsim.simulator.engine.regions import Entry, Region
+from herdsim.simulator.engine.tasks import Access, Task
 from herdsim.simulator.program import patterns
-from herdsim.simulator.program.model import Configuration, Herd, Lock, Program, Transfer, operands, walk
-
-if TYPE_CHECKING:
-    from herdsim.simulator.engine.memory import Handle
-    from herdsim.simulator.engine.regions import Region
-    from herdsim.simulator.engine.tasks import Access, Task
+from herdsim.simulator.program.model import Acquire, Configuration, Herd, Program, Transfer, operands, walk
 
 # Bounds on the searches that only unusual programs need. Past them a race is missed, and never invented.
 _MOST_DOUBTS = 32
 _MOST_REPLACED = 1024
 
 
-class Party(NamedTuple):
-    """One access. Unless it is `exact`, it touches only some elements of its region."""
-
-    task: Access
-    region: Region
-    writes: bool
-    exact: bool
-    handle: Handle
+def party_of(entry: Entry, region: Region, writes: bool) -> Party:
+    return Party(entry[0], region, writes, entry[2], entry[1])
 
 
 class Pair(NamedTuple):
@@ -55,16 +49,20 @@ class Pair(NamedTuple):
 class RaceJudge:
     """`replaced` has, for a core's access to a buffer that cores share, its own accesses that it stands for."""
 
-    def __init__(self, report: Callable[[Diagnostic], None], *, enabled: bool) -> None:
+    def __init__(self, report: Report, *, enabled: bool) -> None:
         self.replaced: dict[Task, list[Party]] = {}
         self._report, self._enabled = report, enabled
         self._settled = 0
         self._found: set[object] = set()
         self._doubts: dict[object, list[Pair]] = {}
         self._has_synchronous_gets = False
+        self.is_stated = False
 
     def needs_order(self, program: Program, configuration: Configuration) -> bool:
         """Whether anything but program order can put two conflicting accesses in order."""
+        self.is_stated = self._enabled and configuration.is_resident
+        if self.is_stated:
+            return True
         instructions = list(walk(configuration.body)) if self._enabled else []
         herds = [entry for entry in instructions if isinstance(entry, Herd)]
         needed = any(getattr(entry, "is_async", False) for entry in instructions) or any(
@@ -88,6 +86,10 @@ class RaceJudge:
     def judge(self, task: Task) -> None:
         """Called when a task ends. A pair is judged when the second of its two does."""
         pairs, task.conflicts = task.conflicts or [], None
+        if self.is_stated:
+            for party, chain in pairs:
+                self._judge_stated(party, chain)
+            return
         for pair in pairs:
             first = pair.earlier.task if pair.later.task is task else pair.later.task
             if first.order <= self._settled:
@@ -97,6 +99,21 @@ class RaceJudge:
                 self._doubt(pair)
             elif task is pair.earlier.task:
                 self._judge_replaced(pair)
+
+    def _judge_stated(self, ours: Party, chain: object) -> None:
+        """Hold an access that has ended against the last of each other chain, if its own chain has not done so."""
+        task, region = ours.task, ours.region
+        own = region.writers if ours.writes else region.readers
+        judged = max(self._settled, own[chain][0].order if chain in own else 0)
+        for other in region.overlaps:
+            for table in (other.writers, other.readers) if ours.writes else (other.writers,):
+                for key, entry in table.items():
+                    if key is not chain and entry[0].order > judged:
+                        pair = Pair(party_of(entry, other, table is other.writers), ours)
+                        suspect = pair.key not in self._found and (other is region or pair.conflicts)
+                        if suspect and not _leads_to(entry[0], task):
+                            self._doubt(pair)
+        own[chain] = task, ours.handle, ours.exact
 
     def _judge_replaced(self, pair: Pair) -> None:
         """One core's access came before another's latest. It also has to fall between two of that core's others."""
@@ -124,24 +141,19 @@ class RaceJudge:
         self._settled = ended
         self.replaced.clear()
         doubts, self._doubts = self._doubts, {}
-        if not doubts:
-            return
-        from herdsim.simulator.checks.race_message import race
-
         before = _core_order(tasks or ()) if self._has_synchronous_gets else {}
         for key, pairs in doubts.items():
             for pair in pairs:
                 if not (before and _follows(*_as_they_ended(pair), before)):
                     self._found.add(key)
-                    if diagnostic := race(*pair):
-                        self._report(diagnostic)
+                    self._report(Race(*pair))
                     break
 
 
 def _cores_talk(program: Program, herd: Herd) -> bool:
     inside = list(walk(herd.body)) if len(herd.cores) > 1 else []
     written = (program.buffers[o.view.buffers[0]] for entry in inside for o in operands(entry) if o.writes)
-    talks = any(isinstance(e, Lock) or (isinstance(e, Transfer) and not e.is_dma) for e in inside)
+    talks = any(isinstance(e, Acquire) or (isinstance(e, Transfer) and not e.is_dma) for e in inside)
     return talks and any(buffer.level != "L1" or buffer.shared for buffer in written)
 
 

@@ -1,33 +1,28 @@
 """Explains an address, a channel index or a size that turns out wrong as the program runs."""
 
 import math
-import traceback
 from typing import Any
 
-from herdsim.simulator.checks.wording import op_name
 from herdsim.simulator.diagnostics import HerdsimError, Related, error
+from herdsim.simulator.engine.facts import BadAddress, BadIndex, SizesDiffer
+from herdsim.simulator.explain.wording import op_name
 from herdsim.simulator.program import dtypes
 from herdsim.simulator.program import expr as ex
 from herdsim.simulator.program.model import Buffer, Compute, Transfer, View
-from herdsim.simulator.program.queries import type_of
+from herdsim.simulator.program.queries import type_of, view_registers
 
 
-class BadAddress(Exception):
-    """A view leaves its buffer. The hot path passes only the total address, so the terms are recovered here."""
-
-    def explain(self) -> HerdsimError:
-        site, view, buffer, size_bytes = self.args
-        # The innermost driver on the stack has the program's registers as its locals.
-        frames = [
-            frame for frame, _ in traceback.walk_tb(self.__traceback__) if frame.f_code.co_name == "drive"
-        ]
-        registers = {name: value for name, value in frames[-1].f_locals.items() if isinstance(value, int)}
-        return _out_of_bounds(site, view, buffer, size_bytes, registers)
+def explain(fault: BadAddress | BadIndex | SizesDiffer) -> HerdsimError:
+    if isinstance(fault, BadAddress):
+        return _out_of_bounds(*fault)
+    return _bad_index(*fault) if isinstance(fault, BadIndex) else _sizes_differ(*fault)
 
 
 def _out_of_bounds(
-    site: Transfer | Compute, view: View, buffer: Buffer, size_bytes: int, registers: dict[str, int]
+    site: Transfer | Compute, view: View, buffer: Buffer, size_bytes: int, values: tuple[int, ...]
 ) -> HerdsimError:
+    registers = dict(zip(view_registers(view), values, strict=True))
+
     def numbers(exprs: Any) -> list[Any]:
         return [ex.substitute(expr, registers) for expr in exprs]
 
@@ -92,7 +87,7 @@ def _culprit(
     return by_size[0] if by_size and sign * terms[by_size[0]] >= sign * start else None
 
 
-def bad_index(transfer: Transfer, indices: tuple[int, ...]) -> HerdsimError:
+def _bad_index(transfer: Transfer, indices: tuple[int, ...]) -> HerdsimError:
     side, bound = ("put", "size") if transfer.put else ("get", "broadcast_shape, or its size if it has none")
     message = (
         f"the {side} uses the index {list(indices)}, which {transfer.channel.split('/')[0]} does not have"
@@ -100,7 +95,7 @@ def bad_index(transfer: Transfer, indices: tuple[int, ...]) -> HerdsimError:
     return error("out-of-bounds", message, transfer.location, hint=f"a {side} indexes the channel's {bound}")
 
 
-def sizes_differ(put: Transfer, sent_bytes: int, get: Transfer, taken_bytes: int) -> HerdsimError:
+def _sizes_differ(put: Transfer, sent_bytes: int, get: Transfer, taken_bytes: int) -> HerdsimError:
     sent, taken = (
         sent_bytes // dtypes.itemsize(put.view.dtype),
         taken_bytes // dtypes.itemsize(get.view.dtype),

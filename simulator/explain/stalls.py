@@ -1,22 +1,18 @@
 """Explains a machine in which nothing can advance: a deadlock, or data that is left over."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
-from herdsim.simulator.checks.context import describe
-from herdsim.simulator.checks.waits import WaitGraph as WaitGraph
-from herdsim.simulator.checks.waits import full_receivers
-from herdsim.simulator.checks.wording import counted, op_name
-from herdsim.simulator.diagnostics import Diagnostic, Location, Related
+from herdsim.simulator.diagnostics import Diagnostic, Location, Related, error
+from herdsim.simulator.engine.locks import Acquiring
+from herdsim.simulator.engine.machine import Machine
 from herdsim.simulator.engine.streams import Move, Receiver, StreamProcess
-from herdsim.simulator.engine.tasks import Task
+from herdsim.simulator.engine.tasks import Access
+from herdsim.simulator.engine.trips import describe
+from herdsim.simulator.explain.waits import WaitGraph, full_receivers
+from herdsim.simulator.explain.wording import counted, op_name
 from herdsim.simulator.program import dtypes
-from herdsim.simulator.program.model import Barrier, Lock, Transfer, walk
-
-if TYPE_CHECKING:
-    from herdsim.simulator.engine.machine import Machine
+from herdsim.simulator.program.model import Barrier, Herd, Transfer, Wait, walk
 
 _MOST_SHOWN = 8
 
@@ -34,34 +30,34 @@ class Imbalance(NamedTuple):
         return _elements(self.move, abs(self.offered_bytes - self.wanted_bytes))
 
 
-def _site(party: Any) -> Any:
-    return party.site if isinstance(party, Move) else party.site[0]
-
-
-def _name(party: Task) -> str:
-    return f"{op_name(_site(party))} at line {_site(party).location.line}"
+def _name(party: Any) -> str:
+    return f"{op_name(party.site)} at line {party.site.location.line}"
 
 
 def _elements(move: Move, size_bytes: int) -> int:
     return size_bytes // dtypes.itemsize(move.site.view.dtype)
 
 
-def _where(move: Move) -> str:
-    where = describe(move.issuer.tile, move.trip)
-    return where if move.issuer.tile else f"tile {move.endpoint.port.tile}" + f", {where}" * bool(where)
+def _where(task: Access) -> str:
+    where = describe(task.issuer.tile, task.trip)
+    if task.issuer.tile or not isinstance(task, Move):
+        return where or "the host"
+    return f"tile {task.endpoint.port.tile}" + f", {where}" * bool(where)
 
 
-def _party(graph: WaitGraph, party: Task) -> list[str]:
+def _party(graph: WaitGraph, party: Any) -> list[str]:
     """What one party waits for, and then the details. Those that are stuck alike are counted with it."""
     if not isinstance(party, Move):
-        site, tile, trip, buffer = party.site  # type: ignore[attr-defined]
-        absent = counted(party.waiting - len(graph.earlier.get(party, ())), "core")
+        absent, tile = counted(graph.absent(party), "core"), None
         what = f"the barrier waits for {absent} that will never reach it"
-        if isinstance(site, Lock):
-            what = f"the access to {buffer.name} waits for {absent} that will never hand it on"
-        elif not isinstance(site, Barrier):
+        if isinstance(party, Acquiring):
+            lock, tile = party.counter.lock, party.issuer.tile
+            what = f"the access to {lock.name} waits for {absent} that will never hand it on"
+            if graph.machine.controller.loaded is not None:
+                what = f"the acquire of {lock.name} waits for {party.count}, and the lock holds {party.counter.value}"
+        elif not isinstance(party.site, Barrier):
             what = "the herd waits for data to decide what it does next"
-        where = describe(tile, trip)
+        where = describe(tile, party.trip)
         return [what, *[f"at {where}"] * bool(where)]
     endpoint, stream = party.endpoint, party.endpoint.stream
     receivers = full_receivers(stream) if endpoint.put else [endpoint.receiver]
@@ -77,12 +73,12 @@ def _party(graph: WaitGraph, party: Task) -> list[str]:
     ]
 
 
-def _held_back(graph: WaitGraph, party: Task, blocker: Task) -> list[Move]:
+def _held_back(graph: WaitGraph, party: Any, blocker: Any) -> list[Access]:
     """The transfer that would serve a party, if it has yet to start because of `blocker`."""
     return [s for s in graph.servers(party) if s is not blocker and blocker in graph.roots(s)][:1]
 
 
-def _cycle(graph: WaitGraph, parties: list[Task]) -> tuple[list[str], list[Related], str]:
+def _cycle(graph: WaitGraph, parties: list[Any]) -> tuple[list[str], list[Related], str]:
     """Each party, and then the transfer that would serve it, in the order of the waits."""
     headline, *details = _party(graph, parties[0])
     size = f"{len(parties)} transfers wait for each other in a cycle"
@@ -90,18 +86,19 @@ def _cycle(graph: WaitGraph, parties: list[Task]) -> tuple[list[str], list[Relat
         f"{size if len(parties) > 1 else 'a transfer holds up the one that would serve it'}: {headline}"
     )
     related: list[Related] = []
-    swaps: list[tuple[Move, Task]] = []
+    swaps: list[tuple[Move, Move]] = []
     shown: set[object] = set()
     for party, blocker in zip(parties, parties[1:] + parties[:1], strict=True):
-        if _site(party) in shown or len(related) >= _MOST_SHOWN:
+        if party.site in shown or len(related) >= _MOST_SHOWN:
             continue
         if shown:
-            related.append(Related(_site(party).location, "\n".join(_party(graph, party))))
-        shown.add(_site(party))
+            related.append(Related(party.site.location, "\n".join(_party(graph, party))))
+        shown.add(party.site)
         for server in _held_back(graph, party, blocker):
             text = f"{op_name(server.site)} would serve it, but has to wait for {_name(blocker)}"
             related.append(Related(server.site.location, f"{text}\nat {_where(server)}"))
-            swaps += [(server, blocker)] * isinstance(blocker, Move)
+            if isinstance(server, Move) and isinstance(blocker, Move):
+                swaps.append((server, blocker))
     return [headline, *details], related, _way_out(swaps)
 
 
@@ -122,12 +119,12 @@ def _way_out(swaps: list[tuple[Move, Any]]) -> str:
     return f"have {_name(server)} use another buffer than {_name(blocker)}"
 
 
-def _starved(graph: WaitGraph, parties: list[Task]) -> tuple[list[str], list[Related], str]:
+def _starved(graph: WaitGraph, parties: list[Any]) -> tuple[list[str], list[Related], str]:
     """The op that nothing will serve, the other end of its channel, and the ops that wait behind it."""
     first = parties[0]
     headline, *details = _party(graph, first)
     related, hint = [], "have every core get there as many times as the others"
-    if isinstance(_site(first), Lock):
+    if isinstance(first, Acquiring):
         hint = "cores that share a buffer take turns, once a trip; give the loops around their accesses as many trips"
     elif isinstance(first, Move):
         machine, other = graph.machine, "get" if first.endpoint.put else "put"
@@ -135,7 +132,7 @@ def _starved(graph: WaitGraph, parties: list[Task]) -> tuple[list[str], list[Rel
         hint = "make the puts and the gets of the channel add up to as many elements"
         ends = dict.fromkeys(
             entry.location
-            for entry in walk(machine.configuration.body if machine.configuration else [])
+            for entry in walk(machine.controller.fabric.configuration.body)
             if isinstance(entry, Transfer)
             and (entry.channel, entry.put) == (first.site.channel, other == "put")
         )
@@ -150,19 +147,25 @@ def _starved(graph: WaitGraph, parties: list[Task]) -> tuple[list[str], list[Rel
                 )
                 hint = "check the indices: the puts and the gets of each have to add up to as many elements"
                 break
-    behind = {_site(party).location: party for party in reversed(parties[1:])}
+    behind = {party.site.location: party for party in reversed(parties[1:])}
     related += [
         Related(location, "so " + "\n".join(_party(graph, party)))
         for location, party in reversed(behind.items())
-        if location != _site(first).location
+        if location != first.site.location
     ]
     return [headline, *details], related[:_MOST_SHOWN], hint
 
 
-def deadlock(machine: Machine, graph: WaitGraph) -> Diagnostic:
-    """Explain the stall. The races up to it are reported first, since no launch point will end to do that."""
-    machine.settle()
+def deadlock(machine: Machine) -> Diagnostic:
+    """Explain the stall. Raises `unsupported` if it comes from how the controller issues, and not from the program."""
+    graph, controller = WaitGraph(machine), machine.controller
     parties, is_cycle = graph.cause()
+    site = getattr(controller.blocked_on, "site", None)
+    if site is not None and not isinstance(site, Wait) and not is_cycle:
+        subject = "a herd that shares buffers" if isinstance(site, Herd) else "a segment"
+        message = f"{subject} branches on data that has not arrived, with ops still to be issued after it"
+        hint = "put the ops that feed it above it"
+        raise error("unsupported", f"{message}, which is not modelled", site.location, hint=hint)
     if not parties:
         message = f"ops remain, and each waits for a token, a lock or a barrier\n{_output_so_far(machine)}"
         hint = "check that the cores take their shared buffers and barriers in the same order"
@@ -175,39 +178,38 @@ def deadlock(machine: Machine, graph: WaitGraph) -> Diagnostic:
         parties = parties[::-1]
     lines, related, hint = (_cycle if is_cycle else _starved)(graph, parties)
     message = "\n".join([*lines, _output_so_far(machine)])
-    return Diagnostic("error", "deadlock", message, _site(parties[0]).location, tuple(related), hint)
+    return Diagnostic("error", "deadlock", message, parties[0].site.location, tuple(related), hint)
 
 
 def _first_open(machine: Machine) -> Location:
     sites = (getattr(task, "site", None) for task in machine.scheduler.open)
-    places = ((site[0] if isinstance(site, tuple) else site).location for site in sites if site)
-    return next(places, machine.program.location)
+    return next((site.location for site in sites if site), machine.program.location)
 
 
 def _output_so_far(machine: Machine) -> str:
-    written = sum(size for route, size in machine.trace.bytes_moved.items() if route.endswith("L3"))
+    written = sum(size for route, size in machine.context.trace.bytes_moved.items() if route.endswith("L3"))
     moves = (task for task in machine.scheduler.open if isinstance(task, Move))
     missing = sum(move.remaining for move in moves if move.endpoint.level == "L3" and not move.endpoint.put)
     return (
-        f"by cycle {machine.scheduler.now:,}, {f'{written:,} bytes of output were' if written else 'no output was'} "
+        f"by cycle {machine.cycles:,}, {f'{written:,} bytes of output were' if written else 'no output was'} "
         "written" + f", and transfers are waiting to write {missing:,} bytes" * bool(missing)
     )
 
 
 def _all_issued(machine: Machine) -> bool:
     """A core issues only so far ahead of its work. Until it has issued everything, totals are not known."""
-    return not any(core.runs for core in machine.cores.values())
+    return not any(core.runs for core in machine.controller.array.cores.values())
 
 
 def _imbalances(machine: Machine) -> Iterator[Imbalance]:
     puts: dict[StreamProcess, list[Move]] = {}
     gets: dict[Receiver, list[Move]] = {}
-    for task in machine.scheduler.open:
+    for task in machine.controller.array.busy_tasks():
         if isinstance(task, Move) and task.endpoint.put:
             puts.setdefault(task.endpoint.stream, []).append(task)
         elif isinstance(task, Move):
             gets.setdefault(task.endpoint.receiver, []).append(task)
-    for stream in machine.streams:
+    for stream in machine.controller.fabric.streams:
         offered = stream.sent + sum(put.remaining for put in puts.get(stream, ()))
         for receiver in stream.receivers:
             wanted = receiver.taken + sum(get.remaining for get in gets.get(receiver, ()))
@@ -247,4 +249,4 @@ def stranded(machine: Machine) -> Iterator[Diagnostic]:
     if not found and (stuck := (graph := WaitGraph(machine)).stuck):
         message = "no output is missing, but " + "\n".join(_party(graph, stuck[0]))
         hint = "remove what is left over, or reorder it so that it can finish"
-        yield Diagnostic("warning", "stranded-data", message, _site(stuck[0]).location, (), hint)
+        yield Diagnostic("warning", "stranded-data", message, stuck[0].site.location, (), hint)

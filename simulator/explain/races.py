@@ -1,30 +1,38 @@
 """Words a race: the two accesses, the elements that they share, and the token or barrier that is missing."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from herdsim.simulator.checks.context import describe
-from herdsim.simulator.checks.wording import elements_of, op_name
 from herdsim.simulator.diagnostics import Diagnostic, Location, Related
-from herdsim.simulator.engine.cores import Cell, Work
+from herdsim.simulator.engine.cores import Work
+from herdsim.simulator.engine.facts import Party
+from herdsim.simulator.engine.trips import Trip, describe, unwind
+from herdsim.simulator.explain.wording import elements_of, op_name
 from herdsim.simulator.program import dtypes
 from herdsim.simulator.program.code import QUERIES, VIEWS
 from herdsim.simulator.program.dtypes import Array
-from herdsim.simulator.program.model import Compute, Herd, If, Instruction, Launch, Loop, Segment, bodies
+from herdsim.simulator.program.model import (
+    Compute,
+    Herd,
+    If,
+    Instruction,
+    Launch,
+    Loop,
+    Program,
+    Segment,
+    bodies,
+)
 
-if TYPE_CHECKING:
-    from herdsim.simulator.checks.races import Party
 
-
-def race(earlier: Party, later: Party) -> Diagnostic | None:
+def race(program: Program, earlier: Party, later: Party) -> Diagnostic | None:
     """None if a closer look at the code shows that the two need not conflict."""
     first, second = _as_executed(earlier), _as_executed(later)
     if first is None or second is None or not (first.writes or second.writes):
         return None
     earlier, later = first, second
+    if not (earlier.exact or later.exact or _reads_what_is_written(earlier, later)):
+        return None
     buffer = later.handle.buffer
     shared = _shared_elements(earlier, later, dtypes.itemsize(buffer.dtype))
     theirs, ours = _location(earlier), _location(later)
@@ -37,7 +45,7 @@ def race(earlier: Party, later: Party) -> Diagnostic | None:
         _does(later),
     ]
     related = (Related(theirs, _does(earlier)),)
-    return Diagnostic("warning", "race", "\n".join(lines), ours, related, _fix(earlier, later))
+    return Diagnostic("warning", "race", "\n".join(lines), ours, related, _fix(program, earlier, later))
 
 
 def _access(party: Party) -> str:
@@ -74,17 +82,36 @@ def _as_executed(party: Party) -> Party | None:
     work = party.task
     if party.exact or not isinstance(work, Work) or work.code is None:
         return party
-    arguments = tuple(a.task.results[a.position] if type(a) is Cell else a for a in work.arguments)
+    arguments = work.values()
     # A timing-only run does not have the values that earlier code computes.
     if any(argument is None for argument in arguments):
         return party if _uses(work, party, branches=False) else None
-    pairs = zip(work.places, work.code.routine.footprint(arguments), strict=True)
-    footprints = [footprint for place, footprint in pairs if place.region is party.region]
+    footprints = _footprints(party)
     if any(footprint.written is not None for footprint in footprints):
         return party
     reader = party._replace(writes=False)
     needed = any(footprint.needed is not None for footprint in footprints)
     return reader if needed or _uses(work, reader, branches=False) else None
+
+
+def _footprints(party: Party) -> list[Any]:
+    """What a run of code needs and writes, for each operand that it takes in the party's region."""
+    work = party.task
+    if not isinstance(work, Work) or work.code is None or any(value is None for value in work.values()):
+        return []
+    pairs = zip(work.places, work.code.routine.footprint(work.values()), strict=True)
+    return [footprint for place, footprint in pairs if place.region is party.region]
+
+
+def _reads_what_is_written(a: Party, b: Party) -> bool:
+    """Of two runs of code that each touch a part of one region, whether one only reads, and needs the other's part."""
+    writer, reader = (a, b) if a.writes else (b, a)
+    written = [footprint.written for footprint in _footprints(writer) if footprint.written is not None]
+    needed = [footprint.needed for footprint in _footprints(reader) if footprint.needed is not None]
+    pairs = ((np.ravel(w), np.ravel(n)) for w in written for n in needed)
+    return not reader.writes and any(
+        (w & n).any() for w, n in pairs if w.size == n.size or 1 in (w.size, n.size)
+    )
 
 
 def _uses(work: Work, party: Party, *, branches: bool) -> list[Location]:
@@ -136,13 +163,14 @@ def _name(site: Any) -> str:
     return f"{op_name(site)} at line {site.location.line}"
 
 
-def _fix(earlier: Party, later: Party) -> str:
+def _fix(program: Program, earlier: Party, later: Party) -> str:
+    if later.task.issuer.context.races.is_stated:
+        return "have one side release a lock after its access, and the other acquire it before its own"
     if _side_by_side(earlier, later):
         if earlier.task.site is later.task.site:
             return "give each core its own elements, by an offset that depends on its ids"
         return "put a gpu.barrier between the two accesses, or give each core its own elements"
-    body = later.task.issuer.machine.program.body
-    theirs, ours = (_path(body, party.task.site) for party in (earlier, later))
+    theirs, ours = (_path(program.body, party.task.site) for party in (earlier, later))
     # A token can be named only beside its op, so each access stands for the scopes that the other is not in.
     source, waiter = _outermost(theirs, ours), _outermost(ours, theirs)
     source = next((s for s in theirs[theirs.index(source) :] if getattr(s, "is_async", False)), source)
@@ -156,11 +184,6 @@ def _fix(earlier: Party, later: Party) -> str:
     return f"wait for {token} with an air.wait_all before {_name(waiter)}"
 
 
-def _in_different_trips(a: Any, b: Any) -> bool:
-    positions: dict[object, object] = {}
-    for trip in (a, b):
-        while trip is not None:
-            trip, scope, position = trip
-            if positions.setdefault(scope, position) != position:
-                return True
-    return False
+def _in_different_trips(a: Trip, b: Trip) -> bool:
+    positions = dict(unwind(a))
+    return any(positions.get(scope, position) != position for scope, position in unwind(b))

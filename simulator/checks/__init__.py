@@ -1,1 +1,0 @@
-"""Finds and explains deadlocks, races and uninitialised reads."""

@@ -1,0 +1,158 @@
+"""The issuers that the controller starts: the cores of each herd, and the rings."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from herdsim.simulator.device.model import Tile
+from herdsim.simulator.engine.allocator import Fanout
+from herdsim.simulator.engine.binary import Binary
+from herdsim.simulator.engine.estimate import count_events
+from herdsim.simulator.engine.memory import Handle
+from herdsim.simulator.engine.sequencer import Sequencer, Steps
+from herdsim.simulator.engine.streams import Move
+from herdsim.simulator.engine.tasks import Access, Gate, Task, Tokens
+from herdsim.simulator.engine.trace import BARRIER
+from herdsim.simulator.program.model import Barrier, Herd, Ring
+
+BATCH = 256
+"""How many tasks a core issues at a time. Its transfers may start that far ahead of it."""
+
+_SHORT_BATCH = 32
+"""Enough for an issuer whose ops all wait for the one before."""
+
+
+class CoreSequencer(Sequencer):
+    """`run` is the run of a herd that it is in, and `phase` counts the barriers that it has passed there."""
+
+    run: HerdRun
+    phase = 0
+
+    def begin_run(self, run: HerdRun) -> None:
+        self.run, self.group, self.phase = run, run, 0
+        self.fence, self.strands, self.trip = run.fence, run.strands, run.trip
+        self._locks = 0
+
+    def barrier(self, site: Barrier) -> HerdRun:
+        """Wait for every core of the herd, and for their unfinished transfers."""
+        gate = self.run.barrier(self.phase, site)
+        gate.follow((self.fence, *self.tails.values()))
+        self.scheduler.release(gate)
+        self.fence, self.group, self.phase = gate, gate, self.phase + 1
+        self.mark(site)
+        return self.run
+
+
+class RingSequencer(Sequencer):
+    is_ring = True
+
+
+class Array:
+    """The sequencers of one configuration."""
+
+    def __init__(self, controller: Sequencer, binary: Binary) -> None:
+        self.cores: dict[Tile, CoreSequencer] = {}
+        self.rings: dict[Ring, RingSequencer] = {}
+        self.on_pause: Callable[[Sequencer], None] | None = None
+        self._parts = controller.allocator, binary.codes, controller.fabric
+        self._scheduler, self.binary = controller.scheduler, binary
+        self._batch = _SHORT_BATCH if controller.fabric.configuration.is_resident else BATCH
+
+    def core(self, tile: Tile) -> CoreSequencer:
+        if tile not in self.cores:
+            self.cores[tile] = CoreSequencer(*self._parts, tile, self._batch)
+            self.cores[tile].on_pause = self.on_pause
+        return self.cores[tile]
+
+    def start_ring(self, ring: Ring, values: tuple[Any, ...]) -> None:
+        """A ring starts once, however often the controller passes it."""
+        if ring not in self.rings:
+            trip = count_events(ring.body, once_if_repeating=False)
+            sequencer = self.rings[ring] = RingSequencer(*self._parts, None, min(2 * trip + 8, BATCH))
+            if not sequencer.fabric.configuration.is_resident:
+                # It keeps its buffers, whatever the controller goes on to free.
+                values = tuple(Handle(handle.buffer, handle.storage, handle.life) for handle in values)
+            sequencer.runs.append(self.binary.driver(ring).start(sequencer, values))
+            sequencer.advance()
+
+    def busy_tasks(self) -> Iterator[Task]:
+        """The open tasks, less those of rings that only wait for something more to pass on."""
+        hooks = {ring.hook for ring in self.rings.values()}
+        for task in self._scheduler.open:
+            of_ring = isinstance(task, Access) and task.issuer.is_ring
+            holds_data = isinstance(task, Move) and not task.waiting and (task.site.put or task.began >= 0)
+            if task not in hooks and (holds_data or not of_ring):
+                yield task
+
+
+class HerdRun:
+    """One run of a herd on all its cores."""
+
+    def __init__(self, controller: Sequencer, array: Array, herd: Herd, tokens: Tokens) -> None:
+        self._array, self._scheduler, self._shims = array, controller.scheduler, controller.fabric.shims
+        self.herd, self._traits = herd, array.binary.traits[herd]
+        self.fence = self._scheduler.gate((controller.fence, *tokens)) if tokens else controller.fence
+        self.strands = controller.strands + ((object(),) if herd.is_async else ())
+        self.trip = controller.trip
+        has_end = herd.token or controller.collects
+        self.end = self._scheduler.gate((self.fence,), holds=len(herd.cores)) if has_end else None
+        self._barriers: list[Gate] = []
+
+    def barrier(self, phase: int, site: Barrier) -> Gate:
+        if phase == len(self._barriers):
+            gate = self._scheduler.gate((), holds=len(self.herd.cores))
+            gate.site, gate.trip, gate.stall = site, self.trip, BARRIER
+            self._barriers.append(gate)
+        return self._barriers[phase]
+
+    def start(self, values: tuple[Any, ...]) -> Steps:
+        herd, drivers = self.herd, {}
+        for tile, ids in zip(herd.cores, itertools.product(*map(range, herd.shape)), strict=True):
+            own = [value.on(tile) if type(value) is Fanout else value for value in values]
+            core = self._array.core(tile)
+            drivers[core] = self._drive(core, (*ids, *own))
+            # Until a core has issued everything, the launch point cannot know that its L3 transfers are done.
+            self._shims.hold(self._traits.uses_host, self._traits.writes_host)
+        if herd.in_order:
+            yield from self._in_order(drivers)
+        else:
+            for core, driver in drivers.items():
+                core.runs.append(driver)
+                if len(core.runs) == 1:
+                    core.advance()
+        return self.end
+
+    def _drive(self, core: CoreSequencer, values: tuple[Any, ...]) -> Steps:
+        core.begin_run(self)
+        yield from self._array.binary.driver(self.herd).start(core, values)
+        # Even a core with nothing to do has to be started.
+        if self._traits.is_empty:
+            core.mark(self.herd)
+        if self.end is not None:
+            self.end.follow((core.fence, *core.tails.values()))
+            self._scheduler.release(self.end)
+        self._shims.hold(-self._traits.uses_host, -self._traits.writes_host)
+
+    def _in_order(self, drivers: dict[CoreSequencer, Steps]) -> Steps:
+        """Issue the whole run now, barrier by barrier, so that it takes its place in program order."""
+        waits: dict[Sequencer, Any] = {}
+        while drivers:
+            at_barrier = all(waits.get(core) is self for core in drivers)
+            for core, driver in list(drivers.items()):
+                awaited = waits.get(core)
+                if awaited is None or at_barrier or (awaited is not self and awaited.order):
+                    core.room = math.inf
+                    try:
+                        waits[core] = core.step(driver)
+                    except StopIteration:
+                        del drivers[core]
+            needed: list[Task] = [waits[core] for core in drivers if waits[core] is not self]
+            if needed and not any(task.order for task in needed):
+                first = self._scheduler.gate((), holds=1)
+                first.site, first.trip = self.herd, self.trip
+                for task in needed:
+                    task.successors.append(first)
+                yield first

@@ -1,0 +1,53 @@
+"""A Program made ready to execute. It is made once, and serves every dispatch."""
+
+from typing import NamedTuple
+
+from herdsim.simulator.engine.codegen import Generated
+from herdsim.simulator.engine.operands import BoundCode
+from herdsim.simulator.kernels.linker import Kernels
+from herdsim.simulator.program.model import Compute, Herd, Program, Ring, Transfer, captured, walk
+
+
+class HerdTraits(NamedTuple):
+    is_empty: bool
+    uses_host: bool
+    writes_host: bool
+
+
+class Binary:
+    """`codes` has the evaluator of each run of code, and `kernels` the external functions that those call."""
+
+    def __init__(self, program: Program, *, timing_only: bool) -> None:
+        self._program = program
+        self.kernels = Kernels(program)
+        self.kernels.bind_all()
+        herds = [entry for entry in walk(program.body) if isinstance(entry, Herd)]
+        on_cores = {entry for herd in herds for entry in walk(herd.body)}
+        self.codes = {
+            entry: BoundCode(
+                entry, program.device, self.kernels, on_core=entry in on_cores, timing_only=timing_only
+            )
+            for entry in walk(program.body)
+            if isinstance(entry, Compute)
+        }
+        self.traits = {herd: self._traits(herd) for herd in herds}
+        self._drivers: dict[Herd | Ring | None, Generated] = {}
+
+    def _traits(self, herd: Herd) -> HerdTraits:
+        ops = [entry for entry in walk(herd.body) if isinstance(entry, Transfer | Compute)]
+        transfers = (entry for entry in ops if isinstance(entry, Transfer))
+        host = [entry for entry in transfers if self._program.buffers[entry.view.buffers[0]].level == "L3"]
+        return HerdTraits(not ops, bool(host), any(not transfer.put for transfer in host))
+
+    def driver(self, scope: Herd | Ring) -> Generated:
+        if scope not in self._drivers:
+            body, ids = (scope.body, scope.ids) if isinstance(scope, Herd) else (scope, ())
+            self._drivers[scope] = Generated(body, [*ids, *captured(scope)])
+        return self._drivers[scope]
+
+    def main(self, registers: list[str]) -> Generated:
+        """The controller's driver, which starts with these registers."""
+        if None not in self._drivers:
+            results = [entry for _, entry in self._program.results]
+            self._drivers[None] = Generated(self._program.body, registers, results)
+        return self._drivers[None]

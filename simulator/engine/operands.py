@@ -1,0 +1,89 @@
+"""Runs of core code, bound to their evaluators and to the places of their operands."""
+
+from typing import Any
+
+import numpy as np
+
+from herdsim.simulator.device.model import Device
+from herdsim.simulator.diagnostics import HerdsimError, Location, error
+from herdsim.simulator.engine.facts import BadAddress, Halt
+from herdsim.simulator.engine.layout import Layout, dims_of
+from herdsim.simulator.engine.memory import Place, Storage
+from herdsim.simulator.kernels.linker import Kernels
+from herdsim.simulator.program import dtypes
+from herdsim.simulator.program.model import Compute, Operand, Transfer, View
+
+
+def checked_place(
+    site: Transfer | Compute,
+    view: View,
+    storage: Storage,
+    layout: Layout,
+    address: int,
+    writes: bool,
+    values: tuple[int, ...],
+) -> Place:
+    """`values` are those of the view's registers, which the message needs if the view leaves its buffer."""
+    size_bytes = storage.buffer.size_bytes or storage.contents.size_bytes
+    if min(layout.shape) < 0 or (layout.size_bytes and not -layout.low <= address < size_bytes - layout.high):
+        raise Halt(BadAddress(site, view, storage.buffer, size_bytes, values))
+    return Place(storage, layout, address, writes)
+
+
+class Places(dict[tuple[Any, ...], Place]):
+    """The places of one operand of core code, by storage and address, and then by sizes and strides if they vary."""
+
+    def __init__(self, compute: Compute, operand: Operand) -> None:
+        self._compute, self._operand = compute, operand
+
+    def add(self, key: tuple[Any, ...], values: tuple[int, ...]) -> Place:
+        (storage, address), view = key[:2], self._operand.view
+        layout = Layout.of_elements(dims_of(view, key[2:]), view.dtype)
+        place = checked_place(self._compute, view, storage, layout, address, self._operand.writes, values)
+        dtype, data = dtypes.numpy_dtype(view.dtype), storage.contents.data
+        if data is None:
+            place.view = np.broadcast_to(np.zeros((), dtype), layout.shape[:-1])
+        else:
+            start = address if layout.size_bytes else 0
+            place.view = np.ndarray(layout.shape[:-1], dtype, data, start, layout.strides[:-1])
+        if storage.buffer.level != "L3":
+            self[key] = place
+        return place
+
+
+class BoundCode:
+    """A run of code with its evaluator, shared by all the cores of a herd."""
+
+    def __init__(
+        self, compute: Compute, device: Device, kernels: Kernels, *, on_core: bool, timing_only: bool
+    ) -> None:
+        from herdsim.simulator.compute.routine import Routine
+
+        self.compute, self.kernels = compute, kernels
+        self.routine = Routine(compute.code, device, on_core=on_core, kernels=kernels)
+        self.scalars = [i for i, entry in enumerate(compute.inputs) if not isinstance(entry, Operand)]
+        self.unknown_results = (None,) * len(compute.results)
+        if timing_only and on_core and self.routine.data_dependence is not None:
+            raise needs_data(self.routine.data_dependence)
+
+    def cycles(self, arguments: tuple[Any, ...]) -> int:
+        for position in self.routine.timing_inputs:
+            if arguments[position] is None:
+                raise needs_data(self.compute.location)
+        return self.routine.cycles(arguments)
+
+
+class BoundOperands:
+    """One issuer's places for the operands of a run of code, each with its position among the inputs."""
+
+    def __init__(self, code: BoundCode, number: int) -> None:
+        self.code, self.number = code, number
+        inputs = enumerate(code.compute.inputs)
+        self.tables = [
+            (i, entry, Places(code.compute, entry)) for i, entry in inputs if isinstance(entry, Operand)
+        ]
+
+
+def needs_data(location: Location) -> HerdsimError:
+    message = "control flow here depends on data, which a timing-only run does not have"
+    return error("unsupported", message, location, hint="run it without --timing-only")

@@ -1,0 +1,1 @@
+"""Turns what the engine recorded into diagnostics: deadlocks, races, unwritten data and bad addresses."""
