@@ -21,6 +21,8 @@ _MODULES = {
     **{dialect: (dialect,) for dialect in ("affine", "air", "arith", "func", "memref", "scf", "tensor")},
     **dict.fromkeys(("bufferization", "gpu", "iree_gpu"), ("tensor",)),
     **dict.fromkeys(("math", "ub"), ("arith",)),
+    "aie": ("aie", "aie_dma"),
+    "aiex": ("aiex",),
     "builtin": ("func",),
     "cf": ("scf",),
     "linalg": ("linalg", "linalg_named"),
@@ -35,6 +37,7 @@ OLD_NAMES = {
     "return": "func.return",
     "call": "func.call",
     "assert": "cf.assert",
+    "aiex.runtime_sequence": "aie.runtime_sequence",
     "air.launch_herd": "air.herd",
     "air.partition": "air.segment",
     "air.partition_terminator": "air.segment_terminator",
@@ -54,7 +57,7 @@ class OpRecord:
     - `signature` lists the kinds of its operands and results, as in `memref index* -> any`. `*` is any number,
       and `?` is one or none. An op with several lists of operands names each group, in MLIR's order:
       `source:memref offsets:mixed`. A `mixed` group holds indices, whose constants stand in the attribute
-      `static_<name>` with DYNAMIC in the place of each operand.
+      `static_<name>` with DYNAMIC in the place of each operand. `mixed_integers` may be of any width.
     - `attributes` is like `callee:symbol size?:integers`, and `checks` may take both for granted.
     - `blocks` counts its regions, or is None where that varies. `ends_with` is the op that ends them, with `?` if
       the custom form may leave it out. An `isolated` op sees no value from outside.
@@ -110,7 +113,7 @@ class OpRecord:
     def groups(self) -> tuple[str, ...]:
         """The names of its operand groups, with `*` after each mixed one. A flat list of operands has none."""
         slots = [slot.partition(":") for slot in self.signature.partition("->")[0].split()]
-        return tuple(name + "*" * (kind == "mixed") for name, _, kind in slots if kind)
+        return tuple(name + "*" * kind.startswith("mixed") for name, _, kind in slots if kind)
 
 
 _RECORDS: dict[str, OpRecord] = {}

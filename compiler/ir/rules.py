@@ -146,7 +146,8 @@ class _Slots:
 
     def __init__(self, spec: str, noun: str) -> None:
         self.noun = noun
-        words = [slot.rpartition(":")[2].replace("mixed", "index*") for slot in spec.split()]
+        mixed = {"mixed": "index*", "mixed_integers": "integer*"}
+        words = [mixed.get(kind, kind) for slot in spec.split() for kind in slot.split(":")[-1:]]
         self.marks = [word[-1] if word[-1] in "*?" else "" for word in words]
         self.kinds = [_KINDS[word.rstrip("*?")] for word in words]
         self._least = self.marks.count("")

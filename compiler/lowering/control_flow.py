@@ -183,7 +183,7 @@ def _counts(value: Value) -> bool:
     return value.type == INDEX or is_control(value)
 
 
-def _alias(emitter: Emitter, values: Sequence[Value], sources: Sequence[Value]) -> None:
+def alias(emitter: Emitter, values: Sequence[Value], sources: Sequence[Value]) -> None:
     """Let each value stand for a source, with no register between them."""
     symbols = emitter.symbols
     known: list[tuple[dict, object]] = []
@@ -227,8 +227,8 @@ def _for(emitter: Emitter, op: Op, lower_block: LowerBlock) -> None:
     if isinstance(span, int) and isinstance(step, int) and span <= step:
         if span > 0:
             emitter.symbols.integers[variable] = lower
-            _alias(emitter, args, inits)
-        _alias(emitter, op.results, lower_block(op.body) if span > 0 else inits)
+            alias(emitter, args, inits)
+        alias(emitter, op.results, lower_block(op.body) if span > 0 else inits)
         return
     carried = Carried(emitter, op, args)
     carried.assign(inits)
@@ -321,7 +321,7 @@ def _branch(emitter: Emitter, op: Op, lower_block: LowerBlock) -> None:
     arms = arms[: next(i for i, (_, test) in enumerate(arms) if isinstance(test, int)) + 1]
     blocks = [op.blocks[position] if position < len(op.blocks) else Block() for position, _ in arms]
     if len(arms) == 1:
-        return _alias(emitter, op.results, lower_block(blocks[0]))
+        return alias(emitter, op.results, lower_block(blocks[0]))
     carried = Carried(emitter, op, op.results)
     bodies: list[list[Instruction]] = [[] for _ in arms]
     for block, body in zip(blocks, bodies, strict=True):
@@ -344,7 +344,7 @@ def _branch(emitter: Emitter, op: Op, lower_block: LowerBlock) -> None:
 
 
 def _region(emitter: Emitter, op: Op, lower_block: LowerBlock) -> None:
-    _alias(emitter, op.results, lower_block(op.body))
+    alias(emitter, op.results, lower_block(op.body))
 
 
 def select_buffer(emitter: Emitter, op: Op) -> None:
