@@ -16,11 +16,12 @@ from herdsim.compiler.frontend import ambient
 from herdsim.compiler.frontend.source import user_location
 from herdsim.compiler.pipeline import Options, compile_module
 from herdsim.faults import is_own_fault, own_fault
+from herdsim.loaded import Loaded
 from herdsim.runs import Runs
 from herdsim.simulator.device.load import PRESETS, load_device
 from herdsim.simulator.device.model import Device
 from herdsim.simulator.diagnostics import Diagnostic, HerdsimError, Location, exception_for
-from herdsim.simulator.dispatch import Progress, simulate
+from herdsim.simulator.dispatch import Progress
 from herdsim.simulator.files import StrPath
 from herdsim.simulator.kernels.resolve import attach_kernels
 from herdsim.simulator.program.model import Program
@@ -137,13 +138,25 @@ class Session:
         return program
 
     def run(
-        self, program: Program, arguments: Sequence[Any], *, counts: bool = True, **options: bool
+        self,
+        program: Program | Loaded,
+        arguments: Sequence[Any],
+        *,
+        raw: bool = False,
+        counts: bool = True,
+        **options: bool,
     ) -> Result:
-        """Run and record one dispatch. `options` are those of `simulate`, and win over the session's."""
-        options = {"timing_only": self.timing_only, "checks": self.checks} | options
-        with self.recording_errors(program.location, counts=counts):
-            self.runs.free_earlier_data()
-            result = simulate(program, arguments, on_progress=self.on_progress, **options)
+        """Run and record one dispatch. `options` are `timing_only` and `checks`, and win over the session's.
+
+        A bare program is loaded for this dispatch alone. With `raw`, an array is taken as its bytes.
+        """
+        loaded = program if isinstance(program, Loaded) else Loaded(program)
+        self.runs.free_earlier_data()
+        with self.recording_errors(loaded.program.location, counts=counts):
+            design = loaded.design(**{"timing_only": self.timing_only, "checks": self.checks} | options)
+            result = design.dispatch(arguments, raw=raw, on_progress=self.on_progress)
+        if loaded is not program:
+            loaded.unload()
         result.diagnostics += tuple(_past_the_timeout(result))
         self.failed_result = None
         self.runs.add(result)

@@ -109,3 +109,31 @@ def test_a_script_that_drives_the_npu_itself_is_unsupported(tmp_path, monkeypatc
     done, report = run_with_report(tmp_path, tmp_path / "host.py")
     (found,) = report["diagnostics"]
     assert (done.exit_code, found["code"], found["line"]) == (3, "unsupported", 2)
+
+
+def delay_line():
+    """Each call hands out what its tile holds, and then takes in the input."""
+    host, tile = "memref<16xi32>", "memref<16xi32, 2>"
+    return in_herd(
+        alloc("p", tile) + dma("%b", host, "%p", tile) + dma("%p", tile, "%a", host), a=host, b=host
+    )
+
+
+def test_what_a_tile_holds_outlives_a_dispatch_until_the_design_is_unloaded():
+    backend, blank = XRTBackend(), np.zeros(16, np.int32)
+    invoke = backend.compile_and_load(delay_line())
+    outputs = [invoke(row, blank)[1] for row in DATA]
+    assert np.array_equal(outputs[1:], DATA[:-1])
+    assert not any(d.code == "uninitialized-read" for d in backend.last_result.diagnostics)
+    backend.unload()
+    assert not np.array_equal(backend.compile_and_load(delay_line())(blank, blank)[1], DATA[-1])
+    assert any(d.code == "uninitialized-read" for d in backend.last_result.diagnostics)
+
+
+def test_a_loaded_design_follows_the_session_of_each_call():
+    backend = XRTBackend()
+    invoke = backend.compile_and_load(copier())
+    with Session(timing_only=True).opened():
+        invoke(DATA, 0 * DATA)
+    assert backend.last_result.timing_only
+    assert np.array_equal(invoke(DATA, 0 * DATA)[1], DATA.ravel())

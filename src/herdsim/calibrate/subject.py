@@ -12,6 +12,7 @@ from herdsim import launcher
 from herdsim.calibrate.runs import Run
 from herdsim.calibrate.sketch import Sketch, sketch
 from herdsim.compiler.frontend.source import is_own_file
+from herdsim.loaded import Loaded
 from herdsim.session import Session
 from herdsim.simulator.device.model import Device
 from herdsim.simulator.diagnostics import Diagnostic, HerdsimError, Related, error, exception_for
@@ -33,7 +34,8 @@ class _Capture(Session):
 
     last: _Invocation | None = None
 
-    def run(self, program: Program, arguments: Sequence[Any], **options: bool) -> Result:
+    def run(self, program: Program | Loaded, arguments: Sequence[Any], **options: bool) -> Result:
+        program = program.program if isinstance(program, Loaded) else program
         raw = options.get("raw", False)
         # Only scalars, and the sizes of buffers that do not declare theirs, can matter to the timing.
         needed = [

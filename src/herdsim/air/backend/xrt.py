@@ -21,6 +21,7 @@ from herdsim.compiler.frontend.lacking import PublicObject, refuse_unknown_keywo
 from herdsim.compiler.frontend.source import user_location
 from herdsim.compiler.ir.ops import Op
 from herdsim.compiler.lowering.attributes import TILE_SIZES
+from herdsim.loaded import Loaded
 from herdsim.session import Session
 from herdsim.simulator.diagnostics import Diagnostic
 from herdsim.simulator.program.model import Program
@@ -133,8 +134,12 @@ class XRTBackend(AirBackend, PublicObject):
         self.n_perf_iters, self.reuse_buffers = n_perf_iters, reuse_buffers
         self.last_latency_us: float | None = None
         self.last_result: Result | None = None
-        self.currently_loaded = False
+        self._loaded: Loaded | None = None
         toolchain.warn(toolchain.of_options(self))
+
+    @property
+    def currently_loaded(self) -> bool:
+        return self._loaded is not None
 
     def compile(
         self,
@@ -179,14 +184,15 @@ class XRTBackend(AirBackend, PublicObject):
     def load(self, artifact: XRTCompileArtifact) -> Callable[..., tuple[Any, ...]]:
         """A callable that takes every buffer as raw bytes, and returns a flat copy of each after the run.
 
-        A scalar argument is a Python int, and comes back as it is.
+        A scalar argument is a Python int, and comes back as it is. What the tiles hold carries over from one
+        call to the next, until `unload`.
         """
         program = getattr(artifact, "program", None)
         if not isinstance(program, Program):
             message = "only what this backend compiled can be loaded; herdsim does not run NPU binaries"
             raise unsupported(message)
         toolchain.warn([*[toolchain.STILL_LOADED] * self.currently_loaded, *artifact.unloadable])
-        self.currently_loaded = True
+        self._loaded = loaded = Loaded(program)
         plain_xclbin = artifact.output_binary.endswith(".xclbin") and artifact.insts is not None
 
         def invoke(*arguments: Any) -> tuple[Any, ...]:
@@ -203,7 +209,7 @@ class XRTBackend(AirBackend, PublicObject):
             toolchain.warn([toolchain.UNLOADED] * (not self.currently_loaded))
             toolchain.warn(toolchain.of_calling(arguments, plain_xclbin=plain_xclbin))
             self.last_result = None  # Its buffers need not outlast the start of the next run.
-            self.last_result = result = session.run(program, arguments, raw=True)
+            self.last_result = result = session.run(loaded, arguments, raw=True)
             self.last_latency_us = result.latency_us if self.n_perf_iters else None
             if not session.timing_only:
                 return result.arguments
@@ -220,7 +226,9 @@ class XRTBackend(AirBackend, PublicObject):
         raise unsupported("compiling from torch-mlir is not modelled")
 
     def unload(self) -> None:
-        self.currently_loaded = False
+        if self._loaded is not None:
+            self._loaded.unload()
+        self._loaded = None
 
 
 def check_options(owner: str, given: Iterable[str], own: Iterable[str] = ()) -> None:
