@@ -126,8 +126,12 @@ def _make_ring(design: Design, configuration: Configuration, relay: Relay, uses:
         if isinstance(scope, Launch | Configuration):
             return
     _note(design, relay, scope)
-    # Tokens spell out a schedule of their own, which gets no second copies.
-    if scope in design.single_buffered or any(use.transfer.is_async for use in uses):
+    # The real compiler gives second copies only to a loop, and tokens spell out a schedule of their own.
+    if (
+        not isinstance(scope, Loop)
+        or scope in design.single_buffered
+        or any(use.transfer.is_async for use in uses)
+    ):
         design.single_buffered.update(entry for entry in walk([ring]) if isinstance(entry, Loop))
     assert block is not None
     block.insert(next(at for at, entry in enumerate(block) if first.instruction in walk([entry])), ring)

@@ -100,3 +100,32 @@ def test_a_strided_copy_moves_each_element_to_its_place(route, rank):
         assert np.array_equal(result.arguments[1], expected), text
         assert np.array_equal(result.arguments[0], a)
         assert {d.code for d in result.diagnostics if d.severity != "note"} <= {"channel-limit"}, text
+
+
+@settings(derandomize=True, deadline=None, max_examples=200)
+@given(st.data())
+def test_a_part_of_a_walk_is_that_part_of_the_whole(data):
+    sizes = data.draw(st.lists(st.integers(1, 4), min_size=1, max_size=4))
+    dims = tuple((size, data.draw(st.integers(0, 5))) for size in sizes)
+    pads = st.tuples(st.integers(0, 1), st.integers(0, 1))
+    layout = Layout(dims, tuple(data.draw(pads) for _ in dims) if data.draw(st.booleans()) else ())
+    view = layout.view(np.arange(1, 99, dtype=np.uint8), 0)
+    start = data.draw(st.integers(0, layout.size_bytes - 1))
+    stop = data.draw(st.integers(start + 1, layout.size_bytes))
+    assert np.array_equal(layout.gather_part(view, start, stop), layout.gather(view)[start:stop])
+
+
+def test_a_put_and_a_get_that_repeat_are_never_built_whole():
+    """Each is 64 MiB long, and the last pass of the get is what stays."""
+    flat, again = i32(4096), "[0, 0] [4096, 4096] [0, 1]"
+    stage = alloc("s", l2(4096)) + loop("i", 4096, get("in", "%s", l2(4096)) + put("out", "%s", l2(4096)))
+    body = put("in", f"%a{again}", flat) + segment(stage) + get("out", f"%b{again}", flat)
+    channels = "air.channel @in [1]\nair.channel @out [1]"
+    program = herdsim.compile(function(launch(body, a=flat, b=flat), channels, a=flat, b=flat))
+    tracemalloc.start()
+    try:
+        result = herdsim.run(program, np.arange(4096, dtype=np.int32))
+        assert tracemalloc.get_traced_memory()[1] < 24 << 20
+    finally:
+        tracemalloc.stop()
+    assert result.arguments[1].tolist() == list(range(4096))
