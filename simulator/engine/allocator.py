@@ -18,7 +18,7 @@ Key = tuple[Buffer, Tile | None, int]
 
 
 class OnChip:
-    """What L1, L2 and the kernels' statics hold. It stays, between dispatches too, until another configuration loads."""
+    """What L1, L2 and the kernels' statics hold. It outlives a dispatch, until another configuration loads."""
 
     def __init__(self, kernels: Kernels) -> None:
         self.kernels = kernels

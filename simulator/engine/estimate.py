@@ -3,7 +3,7 @@
 import math
 
 from herdsim.simulator.diagnostics import HerdsimError, Location, error
-from herdsim.simulator.limits import MAX_EVENTS, MAX_OPEN_EVENTS
+from herdsim.simulator.limits import MAX_CYCLES, MAX_EVENTS, MAX_OPEN_EVENTS
 from herdsim.simulator.program.model import (
     Acquire,
     Break,
@@ -78,3 +78,8 @@ def too_many_events(location: Location) -> HerdsimError:
     )
     hint = "simulate a smaller problem, use larger tiles, or let --timing-only skip launch points that repeat"
     return error("limit", message, location, hint=hint)
+
+
+def too_many_cycles(location: Location) -> HerdsimError:
+    message = f"the run is over the limit of {MAX_CYCLES:,} cycles, or of as many trips"
+    return error("limit", message, location, hint="check the sizes of the launch and the bounds of the loops")

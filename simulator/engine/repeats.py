@@ -10,11 +10,13 @@ from typing import NamedTuple
 
 from herdsim.simulator.engine.array import Array
 from herdsim.simulator.engine.context import Context
+from herdsim.simulator.engine.estimate import too_many_cycles
 from herdsim.simulator.engine.fabric import Fabric
 from herdsim.simulator.engine.sequencer import Sequencer
 from herdsim.simulator.engine.signature import signature
 from herdsim.simulator.engine.trace import Skip, Totals, Trace
 from herdsim.simulator.engine.trips import Countdown, unwind
+from herdsim.simulator.limits import MAX_CYCLES
 from herdsim.simulator.program.model import Alloc, walk
 
 # Looking at a busy machine costs about a quarter of simulating, so one that has not settled by then is left alone.
@@ -119,11 +121,13 @@ class Repeats:
                 limits.append(0 if steps[endpoint, "tasks"] else endpoint.trips_left // fall)
         if (times := min(limits)) < 1:
             return False
+        now = self._context.scheduler.now
+        if now + self.owed + max(now - before.now, 1) * times > MAX_CYCLES:
+            raise too_many_cycles(self._watched[0].scope.location)
         for (owner, field), step in steps.items():
             setattr(owner, field, getattr(owner, field) + times * step)
         inside = walk(loop.scope for loop in self._watched)
         renewed = {entry.buffer for entry in inside if isinstance(entry, Alloc)}
-        now = self._context.scheduler.now
         self._skips.append(Skip(self._context.trace.repeat(before, now, times), now, renewed))
         self.owed += (now - before.now) * times
         self._seen, self._looks = {}, 0

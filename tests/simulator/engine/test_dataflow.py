@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import herdsim
-from herdsim.simulator.dispatch import Interrupted, simulate
+from herdsim.simulator.dispatch import Interrupted, LoadedDesign, simulate
 from support.air_text import (
     add,
     alloc,
@@ -184,6 +184,29 @@ def test_a_run_of_too_many_events_is_refused_before_it_starts():
     text = in_herd(alloc("p", l1(4)) + loop("i", 10**9, dma("%p", l1(4), "%a", i32(4))), a=i32(4))
     with pytest.raises(herdsim.UnsupportedError, match="limit of 50,000,000"):
         herdsim.run(text)
+
+
+@pytest.mark.parametrize("timing_only", [False, True])
+@pytest.mark.parametrize("scope", ["launch", "loop"])
+def test_so_is_a_grid_or_a_loop_whose_size_is_an_argument(scope, timing_only):
+    trip = alloc("s", l2(4)) + dma("%s", l2(4), "%a", i32(4))
+    if scope == "loop":
+        body = launch(
+            segment(loop("i", 99, trip).replace("%c99", "%n"), a=i32(4), n="index"), a=i32(4), n="index"
+        )
+    else:
+        body = launch(segment(trip, a=i32(4)), 99, a=i32(4)).replace("%c99", "%n")
+    with pytest.raises(herdsim.UnsupportedError, match="over the limit"):
+        herdsim.run(function(body, a=i32(4), n="index"), None, 2**62, timing_only=timing_only)
+
+
+def test_on_chip_memory_outlives_a_dispatch_of_a_loaded_design():
+    tile = l1(256)
+    body = alloc("p", tile) + alloc("sum", tile) + dma("%p", tile, "%a", FLAT) + add("sum", "sum", "p", tile)
+    program = herdsim.compile(in_herd(body + dma("%b", FLAT, "%sum", tile), a=FLAT, b=FLAT))
+    design = LoadedDesign(program)
+    assert [design.dispatch([DATA]).arguments[1][1] for _ in range(3)] == [1, 2, 3]
+    assert [herdsim.run(program, DATA).arguments[1][1] for _ in range(2)] == [1, 1]
 
 
 def test_a_buffer_that_is_too_large_is_refused():

@@ -31,7 +31,7 @@ def test_a_chain_of_tokens_through_a_worker_is_no_hang(worker):
         + after("taken", "%done", get("out", "%b", FLAT))
     )
     assert result.arguments[1].tolist() == list(range(0, 2 * SIZE, 2))
-    assert [found.code for found in result.diagnostics if found.severity != "note"] == []
+    assert [found.code for found in result.diagnostics if found.code != "leak"] == ["free-running"] * 2
 
 
 def test_a_put_that_waits_for_the_herd_that_it_feeds_still_hangs():

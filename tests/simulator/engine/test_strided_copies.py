@@ -3,11 +3,16 @@
 import itertools
 import math
 import random
+import tracemalloc
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 import herdsim
+from herdsim.simulator.engine.layout import Layout
+from support.air_text import alloc, function, get, i32, l2, launch, loop, put, segment
 
 LEVELS = {"L3": "", "L2": ", 1", "L1": ", 2"}
 LENGTH = 2048
