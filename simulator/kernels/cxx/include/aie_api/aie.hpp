@@ -11,6 +11,7 @@
 #include <cstdint>
 #include <cstdio>
 #include <cstdlib>
+#include <cstring>
 #if __has_include(<__algorithm/clamp.h>) // libc++'s whole <algorithm> and <array> would double the time of a build
 #include <__algorithm/clamp.h>
 #include <__algorithm/max.h>

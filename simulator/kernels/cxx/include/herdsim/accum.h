@@ -34,11 +34,19 @@ template <class R, class T, unsigned N> HERDSIM_INLINE R shift_up(const vector<T
   });
 }
 
-template <class R, class T, unsigned N> HERDSIM_OP R widen(const vector<T, N> &v, int shift, bool is_signed) {
-  static_assert(R::is_floating_point() == is_floating_point_v<T>,
+// Floats and integers are never converted to each other here. A float in an acc32 keeps its bits.
+template <class Lane, class T> constexpr bool keeps_bits() {
+  constexpr bool keeps = std::is_same_v<Lane, int32> && std::is_same_v<T, float>;
+  static_assert(keeps || is_floating_point_v<Lane> == is_floating_point_v<T>,
                 "Floats and integers do not share accumulators. Use aie::to_float or aie::to_fixed.");
+  return keeps;
+}
+
+template <class R, class T, unsigned N> HERDSIM_OP R widen(const vector<T, N> &v, int shift, bool is_signed) {
   reading(v);
-  if constexpr (is_floating_point_v<T>)
+  if constexpr (keeps_bits<typename R::element_type, T>())
+    return from_bytes<R>(v.data);
+  else if constexpr (is_floating_point_v<T>)
     return compute<R>(HERDSIM_LANE(i) { return v.lane(i); });
   else
     return shift_up<R>(v, shift, is_signed);
@@ -60,7 +68,9 @@ public:
       : accum(detail::widen<accum>(v, shift, detail::is_signed_v<T>)) {}
   template <class T> HERDSIM_INLINE explicit accum(const block_vector<T, N> &v, int = 0) : accum(v.expand()) {}
 
-  template <class T> HERDSIM_INLINE accum &operator=(const vector<T, N> &v) { return *this = accum(v, 0); }
+  template <class T> HERDSIM_INLINE accum &operator=(const vector<T, N> &v) {
+    return *this = detail::widen<accum>(v, 0, detail::is_signed_v<T>);
+  }
 
   static HERDSIM_INLINE constexpr unsigned accum_bits() { return 8 * sizeof(detail::part_t<lane_type>); }
   static HERDSIM_INLINE constexpr unsigned value_bits() { return 8 * sizeof(lane_type); }
@@ -72,16 +82,14 @@ public:
 
   template <class T> HERDSIM_OP auto to_vector_sign(bool is_signed, int shift = 0) const {
     detail::reading(*this);
-    if constexpr (detail::is_block_type<T>) {
+    if constexpr (detail::is_block_type<T>)
       return block_vector<T, N>::compress(*this);
-    } else {
-      static_assert(detail::is_floating_point_v<T> == detail::is_floating_point_v<lane_type>,
-                    "Floats and integers do not share accumulators. Use aie::to_float or aie::to_fixed.");
-      if constexpr (detail::is_floating_point_v<T>)
-        return detail::compute<vector<T, N>>(HERDSIM_LANE(i) { return this->lane(i); });
-      else
-        return detail::shift_down<T>(*this, shift, is_signed);
-    }
+    else if constexpr (detail::keeps_bits<lane_type, T>() || std::is_same_v<T, float>)
+      return detail::from_bytes<vector<T, N>>(this->data);
+    else if constexpr (detail::is_floating_point_v<T>)
+      return detail::compute<vector<T, N>>(HERDSIM_LANE(i) { return this->lane(i); });
+    else
+      return detail::shift_down<T>(*this, shift, is_signed);
   }
   template <class T = lane_type> HERDSIM_INLINE auto to_vector(int shift = 0) const {
     return to_vector_sign<T>(detail::is_signed_v<T>, shift);
@@ -109,11 +117,15 @@ template <detail::Register Part> HERDSIM_INLINE auto concat(const std::pair<Part
   return concat(parts.first, parts.second);
 }
 
-template <class Other, class Tag, unsigned N> HERDSIM_INLINE auto vector_cast(const accum<Tag, N> &a) {
-  return a.template cast_to<Other>();
+// The same bits, as a vector of Kind or as an accumulator with that tag.
+template <class Kind, detail::Register R> HERDSIM_INLINE auto vector_cast(const R &r) {
+  if constexpr (Elem<Kind>)
+    return detail::reinterpret<vector<Kind, R::bits() / detail::type_bits_v<Kind>>>(r);
+  else
+    return detail::reinterpret<accum<Kind, R::bytes() / sizeof(typename Kind::lane)>>(r);
 }
 
-template <AccumElemBaseType Tag, unsigned N> HERDSIM_OP accum<Tag, N> zeros() {
+template <AccumElemBaseType Tag, unsigned N = native_vector_length_v<Tag>> HERDSIM_OP accum<Tag, N> zeros() {
   return detail::compute<accum<Tag, N>>(HERDSIM_LANE(i) { return 0; });
 }
 

@@ -194,5 +194,7 @@ namespace aie {
 
 inline constexpr unsigned vector_decl_align = AIE_VECTOR_LDST_ALIGN;
 template <class T> inline constexpr unsigned native_vector_length_v = 512 / detail::type_bits_v<T>;
+template <class Lane>
+inline constexpr unsigned native_vector_length_v<detail::accumulator_tag<Lane>> = std::is_same_v<Lane, int32> ? 32 : 16;
 
 } // namespace aie

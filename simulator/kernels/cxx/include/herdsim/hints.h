@@ -1,6 +1,13 @@
 // Keywords and scheduling hints of the AIE compilers. None of them changes what a kernel computes.
 #pragma once
 
+// Peano is an older clang, which accepts `x.template f(...)`.
+#ifdef __clang__
+#if __has_warning("-Wmissing-template-arg-list-after-template-kw")
+#pragma clang diagnostic ignored "-Wmissing-template-arg-list-after-template-kw"
+#endif
+#endif
+
 #define restrict __restrict
 
 #define __aie_dm_resource_a

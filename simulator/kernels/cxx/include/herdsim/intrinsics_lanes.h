@@ -29,10 +29,16 @@ HERDSIM_SAME_AS(unpack, unpack)
 #undef HERDSIM_SAME_AS
 using aie::concat;
 
-// Comparisons give their mask as an integer.
+// The intrinsics' comparisons give an integer, and the API's give a mask. This is both.
+namespace aie::detail {
+template <unsigned N> struct mask_word : mask<N> {
+  HERDSIM_INLINE operator std::conditional_t<(N > 32), uint64_t, unsigned>() const { return this->to_uint64(); }
+};
+} // namespace aie::detail
+
 #define HERDSIM_COMPARISON(name, api)                                                                        \
   template <class T, unsigned N> HERDSIM_INLINE auto name(const aie::vector<T, N> &a, const aie::vector<T, N> &b) { \
-    return std::conditional_t<(N > 32), uint64_t, unsigned>(aie::api(a, b).to_uint64());                     \
+    return aie::detail::mask_word<N>{aie::api(a, b)};                                                        \
   }
 HERDSIM_COMPARISON(eq, eq)
 HERDSIM_COMPARISON(ne, neq)
@@ -141,13 +147,18 @@ template <aie::Vector V> HERDSIM_OP V shuffle(const V &a, const V &b, unsigned m
 }
 template <aie::Vector V> HERDSIM_INLINE V shuffle(const V &a, unsigned mode) { return shuffle(a, a, mode); }
 
+namespace aie::detail {
+template <Accum R> HERDSIM_INLINE const R &as_accum(const R &acc) { return acc; }
+template <unsigned N> HERDSIM_INLINE auto as_accum(const vector<float, N> &v) { return from_vector<accfloat>(v); }
+} // namespace aie::detail
+
 // Conversions from accumulators, named after their result.
 #define HERDSIM_NARROW(lanes, kind)                                                                          \
-  template <class Tag> HERDSIM_INLINE auto to_v##lanes##kind(const aie::accum<Tag, lanes> &acc, int shift = 0) { \
-    return acc.template to_vector<kind>(shift);                                                              \
+  template <class R> HERDSIM_INLINE auto to_v##lanes##kind(const R &acc, int shift = 0) { \
+    return aie::detail::as_accum(acc).template to_vector<kind>(shift);                                                            \
   }                                                                                                          \
-  template <class Tag> HERDSIM_INLINE auto srs_to_v##lanes##kind(const aie::accum<Tag, lanes> &acc, int shift = 0) { \
-    return acc.template to_vector<kind>(shift);                                                              \
+  template <class R> HERDSIM_INLINE auto srs_to_v##lanes##kind(const R &acc, int shift = 0) { \
+    return to_v##lanes##kind(acc, shift);                                                              \
   }
 #define HERDSIM_WIDEN(lanes, tag)                                                                            \
   template <class T> HERDSIM_INLINE auto ups_to_v##lanes##tag(const aie::vector<T, lanes> &v, int shift = 0) { \
@@ -193,8 +204,8 @@ template <class T = int32> HERDSIM_INLINE T float2fix(float x, int shift = 0) { 
 #if __AIE_ARCH__ == 21
 template <unsigned N> HERDSIM_INLINE auto exp2(const aie::accum<accfloat, N> &acc) { return aie::exp2(acc.to_vector()); }
 template <unsigned N> HERDSIM_INLINE auto tanh(const aie::accum<accfloat, N> &acc) { return aie::tanh(acc.to_vector()); }
-template <class X> requires std::is_arithmetic_v<X> HERDSIM_INLINE float inv(X x) { return aie::inv(x); }
-template <class X> requires std::is_arithmetic_v<X> HERDSIM_INLINE float invsqrt(X x) { return aie::invsqrt(x); }
+HERDSIM_INLINE float inv(float x) { return aie::inv(x); }
+HERDSIM_INLINE float invsqrt(float x) { return aie::invsqrt(x); }
 #endif
 
 template <class T> HERDSIM_INLINE T *byte_incr(T *pointer, int bytes) { return (T *)((const char *)pointer + bytes); }

@@ -34,6 +34,9 @@ public:
   static constexpr unsigned size_C = M * N;
   using accum_type = accum<decltype(detail::matrix_tag<K, A, B, Tag>()), size_C>;
 
+  // Set this, and the next mac starts from nothing.
+  bool zero = false;
+
   static HERDSIM_INLINE constexpr unsigned size() { return size_C; }
 
   HERDSIM_INLINE mmul() : sum_(zeros<typename accum_type::value_type, size_C>()) {}
@@ -47,7 +50,7 @@ public:
   template <class T> HERDSIM_INLINE auto to_vector(int shift = 0) const { return sum_.template to_vector<T>(shift); }
 
   template <class X, class Y> HERDSIM_INLINE void mul(const X &a, const Y &b) { multiply(true, a, b); }
-  template <class X, class Y> HERDSIM_INLINE void mac(const X &a, const Y &b) { multiply(false, a, b); }
+  template <class X, class Y> HERDSIM_INLINE void mac(const X &a, const Y &b) { multiply(zero, a, b); }
 
 private:
   static constexpr bool in_blocks =
@@ -61,6 +64,7 @@ private:
     if constexpr (Vector<Y>)
       static_assert(std::is_same_v<Y, vector<B, size_B>>, "The second operand is not a K by N vector of the second type.");
     detail::multiply_matrices<M, K, N, in_blocks>(sum_, replace, a, b);
+    zero = false;
   }
 };
 

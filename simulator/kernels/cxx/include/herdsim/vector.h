@@ -139,10 +139,6 @@ template <class T, unsigned N, Vector... Rest> HERDSIM_INLINE auto concat(const 
   return detail::join<vector<T, (N + ... + Rest::size())>>(first, rest...);
 }
 
-template <class U, class T, unsigned N> HERDSIM_INLINE auto vector_cast(const vector<T, N> &v) {
-  return v.template cast_to<U>();
-}
-
 template <Elem T, unsigned N = native_vector_length_v<T>> HERDSIM_OP vector<T, N> broadcast(T x) {
   return detail::arrange<vector<T, N>>(HERDSIM_LANE(i) { return detail::stored_of(x); });
 }

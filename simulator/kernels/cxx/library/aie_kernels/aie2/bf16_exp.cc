@@ -1,0 +1,1 @@
+#include <aie_kernels/shared/bf16_exp.h>

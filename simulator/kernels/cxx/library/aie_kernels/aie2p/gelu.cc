@@ -1,0 +1,1 @@
+#include <aie_kernels/shared/gelu.h>

@@ -1,0 +1,8 @@
+// x times the sigmoid of x, for 1024 values.
+#pragma once
+
+#include <aie_kernels/shared/activations.h>
+
+using namespace herdsim_streaming;
+
+extern "C" void silu_bf16(bfloat16 *in, bfloat16 *out) { by_vectors<16>(tile_length, out, silu, in); }

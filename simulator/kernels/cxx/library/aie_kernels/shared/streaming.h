@@ -1,0 +1,41 @@
+// The loops of the kernels that work through their buffers once.
+#pragma once
+
+#include <aie_api/aie.hpp>
+
+namespace herdsim_streaming {
+
+// The length of the kernels that are not told one.
+constexpr int tile_length = 1024;
+
+// Stores `f` of each vector of the inputs. A length that is not a multiple of Lanes is overrun, as on the core.
+template <unsigned Lanes, class Out, class F, class... In> void by_vectors(int length, Out *out, F f, const In *...in) {
+  for (int at = 0; at < length; at += Lanes)
+    aie::store_v(out + at, aie::vector<Out, Lanes>(f(aie::load_v<Lanes>(in + at)...)));
+}
+
+template <class Out, class F, class... In> void by_elements(int length, Out *out, F f, const In *...in) {
+  for (int at = 0; at < length; ++at)
+    out[at] = f(in[at]...);
+}
+
+// Combines the vectors of `in` lane by lane.
+template <class T, class F> aie::vector<T> fold_vectors(const T *in, int length, T start, F f) {
+  auto folded = aie::broadcast<T>(start);
+  for (int at = 0; at < length; at += folded.size())
+    folded = f(folded, aie::load_v(in + at));
+  return folded;
+}
+
+template <class T, class F> T fold_elements(const T *in, int length, T folded, F f) {
+  for (int at = 0; at < length; ++at)
+    folded = f(folded, in[at]);
+  return folded;
+}
+
+constexpr auto plus = [](const auto &a, const auto &b) { return aie::add(a, b); };
+constexpr auto times = [](const auto &a, const auto &b) { return aie::mul(a, b); };
+constexpr auto larger = [](const auto &a, const auto &b) { return aie::max(a, b); };
+constexpr auto smaller = [](const auto &a, const auto &b) { return aie::min(a, b); };
+
+} // namespace herdsim_streaming

@@ -1,0 +1,1 @@
+#include <herdsim/vector_math.h>

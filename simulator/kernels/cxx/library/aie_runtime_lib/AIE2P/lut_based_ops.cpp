@@ -1,0 +1,1 @@
+// Nothing is left to define: our lut_based_ops.h carries its own tables.

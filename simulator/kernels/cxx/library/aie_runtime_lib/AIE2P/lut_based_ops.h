@@ -1,0 +1,1 @@
+#include <herdsim/table_functions.h>
