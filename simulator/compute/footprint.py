@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,12 +28,16 @@ _MOVES = CASTS | {"broadcast", "reshape", "repack"}
 
 
 class Footprint(NamedTuple):
-    """`needed` and `written` are None, True for all, or a mask of the argument's shape."""
+    """`needed` and `written` are None, True for all, or a mask of the argument's shape.
+
+    If compiled C++ needs some, `locate` gives its line that reads the first element of a mask.
+    """
 
     index: int  # type: ignore[assignment]
     needed: Array | bool | None
     written: Array | bool | None
     location: Location
+    locate: Callable[[Array], Location] | None = None
 
 
 class _Access(NamedTuple):

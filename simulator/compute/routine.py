@@ -15,6 +15,7 @@ from herdsim.simulator.compute.fault import Fault
 from herdsim.simulator.compute.footprint import Footprint, Footprints
 from herdsim.simulator.compute.interpreter import CLOCK, Interpreter, Registers, Step, getter, to_register
 from herdsim.simulator.compute.timing import Timing, whole_cycles
+from herdsim.simulator.compute.watching import Watcher
 from herdsim.simulator.diagnostics import Diagnostic, Location, error
 from herdsim.simulator.kernels.linker import Kernels
 from herdsim.simulator.program.code import Block, Code
@@ -50,7 +51,10 @@ class Routine:
         self._code = code
         self._on_core = on_core
         self._whole_loops = whole_loops
-        self._kernels = (kernels or Kernels.without_program(device)).bind_code(code)
+        kernels = kernels or Kernels.without_program(device)
+        self._kernels = kernels.bind_code(code)
+        self.is_native = any(kernel.is_native for kernel in self._kernels.values())
+        self._watcher = Watcher(kernels)
         self._caches = memory.Caches()
         self._refs = self._caches.new()
         self._cycles = memory.Cache()
@@ -82,6 +86,16 @@ class Routine:
 
     def run(self, args: Args) -> tuple[Args, int]:
         """The outputs and the cycles."""
+        if self.is_native and self._watcher.is_curious(args):
+            return self._watcher.watch(self._run, args)
+        return self._run(args)
+
+    def run_watched(self, args: Args) -> tuple[Args, int, list[Footprint]]:
+        """Also the footprints of this very run, for code that `is_native`: it calls compiled C++."""
+        outputs, cycles = self._watcher.watch(self._run, args)
+        return outputs, cycles, self.footprint(args)
+
+    def _run(self, args: Args) -> tuple[Args, int]:
         registers, step = self._evaluator
         r = registers.copy()
         for (register, convert), value in zip(self._inputs, args, strict=True):
@@ -101,9 +115,10 @@ class Routine:
 
     def footprint(self, args: Args) -> list[Footprint]:
         """For each memref input, the elements that are used before being written, and those written."""
-        return self._footprints.of(
+        found = self._footprints.of(
             [convert(value) for (_, convert), value in zip(self._inputs, args, strict=True)]
         )
+        return self._watcher.complete(found, args) if self.is_native else found
 
     @staticmethod
     @np.errstate(all="ignore")

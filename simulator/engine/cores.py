@@ -77,10 +77,16 @@ class Work(Access):
             if context.options.timing_only:
                 self.results = code.unknown_results
                 return code.cycles(values)
+            unclean = False
             for place in self.places:
-                if place.clean != place.contents.epoch:
-                    self._check_marks(code.routine.footprint(values), context.report)
-                    break
+                unclean = unclean or place.clean != place.contents.epoch
+            # What compiled C++ touches is known only once it has run.
+            if code.routine.is_native and (unclean or self.conflicts):
+                self.results, cycles, footprints = code.routine.run_watched(values)
+                self._check_marks(footprints, context.report)
+                return cycles
+            if unclean:
+                self._check_marks(code.routine.footprint(values), context.report)
             self.results, cycles = code.routine.run(values)
         except HerdsimError as problem:
             raise in_context(problem, self.issuer.tile, self.trip) from problem.__cause__

@@ -36,7 +36,10 @@ def unwritten_use(finding: UnwrittenUse) -> Diagnostic:
     message += f", which came from {origin[0].name}" * (origin[0] is not buffer)
     location = footprint.location if footprint.location.line else work.site.location
     hint = f"fill {origin[0].name} first; on the device it holds whatever was there before"
-    return _warning(message, work, location, _origin(origin, location), hint)
+    related = _origin(origin, location)
+    if footprint.locate is not None and (in_kernel := footprint.locate(missing)).line:
+        location, related = in_kernel, (Related(work.site.location, "the kernel is called here"), *related)
+    return _warning(message, work, location, related, hint)
 
 
 def _warning(

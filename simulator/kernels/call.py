@@ -1,4 +1,4 @@
-"""A call to an external function, and the stand-in that is bound to it."""
+"""A call to an external function, and the kernel that is bound to it."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from herdsim.simulator.diagnostics import Diagnostic, Location
 from herdsim.simulator.program.code import Code, CoreInstruction
+from herdsim.simulator.program.dtypes import Array
 from herdsim.simulator.program.model import Compute, Program, walk
 
 Args = Sequence[Any]
@@ -30,7 +31,8 @@ class Operand(NamedTuple):
 class Call(NamedTuple):
     """What is known of a call before it runs.
 
-    `setting(name)` gives a fact about the build of its C++, or else the reason that it is not known.
+    `setting(name)` gives a fact about the build of its C++, or else the reason that it is not known. `names` are
+    those of the operands in the source.
     """
 
     name: str
@@ -41,6 +43,7 @@ class Call(NamedTuple):
     location: Location
     warnings: list[Diagnostic]
     setting: Callable[[str], int | str]
+    names: tuple[str, ...] = ()
 
     @property
     def memrefs(self) -> tuple[int, ...]:
@@ -51,7 +54,7 @@ class Call(NamedTuple):
 
 
 class BoundKernel(NamedTuple):
-    """A stand-in, ready for one call site.
+    """A kernel, ready for one call site.
 
     `run(args)` gives the function's results, and may add to `warnings`. `cycles(args)` looks at no array's
     contents, and may get None for a scalar that comes from memory. `reads` are the operands that are wholly
@@ -65,6 +68,18 @@ class BoundKernel(NamedTuple):
     writes: tuple[int, ...]
     families: Collection[str] = ()
     warnings: Sequence[Diagnostic] = ()
+    is_native: bool = False
+
+
+class Touched(NamedTuple):
+    """The elements of an array that compiled code read before it wrote them, and those that it wrote.
+
+    Each is a mask, or None for none. `locate` gives the line of C++ that read the first of some elements.
+    """
+
+    needed: Array | None
+    written: Array | None
+    locate: Callable[[Array], Location]
 
 
 def calls_of(program: Program) -> Iterator[tuple[Code, CoreInstruction]]:

@@ -3,6 +3,7 @@
 A call costs, for each family that it uses, `cycles_per_call` plus `cycles_per_unit` times its units of work.
 """
 
+import math
 from typing import NamedTuple
 
 
@@ -63,3 +64,15 @@ FAMILIES = {
 def default_rate(family: str, architecture: str) -> Rate:
     """No shipped kernel was written for aie1, so it takes the rates of aie2."""
     return FAMILIES[family].aie2p if architecture == "aie2p" else FAMILIES[family].aie2
+
+
+def estimate(
+    architecture: str, loaded_bytes: int, stored_bytes: int, vector_ops: int, scalar_accesses: int
+) -> int:
+    """The cycles of C++ that belongs to no family, from what one call does. Nothing is taken to overlap.
+
+    A full-width load, a store and a vector instruction take a cycle each. A trip of a scalar loop has two accesses.
+    """
+    width_bytes = 64 if architecture == "aie2p" else 32
+    scalar_cycles = scalar_accesses * default_rate("scalar", architecture).cycles_per_unit / 2
+    return math.ceil(_CALL + (loaded_bytes + stored_bytes) / width_bytes + vector_ops + scalar_cycles)

@@ -2,23 +2,27 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from herdsim.simulator.diagnostics import Diagnostic, HerdsimError, Location, Related, exception_for
 from herdsim.simulator.kernels import registry
-from herdsim.simulator.kernels.call import Args, BoundKernel, Call, Operand, calls_of
+from herdsim.simulator.kernels.call import Args, BoundKernel, Call, Operand, Touched, calls_of
 from herdsim.simulator.kernels.refusal import unknown_kernel
 from herdsim.simulator.program.code import Code, CoreInstruction
-from herdsim.simulator.program.kernels import KernelObject
+from herdsim.simulator.program.kernels import KernelObject, NativeCode
 from herdsim.simulator.program.model import Program
 
 if TYPE_CHECKING:
     from herdsim.simulator.device.model import Device, Tile
+    from herdsim.simulator.kernels.cxx.native import NativeKernels
     from herdsim.simulator.program.dtypes import Array
 
 
@@ -31,7 +35,9 @@ class Kernels:
 
     def __init__(self, program: Program, declared: registry.Registry | None = None) -> None:
         self.core: Tile | None = None
-        self.native = False
+        self.native = any(record.code for record in program.kernels)
+        self._cxx: NativeKernels | None = None
+        self._noted: set[str] = set()
         self._program, self._device = program, program.device
         self._declared = declared or registry.current()
         self._sites: dict[int, tuple[CoreInstruction, BoundKernel]] = {}
@@ -73,8 +79,12 @@ class Kernels:
                 for part in (step.operands, step.results)
             )
             name, object_file = step.attributes
+            names = tuple(code.names[register] for register in step.operands)
             # The instruction is kept too, so that no other can take its id.
-            self._sites[id(step)] = step, self.bind(name, object_file, operands, results, step.location)
+            self._sites[id(step)] = (
+                step,
+                self.bind(name, object_file, operands, results, step.location, names),
+            )
         return self._sites[id(step)][1]
 
     def bind(
@@ -84,8 +94,12 @@ class Kernels:
         operands: Sequence[Operand],
         results: Sequence[Operand],
         location: Location,
+        names: tuple[str, ...] = (),
     ) -> BoundKernel:
-        """The kernel for one call site. Raises `unknown-kernel` if there is none that fits the operands."""
+        """The kernel for one call site: the user's stand-in, their C++, the device's latency, or a shipped one.
+
+        Raises `unknown-kernel` if there is none that fits the operands.
+        """
         object_file = registry.file_name(object_file or "")
         found = (
             entry for entry in self._program.kernels if entry.name == object_file and name in entry.functions
@@ -98,16 +112,68 @@ class Kernels:
             setting = functools.cache(functools.partial(_stored_setting, record))
         architecture = self._device.architecture
         call = Call(
-            name, object_file, tuple(operands), tuple(results), architecture, location, warnings, setting
+            name,
+            object_file,
+            tuple(operands),
+            tuple(results),
+            architecture,
+            location,
+            warnings,
+            setting,
+            names,
         )
         self._by[name, object_file] = "stand-in"
         if stand_in := self._declared.stand_in(name, object_file):
             from herdsim.simulator.kernels.user import bind_user
 
             return self._scaled(bind_user(stand_in, call), name)
+        if record is not None and record.code is not None:
+            return self._compiled(call, record.code)
         if name in self._device.custom_kernels:
             return self._scaled(_latency_only(call, math.ceil(self._device.custom_kernels[name])), name)
-        return self._shipped(call)
+        if record is not None and record.problem:
+            raise unknown_kernel(call, record.problem)
+        kernel = self._shipped(call)
+        if record is not None and object_file not in self._noted:
+            self._noted.add(object_file)
+            message = f"the C++ of {object_file} did not run: herdsim's stand-in for MLIR-AIR's kernel took its place"
+            hint = "to test the C++, use `herdsim exec -- make run`, or name it with --kernels"
+            warnings.append(Diagnostic("note", "stand-in", message, location, hint=hint))
+        return kernel
+
+    def _compiled(self, call: Call, code: NativeCode) -> BoundKernel:
+        """Its cycles are the device's latency for it, or those of a shipped stand-in that fits, or an estimate."""
+        from herdsim.simulator.kernels.examples.binding import bind_shipped
+
+        function = next(function for function in code.functions if function.name == call.name)
+        self._by[call.name, call.object_file] = function.by
+        kernel = self._native().bind(call, code, function)
+        if (latency := self._device.custom_kernels.get(call.name)) is not None:
+            return self._scaled(kernel._replace(cycles=lambda args: math.ceil(latency)), call.name)
+        estimated = self._scaled(kernel, call.name)
+        try:
+            shipped = bind_shipped(call._replace(warnings=[]), self._device.kernels)
+        except HerdsimError:
+            return estimated
+        families = set(shipped.families)
+
+        def cycles(args: Args) -> int:
+            try:
+                return shipped.cycles(args)
+            except HerdsimError:
+                families.update(estimated.families)
+                return estimated.cycles(args)
+            finally:
+                families.update(shipped.families)
+
+        return kernel._replace(cycles=cycles, families=families)
+
+    def _native(self) -> NativeKernels:
+        if self._cxx is None:
+            from herdsim.simulator.kernels.cxx.native import NativeKernels
+
+            self._cxx = NativeKernels(lambda: self.core)
+        return self._cxx
 
     def _shipped(self, call: Call) -> BoundKernel:
         from herdsim.simulator.kernels.examples.binding import bind_shipped
@@ -133,16 +199,24 @@ class Kernels:
         )
 
     def memory(self, size_bytes: int, address: int = 0) -> Array:
-        """Zeroed bytes for a buffer in L1."""
-        import numpy as np
+        """Zeroed bytes for a buffer in L1, which compiled code works on in place."""
+        if not self.native:
+            return np.zeros(size_bytes, np.uint8)
+        return self._native().worker.memory.allocate(size_bytes, address)
 
-        return np.zeros(size_bytes, np.uint8)
+    def watching(self) -> contextlib.AbstractContextManager[Callable[[Array], Touched]]:
+        """Inside the block, the function that it yields says what compiled code has done to an array."""
+        return self._native().watching()
 
     def reset(self) -> None:
         """Give every core fresh statics and modes, as loading another configuration does."""
+        if self._cxx is not None:
+            self._cxx.worker.reset()
 
     def close(self) -> None:
-        """Drop the design."""
+        """End the worker, if there is one."""
+        if self._cxx is not None:
+            self._cxx.close()
 
 
 def _stored_setting(record: KernelObject, name: str) -> int | str:

@@ -5,6 +5,9 @@ from __future__ import annotations
 import contextlib
 import math
 import numbers
+import os
+import re
+import shlex
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple, TypeVar
@@ -12,6 +15,9 @@ from typing import Any, NamedTuple, TypeVar
 from herdsim.simulator.diagnostics import UNKNOWN, Location, error
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+CXX_SUFFIXES = (".cc", ".cpp", ".cxx", ".c")
+OBJECT_SUFFIXES = (".o", ".a")
 
 
 class StandIn(NamedTuple):
@@ -129,6 +135,44 @@ def kernel(
         return function
 
     return register
+
+
+def kernel_source(
+    path: str | os.PathLike[str], *, object: str | None = None, flags: str | Iterable[str] = ()
+) -> None:
+    """Name the C++ of external kernels, which programs that are compiled from here on build and run.
+
+    Args:
+        path: A C++ source, or an object file that was built under `herdsim exec`.
+        object: The object file (`link_with`) that it is for. Without it, a source serves every call of a
+            function that it defines, and an object file serves its own name.
+        flags: Options for the compiler, such as "-DDIM_M=64 -Iinclude".
+    """
+    caller = sys._getframe(1)
+    _name_source(os.fspath(path), object, flags, Location(caller.f_code.co_filename, caller.f_lineno))
+
+
+def declare_option(text: str) -> bool:
+    """Declare a value of --kernels that is C++ with its flags, or an object file. False for any other."""
+    suffixes = "|".join(map(re.escape, CXX_SUFFIXES + OBJECT_SUFFIXES))
+    if found := re.fullmatch(rf"(.*?(?:{suffixes}))(\s+-.*)?", text.strip(), re.DOTALL):
+        _name_source(found[1], None, found[2] or "", Location(found[1]))
+    return bool(found)
+
+
+def _name_source(path: str, object_file: str | None, flags: str | Iterable[str], location: Location) -> None:
+    """Check and declare a file that the user has named, at `location`."""
+    if not path.endswith(CXX_SUFFIXES + OBJECT_SUFFIXES):
+        hint = f"its name has to end in one of {', '.join(CXX_SUFFIXES + OBJECT_SUFFIXES)}"
+        raise error("input", f"{path} is neither C++ nor an object file", location, hint=hint)
+    if not os.path.isfile(path):
+        raise error("input", f"there is no file {path}", location)
+    try:
+        words = tuple(shlex.split(flags) if isinstance(flags, str) else map(str, flags))
+    except ValueError as problem:
+        raise error("input", f"the flags {flags!r} cannot be read: {problem}", location) from None
+    object_file = object_file or (path if path.endswith(OBJECT_SUFFIXES) else "")
+    declare_source(Source(object_file, os.path.abspath(path), flags=words, location=location))
 
 
 @contextlib.contextmanager

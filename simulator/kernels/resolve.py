@@ -2,34 +2,77 @@
 
 from __future__ import annotations
 
+import os
 import sys
-from collections.abc import Sequence
 from pathlib import Path
 
+from herdsim.simulator.diagnostics import Location
+from herdsim.simulator.kernels import registry
 from herdsim.simulator.kernels.call import calls_of
 from herdsim.simulator.kernels.examples import SETTINGS
-from herdsim.simulator.kernels.registry import file_name
 from herdsim.simulator.program.kernels import KernelObject
 from herdsim.simulator.program.model import Program
 
 
 def attach_kernels(program: Program) -> None:
-    """Fill in `program.kernels`, from the files as they are and the running script's command line."""
-    script = getattr(sys.modules.get("__main__"), "__file__", None)
-    command_line = [script, *sys.argv[1:]] if script else []
-    folders: dict[str, dict[str, Path]] = {}
+    """Fill in `program.kernels`, from what is declared, the files as they are, and the script's command line."""
+    if program.kernels:
+        return
+    declared = registry.current()
+    calls: dict[str, dict[str, Location]] = {}
     for _, call in calls_of(program):
-        name, object_file = call.attributes
-        folders.setdefault(file_name(object_file or ""), {}).setdefault(name, Path(call.location.file).parent)
-    program.kernels = tuple(
-        _for_stand_ins(object_file, functions, command_line) for object_file, functions in folders.items()
+        name, link_with = call.attributes
+        calls.setdefault(link_with or "", {}).setdefault(name, call.location)
+    records: list[KernelObject] = []
+    for link_with, functions in calls.items():
+        object_file, folder = registry.file_name(link_with), Path(next(iter(functions.values())).file).parent
+        wanted = {name: at for name, at in functions.items() if not declared.stand_in(name, object_file)}
+        sources = _sources(link_with, declared, folder)
+        if wanted and sources:
+            from herdsim.simulator.kernels.cxx.sources import native_objects
+
+            found, warnings = native_objects(object_file, wanted, sources, program.device.architecture)
+            records += found
+            program.diagnostics += tuple(warnings)
+        served = {name for record in records if record.name == object_file for name in record.functions}
+        if others := tuple(name for name in functions if name not in served):
+            records.append(KernelObject(object_file, others, _settings(object_file, folder)))
+    program.kernels = tuple(records)
+
+
+def defined_functions(link_with: str, call: Location, architecture: str) -> set[str]:
+    """What the C++ of an object file defines, for a call at some place. Empty if there is none."""
+    if not (sources := _sources(link_with, registry.current(), Path(call.file).parent)):
+        return set()
+    from herdsim.simulator.kernels.cxx.sources import units_of
+
+    return {name for source in sources for unit in units_of(source, architecture) for name in unit.symbols}
+
+
+def _command_line() -> list[str]:
+    script = getattr(sys.modules.get("__main__"), "__file__", None)
+    return [script, *sys.argv[1:]] if script else []
+
+
+def _sources(link_with: str, declared: registry.Registry, folder: Path) -> list[registry.Source]:
+    """Where the C++ of an object file may be: first what the user named, and then where the real build looks."""
+    object_file = registry.file_name(link_with)
+    if object_file in declared.sources:
+        return [declared.sources[object_file]]
+    named = [source for source in reversed(declared.sources.values()) if not source.object_file]
+    # Where two define one function, the one that is named after the object file is meant.
+    named.sort(key=lambda source: Path(source.path).name.split(".")[0] != object_file.split(".")[0])
+    folders = [Path(), Path("air_project"), folder, *(Path(script).parent for script in _command_line()[:1])]
+    places = [link_with, *(place / object_file for place in folders)]
+    built = next((str(place) for place in places if os.path.isfile(place)), None) if object_file else None
+    return named + ([registry.Source(object_file, built)] if built else [])
+
+
+def _settings(object_file: str, folder: Path) -> tuple[tuple[str, int | str], ...]:
+    if object_file not in SETTINGS:
+        return ()
+    from herdsim.simulator.kernels.examples.settings import read_setting
+
+    return tuple(
+        (name, read_setting(name, object_file, folder, _command_line())) for name in SETTINGS[object_file]
     )
-
-
-def _for_stand_ins(object_file: str, functions: dict[str, Path], command_line: Sequence[str]) -> KernelObject:
-    settings = []
-    for name in SETTINGS.get(object_file, ()):
-        from herdsim.simulator.kernels.examples.settings import read_setting
-
-        settings.append((name, read_setting(name, object_file, next(iter(functions.values())), command_line)))
-    return KernelObject(object_file, tuple(functions), tuple(settings))

@@ -15,6 +15,7 @@ from herdsim.simulator.diagnostics import Diagnostic, Location
 from herdsim.simulator.program.code import Code
 from herdsim.simulator.program.descriptors import Chain, Padding
 from herdsim.simulator.program.expr import Expr, variables
+from herdsim.simulator.program.fifos import IronDesign
 from herdsim.simulator.program.kernels import KernelObject
 
 Level = Literal["L1", "L2", "L3"]
@@ -399,6 +400,7 @@ class Program:
     passes: tuple[str, ...] = ()
     diagnostics: tuple[Diagnostic, ...] = ()
     locks: list[CountingLock] = field(default_factory=list)
+    iron: IronDesign | None = None
     kernels: tuple[KernelObject, ...] = ()
 
     def __str__(self) -> str:

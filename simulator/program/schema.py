@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from herdsim.simulator.device.load import device_from_fields
 from herdsim.simulator.device.model import Device
 from herdsim.simulator.diagnostics import Diagnostic, Location
-from herdsim.simulator.program import descriptors, kernels, model
+from herdsim.simulator.program import descriptors, fifos, kernels, model
 from herdsim.simulator.program.code import Code, code_from_json, code_to_json
 
 _LOOP = "variable lower upper step body location repeats"
@@ -19,10 +19,11 @@ _TOKENS = "location after token"
 RECORDS: dict[str, tuple[type, str]] = {
     "program": (
         model.Program,
-        "name device arguments results buffers body location stack_bytes passes diagnostics locks kernels",
+        "name device arguments results buffers body location stack_bytes passes diagnostics locks iron kernels",
     ),
-    "kernel object": (kernels.KernelObject, "name functions settings code"),
-    "native code": (kernels.NativeCode, "objects prefix by trusted"),
+    "kernel object": (kernels.KernelObject, "name functions settings code problem"),
+    "native code": (kernels.NativeCode, "library machine interface functions trusted"),
+    "native function": (kernels.NativeFunction, "name symbol by parameters result"),
     "location": (Location, "file line column"),
     "parameter": (model.Parameter, "register dtype buffer sizes"),
     "buffer": (
@@ -63,6 +64,13 @@ RECORDS: dict[str, tuple[type, str]] = {
     "launch": (model.Launch, f"name ids shape body {_TOKENS} repeats tile"),
     "load": (model.Load, "body location"),
     "configuration": (model.Configuration, "body location streams written"),
+    "iron design": (fifos.IronDesign, "fifos reuses parameters idle"),
+    "fifo": (fifos.Fifo, "name location dtype producer consumers channel"),
+    "fifo end": (
+        fifos.FifoEnd,
+        "tile object_bytes buffers owner takes gives units worker acquired_at releases",
+    ),
+    "reuse": (fifos.Reuse, "token earlier descriptor freed_at"),
 }
 
 

@@ -57,6 +57,7 @@ def program_to_json(program: Program) -> str:
     document = {
         "kind": _KIND,
         "format": PROGRAM_FORMAT,
+        "native_code": any(record.code for record in program.kernels),
         "tiles": _tiles(program),
         "checksum": _checksum(encoded),
     }
@@ -67,8 +68,11 @@ def save_program(program: Program, path: StrPath) -> None:
     write_text(path, program_to_json(program))
 
 
-def load_program(path: StrPath) -> Program:
-    """Load what `Program.save` or `herdsim compile -o` wrote."""
+def load_program(path: StrPath, *, run_native_code: bool = False) -> Program:
+    """Load what `Program.save` or `herdsim compile -o` wrote.
+
+    Compiled C++ in the file runs with all your rights, so a run refuses it unless `run_native_code` is set.
+    """
     place = Location(str(path))
     try:
         document = json.loads(read_text(path))
@@ -94,4 +98,8 @@ def load_program(path: StrPath) -> Program:
         program = None
     if not isinstance(program, Program):
         raise error("input", "the saved program is damaged, or was edited", place, hint="compile it again")
+    program.kernels = tuple(
+        record._replace(code=record.code and record.code._replace(trusted=run_native_code))
+        for record in program.kernels
+    )
     return program

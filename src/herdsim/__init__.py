@@ -13,7 +13,7 @@ _HOMES = {
     "air_names": "serving_air",
     "api": "compile run run_pass",
     "dma_cost": "dma",
-    "simulator.kernels": "kernel",
+    "simulator.kernels": "kernel kernel_source",
     "simulator.device.load": "load_device",
     "simulator.diagnostics": "Diagnostic HerdsimError ProgramError DeadlockError FitError InputError UnsupportedError",
     "simulator.program.model": "Program",
@@ -40,6 +40,7 @@ if TYPE_CHECKING:
     from herdsim.simulator.diagnostics import ProgramError as ProgramError
     from herdsim.simulator.diagnostics import UnsupportedError as UnsupportedError
     from herdsim.simulator.kernels import kernel as kernel
+    from herdsim.simulator.kernels import kernel_source as kernel_source
     from herdsim.simulator.program.model import Program as Program
     from herdsim.simulator.program.storage import load_program as load_program
     from herdsim.simulator.report.compare import compare as compare

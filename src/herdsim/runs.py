@@ -33,9 +33,11 @@ class Runs:
         self._garbage_bytes += sum(getattr(array, "nbytes", 0) for array in result.arguments)
         self.latest.append(result._without_data())
         if len(self.latest) > KEPT_RUNS and not self.keep_all:
-            entry = self.latest[0].to_dict()
-            self._earlier.append(self._distinct.setdefault(json.dumps(entry), entry))
-            del self.latest[0]
+            self.add_entry(self.latest.pop(0).to_dict())
+
+    def add_entry(self, entry: Entry) -> None:
+        """Add a run that came before all of `latest`."""
+        self._earlier.append(self._distinct.setdefault(json.dumps(entry), entry))
 
     def free_earlier_data(self) -> None:
         """A finished engine is a cycle that holds its buffers, and Python's collector counts objects, not bytes."""

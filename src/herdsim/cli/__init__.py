@@ -14,6 +14,7 @@ from herdsim.simulator.diagnostics import Diagnostic, exception_for
 
 _COMMANDS = {
     "run": "Simulate a script, a .mlir file or a bundled example.",
+    "exec": "Run a command, such as `make run`, as if the toolchain and an NPU were there.",
     "compile": "Print the program of each tile.",
     "opt": "Run passes on MLIR text, and print it.",
     "dma": "Cost one access pattern.",

@@ -57,7 +57,7 @@ def test_a_saved_program_keeps_the_macros_of_its_scripts_options(tmp_path, monke
     source = normal(rows, 6)
     result = herdsim.run(herdsim.load_program("saved.json"), source.ravel())
     assert np.array_equal(result.arguments[1].reshape(6, rows), source.T)
-    assert not result.diagnostics
+    assert ["did not run" in note.message for note in result.diagnostics] == [True]
 
 
 def test_a_program_without_the_record_says_which_files_it_reads(tmp_path):

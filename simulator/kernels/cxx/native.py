@@ -1,0 +1,180 @@
+"""A loaded design's C++: calling it on a core, seeing what it touches, and estimating what a call costs."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import math
+import sys
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from herdsim.simulator.diagnostics import UNKNOWN, Location, error
+from herdsim.simulator.kernels.call import Args, BoundKernel, Call, Touched
+from herdsim.simulator.kernels.costs import estimate
+from herdsim.simulator.kernels.cxx.compilers import machines
+from herdsim.simulator.kernels.cxx.convention import Convention
+from herdsim.simulator.kernels.cxx.faults import fault, lines_at
+from herdsim.simulator.kernels.cxx.objects import INTERFACE
+from herdsim.simulator.kernels.cxx.shared import WRITTEN, Block
+from herdsim.simulator.kernels.cxx.worker import Action, Stopped, Worker
+from herdsim.simulator.program.dtypes import Array
+from herdsim.simulator.program.kernels import NativeCode, NativeFunction
+
+if TYPE_CHECKING:
+    from herdsim.simulator.device.model import Tile
+
+_MOST_KEPT_CALLS = 4096
+# Where a call is probed. No core is there, so it has statics of its own.
+_NO_TILE = (1 << 16, 0)
+
+
+class NativeKernels:
+    """`core` gives the core that is running."""
+
+    def __init__(self, core: Callable[[], Tile | None]) -> None:
+        self.worker, self.core = Worker(), core
+        self.watched: dict[int, Block] | None = None
+        self._unfinished: dict[Tile | None, str] = {}
+
+    def bind(self, call: Call, code: NativeCode, function: NativeFunction) -> BoundKernel:
+        """Its `reads` and `writes` are empty, because `watching` gives the real ones."""
+        if not code.trusted:
+            message = f"the saved program carries native code for {call}, which runs with all your rights"
+            hint = "if you trust the file, give --run-native-code, or run_native_code=True to load_program"
+            raise error("input", message, call.location, hint=hint)
+        if code.interface != INTERFACE or code.machine not in machines():
+            built = (
+                f"an {code.machine} processor"
+                if code.interface == INTERFACE
+                else "another version of herdsim"
+            )
+            raise error(
+                "unsupported", f"{call} was built for {built}", call.location, hint="build it again here"
+            )
+        site = _CallSite(self, call, code.library, function)
+        return BoundKernel(site.run, site.cycles, (), (), warnings=call.warnings, is_native=True)
+
+    @contextlib.contextmanager
+    def watching(self) -> Iterator[Callable[[Array], Touched]]:
+        """Inside the block, the function that it yields says what the calls so far have done to an array."""
+        self.watched = {}
+        try:
+            yield self._touched
+        finally:
+            for block in self.watched.values():
+                self.worker.memory.clear_marks(block)
+            self.watched = None
+
+    def _touched(self, array: Array) -> Touched:
+        memory = self.worker.memory
+        if not array.size or memory.locate(array)[0].begin not in (self.watched or ()):
+            return Touched(None, None, lambda _: UNKNOWN)
+        marks = memory.marks(array)
+        merged = functools.reduce(np.maximum, (marks[..., byte] for byte in range(array.itemsize)))
+        sites = merged & (WRITTEN - 1)
+
+        def locate(elements: Array) -> Location:
+            chosen = sites[elements & (sites != 0)]
+            return next(iter(lines_at(self.worker, int(chosen[0])) if chosen.size else ()), UNKNOWN)
+
+        masks = (mask if mask.any() else None for mask in (sites != 0, merged >= WRITTEN))
+        return Touched(next(masks), next(masks), locate)
+
+    def show_printed(self, *, to_the_end: bool = False) -> None:
+        """Print whole lines, each after the name of its core."""
+        core = self.core()
+        *lines, self._unfinished[core] = (self._unfinished.get(core, "") + self.worker.take_printed()).split(
+            "\n"
+        )
+        shown = [(core, line) for line in lines]
+        if to_the_end:
+            shown += [(other, rest) for other, rest in self._unfinished.items() if rest]
+            self._unfinished.clear()
+        sys.stdout.writelines(
+            f"[{'host' if tile is None else f'core {tile}'}] {line}\n" for tile, line in shown
+        )
+
+    def close(self) -> None:
+        self.show_printed(to_the_end=True)
+        self.worker.close()
+
+
+class _Prepared(NamedTuple):
+    """A packed call. It holds its `args`, so that no other array can take the id of one."""
+
+    run: bytes
+    watch: bytes
+    blocks: dict[int, Block]
+    mirrors: list[tuple[Array, Array]]
+    args: Args
+
+
+class _CallSite:
+    def __init__(self, owner: NativeKernels, call: Call, library: str, function: NativeFunction) -> None:
+        self._owner, self._worker, self._call = owner, owner.worker, call
+        self._library, self._symbol = library, function.symbol
+        self._convention = Convention(call, function)
+        # Arrays are known by identity, and floats by their text, which tells 0.0 from -0.0.
+        self._keys = [
+            id if o.shape is not None else int if "i" in o.dtype else _float_key for o in call.operands
+        ]
+        self._prepared: dict[tuple[Any, ...], _Prepared] = {}
+
+    def run(self, args: Args) -> tuple[Any, ...]:
+        owner, worker = self._owner, self._worker
+        key = (owner.core(), worker.epoch, *[key(value) for key, value in zip(self._keys, args, strict=True)])
+        try:
+            run, watch, blocks, mirrors, _ = self._prepared.get(key) or self._prepare(key, args)
+            for original, copy in mirrors:
+                copy[:] = original
+            if owner.watched is not None:
+                owner.watched.update(blocks)
+            if worker.send(run if owner.watched is None else watch):
+                owner.show_printed()
+        except Stopped:
+            owner.show_printed(to_the_end=True)
+            raise fault(worker, self._call, args) from None
+        for original, copy in mirrors:
+            if original.flags.writeable:
+                original[:] = copy
+        return (self._convention.result(int(worker.memory.outcome["result"])),) if self._call.results else ()
+
+    def _prepare(self, key: tuple[Any, ...], args: Args) -> _Prepared:
+        memory = self._worker.memory
+        arguments = self._convention.arguments(args, memory)
+        request = self._worker.request(self._library, self._symbol, key[0], arguments)
+        blocks = {block.begin: block for block, _ in arguments.buffers}
+        mirrors = [memory.mirror(block) for block in blocks.values() if block.original is not None]
+        prepared = _Prepared(Action.RUN.value + request, Action.WATCH.value + request, blocks, mirrors, args)
+        # A mirror may be of a buffer that is made anew for each call, and its room has to be freed.
+        if len(self._prepared) >= (_MOST_KEPT_CALLS >> 6 if mirrors else _MOST_KEPT_CALLS):
+            self._prepared.clear()
+        self._prepared[key] = prepared
+        return prepared
+
+    def cycles(self, args: Args) -> int:
+        """From a call on buffers of zeros, so that a timing-only run has the same figure. A scalar that comes from
+        memory is taken to be 1. If the call fails on such data, what it did until then counts.
+        """
+        worker, memory = self._worker, self._worker.memory
+        given = [1 if value is None else value for value in args]
+        sizes = {i: math.prod(args[i].shape) * args[i].itemsize for i in self._call.memrefs}
+        for i, size in sizes.items():
+            given[i] = memory.allocate(size).view(args[i].dtype)
+        try:
+            arguments = self._convention.arguments(given, memory)
+            worker.send(Action.PROBE.value + worker.request(self._library, self._symbol, _NO_TILE, arguments))
+        except Stopped:
+            raise fault(worker, self._call, given) from None
+        names = "vector_loads", "vector_stores", "vector_ops", "scalar_accesses"
+        counted = estimate(self._call.architecture, *(int(memory.outcome[name]) for name in names))
+        # Without its scalars, the call is taken to read each buffer at least once.
+        unknown = any(value is None for value in args)
+        return max(counted, estimate(self._call.architecture, sum(sizes.values()) * unknown, 0, 0, 0))
+
+
+def _float_key(value: Any) -> str:
+    return float(value).hex()

@@ -1,0 +1,131 @@
+"""`herdsim exec`."""
+
+import os
+import pickle
+import signal
+import subprocess
+import sys
+import tempfile
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import click
+
+from herdsim.cli import ending
+from herdsim.cli.console import render, say, show_diagnostics
+from herdsim.cli.options import check_outputs, device_option, notes_option
+from herdsim.cli.views import Views
+from herdsim.faults import diagnose
+from herdsim.runs import KEPT_RUNS
+from herdsim.session import Session
+from herdsim.simulator.device.load import load_device
+from herdsim.simulator.diagnostics import Diagnostic, error
+from herdsim.simulator.files import write_json
+from herdsim.toolchain import environment, journal
+
+# As a shell has them.
+_NOT_FOUND, _NOT_STARTED, _SIGNALLED = 127, 126, 128
+
+
+@click.command("exec", context_settings={"allow_interspersed_args": False})
+@click.argument("words", nargs=-1, required=True, metavar="-- COMMAND...")
+@device_option
+@click.option("--timing-only", is_flag=True, help="Skip the data. The cycles are those of a full run.")
+@click.option("--no-checks", is_flag=True, help="Do not look for races, uninitialised reads and the like.")
+@click.option(
+    "--strict", is_flag=True, help="A warning or an error fails a command that has not failed itself."
+)
+@click.option("--json", "json_file", metavar="FILE", help="Write the report of every process as JSON.")
+@click.option("--plot", metavar="FILE", help="Draw the occupancy of L2 and L1, as .png, .svg or .pdf.")
+@click.option("--trace", metavar="FILE", help="Write a trace for Perfetto, as .json or .json.gz.")
+@click.option("--report", metavar="FILE", help="Write the report as an .html page.")
+@notes_option
+def command(
+    words: tuple[str, ...],
+    device: str | None,
+    timing_only: bool,
+    no_checks: bool,
+    strict: bool,
+    json_file: str | None,
+    plot: str | None,
+    trace: str | None,
+    report: str | None,
+    all_notes: bool,
+) -> None:
+    """Run a command, such as `make run`, as if the toolchain and an NPU were there, and exit with its status.
+
+    Its C++ kernels are built for the host, and run with every access checked. What herdsim has to say goes to
+    standard error, after the command's own output.
+    """
+    if os.name != "posix":
+        raise error("unsupported", "herdsim exec needs a POSIX shell", hint="use WSL")
+    inputs = [device, *(word for word in words if word.endswith((".py", ".mlir", "Makefile")))]
+    check_outputs([json_file], inputs)
+    views = Views({"plot": plot, "trace": trace, "report": report}, [json_file], inputs)
+    session = Session(load_device(device) if device is not None else None, strict=strict)
+    session.runs.keep_all = views.shows_every_run
+    keeps = "all" if views.shows_every_run else "last" if plot or trace or report else "none"
+    place = os.path.abspath(device) if device and os.path.isfile(device) else device
+    with (
+        ending.uninterrupted(),
+        tempfile.TemporaryDirectory(prefix="herdsim-", ignore_cleanup_errors=True) as name,
+    ):
+        folder = Path(name)
+        journal.Settings(place, timing_only, not no_checks, keeps).write(folder)
+        status = _run(words, environment.prepare(folder, session.target()), session)
+        events = journal.events(folder)
+        _merge(events, folder, session)
+        failed_strictly = not status and strict and bool(session.exit_status)
+        status, remarks = status or int(failed_strictly), []
+        try:
+            remarks = views.write(session, " ".join(words))
+            if json_file:
+                write_json(json_file, session.report() | {"exit_status": status})
+        except Exception as problem:
+            session.record(*diagnose(problem))
+            status = status or session.exit_status
+    _show(events, session, all_notes)
+    for remark in remarks + ["The command fails on its diagnostics, because of --strict."] * failed_strictly:
+        say(remark)
+    sys.exit(status)
+
+
+def _run(words: Sequence[str], variables: Mapping[str, str], session: Session) -> int:
+    """Ctrl-C reaches the command from the terminal. SIGTERM is handed on, so that the reports are still written."""
+    try:
+        process = subprocess.Popen(words, env=variables, close_fds=False)
+    except OSError as problem:
+        session.record(Diagnostic("error", "input", f"cannot start {words[0]}: {problem.strerror}"))
+        return _NOT_FOUND if isinstance(problem, FileNotFoundError) else _NOT_STARTED
+    before = signal.signal(signal.SIGTERM, lambda number, _: process.send_signal(number))
+    status = process.wait()
+    signal.signal(signal.SIGTERM, before)
+    return _SIGNALLED - status if status < 0 else status
+
+
+def _merge(events: list[dict[str, Any]], folder: Path, session: Session) -> None:
+    """Record in one session what every process did."""
+    session.record(*(Diagnostic.from_json(event["diagnostic"]) for event in events if "diagnostic" in event))
+    runs = [event for event in events if "run" in event]
+    for event in runs:
+        if event["result"] and (session.runs.keep_all or event is runs[-1]):
+            session.runs.add(pickle.loads((folder / event["result"]).read_bytes()))
+        else:
+            session.runs.add_entry(event["run"])
+    last = next((event for event in reversed(events) if "diagnostic" not in event), {})
+    if last.get("stalled"):
+        session.failed_result = pickle.loads((folder / last["stalled"]).read_bytes())
+
+
+def _show(events: list[dict[str, Any]], session: Session, all_notes: bool) -> None:
+    """An error that a process has shown already comes last, in one line."""
+    summaries = [event["summary"] for event in events if "run" in event]
+    if len(summaries) > KEPT_RUNS:
+        say(f"{len(summaries) - KEPT_RUNS} earlier runs are not shown; --json has them all")
+    for summary in summaries[-KEPT_RUNS:]:
+        say(summary)
+    shown = dict.fromkeys(Diagnostic.from_json(event["diagnostic"]) for event in events if event.get("shown"))
+    show_diagnostics([entry for entry in session.diagnostics if entry not in shown], all_notes=all_notes)
+    for diagnostic in shown:
+        say(render(diagnostic, brief=True))

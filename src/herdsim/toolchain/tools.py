@@ -1,0 +1,46 @@
+"""The programs that `herdsim exec` supplies. Each is a script that runs this module with its own name."""
+
+import os
+import sys
+from importlib import import_module
+from pathlib import Path
+
+from herdsim.simulator.diagnostics import HerdsimError, error
+from herdsim.toolchain import journal
+
+# Each has a function from its arguments to its exit status. These are in $PEANO_INSTALL_DIR/bin.
+PEANO_TOOLS = {
+    "clang": "herdsim.toolchain.peano:compile_sources",
+    "clang++": "herdsim.toolchain.peano:compile_sources",
+    "ld.lld": "herdsim.toolchain.peano:join_objects",
+    "llvm-ar": "herdsim.toolchain.peano:archive",
+    "llvm-objcopy": "herdsim.toolchain.peano:rename_symbols",
+}
+# These are in $MLIR_AIE_INSTALL_DIR/bin, and on the path.
+TOOLS = {
+    "aie-opt": "herdsim.toolchain.tools:refuse_aie_opt",
+    "xchesscc_wrapper": "herdsim.toolchain.peano:compile_as_chess",
+}
+
+
+def refuse_aie_opt(words: list[str]) -> int:
+    """Makefiles look for this program only to learn where mlir-aie is."""
+    raise error("unsupported", "aie-opt is not modelled")
+
+
+def main(name: str, *words: str) -> int:
+    module, _, function = (PEANO_TOOLS | TOOLS)[name].partition(":")
+    try:
+        return int(getattr(import_module(module), function)(list(words)) or 0)
+    except HerdsimError as problem:
+        from herdsim.cli.console import show_diagnostics
+
+        show_diagnostics(problem.diagnostics)
+        journal.add_diagnostics(Path(os.environ[journal.FOLDER_VARIABLE]), *problem.diagnostics, shown=True)
+        return problem.exit_status
+    except KeyboardInterrupt:
+        return 130
+
+
+if __name__ == "__main__":
+    sys.exit(main(*sys.argv[1:]))
