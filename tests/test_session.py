@@ -3,6 +3,7 @@
 import os
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
@@ -57,13 +58,15 @@ def test_exhausted_memory_is_a_limit(tmp_path):
     assert (diagnostic.code, diagnostic.line) == ("limit", 2)
 
 
-def test_memory_is_flat_over_many_dispatches_and_the_report_has_them_all():
+@pytest.mark.parametrize("in_session", [True, False])
+def test_memory_is_flat_over_many_dispatches_and_the_report_has_them_all(in_session):
     host, tile = "memref<2000000xi32>", "memref<16xi32, 2>"
     body = (
         alloc("p", tile) + dma("%p", tile, "%a[0] [16] [1]", host) + dma("%a[16] [16] [1]", host, "%p", tile)
     )
     data = np.ones(2_000_000, np.int32)
-    with Session().opened() as session:
+    session = Session()
+    with session.opened() if in_session else nullcontext():
         invoke = XRTBackend().compile_and_load(in_herd(body, a=host))
         tracemalloc.start()
         try:
@@ -74,7 +77,7 @@ def test_memory_is_flat_over_many_dispatches_and_the_report_has_them_all():
             tracemalloc.stop()
     assert peak < 10 * data.nbytes
     runs = session.report()["runs"]
-    assert len(runs) == 30 and runs[1] is runs[2] and runs[1] == runs[-1]
+    assert not in_session or (len(runs) == 30 and runs[1] is runs[2] and runs[1] == runs[-1])
 
 
 def test_herdsim_s_own_api_follows_the_session_unless_it_is_told_otherwise():
