@@ -1,4 +1,4 @@
-"""Serves `herdsim.air` under the name `air`, so that scripts written for MLIR-AIR run unchanged."""
+"""Serves the names `air` and `aie`, so that scripts written for MLIR-AIR and for IRON run unchanged."""
 
 from __future__ import annotations
 
@@ -8,10 +8,15 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from importlib.machinery import ModuleSpec
 from types import ModuleType
+from typing import Any
 
 
 def _is_air(name: str) -> bool:
     return name.partition(".")[0] == "air"
+
+
+def _is_aie(name: str) -> bool:
+    return name.partition(".")[0] == "aie"
 
 
 class _Alias:
@@ -41,19 +46,43 @@ class _Alias:
         sys.modules[module.__name__] = sys.modules[f"herdsim.{module.__name__}"]
 
 
-def _take_air_modules() -> dict[str, ModuleType]:
-    return {name: sys.modules.pop(name) for name in list(sys.modules) if _is_air(name)}
+class _Aie:
+    """Finds and makes the modules of `aie`, from the table in `herdsim.aie.names`."""
+
+    def find_spec(
+        self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
+    ) -> ModuleSpec | None:
+        if not _is_aie(name):
+            return None
+        from herdsim.aie.names import has_module
+        from herdsim.air._exports import missing_module
+
+        if not has_module(name):
+            raise missing_module(name)
+        return ModuleSpec(name, self, is_package=True)  # type: ignore[arg-type]
+
+    def create_module(self, spec: ModuleSpec) -> ModuleType:
+        from herdsim.aie.names import make_module
+
+        return make_module(spec.name)
+
+    def exec_module(self, module: ModuleType) -> None:
+        pass
+
+
+def _take_served_modules() -> dict[str, ModuleType]:
+    return {name: sys.modules.pop(name) for name in list(sys.modules) if _is_air(name) or _is_aie(name)}
 
 
 @contextmanager
 def serving_air() -> Iterator[None]:
-    """Inside the block, `import air` gives `herdsim.air`. An installed MLIR-AIR is back afterwards."""
-    alias, displaced = _Alias(), _take_air_modules()
-    sys.meta_path.insert(0, alias)
+    """Inside the block, `import air` and `import aie` give herdsim's. Any that are installed are back afterwards."""
+    finders: list[Any] = [_Alias(), _Aie()]
+    displaced = _take_served_modules()
+    sys.meta_path[:0] = finders
     try:
         yield
     finally:
-        if alias in sys.meta_path:
-            sys.meta_path.remove(alias)
-        _take_air_modules()
+        sys.meta_path[:] = [finder for finder in sys.meta_path if finder not in finders]
+        _take_served_modules()
         sys.modules.update(displaced)

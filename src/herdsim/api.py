@@ -31,7 +31,7 @@ def compile(
     """
     session, off = Session.current(), (without,) if isinstance(without, str) else without
     with session.recording_errors(user_location(), counts=False):
-        loaded = load_device(device) if device else session.device_for()
+        source, loaded = (source, load_device(device)) if device else session.module_and_device(source)
         return session.lower(
             source, loaded, off, reuse_buffers, function=function, stack_bytes=stack_bytes, columns=columns
         )

@@ -10,7 +10,6 @@ OUT_OF_MEMORY = "this machine ran out of memory"
 
 _TOOLCHAIN: dict[str | None, str] = {
     "pyxrt": "the binding to the NPU's driver",
-    "aie": "the package of MLIR-AIE",
 }
 _MOST_CALLERS = 7
 _MACHINERY = tuple(

@@ -54,20 +54,36 @@ def execute(
 ) -> None:
     """Run PROGRAM. A fault inside a script is recorded in the session; any other is raised."""
     path, kind = locate(program)
-    if kind == "script" and (function or args_file or save):
-        raise error(
-            "input", "--function, --args and --save are for .mlir files; a script brings its own data"
-        )
     if kind != "script" and script_args:
         raise error("input", f"only a script takes arguments, and {program} got {' '.join(script_args)}")
     if save and session.timing_only:
         raise error("input", "--save needs the data, which --timing-only skips")
     with session.opened(), _stand_ins(session, kernels):
         if kind == "script":
-            return run_script(session, path, script_args)
-        compiled = load(session, path, kind, function)
+            run_script(session, path, script_args)
+            compiled = _design_left_by_script(session, function, has_files=bool(args_file or save))
+            if compiled is None:
+                return None
+        else:
+            compiled = load(session, path, kind, function)
         result = session.run(compiled, load_arguments(args_file, compiled) if args_file else ())
     return save_arrays(save, result) if save else None
+
+
+def _design_left_by_script(session: Session, function: str | None, *, has_files: bool) -> Program | None:
+    """The last IRON design that a script built, if it ran none. Such a script only prints or compiles."""
+    if any(diagnostic.severity == "error" for diagnostic in session.diagnostics):
+        return None
+    # A script that has not loaded this module has built no design, and need not wait for it to load.
+    designs = sys.modules.get("herdsim.compiler.frontend.iron.design")
+    if designs and not len(session.runs) and session in designs.last_designs:
+        return session.compile(designs.last_designs[session], function=function)
+    if function or has_files:
+        hint = "they are for .mlir files, and for IRON scripts that only print their design"
+        raise error(
+            "input", "--function, --args and --save do not apply: this script brings its own data", hint=hint
+        )
+    return None
 
 
 @contextmanager

@@ -119,7 +119,16 @@ class Session:
         """Compile for a script. `device` is what it asks for, and the others are fields of `Options`."""
         place = Location(os.fspath(source)) if isinstance(source, os.PathLike) else user_location()
         with self.recording_errors(place):
-            return self.lower(source, self.device_for(device), without, reuse_buffers, **options)
+            return self.lower(*self.module_and_device(source, device), without, reuse_buffers, **options)
+
+    def module_and_device(self, source: Any, asked: Device | StrPath | None = None) -> tuple[Any, Device]:
+        """The IR of a source, and the device to compile it for. An IRON design asks for the one that it names."""
+        module = module_of(source, self.device_for(asked))
+        if asked is None and any(op.name == "aie.device" for op in module.walk()):
+            from herdsim.compiler.lowering.iron import device_of
+
+            asked = device_of(module)
+        return module, self.device_for(asked)
 
     def lower(
         self, source: Any, device: Device, without: Collection[str], reuse_buffers: bool, **options: Any

@@ -19,6 +19,8 @@ PEANO_TOOLS = {
 # These are in $MLIR_AIE_INSTALL_DIR/bin, and on the path.
 TOOLS = {
     "aie-opt": "herdsim.toolchain.tools:refuse_aie_opt",
+    "aiecc": "herdsim.aie.aiecc:main",
+    "aiecc.py": "herdsim.aie.aiecc:main",
     "xchesscc_wrapper": "herdsim.toolchain.peano:compile_as_chess",
 }
 
