@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from typing import TypeVar
 
-from herdsim.simulator.program.code import CoreInstruction
+from herdsim.simulator.program.code import Block, CoreInstruction
 
-Edges = Mapping[int, Iterable[int]]
+Node = TypeVar("Node")
 
 READS_MEMORY = frozenset({"load", "gather", "call"})
 
@@ -50,7 +51,7 @@ def sources(body: Iterable[CoreInstruction]) -> dict[int, list[int]]:
     return edges
 
 
-def reachable(starts: Iterable[int], edges: Edges) -> set[int]:
+def reachable(starts: Iterable[Node], edges: Mapping[Node, Iterable[Node]]) -> set[Node]:
     found = set(starts)
     pending = list(found)
     while pending:
@@ -98,3 +99,14 @@ def free_registers(instruction: CoreInstruction) -> list[int]:
         used.update(inner.operands, *(block.yields for block in inner.blocks))
         defined.update(inner.results, *(block.args for block in inner.blocks))
     return sorted(used - defined)
+
+
+def pruned(block: Block, registers: Collection[int], writes: Collection[int]) -> Block:
+    """Only what sets these registers, counts cycles, or is one of the writes whose `id` is given."""
+    body = []
+    for step in block.body:
+        blocks = tuple(pruned(inner, registers, writes) for inner in step.blocks)
+        wanted = step.opcode == "tick" or id(step) in writes or any(r in registers for r in step.results)
+        if wanted or any(inner.body for inner in blocks):
+            body.append(step._replace(blocks=blocks) if blocks else step)
+    return block._replace(body=tuple(body))

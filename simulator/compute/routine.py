@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -18,7 +18,7 @@ from herdsim.simulator.compute.timing import Timing, whole_cycles
 from herdsim.simulator.compute.watching import Watcher
 from herdsim.simulator.diagnostics import Diagnostic, Location, error
 from herdsim.simulator.kernels.linker import Kernels
-from herdsim.simulator.program.code import Block, Code
+from herdsim.simulator.program.code import Block, Code, CoreInstruction
 
 if TYPE_CHECKING:
     from herdsim.simulator.device.model import Device
@@ -36,7 +36,7 @@ class Routine:
     reference evaluator is used. `kernels` are the external functions of the design that the code is part of.
 
     `data_dependence` is the first loop or branch that memory decides. `timing_inputs` are the scalar inputs
-    that the cycles may depend on.
+    that the cycles may depend on, and `timed_registers` all the registers that they do.
     """
 
     def __init__(
@@ -68,6 +68,7 @@ class Routine:
         decided = flow.first_data_dependence(code.block.body)
         self.data_dependence: Location | None = decided.location if decided else None
         needed = self._timing.needed(code.block.body)
+        self.timed_registers = needed if on_core else set()
         inputs = [i for i, register in enumerate(code.block.args) if register in needed]
         self.timing_inputs = frozenset(i for i in inputs if code.types[code.block.args[i]].kind != "memref")
         self._timed_inputs = inputs
@@ -102,6 +103,26 @@ class Routine:
             r[register] = convert(value)
         outputs = self._execute(step, r, self._outputs)
         return outputs, self.cycles(args) if self.data_dependence is None else whole_cycles(r[CLOCK])
+
+    def partly(self, wanted: Collection[int], writes: Collection[int]) -> Callable[[Args], tuple[Args, int]]:
+        """A `run` that sets only the `wanted` registers and does only these writes. Its other outputs are None."""
+        metered = self._on_core and self.data_dependence is not None
+        block = self._timing.metered(self._code.block) if metered else self._code.block
+        interpreter = Interpreter(self._code, self._kernels, self._caches, with_data=True)
+        step = interpreter.block(flow.pruned(block, wanted, writes))
+        outputs = [(r, convert if r in wanted else lambda _: None) for r, convert in self._outputs]
+
+        def run(args: Args) -> tuple[Args, int]:
+            r = interpreter.registers.copy()
+            for (register, convert), value in zip(self._inputs, args, strict=True):
+                r[register] = convert(value) if register in wanted else None
+            return self._execute(step, r, outputs), whole_cycles(r[CLOCK]) if metered else self.cycles(args)
+
+        return run
+
+    def written_by(self, call: CoreInstruction) -> tuple[int, ...]:
+        """The positions of the operands that a call may write."""
+        return self._kernels[id(call)].writes
 
     def cycles(self, args: Args) -> int:
         """The cycles that `run` would give, without touching data."""

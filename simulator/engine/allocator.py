@@ -35,8 +35,8 @@ class OnChip:
 class Allocator:
     """All storage of a run. That on the chip is made anew for each configuration, over the contents that remain."""
 
-    def __init__(self, context: Context, on_chip: OnChip) -> None:
-        self.context, self._on_chip = context, on_chip
+    def __init__(self, context: Context, on_chip: OnChip, steering: frozenset[Buffer]) -> None:
+        self.context, self._on_chip, self._steering = context, on_chip, steering
         self.host: list[Storage] = []
         self.epoch = 0
         self._written: set[Buffer] = set()
@@ -58,6 +58,15 @@ class Allocator:
         """Storage in L3. Accesses to it are ordered only in the configurations that write it."""
         self.host.append(Storage(buffer, contents or self._contents(buffer), buffer in self._written))
         return self.host[-1]
+
+    def steering_state(self) -> tuple[bytes, ...] | None:
+        """The data that a timing-only run holds on the chip. None if it holds some in L3, where addresses shift."""
+        if any(buffer.level == "L3" for buffer in self._steering):
+            return None
+        held = (
+            contents for (buffer, *_), contents in self._on_chip.contents.items() if buffer in self._steering
+        )
+        return tuple(contents.data.tobytes() for contents in held if contents.data is not None)
 
     def forget_ended(self) -> None:
         """Drop the record of who touched an L3 buffer, once they have all ended."""
@@ -95,7 +104,7 @@ class Allocator:
     def _contents(self, buffer: Buffer, shared: Array | None = None) -> Contents:
         """A global's contents, or zeros. Those in L3 count as written, since the host gives its buffers zeroed."""
         size, options = buffer.size_bytes, self.context.options
-        if options.timing_only:
+        if options.timing_only and buffer not in self._steering:
             return Contents(size, None)
         if shared is not None:
             data = shared[:size]
@@ -104,7 +113,7 @@ class Allocator:
         if buffer.initial:
             dtype = dtypes.numpy_dtype(buffer.dtype)
             data.view(dtype)[:] = np.array(buffer.initial).astype(dtype)
-        checked = options.checks and buffer.level != "L3" and not buffer.initial
+        checked = options.checks and not options.timing_only and buffer.level != "L3" and not buffer.initial
         return Contents(size, data, np.zeros(size, np.bool_) if checked else None)
 
 

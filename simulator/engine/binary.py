@@ -3,9 +3,9 @@
 from typing import NamedTuple
 
 from herdsim.simulator.engine.codegen import Generated
-from herdsim.simulator.engine.operands import BoundCode
+from herdsim.simulator.engine.operands import BoundCode, needs_data
 from herdsim.simulator.kernels.linker import Kernels
-from herdsim.simulator.program.model import Compute, Herd, Program, Ring, Transfer, captured, walk
+from herdsim.simulator.program.model import Buffer, Compute, Herd, Program, Ring, Transfer, captured, walk
 
 
 class HerdTraits(NamedTuple):
@@ -15,7 +15,10 @@ class HerdTraits(NamedTuple):
 
 
 class Binary:
-    """`codes` has the evaluator of each run of code, and `kernels` the external functions that those call."""
+    """`codes` has the evaluator of each run of code, and `kernels` the external functions that those call.
+
+    `steering` has the buffers that hold data even in a timing-only run.
+    """
 
     def __init__(self, program: Program, *, timing_only: bool) -> None:
         self._program = program
@@ -24,14 +27,26 @@ class Binary:
         herds = [entry for entry in walk(program.body) if isinstance(entry, Herd)]
         on_cores = {entry for herd in herds for entry in walk(herd.body)}
         self.codes = {
-            entry: BoundCode(
-                entry, program.device, self.kernels, on_core=entry in on_cores, timing_only=timing_only
-            )
+            entry: BoundCode(entry, program.device, self.kernels, on_core=entry in on_cores)
             for entry in walk(program.body)
             if isinstance(entry, Compute)
         }
+        self.steering = self._keep_steering() if timing_only else frozenset()
         self.traits = {herd: self._traits(herd) for herd in herds}
         self._drivers: dict[Herd | Ring | None, Generated] = {}
+
+    def _keep_steering(self) -> frozenset[Buffer]:
+        """Have a timing-only run compute the values that steer it, and refuse if they come from the arguments."""
+        if not any(compute.results or code.routine.data_dependence for compute, code in self.codes.items()):
+            return frozenset()
+        from herdsim.simulator.compute.steering import find_steering
+
+        found = find_steering(self._program, {compute: code.routine for compute, code in self.codes.items()})
+        for compute in found.blind:
+            raise needs_data(self.codes[compute].routine.data_dependence or compute.location)
+        for compute, part in found.slices.items():
+            self.codes[compute].partly = self.codes[compute].routine.partly(*part)
+        return found.buffers
 
     def _traits(self, herd: Herd) -> HerdTraits:
         ops = [entry for entry in walk(herd.body) if isinstance(entry, Transfer | Compute)]

@@ -53,7 +53,7 @@ class Controller(Sequencer):
     def move_to(self, fabric: Fabric) -> None:
         super().move_to(fabric)
         self.array = Array(self, self._binary)
-        self.repeats = Repeats(self.context, fabric, self.array)
+        self.repeats = Repeats(self.allocator, fabric, self.array)
         self._free_running = FreeRunning(fabric.configuration, self.context.report)
         fabric.shims.writes = self.host_writes
         if self.context.options.skips_repeats:

@@ -75,8 +75,8 @@ class Work(Access):
         values = self.values() if self.cells else tuple(self.arguments)
         try:
             if context.options.timing_only:
-                self.results = code.unknown_results
-                return code.cycles(values)
+                self.results, cycles = code.run_without_data(values)
+                return cycles
             unclean = False
             for place in self.places:
                 unclean = unclean or place.clean != place.contents.epoch

@@ -38,7 +38,7 @@ class Machine:
         self.program, self.binary, self._on_tick = program, binary, tick
         self.scheduler = Scheduler(self._tick, races.judge)
         self.context = Context(program, options, self.scheduler, Trace(), races, report)
-        self.controller = Controller(Allocator(self.context, on_chip), binary)
+        self.controller = Controller(Allocator(self.context, on_chip, binary.steering), binary)
         self.returned: tuple[Any, ...] | None = None
 
     @property

@@ -1,5 +1,6 @@
 """Runs of core code, bound to their evaluators and to the places of their operands."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -52,25 +53,29 @@ class Places(dict[tuple[Any, ...], Place]):
 
 
 class BoundCode:
-    """A run of code with its evaluator, shared by all the cores of a herd."""
+    """A run of code with its evaluator, shared by all the cores of a herd.
 
-    def __init__(
-        self, compute: Compute, device: Device, kernels: Kernels, *, on_core: bool, timing_only: bool
-    ) -> None:
+    In a timing-only run, `partly` does what steers the run, if any of this code does.
+    """
+
+    def __init__(self, compute: Compute, device: Device, kernels: Kernels, *, on_core: bool) -> None:
         from herdsim.simulator.compute.routine import Routine
 
         self.compute, self.kernels = compute, kernels
         self.routine = Routine(compute.code, device, on_core=on_core, kernels=kernels)
         self.scalars = [i for i, entry in enumerate(compute.inputs) if not isinstance(entry, Operand)]
-        self.unknown_results = (None,) * len(compute.results)
-        if timing_only and on_core and self.routine.data_dependence is not None:
-            raise needs_data(self.routine.data_dependence)
+        self.partly: Callable[[tuple[Any, ...]], tuple[tuple[Any, ...], int]] | None = None
+        self._timing_inputs = self.routine.timing_inputs if on_core else ()
+        self._unknown_results = (None,) * len(compute.results)
 
-    def cycles(self, arguments: tuple[Any, ...]) -> int:
-        for position in self.routine.timing_inputs:
+    def run_without_data(self, arguments: tuple[Any, ...]) -> tuple[tuple[Any, ...], int]:
+        """The results, each None unless it steers the run, and the cycles."""
+        for position in self._timing_inputs:
             if arguments[position] is None:
                 raise needs_data(self.compute.location)
-        return self.routine.cycles(arguments)
+        if self.partly is not None:
+            return self.partly(arguments)
+        return self._unknown_results, self.routine.cycles(arguments)
 
 
 class BoundOperands:
@@ -85,5 +90,5 @@ class BoundOperands:
 
 
 def needs_data(location: Location) -> HerdsimError:
-    message = "control flow here depends on data, which a timing-only run does not have"
+    message = "control flow here depends on data from the arguments, which a timing-only run does not have"
     return error("unsupported", message, location, hint="run it without --timing-only")

@@ -8,8 +8,8 @@ last. Whole periods are counted off, and when the configuration ends the trace i
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from herdsim.simulator.engine.allocator import Allocator
 from herdsim.simulator.engine.array import Array
-from herdsim.simulator.engine.context import Context
 from herdsim.simulator.engine.estimate import too_many_cycles
 from herdsim.simulator.engine.fabric import Fabric
 from herdsim.simulator.engine.sequencer import Sequencer
@@ -33,9 +33,14 @@ class _Moment(NamedTuple):
 class Repeats:
     """`owed` is how far the clock is behind, because of the periods that were skipped."""
 
-    def __init__(self, context: Context, fabric: Fabric, array: Array) -> None:
-        self._context, self._fabric, self._array = context, fabric, array
-        self._first_row, self._first_life = context.trace.mark()
+    def __init__(self, allocator: Allocator, fabric: Fabric, array: Array) -> None:
+        self._allocator, self._context, self._fabric, self._array = (
+            allocator,
+            allocator.context,
+            fabric,
+            array,
+        )
+        self._first_row, self._first_life = self._context.trace.mark()
         self._watched: list[Countdown] = []
         self._seen: dict[object, list[_Moment]] = {}
         self._looks = 0
@@ -95,9 +100,9 @@ class Repeats:
         self._looks += not at_rest
         issuers = [*cores, *self._array.rings.values()]
         state = signature(scheduler, self._fabric, issuers) if self._looks <= _MOST_LOOKS else None
-        if state is None:
+        if state is None or (data := self._allocator.steering_state()) is None:
             return False
-        key = state, len(endpoints), at_rest and tuple(endpoint.trips_left for endpoint in endpoints)
+        key = state, data, len(endpoints), at_rest and tuple(endpoint.trips_left for endpoint in endpoints)
         moments = self._seen.setdefault(key, [])
         counts = [getattr(*counter) for counter in self._counters()]
         moments.append(_Moment(self._context.trace.totals(scheduler.now), counts))

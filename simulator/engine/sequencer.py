@@ -285,13 +285,13 @@ class Sequencer(Issuer):
 
     def fetch(self, site: model.Await, source: Any) -> Steps:
         if type(source) is Cell:
-            if self.context.options.timing_only:
-                raise needs_data(site.location)
             if not source.task.order:
                 yield source.task
             # What depends on the value cannot start before there is one.
             self.fence = self.scheduler.gate((self.fence, source.task))
             source = source.task.results[source.position]
+        if source is None:
+            raise needs_data(site.location)
         return int(source)
 
     def trips(self, site: model.Loop, lower: int, upper: int, step: int) -> Iterable[tuple[int, int]]:

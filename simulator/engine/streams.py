@@ -279,12 +279,13 @@ class StreamProcess:
         if get.after is not None:
             # Part of a put shows only that the put has started.
             get.after += [put] if piece.whole else put.after or ()
+        has_data = piece.data is not None and get.place.contents.data is not None
         if get.remaining:
-            if piece.data is not None:
+            if has_data:
                 payload.hold(get, piece)
             return False
         receiver.gets.popleft()
-        if piece.data is not None:
+        if has_data:
             pieces, get.pieces = [*get.pieces, piece] if get.pieces else [piece], None
             if endpoint.level == "L3":
                 get.senders = [(part.size, part.put) for part in pieces]

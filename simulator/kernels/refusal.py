@@ -8,9 +8,7 @@ from herdsim.simulator.kernels.call import Call
 
 def unknown_kernel(call: Call, reason: str = "") -> HerdsimError:
     """The refusal of a call, with the stand-in to write."""
-    lines = [
-        f"the external function {call} has no stand-in and no C++" + (f": {reason}" if reason else "")
-    ]
+    lines = [f"the external function {call} has no stand-in and no C++" + (f": {reason}" if reason else "")]
     lines += ["", *(f"    {line}".rstrip() for line in _template(call)), ""]
     hint = (
         "name its C++ with --kernels FILE.cc, build it with `herdsim exec -- make`, "
