@@ -27,7 +27,15 @@ template <class T, class F> aie::vector<T> fold_vectors(const T *in, int length,
   return folded;
 }
 
-template <class T, class F> T fold_elements(const T *in, int length, T folded, F f) {
+// Adds up `f` of each 16 values, as floats.
+template <class T, class F> float sum_of(const T *in, int length, F f) {
+  auto sums = aie::zeros<accfloat, 16>();
+  for (int at = 0; at < length; at += 16)
+    sums += f(aie::load_v<16>(in + at));
+  return aie::reduce_add(sums.to_vector());
+}
+
+template <class T, class Folded, class F> Folded fold_elements(const T *in, int length, Folded folded, F f) {
   for (int at = 0; at < length; ++at)
     folded = f(folded, in[at]);
   return folded;
