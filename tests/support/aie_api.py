@@ -80,7 +80,15 @@ class Library:
         with tempfile.TemporaryDirectory() as folder:
             text, unit, shared = (str(Path(folder, name)) for name in ("k.cc", "k.o", "k.so"))
             Path(text).write_text(_RUNTIME + source)
-            words = ["-std=c++20", "-g0", "-Wall", "-Wextra", "-Werror", f"-D__AIE_ARCH__={architecture}", *flags]
+            words = [
+                "-std=c++20",
+                "-g0",
+                "-Wall",
+                "-Wextra",
+                "-Werror",
+                f"-D__AIE_ARCH__={architecture}",
+                *flags,
+            ]
             words += [f"-I{INCLUDE}", f"-I{LIBRARY}", "-c", text, "-o", unit]
             done = compiler.compile(words, checked=False)
             assert done.returncode == 0, done.stderr
@@ -124,7 +132,9 @@ def random_values(rng, kind, count):
         return aligned((rng.standard_normal(count) * 4).astype(dtype))
     low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
     values = rng.integers(low, high, count, endpoint=True)
-    return aligned(np.where(rng.random(count) < 0.2, rng.choice([low, high, 0, 1], count), values).astype(dtype))
+    return aligned(
+        np.where(rng.random(count) < 0.2, rng.choice([low, high, 0, 1], count), values).astype(dtype)
+    )
 
 
 class Case(NamedTuple):
@@ -161,7 +171,12 @@ class Modes(NamedTuple):
         down = numerator // denominator
         twice, negative = 2 * (numerator - down * denominator), numerator < 0
         directed = {"floor": False, "ceil": True, "symmetric_floor": negative, "symmetric_ceil": ~negative}
-        ties = {"negative_inf": False, "positive_inf": True, "symmetric_zero": negative, "symmetric_inf": ~negative}
+        ties = {
+            "negative_inf": False,
+            "positive_inf": True,
+            "symmetric_zero": negative,
+            "symmetric_inf": ~negative,
+        }
         ties |= {"conv_even": down % 2 == 1, "conv_odd": down % 2 == 0}
         if self.rounding in directed:
             return down + ((twice > 0) & directed[self.rounding])

@@ -97,7 +97,8 @@ CASES = [
     Case(HALVES, "concat(getFloorBf16(a), getCeilBf16(a), getAbs(a), a)",
          lambda a, b, c: np.r_[np.floor(a), np.ceil(a), abs(a), a].astype(bfloat16)),
     Case(HALVES, f"getSqrtBf16({POSITIVE})", lambda a, b, c: np.sqrt(stored(a)).astype(bfloat16), tolerance=0.03),
-    Case(HALVES, "getSigmoidBf16(abs(a))", lambda a, b, c: (1 / (1 + np.exp(-abs(a)))).astype(bfloat16), tolerance=0.03),
+    Case(HALVES, "getSigmoidBf16(abs(a))", lambda a, b, c: (1 / (1 + np.exp(-abs(a)))).astype(bfloat16),
+         tolerance=0.03),
     Case("", "getErfBf16(v8bfloat16(0.25f, -0.5f, 3))", lambda: np.array([0.276, -0.52, 1, *[0] * 5], bfloat16),
          tolerance=0.01),
     # Block floats.

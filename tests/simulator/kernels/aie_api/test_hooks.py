@@ -16,7 +16,9 @@ ACCESSES = {
     "*(v32int16 *)(p + 32) = *(const v32int16 *)p;": [(0, 64, 32, 64, 0), (64, 64, 32, 64, 1)],
     "auto it = begin_vector<16>(p); it[1] = add(*it, 1);": [(0, 32, 32, 32, 0), (32, 32, 32, 32, 1)],
     "((v32int16 *)p)->insert(1, zeros<int16, 16>());": [(32, 32, 32, 32, 1)],
-    "block_vector_input_buffer_stream<bfp16ebs8, 64> s((bfp16ebs8 *)p); s.seek(1); s.pop();": [(72, 72, 1, 1, 0)],
+    "block_vector_input_buffer_stream<bfp16ebs8, 64> s((bfp16ebs8 *)p); s.seek(1); s.pop();": [
+        (72, 72, 1, 1, 0)
+    ],
     "v32int16 local = zeros<int16>(), copy = local; local = mul(copy, copy).to_vector<int16>(); (void)p;": [],
 }
 STOPS = {
@@ -53,7 +55,9 @@ def run(statement, architecture=21):
 @pytest.mark.parametrize("statement", ACCESSES)
 def test_accesses_are_announced(statement, architecture):
     start = run(statement, architecture).ctypes.data
-    expected = [(start + at, size, aligns[architecture - 20], w) for at, size, *aligns, w in ACCESSES[statement]]
+    expected = [
+        (start + at, size, aligns[architecture - 20], w) for at, size, *aligns, w in ACCESSES[statement]
+    ]
     assert library(architecture).accesses() == expected
 
 

@@ -11,7 +11,10 @@ from herdsim.simulator.kernels.cxx.paths import LIBRARY
 from support.aie_api import FLOOR, Library, Modes, aligned, random_values, widened
 
 M, K, N = 32, 16, 48
-OPTIONS = {20: ("-DBIT_WIDTH=8", "-DB_COL_MAJ"), 21: ("-DBIT_WIDTH=16", "-DAIE_API_EMULATE_BFLOAT16_MMUL_WITH_BFP16")}
+OPTIONS = {
+    20: ("-DBIT_WIDTH=8", "-DB_COL_MAJ"),
+    21: ("-DBIT_WIDTH=16", "-DAIE_API_EMULATE_BFLOAT16_MMUL_WITH_BFP16"),
+}
 both = pytest.mark.parametrize("architecture", [20, 21])
 
 
@@ -19,7 +22,11 @@ both = pytest.mark.parametrize("architecture", [20, 21])
 def library(architecture):
     """Every kernel in one unit. mv.cc is apart, because two of its symbols are also those of mm.cc."""
     folders = ["aie2", "generic", *["aie2p"] * (architecture == 21)]
-    files = {path.name: path for folder in folders for path in sorted((LIBRARY / "aie_kernels" / folder).glob("*.cc"))}
+    files = {
+        path.name: path
+        for folder in folders
+        for path in sorted((LIBRARY / "aie_kernels" / folder).glob("*.cc"))
+    }
     del files["mv.cc"]
     sizes = [f"-DDIM_M={M}", f"-DDIM_K={K}", f"-DDIM_N={N}"]
     source = "".join(f'#include "{path}"\n' for path in files.values())
@@ -39,7 +46,9 @@ def output(code, name, inputs, kind, count, *more, **modes):
 
 def tiled(matrix, height, width):
     rows, columns = matrix.shape
-    return aligned(matrix.reshape(rows // height, height, columns // width, width).transpose(0, 2, 1, 3).ravel())
+    return aligned(
+        matrix.reshape(rows // height, height, columns // width, width).transpose(0, 2, 1, 3).ravel()
+    )
 
 
 PAIRS = {"i8_i8": (np.int8, np.int8), "i16_i16": (np.int16, np.int16), "i16_i32": (np.int16, np.int32)}
@@ -70,7 +79,9 @@ def test_matvec_and_a_transposed_c(rng):
     for name, matrix in {"scalar": aligned(np.int16(a)), "vectorized": tiled(np.int16(a), 32, 2)}.items():
         found = output(code, f"matvec_{name}_i16_i32", [matrix, aligned(np.int16(b[:, 0]))], np.int32, 32)
         assert np.array_equal(found, a @ b[:, 0])
-    found = output(code, "matmul_i8_i16", [tiled(np.int8(a), 4, 8), tiled(np.int8(b), 8, 8)], np.int16, 32 * 16)
+    found = output(
+        code, "matmul_i8_i16", [tiled(np.int8(a), 4, 8), tiled(np.int8(b), 8, 8)], np.int16, 32 * 16
+    )
     assert np.array_equal(found, tiled((a @ b).T, 8, 4))
 
 
@@ -92,7 +103,9 @@ def test_block_float_matmul_and_its_shuffle(rng):
 def test_patch_convolution(rng):
     patches, weights = random_values(rng, "uint8", 2 * 8 * 64), random_values(rng, "int8", 3 * 8 * 64)
     found = output(library(21), "conv2dk14_i8", [patches, weights], np.int8, 3 * 2 * 64, 64, 4, 24, 4, 9)
-    sums = np.einsum("gipv,civo->cgpo", widened(patches).reshape(2, 8, 8, 8), widened(weights).reshape(3, 8, 8, 8))
+    sums = np.einsum(
+        "gipv,civo->cgpo", widened(patches).reshape(2, 8, 8, 8), widened(weights).reshape(3, 8, 8, 8)
+    )
     assert np.array_equal(found, Modes("symmetric_inf", "saturate").integer(sums, "int8", 9).ravel())
 
 
@@ -118,7 +131,9 @@ STREAMING = {
 @pytest.mark.parametrize("name", STREAMING)
 def test_streaming_kernels(architecture, name, rng):
     reference, error = STREAMING[name]
-    inputs = [aligned(rng.uniform(-2, 2, 1024).astype(bfloat16)) for _ in range(reference.__code__.co_argcount)]
+    inputs = [
+        aligned(rng.uniform(-2, 2, 1024).astype(bfloat16)) for _ in range(reference.__code__.co_argcount)
+    ]
     found = output(library(architecture), name, inputs, bfloat16, 1024)
     np.testing.assert_allclose(found, widened(reference(*map(widened, inputs))), error, error)
 
@@ -127,9 +142,13 @@ def test_streaming_kernels(architecture, name, rng):
 def test_softmax_and_a_choice_of_operation(architecture, rng):
     code, x = library(architecture), aligned(rng.uniform(-2, 2, 1024).astype(bfloat16))
     powers = np.exp(widened(x[:256]))
-    np.testing.assert_allclose(output(code, "softmax_bf16", [x], bfloat16, 256, 256), powers / powers.sum(), 0.08)
+    np.testing.assert_allclose(
+        output(code, "softmax_bf16", [x], bfloat16, 256, 256), powers / powers.sum(), 0.08
+    )
     for form in ("scalar", "vector"):
-        assert np.array_equal(output(code, f"eltwise_mul_add_bf16_{form}", [x, x], bfloat16, 1024, 0), widened(x) * 2)
+        assert np.array_equal(
+            output(code, f"eltwise_mul_add_bf16_{form}", [x, x], bfloat16, 1024, 0), widened(x) * 2
+        )
         found = output(code, f"eltwise_mul_add_bf16_{form}", [x, x], bfloat16, 1024, 1)
         assert np.array_equal(found, widened(FLOOR.bfloat16(widened(x) ** 2)))
 
@@ -139,7 +158,10 @@ def test_norms_and_rotation(rng):
     x, close = widened(values), functools.partial(np.testing.assert_allclose, rtol=0.02, atol=0.02)
     close(output(code, "rms_norm", [values], bfloat16, 100, 100), x[:100] / np.sqrt(np.mean(x[:100] ** 2)))
     close(output(code, "layer_norm", [values], bfloat16, 128, 128), (x - x.mean()) / x.std())
-    close(output(code, "layer_norm_f32", [aligned(np.float32(x))], np.float32, 128, 128), (x - x.mean()) / x.std())
+    close(
+        output(code, "layer_norm_f32", [aligned(np.float32(x))], np.float32, 128, 128),
+        (x - x.mean()) / x.std(),
+    )
     turns = np.exp(1j * rng.uniform(0, 6, 64))
     found = output(code, "rope", [values, aligned(turns.view(float).astype(bfloat16))], bfloat16, 128, 128)
     close(found, (x.view(complex) * turns).view(float), atol=0.06)
@@ -185,5 +207,7 @@ def test_colour_kernels(architecture, rng):
 def test_three_by_three_filter(rng):
     lines, weights = random_values(rng, "uint8", 3 * 128).reshape(3, 128), rng.integers(-2048, 4096, (3, 3))
     found = output(library(20), "filter2dLine", list(lines), np.uint8, 128, 128, np.int16(weights))
-    windows = np.lib.stride_tricks.sliding_window_view(np.pad(widened(lines), ((0, 0), (1, 1)), "edge"), 3, axis=1)
+    windows = np.lib.stride_tricks.sliding_window_view(
+        np.pad(widened(lines), ((0, 0), (1, 1)), "edge"), 3, axis=1
+    )
     assert np.array_equal(found, np.clip(np.einsum("rxk,rk->x", windows, weights >> 8) >> 4, 0, 255))
