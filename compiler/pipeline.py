@@ -7,9 +7,10 @@ from herdsim.compiler.ir.ops import Op
 from herdsim.compiler.ir.verifier import verify
 from herdsim.compiler.lowering.air.instructions import lower_function
 from herdsim.compiler.mapping.design import Design
-from herdsim.compiler.mapping.table import PASSES, map_design
+from herdsim.compiler.mapping.table import PASSES, STATED_PASSES, map_design
 from herdsim.compiler.passes.buffer_pipeline import manage_buffers
 from herdsim.compiler.passes.inline import inline_calls
+from herdsim.compiler.restrictions.air import check_air
 from herdsim.simulator.device.model import Device
 from herdsim.simulator.diagnostics import error
 from herdsim.simulator.program.model import Program
@@ -68,14 +69,27 @@ def compile_module(module: Op, device: Device, options: Options) -> Program:
     if options.stack_bytes is not None and options.stack_bytes < 0:
         raise error("input", f"the stack size is {options.stack_bytes}, and cannot be negative")
     verify(module)
-    module = module.clone()
+    written, module = module, module.clone()
+    stack_bytes = device.stack_bytes if options.stack_bytes is None else options.stack_bytes
+    program = Program("", device, (), (), [], [], module.location, stack_bytes)
+    design = Design(program, options.columns or device.columns)
+    if any(op.name == "aie.device" for op in module.walk()):
+        return _compile_iron(module, design, options.function)
     name = entry_function(module, options.function).attr("sym_name")
     notes = manage_buffers(module, entry=name, lifetimes=options.reuse_buffers)
     notes += inline_calls(module, entry=name)
     function = entry_function(module, name)
-    stack_bytes = device.stack_bytes if options.stack_bytes is None else options.stack_bytes
-    program = Program(name, device, (), (), [], [], function.location, stack_bytes, passes)
-    design = Design(program, options.columns or device.columns)
+    program.name, program.location, program.passes = name, function.location, passes
     design.diagnostics += notes
+    design.is_stack_given = options.stack_bytes is not None
     lower_function(design, function)
+    design.diagnostics += check_air(written, entry_function(written, name), device)
     return map_design(design, PASSES)
+
+
+def _compile_iron(module: Op, design: Design, name: str | None) -> Program:
+    """An IRON design states its own buffers and order, so no scheduling pass applies to it."""
+    from herdsim.compiler.lowering.iron.device import lower_device
+
+    lower_device(design, module, name)
+    return map_design(design, STATED_PASSES)

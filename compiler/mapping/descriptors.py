@@ -1,19 +1,23 @@
 """Gives each transfer its descriptors, folds loops into shim tasks, and counts what each tile needs."""
 
 import math
+from collections import Counter
 from collections.abc import Iterator
+from typing import Any
 
-from herdsim.compiler.mapping.design import Design, Site, transfers
+from herdsim.compiler.mapping.design import Design, Pin, Site, transfers
 from herdsim.simulator.device.model import Tile
 from herdsim.simulator.diagnostics import Diagnostic, Related
 from herdsim.simulator.program import dtypes, patterns
 from herdsim.simulator.program import expr as ex
-from herdsim.simulator.program.descriptors import dram_runs, encode
+from herdsim.simulator.program.descriptors import Chain, dram_runs, encode
 from herdsim.simulator.program.encoding import encode_transfer, tile_kind
 from herdsim.simulator.program.expr import Expr
-from herdsim.simulator.program.model import Configuration, Launch, Loop, Transfer
+from herdsim.simulator.program.model import Configuration, Launch, Loop, Port, Transfer, View
 from herdsim.simulator.program.patterns import Dims
 from herdsim.simulator.program.queries import address, static_dims, static_trips
+
+_FEWER_TRANSFERS = "use fewer, more regular transfers, in loops and not unrolled"
 
 
 def assign_descriptors(design: Design, configuration: Configuration) -> None:
@@ -33,7 +37,9 @@ def assign_descriptors(design: Design, configuration: Configuration) -> None:
         if buffer.level == "L3" and transfer.routes[0].port.kind == "dma" and chain.size:
             _fold_loops(design, site, dims, every, stated=configuration.is_resident)
     _mark_spans(every)
-    _count_resources(design, [site.transfer for site in every])
+    # A design that states its rings and locks has had them counted as it states them.
+    if not configuration.is_resident:
+        _count_resources(design, [site.transfer for site in every])
 
 
 def _fold_loops(design: Design, site: Site, dims: Dims, every: list[Site], *, stated: bool) -> None:
@@ -98,10 +104,37 @@ def _mark_spans(every: list[Site]) -> None:
             transfer.span_bytes = transfer.run_bytes * len(columns)
 
 
+def _check_halves(
+    design: Design, tile: Tile, users: dict[tuple[Port, View, Chain], tuple[int, Transfer]]
+) -> None:
+    """A memtile's even channels reach one half of its descriptors, and its odd channels the other.
+
+    The real compiler may number the channels otherwise, so only a given number ties a channel to its half.
+    """
+    needs: Counter[Port] = Counter()
+    given = set()
+    for (port, _, _), (count, transfer) in users.items():
+        needs[port] += count
+        given |= {port} if design.pins.get(transfer, Pin()).channel is not None else set()
+    even = {sum(needs[port] for port in given if port.number % 2 == 0)}
+    for port in needs.keys() - given:
+        even |= {total + needs[port] for total in even}
+    whole = design.device.memtile.descriptors
+    least = min(max(total, needs.total() - total) for total in even)
+    if needs.total() <= whole and least > whole // 2:
+        busiest = needs.most_common(1)[0][0]
+        location = next(transfer.location for key, (_, transfer) in users.items() if key[0] == busiest)
+        message = (
+            f"memtile {tile} needs {least} descriptors on its even or its odd channels, and those reach "
+            f"{whole // 2} of its {whole}; the run goes on\n{busiest} alone takes {needs[busiest]}"
+        )
+        design.report(Diagnostic("warning", "channel-limit", message, location, hint=_FEWER_TRANSFERS))
+
+
 def _count_resources(design: Design, every: list[Transfer]) -> None:
     """A shim's descriptors are reprogrammed as it goes. A core's and a memtile's have to be there all at once."""
-    descriptors: dict[Tile, dict[object, tuple[int, Transfer]]] = {}
-    locks: dict[Tile, dict[object, tuple[int, Transfer]]] = {}
+    descriptors: dict[Tile, dict[Any, tuple[int, Transfer]]] = {}
+    locks: dict[Tile, dict[Any, tuple[int, Transfer]]] = {}
     for transfer in every:
         buffer = design.buffers[transfer.view.buffers[0]]
         for route in transfer.routes if buffer.level != "L3" and transfer.descriptors else ():
@@ -113,6 +146,9 @@ def _count_resources(design: Design, every: list[Transfer]) -> None:
                 )
                 # One lock says that a buffer is full, and one that it is free.
                 locks.setdefault(route.port.tile, {})[buffer] = 2, transfer
+    for tile, users in descriptors.items():
+        if design.device.kind_of(tile) == "memtile":
+            _check_halves(design, tile, users)
     for resource, tiles in (("descriptors", descriptors), ("locks", locks)):
         reported = set()
         for tile, users in tiles.items():
@@ -128,7 +164,13 @@ def _count_resources(design: Design, every: list[Transfer]) -> None:
                 reported.add(tuple(lines))
                 message = f"{kind} {tile} needs {needed:,} {resource} and has {available}; the run goes on"
                 related = tuple(Related(location, f"takes {count:,}") for location, count in lines.items())
-                hint = "use fewer, more regular transfers, in loops and not unrolled"
                 design.report(
-                    Diagnostic("warning", "channel-limit", message, related[0].location, related[1:8], hint)
+                    Diagnostic(
+                        "warning",
+                        "channel-limit",
+                        message,
+                        related[0].location,
+                        related[1:8],
+                        _FEWER_TRANSFERS,
+                    )
                 )

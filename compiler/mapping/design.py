@@ -138,6 +138,7 @@ class Design:
         self.copies: dict[Instruction, Copy] = {}
 
         # What the program asks for. A herd's pin is its lowest corner, and a launch tile of 0 has no bound.
+        self.is_stack_given = False
         self.pins: dict[int | Herd | Transfer, Pin] = {}
         self.regions: dict[Segment, Region] = {}
         self.kept_whole: set[int] = set()

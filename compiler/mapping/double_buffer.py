@@ -2,16 +2,34 @@
 
 The choice of loops follows the real compiler, because it decides both the timing and whether a design fits. A
 buffer belongs to the innermost loop that holds all its uses. A loop is doubled if each trip begins by
-overwriting every one of its buffers, and no loop inside it is doubled or has a buffer that carries a value.
+overwriting every one of its buffers and fills each once, and no loop inside it is doubled or has a buffer that
+carries a value.
 """
+
+from collections.abc import Callable
+from typing import NamedTuple
 
 from herdsim.compiler.mapping.design import Design, Site, Touch, allocations, sites, users_of
 from herdsim.compiler.mapping.ranges import trips
+from herdsim.compiler.mapping.versions import Doubled, choose_version
 from herdsim.simulator.program import expr as ex
 from herdsim.simulator.program import patterns
 from herdsim.simulator.program.model import Configuration, Free, Herd, Loop, Transfer, operands, walk
+from herdsim.simulator.program.queries import static_trips
 
 Scope = Loop | Herd
+
+
+class _Candidate(NamedTuple):
+    """A loop and its buffers: all of them in a core, and in a segment only the one that is its `own`."""
+
+    scope: Scope
+    own: int | None
+    numbers: list[int]
+    is_safe: bool
+    refills: bool
+    moves: bool
+    is_odd: bool
 
 
 def double_buffer(design: Design, configuration: Configuration) -> None:
@@ -32,17 +50,53 @@ def double_buffer(design: Design, configuration: Configuration) -> None:
         if scope is not None and (scope in alloc.parents or buffer.register in frees):
             groups.setdefault((scope, number if buffer.level == "L2" else None), []).append(number)
 
-    for (scope, own), numbers in groups.items():
-        inner = set(walk(scope.body))
-        nested = any(other in inner and key == own for other, key in groups)
-        moves = any(isinstance(site.instruction, Transfer) for number in numbers for site in users[number])
-        if nested or scope in design.single_buffered or not moves:
-            continue
-        if all(_starts_afresh(design, number, scope, allocs[number], users[number]) for number in numbers):
-            for number in numbers:
-                design.buffers[number].copies = 2
-                if scope not in allocs[number].parents:
-                    _sink(scope, allocs[number], frees[design.buffers[number].register])
+    loops = [_judge(design, scope, own, numbers, allocs, users) for (scope, own), numbers in groups.items()]
+    doubled = Doubled(
+        reference=_chosen(loops, passed_over=lambda loop: loop.refills),
+        newer=_chosen(loops, passed_over=lambda loop: loop.refills or loop.is_odd),
+        innermost=_chosen(loops, passed_over=lambda loop: False),
+    )
+    chosen = choose_version(design, configuration, doubled)
+    for loop in loops:
+        for number in (number for number in loop.numbers if number in chosen):
+            design.buffers[number].copies = 2
+            if loop.scope not in allocs[number].parents:
+                _sink(loop.scope, allocs[number], frees[design.buffers[number].register])
+
+
+def _judge(
+    design: Design,
+    scope: Scope,
+    own: int | None,
+    numbers: list[int],
+    allocs: dict[int, Site],
+    users: dict[int, list[Site]],
+) -> _Candidate:
+    is_safe = scope not in design.single_buffered
+    is_safe = is_safe and all(_starts_afresh(design, n, scope, allocs[n], users[n]) for n in numbers)
+    refills = own is None and any(_refills(scope, users[number]) for number in numbers)
+    moves = any(isinstance(site.instruction, Transfer) for number in numbers for site in users[number])
+    count = static_trips(_loops_to(users[numbers[0]][0], scope)[-1])
+    return _Candidate(scope, own, numbers, is_safe, refills, moves, count is not None and count % 2 == 1)
+
+
+def _chosen(loops: list[_Candidate], passed_over: Callable[[_Candidate], bool]) -> set[int]:
+    """The buffers to double. A safe loop that is `passed_over` is not doubled, and leaves the loop around it free."""
+    counted = [loop for loop in loops if not (loop.is_safe and passed_over(loop))]
+    chosen: set[int] = set()
+    for loop in counted:
+        if loop.is_safe and loop.moves and not loop.refills:
+            inner = set(walk(loop.scope.body))
+            if not any(other.scope in inner and other.own == loop.own for other in counted):
+                chosen.update(loop.numbers)
+    return chosen
+
+
+def _refills(scope: Scope, uses: list[Site]) -> bool:
+    """Whether one trip may fill a buffer more than once."""
+    fills = [use for use in uses if isinstance(use.instruction, Transfer) and not use.instruction.put]
+    in_inner_loop = any(fill.loops != _loops_to(fill, scope) for fill in fills)
+    return in_inner_loop or len({fill.guards for fill in fills}) < len(fills)
 
 
 def _scope(uses: list[Site], *, in_core: bool) -> Scope | None:
@@ -69,11 +123,6 @@ def _starts_afresh(design: Design, number: int, scope: Scope, alloc: Site, uses:
         return False
     # Tokens spell out a schedule of their own, which may already be double buffered.
     if any(getattr(use.instruction, "is_async", False) for use in uses):
-        return False
-    fills = [use for use in uses if isinstance(use.instruction, Transfer) and not use.instruction.put]
-    if buffer.level == "L1" and any(fill.loops != _loops_to(fill, scope) for fill in fills):
-        return False
-    if buffer.level == "L1" and len({fill.guards for fill in fills}) < len(fills):
         return False
     touch = next((touch for touch in design.touches[first.instruction] if number in touch.view.buffers), None)
     if touch is None or touch.reads or not touch.is_direct:

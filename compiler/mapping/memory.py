@@ -1,6 +1,8 @@
 """Gives each L1 and L2 buffer its tiles and its addresses. Buffers are static, so all of them have to fit at once."""
 
+import dataclasses
 from collections import Counter
+from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 from herdsim.compiler.mapping.connections import flow, l2_part
@@ -45,11 +47,13 @@ def drop_unused(design: Design, configuration: Configuration) -> None:
     design.dropped |= allocations(configuration).keys() - users_of(configuration).keys() - returned(design)
 
 
-def _l1_claims(design: Design, configuration: Configuration) -> dict[Tile, list[Claim]]:
+def _l1_claims(
+    design: Design, configuration: Configuration, dropped: Collection[int]
+) -> dict[Tile, list[Claim]]:
     tiles: dict[Tile, dict[object, Claim]] = {}
     for number, site in allocations(configuration).items():
         buffer = design.buffers[number]
-        if buffer.level == "L1" and number not in design.dropped:
+        if buffer.level == "L1" and number not in dropped:
             pinned = design.pins.get(number, Pin()).tile
             cores = [pinned] if pinned else [core for core, _ in site.issuers() if core]
             for core, size_bytes in design.l1_slices.get(
@@ -70,7 +74,7 @@ def _l1_addresses(design: Design, claims: list[Claim], stack_bytes: int) -> list
 
 def allocate_l1(design: Design, configuration: Configuration) -> None:
     limits, stack = design.device.core_tile, design.program.stack_bytes
-    for tile, claims in _l1_claims(design, configuration).items():
+    for tile, claims in _l1_claims(design, configuration, design.dropped).items():
         *starts, end = _l1_addresses(design, claims, stack)
         if end > limits.memory_bytes:
             raise _out_of_memory(
@@ -81,7 +85,7 @@ def allocate_l1(design: Design, configuration: Configuration) -> None:
 
 
 def _l2_claims(
-    design: Design, configuration: Configuration
+    design: Design, configuration: Configuration, dropped: Collection[int]
 ) -> tuple[dict[object, Claim], dict[tuple[int, int], object]]:
     """The claims, and the key of the one that holds each part of each buffer."""
     claims: dict[object, Claim] = {}
@@ -89,7 +93,7 @@ def _l2_claims(
     for number, site in allocations(configuration).items():
         buffer = design.buffers[number]
         parts = design.splits[number].parts if number in design.splits else 1
-        for part in range(parts if buffer.level == "L2" and number not in design.dropped else 0):
+        for part in range(parts if buffer.level == "L2" and number not in dropped else 0):
             group = (
                 None if buffer.address_group is None else (buffer.address_group, *map(id, site.parents[:2]))
             )
@@ -104,7 +108,7 @@ def allocate_l2(design: Design, configuration: Configuration) -> None:
 
     Buffers that take turns on a stream need one channel.
     """
-    claims, keys = _l2_claims(design, configuration)
+    claims, keys = _l2_claims(design, configuration, design.dropped)
     pins = {design.buffers[n]: design.pins[n] for n, _ in keys if n in design.pins and n not in design.splits}
     spill = "split-l2" in design.program.passes or configuration.is_resident
     flows: dict[object, set[tuple[bool, object]]] = {key: set() for key in claims}
@@ -164,6 +168,43 @@ def _fill(claim: Claim, first: Tile, used: dict[Tile, int], capacity: int, align
         left = [size - taken for size, taken in zip(left, piece.sizes, strict=True)]
         if not any(left):
             return
+
+
+class Shortage(NamedTuple):
+    where: str
+    needed: int
+    capacity: int
+    largest: Buffer
+
+
+def shortage(
+    design: Design,
+    configuration: Configuration,
+    stack_bytes: int,
+    doubled: Collection[int],
+    dropped: Collection[int],
+) -> Shortage | None:
+    """The first memory that would be too small, if some buffers had a second copy. Nothing is allocated."""
+    twins = {
+        design.buffers[number]: dataclasses.replace(design.buffers[number], copies=2) for number in doubled
+    }
+
+    def tried(claims: Iterable[Claim]) -> list[Claim]:
+        return [
+            Claim([twins.get(buffer, buffer) for buffer in claim.buffers], claim.sizes) for claim in claims
+        ]
+
+    memories = []
+    for tile, claims in _l1_claims(design, configuration, dropped).items():
+        needed = _l1_addresses(design, tried(claims), stack_bytes)[-1]
+        memories.append((f"L1 of core {tile}", needed, design.device.core_tile.memory_bytes, tried(claims)))
+    claims = tried(_l2_claims(design, configuration, dropped)[0].values())
+    capacity = design.columns * design.device.memtile_rows * design.device.memtile.memory_bytes
+    memories.append(("L2", sum(claim.size_bytes for claim in claims), capacity, claims))
+    for where, needed, capacity, claims in memories:
+        if needed > capacity:
+            return Shortage(where, needed, capacity, max(claims, key=lambda claim: claim.size_bytes).largest)
+    return None
 
 
 def _out_of_memory(

@@ -97,7 +97,7 @@ def _place_pinned(design: Design, group: _Group, groups: list[_Group], free: dic
     rivals = [other for other in groups if not set(other.herds[0].cores).isdisjoint(cores)]
     if len(pins) > 1:
         _report_misplaced(
-            design, group, "the herds of this name are pinned to different cores", "rejects this"
+            design, group, "the herds of this name are pinned to different cores", "reports an error"
         )
     elif rivals:
         # The real compiler places each segment alone, so only a clash within one is a fault of the program.

@@ -70,6 +70,11 @@ def classify_segment_l1(design: Design, configuration: Configuration) -> None:
                 design.l1_slices[number] = {first: buffer.size_bytes}
 
 
+def hands_on(uses: list[Use]) -> bool:
+    """Whether one core may write what another touches."""
+    return any(use.touch.writes for use in uses) and not _disjoint(_boxes(uses))
+
+
 def _communicate(uses: list[Use], written: dict[Tile, Box], has_barrier: bool) -> bool:
     if len({use.herd.name for use in uses}) > 1:
         return True

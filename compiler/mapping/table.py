@@ -11,10 +11,12 @@ from herdsim.compiler.mapping.descriptors import assign_descriptors
 from herdsim.compiler.mapping.design import Design
 from herdsim.compiler.mapping.double_buffer import double_buffer
 from herdsim.compiler.mapping.edge_tiles import check_edge_tiles
+from herdsim.compiler.mapping.host_side import check_host_side
 from herdsim.compiler.mapping.locks import insert_locks
 from herdsim.compiler.mapping.overlap import overlap_transfers
 from herdsim.compiler.mapping.packets import switch_to_packets
 from herdsim.compiler.mapping.placement import place_herds
+from herdsim.compiler.mapping.reach import check_reach
 from herdsim.compiler.mapping.rings import form_rings
 from herdsim.compiler.mapping.routing import route
 from herdsim.compiler.mapping.segment_l1 import classify_segment_l1
@@ -43,16 +45,18 @@ PASSES = (
     Pass("segment-l1", classify_segment_l1),
     Pass("locks", insert_locks),
     Pass("edge-tiles", check_edge_tiles),
+    Pass("host-side", check_host_side),
     Pass("rings", form_rings),
     Pass("overlap", overlap_transfers, option="overlap"),
+    Pass("drop-unused", memory.drop_unused),
     Pass("double-buffer", double_buffer),
     Pass("broadcast", broadcast_reads, option="broadcast"),
     Pass("split-l2", split_l2, option="split-l2"),
     Pass("connect", pair_ends, inferred=False),
-    Pass("drop-unused", memory.drop_unused),
     Pass("allocate-l1", memory.allocate_l1, inferred=False),
     Pass("allocate-l2", memory.allocate_l2, inferred=False),
     Pass("packets", switch_to_packets),
+    Pass("reach", check_reach),
     Pass("route", route, inferred=False),
     Pass("repeating-launches", shortcuts.mark_repeating_launches),
     Pass("tile-launches", tile_launches, option="overlap"),

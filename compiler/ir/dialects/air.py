@@ -131,10 +131,14 @@ def _print_custom(writer: Writer, op: Op) -> str:
     return _name(op) + dependencies(writer, op) + listed + writer.attributes(op, ["sym_name"], "attributes")
 
 
+class Respelt(str):
+    """A channel type that was written as older versions of MLIR-AIR spell it, without its prefix."""
+
+
 def _finish_channel(op: Op) -> None:
     op.attributes.setdefault("size", ())
     if op.attributes.get("channel_type") in _CHANNEL_TYPES:
-        op.attributes["channel_type"] = f"npu_{op.attributes['channel_type']}"
+        op.attributes["channel_type"] = Respelt(f"npu_{op.attributes['channel_type']}")
 
 
 def _channel(op: Op) -> None:

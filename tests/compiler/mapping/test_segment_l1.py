@@ -13,9 +13,9 @@ def row(name, index):
     return f"%{name}[{index}, 0] [1, 16] [16, 1]"
 
 
-def run(body, shared=TILE):
+def run(body, shared=TILE, warnings=()):
     result = herdsim.run(in_segment(alloc("s", shared) + body, a=ROWS, b=ROWS), DATA)
-    assert not [d for d in result.diagnostics if d.severity != "note"]
+    assert tuple(d.code for d in result.diagnostics if d.severity != "note") == warnings
     return result, result.program.buffers[2]
 
 
@@ -66,6 +66,7 @@ def test_cores_read_each_other_s_slices_after_a_barrier():
     result, _ = run(
         herd(body + dma(row("b", "%x"), ROWS, row("s", "%other"), whole), (4, 1), a=ROWS, b=ROWS, s=whole),
         whole,
+        warnings=("hardware",),
     )
     assert np.array_equal(result.arguments[1], DATA[::-1])
 

@@ -55,7 +55,8 @@ def test_each_single_change_makes_it_fit():
 def test_the_size_to_shrink_to_allows_for_alignment():
     def program(size):
         sizes = {"large": size, "odd": 5}
-        use = "%{0} = memref.alloc() : memref<{1}xi8, 2>\nlinalg.fill ins(%nought : i8) outs(%{0} : memref<{1}xi8, 2>)\n"
+        use = "%{0} = memref.alloc() : memref<{1}xi8, 2>\n"
+        use += "linalg.fill ins(%nought : i8) outs(%{0} : memref<{1}xi8, 2>)\n"
         return in_segment(
             herd("%nought = arith.constant 0 : i8\n" + "".join(map(use.format, sizes, sizes.values())))
         )

@@ -21,6 +21,7 @@ from herdsim.compiler.frontend.lacking import PublicObject, refuse_unknown_keywo
 from herdsim.compiler.frontend.source import user_location
 from herdsim.compiler.ir.ops import Op
 from herdsim.compiler.lowering.attributes import TILE_SIZES
+from herdsim.compiler.restrictions.rule import BF16_EMULATION
 from herdsim.loaded import Loaded
 from herdsim.session import Session
 from herdsim.simulator.diagnostics import Diagnostic
@@ -159,6 +160,9 @@ class XRTBackend(AirBackend, PublicObject):
         functions = [op.attr("sym_name") for op in module.walk() if op.name == "func.func" and op.body.ops]
         toolchain.warn([toolchain.STILL_LOADED] * self.currently_loaded)
         toolchain.warn(toolchain.of_compiling(self, air_module, session.device_for(target), functions))
+        if vars(self).get("bf16_emulation"):
+            module = module.clone()
+            module.attributes[BF16_EMULATION] = True
         program = session.compile(
             _with_tile_sizes(module, self.runtime_loop_tiling_sizes),
             device=target,
