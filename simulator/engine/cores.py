@@ -10,7 +10,7 @@ import simpy
 from herdsim.simulator.device.model import Tile
 from herdsim.simulator.diagnostics import HerdsimError
 from herdsim.simulator.engine.context import Context
-from herdsim.simulator.engine.facts import Report, UnwrittenUse
+from herdsim.simulator.engine.facts import ParameterChanged, Report, UnwrittenUse
 from herdsim.simulator.engine.memory import Handle, Place
 from herdsim.simulator.engine.operands import BoundCode
 from herdsim.simulator.engine.tasks import Access, Task
@@ -55,9 +55,12 @@ class Work(Access):
 
     def _on_host(self, context: Context) -> None:
         """Host code takes no time. Writing what is there already cannot race with a core that reads it."""
-        before = [place.view.tobytes() for place in self.places] if context.races.is_stated else None
+        compared = context.races.is_stated and not context.options.timing_only
+        before = [place.view.tobytes() for place in self.places] if compared else None
         self.execute(context)
-        if before is not None and before == [place.view.tobytes() for place in self.places]:
+        if before is not None and before != [place.view.tobytes() for place in self.places]:
+            context.report(ParameterChanged(self))
+        elif context.races.is_stated:
             self.conflicts = None
         for handle in self.handles:
             context.trace.touch(handle.life, context.scheduler.now, context.scheduler.now)

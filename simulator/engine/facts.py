@@ -71,7 +71,15 @@ class UnawaitedOutput(NamedTuple):
     get: Access
 
 
-Finding = Race | UnwrittenUse | UnwrittenOutput | UseAfterFree | TokenPassed | UnawaitedOutput
+class ParameterChanged(NamedTuple):
+    """The host has given a word on the array a new value. That is wrong only if a core goes on with the old one."""
+
+    write: Access
+
+
+Finding = (
+    Race | UnwrittenUse | UnwrittenOutput | UseAfterFree | TokenPassed | UnawaitedOutput | ParameterChanged
+)
 Report = Callable[[Finding], None]
 
 

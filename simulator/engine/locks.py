@@ -12,10 +12,11 @@ from herdsim.simulator.program.model import CountingLock
 class Counter:
     """One lock. `units` says, oldest first, which release gave how much of its value, or None for the first value."""
 
-    __slots__ = ("lock", "number", "units", "value", "waiters")
+    __slots__ = ("lock", "number", "taken", "units", "value", "waiters")
 
     def __init__(self, number: int, lock: CountingLock) -> None:
         self.number, self.lock, self.value = number, lock, lock.initial
+        self.taken = 0
         self.units: deque[tuple[Releasing | None, int]] = deque([(None, lock.initial)])
         self.waiters: list[Acquiring] = []
 
@@ -27,6 +28,7 @@ class Counter:
             task.follows_ended(release for release, _ in self.units)
             return True
         self.value -= task.count
+        self.taken += task.count
         wanted = task.count
         while wanted > 0:
             release, count = self.units.popleft()
@@ -35,6 +37,16 @@ class Counter:
             wanted -= count
             task.follows_ended((release,))
         return True
+
+    def give(self, release: Releasing | None, count: int) -> list[Acquiring]:
+        """Add to the value, and return the acquires that this lets through."""
+        self.value += count
+        self.units.append((release, count))
+        granted = [waiter for waiter in self.waiters if self.grant(waiter)]
+        for waiter in granted:
+            self.waiters.remove(waiter)
+            waiter.granted = True
+        return granted
 
 
 class Acquiring(Access):
@@ -73,11 +85,6 @@ class Releasing(Access):
             if self.site.exact:
                 counter.value = 0
                 counter.units.clear()
-            counter.value += self.count
-            counter.units.append((self, self.count))
-            for waiter in list(counter.waiters):
-                if counter.grant(waiter):
-                    counter.waiters.remove(waiter)
-                    waiter.granted = True
-                    waiter.wait_for(self)
+            for waiter in counter.give(self, self.count):
+                waiter.wait_for(self)
         return True

@@ -40,6 +40,7 @@ class Machine:
         self.context = Context(program, options, self.scheduler, Trace(), races, report)
         self.controller = Controller(Allocator(self.context, on_chip, binary.steering), binary)
         self.returned: tuple[Any, ...] | None = None
+        self.dispatches = 0
 
     @property
     def cycles(self) -> int:
@@ -62,6 +63,7 @@ class Machine:
             self.returned = yield from self.binary.main(list(registers)).start(controller, registers.values())
 
         self.returned = None
+        self.dispatches += 1
         controller.runs.append(drive())
         controller.advance()
         return finals

@@ -69,10 +69,14 @@ def take(put: Carrier, size: int, tag: int) -> Piece:
     if place.view is None:
         place.view = layout.view(contents.data, place.address)
     marks = None if place.clean == contents.epoch else place.unclean_marks()
-    if layout.revisits and size != layout.size_bytes:
+    pad_word = put.site.pad_word
+    if layout.revisits and size != layout.size_bytes and not pad_word:
         defined = None if marks is None else layout.gather_part(marks, start, start + size, fill=True)
         return Piece(put, size, layout.gather_part(place.view, start, start + size), defined, tag)
     data, defined = layout.gather(place.view), None if marks is None else layout.gather(marks, fill=True)
+    if pad_word:
+        word = np.array([pad_word], "<u4").view(np.uint8)
+        data = np.where(layout.gather(np.ones_like(place.view)), data, np.resize(word, data.size))
     if put.remaining:
         put.data, put.defined = data, defined
         data, defined = data[:size], None if defined is None else defined[:size]

@@ -46,7 +46,16 @@ class Findings:
             case facts.Race():
                 from herdsim.simulator.explain.races import race
 
-                self._keep([race(self._program, *finding)])
+                found = race(self._program, *finding)
+                if found is not None and self._program.iron:
+                    from herdsim.simulator.explain.iron.parameters import reworded
+
+                    found = reworded(self._program, finding, found)
+                self._keep([found])
+            case facts.ParameterChanged(write):
+                from herdsim.simulator.explain.iron.parameters import stale_after
+
+                self._keep(stale_after(self._program, write))
             case facts.UnwrittenUse() if self._is_first(finding.work.site, finding.buffer):
                 from herdsim.simulator.explain.initialisation import unwritten_use
 
@@ -73,6 +82,10 @@ class Findings:
             self._keep(stranded(machine))
 
     def dispatch_ended(self, machine: Machine) -> None:
+        if self._checks and self._program.iron:
+            from herdsim.simulator.explain.iron.leftovers import loose_ends
+
+            self._keep(loose_ends(machine))
         if self._checks:
             self._keep(unwritten_outputs(self._program, machine.controller.host_writes))
             if machine.controller.loaded is None:
@@ -81,10 +94,11 @@ class Findings:
     def deadlock(self, machine: Machine) -> Diagnostic:
         """Explain a stall. That runs the machine on with deeper channels, and what it finds then is not kept."""
         from herdsim.simulator.explain.depths import with_depths
+        from herdsim.simulator.explain.iron.stalls import hang
         from herdsim.simulator.explain.stalls import deadlock
 
         found, self.diagnostics = self.diagnostics, {}
-        diagnostic = with_depths(machine, deadlock(machine))
+        diagnostic = hang(machine) if self._program.iron else with_depths(machine, deadlock(machine))
         machine.controller.settle()
         self.diagnostics = found
         return diagnostic

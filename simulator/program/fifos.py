@@ -52,10 +52,19 @@ class Reuse(NamedTuple):
     freed_at: Location
 
 
+class ParameterRead(NamedTuple):
+    """The code that sets the register `result` reads the bytes from `start` to `stop` of a parameter buffer."""
+
+    result: str
+    buffer: int
+    start: int
+    stop: int
+
+
 class IronDesign(NamedTuple):
-    """`parameters` are the buffers that the host writes to. A core that only polls waits on a lock of `idle`."""
+    """A core that only polls waits on a lock of `idle`."""
 
     fifos: tuple[Fifo, ...] = ()
     reuses: tuple[Reuse, ...] = ()
-    parameters: tuple[int, ...] = ()
+    parameters: tuple[ParameterRead, ...] = ()
     idle: tuple[int, ...] = ()

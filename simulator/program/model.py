@@ -196,7 +196,7 @@ class Transfer:
     `ahead` lets it start as soon as its dependences allow, before its issuer gets there. A shim does
     `trips_per_task` executions with one task of `task_descriptors` descriptors, whose DRAM accesses are runs of
     `run_bytes` that start `gap_bytes` apart, and with those of the channels beside it cover `span_bytes` of each
-    gap. `descriptors` is None when sizes are known only at run time.
+    gap. `descriptors` is None when sizes are known only at run time. Each word of padding is `pad_word`.
     """
 
     put: bool
@@ -217,6 +217,7 @@ class Transfer:
     run_bytes: int = 0
     gap_bytes: int = 0
     span_bytes: int = 0
+    pad_word: int = 0
 
 
 class Operand(NamedTuple):

@@ -51,7 +51,7 @@ RECORDS: dict[str, tuple[type, str]] = {
     "transfer": (
         model.Transfer,
         f"put channel is_dma indices view padding {_TOKENS} is_async ahead descriptors routes "
-        "trips_per_task task_descriptors run_bytes gap_bytes span_bytes",
+        "trips_per_task task_descriptors run_bytes gap_bytes span_bytes pad_word",
     ),
     "compute": (model.Compute, f"name code inputs results {_TOKENS} is_async"),
     "join": (model.Join, "token after blocking"),
@@ -70,6 +70,7 @@ RECORDS: dict[str, tuple[type, str]] = {
         fifos.FifoEnd,
         "tile object_bytes buffers owner takes gives units worker acquired_at releases",
     ),
+    "parameter read": (fifos.ParameterRead, "result buffer start stop"),
     "reuse": (fifos.Reuse, "token earlier descriptor freed_at"),
 }
 

@@ -60,7 +60,8 @@ def _parse_descriptor(reader: Reader, op: Op) -> None:
     reader.expect(")")
     parse_rest(reader, op)
     op.segments = [0] * (1 + len(numbers))
-    for name, entries in {"buffer": [buffer], **numbers}.items():
+    op.set_group("buffer", buffer)
+    for name, entries in numbers.items():
         op.set_group(name, entries)
 
 

@@ -44,7 +44,7 @@ class _Window(NamedTuple):
 def adopt_outer_values(owner: Op) -> None:
     """Give a core or a sequence its own copy of each number, global and view that it takes from the device's block."""
     assert owner.parent is not None
-    wanted, outer = {value for op in owner.body.walk() for value in op.operands}, []
+    wanted, outer = {value for op in owner.body.walk() for value in op.operands}, list[Op]()
     for op in reversed(owner.parent.ops):
         if op.dialect != "aie" and not wanted.isdisjoint(op.results):
             outer.insert(0, op)

@@ -1,5 +1,7 @@
 """Lowers an `aie.device` to one resident configuration: what is loaded, and then the runtime sequence."""
 
+from collections.abc import Collection, Iterator
+
 from herdsim.compiler.ir.ops import Op
 from herdsim.compiler.ir.types import I8, MemRefType
 from herdsim.compiler.lowering.control_flow import complete_carried_views
@@ -12,11 +14,12 @@ from herdsim.compiler.lowering.iron.fit import check_fit
 from herdsim.compiler.lowering.iron.placement import place_tiles
 from herdsim.compiler.lowering.iron.sequence import SequenceLowering
 from herdsim.compiler.lowering.iron.totals import partial_objects
-from herdsim.compiler.mapping.design import Design, written_by
+from herdsim.compiler.mapping.design import Design, every_byte, written_by
+from herdsim.compiler.mapping.ranges import bounds
 from herdsim.simulator.device.model import Tile
 from herdsim.simulator.diagnostics import HerdsimError, Related, error
-from herdsim.simulator.program.fifos import IronDesign
-from herdsim.simulator.program.model import Alloc, Configuration, Instruction, Load, walk
+from herdsim.simulator.program.fifos import IronDesign, ParameterRead
+from herdsim.simulator.program.model import Alloc, Compute, Configuration, Instruction, Load, walk
 
 _DECLARATIONS = frozenset(
     "tile logical_tile buffer lock core mem memtile_dma flow packet_flow cascade_flow shim_dma_allocation "  # noqa: SIM905
@@ -66,9 +69,8 @@ def _lower(design: Design, device_op: Op, sequence_name: str | None) -> None:
         host = SequenceLowering(fabric, sequence, idle)
         host.lower()
         program.name, program.location = sequence.attr("sym_name", program.name), sequence.location
-        program.iron = program.iron._replace(
-            reuses=(*host.descriptors.reuses,), parameters=(*host.parameters,)
-        )
+        reads = tuple(_parameter_reads(design, host.parameters))
+        program.iron = program.iron._replace(reuses=tuple(host.descriptors.reuses), parameters=reads)
     for warning in partial_objects(program.iron.fifos, program.body):
         design.report(warning)
     configuration = Configuration([Load(loaded, device_op.location), *program.body], device_op.location)
@@ -119,3 +121,12 @@ def _sequence(ops: list[Op], name: str | None) -> Op | None:
         hint = "choose one with --function: " + ", ".join(op.attr("sym_name", "sequence") for op in every)
         raise error("input", "the device has several runtime sequences", named[1].location, hint=hint)
     return named[0] if named else None
+
+
+def _parameter_reads(design: Design, written: Collection[int]) -> Iterator[ParameterRead]:
+    """The reads of what the host writes, in code that hands results on. Where no index is known, it is all read."""
+    for code, touches in design.touches.items():
+        for touch in touches if isinstance(code, Compute) and code.results else ():
+            if touch.reads and (number := touch.view.buffers[0]) in written:
+                low, high = bounds(*every_byte(touch.view, {})) or (0, design.buffers[number].size_bytes - 1)
+                yield ParameterRead(code.results[0], number, low, high + 1)  # type: ignore[union-attr]

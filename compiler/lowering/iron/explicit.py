@@ -10,7 +10,7 @@ from herdsim.simulator.diagnostics import Related, error
 from herdsim.simulator.program.expr import Expr
 from herdsim.simulator.program.model import FOREVER, Acquire, CountingLock, LockUse, Port, Release
 
-# These carry the trace and the completion tokens, and none of the design's data.
+# Flows from these ports carry the trace and the completion tokens, and none of the design's data.
 _NO_DATA = ("Trace", "TileControl", "Ctrl")
 _DMA_KINDS = {"aie.mem": "core", "aie.memtile_dma": "memtile"}
 
@@ -122,7 +122,7 @@ def _packet_flows(fabric: Fabric, flows: list[Op]) -> None:
     places: dict[Port, Op] = {}
     for op in flows:
         ends = [end for end in op.body.ops if end.operands]
-        if any(end.attr("bundle") in _NO_DATA for end in ends):
+        if any(end.attr("bundle") in _NO_DATA for end in ends if end.name == "aie.packet_source"):
             continue
         if op.attr("keep_pkt_header"):
             raise error("unsupported", "a packet flow that keeps its headers is not modelled", op.location)

@@ -147,8 +147,8 @@ class Fabric:
 
     def transfer(self, port: Port, step: Step) -> Transfer:
         """What one descriptor moves. On a port that no flow reaches it waits for ever, as on the device."""
-        if step.pad_value and step.padding:
-            raise error("unsupported", "padding with a value other than 0 is not modelled", step.location)
+        if step.pad_value and self.device.architecture != "aie2p":
+            raise error("invalid", f"{self.device.name} pads only with zeros", step.location)
         put = port.direction == "MM2S"
         key = (port, None) if (port, None) in self._streams or not put else (port, step.packet)
         if key not in self._streams:
@@ -156,6 +156,7 @@ class Fabric:
             self.connect(label, [key] * put, [port] * (not put))
         name, index = self._streams[key]
         transfer = Transfer(put, name, False, (index,), step.view, step.location, step.padding)
+        transfer.pad_word = step.pad_value % 2**32 if step.padding else 0
         self.design.pins[transfer] = Pin(*port.tile, port.number)
         return transfer
 

@@ -61,7 +61,8 @@ def _short_of_channels(fabric: Fabric, waiting: list[Request], available: int) -
         f"{title(fabric.device, tile)} needs {len(users)} {_WAYS[direction]} DMA channels and has {available}\n"
         f"they are for {', '.join(name for name, _ in users)}"
     )
-    related = [Related(place, f"{name} takes one") for name, place in users if place != location]
+    places = {place: name for name, place in reversed(users) if place != location}
+    related = [Related(place, f"{name} is made here") for place, name in reversed(places.items())]
     hint = _FEWER_CHANNELS[fabric.device.kind_of(tile)]
     return error("channel-limit", message, location, related=related[:8], hint=hint)
 
@@ -117,7 +118,7 @@ def _out_of_memory(fabric: Fabric, tile: Tile, held: list[Held]) -> HerdsimError
     lines = [
         f"{title(device, tile)} needs {capacity + over:,} bytes and has {capacity:,}: {over:,} too many{spilled}"
     ]
-    places, fixes = [], []
+    places, fixes = list[Related](), list[str]()
     for group in sorted(groups.values(), key=lambda group: -len(group) * _size(fabric, group[0])):
         (_, fifo, reason), buffer, count = group[0], buffers[group[0].number], len(group)
         name, size = fifo or buffer.name, count * buffer.size_bytes

@@ -1,7 +1,7 @@
 """Follows how many objects of a fifo a core holds at each of its acquires and releases, without running it."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from herdsim.compiler.ir.ops import Block, Op, Value, constant_of
 from herdsim.compiler.lowering.iron.fifos import End
@@ -15,7 +15,9 @@ _AS_GOOD_AS_ENDLESS = 2**32 - 1
 
 def trip_count(loop: Op) -> int | None:
     """The trips of an `scf.for` whose bounds are constants."""
-    bounds = [constant_of(value) for value in loop.operands[:3]] if loop.name == "scf.for" else [None]
+    bounds: list[Any] = (
+        [constant_of(value) for value in loop.operands[:3]] if loop.name == "scf.for" else [None]
+    )
     if None in bounds or bounds[2] <= 0:
         return None
     lower, upper, step = bounds

@@ -2,13 +2,12 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from functools import reduce
 from typing import NamedTuple
 
 from herdsim.compiler.ir.ops import Op
 from herdsim.compiler.lowering.iron.explicit import refuse_descriptor_modes
 from herdsim.compiler.lowering.iron.fabric import Fabric, Step
-from herdsim.compiler.lowering.symbols import Integers
+from herdsim.compiler.lowering.symbols import Integers, row_major
 from herdsim.simulator.device.model import Device
 from herdsim.simulator.diagnostics import Diagnostic, error
 from herdsim.simulator.program import dtypes, patterns
@@ -28,8 +27,8 @@ class Pattern(NamedTuple):
     iteration: Dimension
 
 
-def _product(factors: Sequence[Expr]) -> Expr:
-    return reduce(ex.mul, factors, 1)
+def _elements(view: View) -> Expr:
+    return row_major((1, *view.sizes))[0]
 
 
 def task_pattern(fabric: Fabric, op: Op, whole: View, integer: Integers) -> Pattern:
@@ -42,11 +41,11 @@ def task_pattern(fabric: Fabric, op: Op, whole: View, integer: Integers) -> Patt
             f"the pattern has {len(sizes)} dimensions, and a shim has {fabric.device.shim.dimensions + 1}"
         )
         raise error("dma-limit", message, op.location, hint="use a task for each step of the outermost")
-    given = length[0] if length else _product(whole.sizes)
+    given = length[0] if length else _elements(whole)
     pattern = _pattern(
         fabric, op, whole, ex.add(*offset), list(zip(sizes, strides, strict=True)) or [(given, 1)]
     )
-    walked = _product(pattern.view.sizes)
+    walked = _elements(pattern.view)
     if length and isinstance(walked, int) and isinstance(given, int) and walked != given:
         message = f"the descriptor's length is {given:,}, and the inner three of its sizes {sizes} come to {walked:,}"
         hint = "leave the fourth size out of the length: it counts the repeats"

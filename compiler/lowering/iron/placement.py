@@ -236,7 +236,7 @@ class _Placer:
             # The placer in Python looks only eastwards.
             return short, self.by_name and tile[0] < column, abs(tile[0] - column), used[tile].total(), tile
 
-        self.placed[op.result] = min(candidates, key=rank)  # type: ignore[arg-type]
+        self.placed[op.result] = min(candidates, key=rank)
 
     def _peers(self, tile: Value) -> list[tuple[Value, ...]]:
         """For each path at a tile, what is at its other end."""

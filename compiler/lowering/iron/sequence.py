@@ -20,7 +20,7 @@ from herdsim.compiler.lowering.iron.shims import Descriptors, HostTask
 from herdsim.compiler.lowering.symbols import loop_bounds
 from herdsim.simulator.diagnostics import Related, error
 from herdsim.simulator.program import expr as ex
-from herdsim.simulator.program.model import LockUse, Port, Release, View, Wait
+from herdsim.simulator.program.model import LockUse, Port, Release, Transfer, View, Wait
 
 _MOST_UNROLLED = 200_000
 # Far from any index that a sequence computes, so that a number is not mistaken for a task.
@@ -39,6 +39,7 @@ class SequenceLowering(BlockLowering):
         self.tasks: list[HostTask] = []
         self.parameters: dict[int, None] = {}
         self._tokens: dict[Port, deque[str]] = {}
+        self._latest: dict[Port, Transfer] = {}
         self._idle = tuple(LockUse(None, lock) for lock in idle)
         self._last_write: Op | None = None
         self._trips = 0
@@ -100,7 +101,9 @@ class SequenceLowering(BlockLowering):
     def _whole_block(self, block: Block) -> Sequence[Value]:
         """A block that runs as often as a dispatch's arguments say has to take all the tokens that it asks for."""
         before = {port: list(tokens) for port, tokens in self._tokens.items() if tokens}
+        latest = dict(self._latest)
         yielded = self.block(block)
+        self._latest = latest
         self._wake_pollers()
         if before != {port: list(tokens) for port, tokens in self._tokens.items() if tokens}:
             assert block.parent is not None
@@ -183,6 +186,10 @@ class SequenceLowering(BlockLowering):
         for step in task.steps:
             transfer = self.fabric.transfer(task.port, step)
             transfer.token, transfer.is_async, transfer.ahead = self.design.register("t"), True, True
+            # A stream keeps its own order. Packets for other receivers take their turn on the same channel.
+            earlier = self._latest.get(task.port, transfer)
+            transfer.after = (earlier.token,) if earlier.channel != transfer.channel else ()
+            self._latest[task.port] = transfer
             self.emitter.emit(transfer)
             tokens.append(transfer.token)
         self.descriptors.started(task, tokens[0], tokens[-1])

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable, Iterator
 
-from herdsim.compiler.mapping.design import element_count
 from herdsim.simulator.diagnostics import Diagnostic, Related
 from herdsim.simulator.program import dtypes
 from herdsim.simulator.program.fifos import Fifo
 from herdsim.simulator.program.model import Instruction, Transfer, bodies, walk
+from herdsim.simulator.program.queries import element_count
 
 
 def partial_objects(fifos: Iterable[Fifo], sequence: list[Instruction]) -> Iterator[Diagnostic]:
