@@ -10,6 +10,7 @@ from herdsim.compiler.mapping.design import Design
 from herdsim.compiler.mapping.table import PASSES, STATED_PASSES, map_design
 from herdsim.compiler.passes.buffer_pipeline import manage_buffers
 from herdsim.compiler.passes.inline import inline_calls
+from herdsim.compiler.passes.normalise import normalise
 from herdsim.compiler.restrictions.air import check_air
 from herdsim.simulator.device.model import Device
 from herdsim.simulator.diagnostics import error
@@ -70,6 +71,7 @@ def compile_module(module: Op, device: Device, options: Options) -> Program:
         raise error("input", f"the stack size is {options.stack_bytes}, and cannot be negative")
     verify(module)
     written, module = module, module.clone()
+    normalise(module)
     stack_bytes = device.stack_bytes if options.stack_bytes is None else options.stack_bytes
     program = Program("", device, (), (), [], [], module.location, stack_bytes)
     design = Design(program, options.columns or device.columns)

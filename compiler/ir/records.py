@@ -18,16 +18,17 @@ HIERARCHY = ("air.rank", "air.launch", "air.segment", "air.herd")
 
 # The modules of `dialects` that define each dialect's ops.
 _MODULES = {
-    **{dialect: (dialect,) for dialect in ("affine", "air", "arith", "func", "memref", "scf", "tensor")},
+    **{
+        dialect: (dialect,) for dialect in ("affine", "air", "arith", "cf", "func", "memref", "scf", "tensor")
+    },
     **dict.fromkeys(("bufferization", "gpu", "iree_gpu"), ("tensor",)),
     **dict.fromkeys(("math", "ub"), ("arith",)),
     "aie": ("aie", "aie_dma"),
     "aiex": ("aiex",),
     "builtin": ("func",),
-    "cf": ("scf",),
     "linalg": ("linalg", "linalg_named"),
     "ml_program": ("memref",),
-    "vector": ("vector", "vector_memory"),
+    "vector": ("vector", "vector_memory", "vector_mask"),
 }
 
 # Short names, and names that ops once had.
@@ -58,7 +59,8 @@ class OpRecord:
       and `?` is one or none. An op with several lists of operands names each group, in MLIR's order:
       `source:memref offsets:mixed`. A `mixed` group holds indices, whose constants stand in the attribute
       `static_<name>` with DYNAMIC in the place of each operand. `mixed_integers` may be of any width.
-    - `attributes` is like `callee:symbol size?:integers`, and `checks` may take both for granted.
+    - `attributes` is like `callee:symbol size?:integers`, and `checks` may take both for granted. Lowering
+      has to read each attribute that an op has, but for those that are `harmless`: see `lowering/unread.py`.
     - `blocks` counts its regions, or is None where that varies. `ends_with` is the op that ends them, with `?` if
       the custom form may leave it out. An `isolated` op sees no value from outside.
     - An op with `jumps` has one region, of any number of blocks. An op that ends one of those names `successors`,
@@ -83,6 +85,7 @@ class OpRecord:
         signature: str,
         *checks: Callable[[Any], None],
         attributes: str = "",
+        harmless: str = "",
         blocks: int | None = 0,
         ends_with: str = "",
         terminator: bool = False,
@@ -102,6 +105,7 @@ class OpRecord:
     ) -> None:
         self.name, self.spelling = spelling.lower(), spelling
         self.signature, self.checks, self.attributes, self.blocks = signature, checks, attributes, blocks
+        self.harmless = frozenset(harmless.split())
         self.ends_with, self.end_is_implicit = ends_with.rstrip("?"), ends_with.endswith("?")
         self.terminator, self.isolated, self.holds_symbols = terminator, isolated, holds_symbols
         self.jumps, self.successors = jumps, successors

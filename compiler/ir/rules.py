@@ -329,8 +329,11 @@ def terminator(op: Op, block: Block, name: str = "") -> Op:
 
 
 def body(op: Op, block: Block, arguments: Sequence[Type], yields: Sequence[Type]) -> None:
-    """A block takes these arguments, and its terminator gives back these types."""
-    same_types("has a block that takes", block.args, "it passes", arguments)
+    """A block takes these arguments, and its terminator gives back these types, unless it is a branch."""
+    if block is op.body or not op.record.jumps:
+        same_types("has a block that takes", block.args, "it passes", arguments)
+    if op.record.jumps and block.ops and block.ops[-1].dialect == "cf" and block.ops[-1].is_terminator:
+        return
     last = terminator(op, block)
     same_types("gives", last.operands, f"its {op.name} needs", yields, last)
 

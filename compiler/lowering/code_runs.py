@@ -29,10 +29,7 @@ def free_values(ops: Sequence[Op]) -> list[Value]:
 
 def buffer_effects(ops: Sequence[Op], inputs: Sequence[Value]) -> dict[Value, tuple[bool, bool, bool]]:
     """For each memref input: whether it may be read, may be written, and is certainly touched all over."""
-    roots: dict[Value, set[Value]] = {
-        value: {value} for value in inputs if isinstance(value.type, MemRefType)
-    }
-    _spread_roots(ops, roots)
+    roots = roots_of(ops, inputs)
     found = {value: (False, False, True) for value in inputs if value in roots}
     for op in inner_ops(ops):
         whole = op in ops and (op.dialect == "linalg" or op.name == "memref.copy")
@@ -44,8 +41,9 @@ def buffer_effects(ops: Sequence[Op], inputs: Sequence[Value]) -> dict[Value, tu
     return found
 
 
-def _spread_roots(ops: Sequence[Op], roots: dict[Value, set[Value]]) -> None:
-    """A memref that an op defines may be any that the op takes or yields."""
+def roots_of(ops: Sequence[Op], inputs: Sequence[Value]) -> dict[Value, set[Value]]:
+    """The inputs that each memref may be a view of. One that an op defines may be any that it takes or yields."""
+    roots = {value: {value} for value in inputs if isinstance(value.type, MemRefType)}
     changed = True
     while changed:
         changed = False
@@ -57,6 +55,7 @@ def _spread_roots(ops: Sequence[Op], roots: dict[Value, set[Value]]) -> None:
                     sources = set().union(*(roots.get(source, ()) for source in (*op.operands, *yielded)))
                     changed |= not sources <= roots.setdefault(value, set())
                     roots[value] |= sources
+    return roots
 
 
 def headline(ops: Sequence[Op]) -> tuple[str, Op]:

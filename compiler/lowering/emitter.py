@@ -12,6 +12,7 @@ from herdsim.compiler.lowering.code_runs import ALLOCS
 from herdsim.compiler.lowering.core_code import lower_code
 from herdsim.compiler.lowering.symbols import Symbols, dtype_of, row_major
 from herdsim.compiler.lowering.touches import touches_of
+from herdsim.compiler.lowering.whole_buffers import rebuilt_views
 from herdsim.compiler.mapping.design import Design
 from herdsim.simulator.diagnostics import Diagnostic, Location, error
 from herdsim.simulator.limits import MAX_BUFFER_BYTES
@@ -161,8 +162,10 @@ class Emitter:
         self._block.extend(map(self.allocate, hoisted))
         values = [value for value in code_runs.free_values(ops) if value.type != TOKEN]
         values += [op.result for op in hoisted]
-        effects = code_runs.buffer_effects(ops, values)
         name, main = code_runs.headline(ops)
+        for op in rebuilt_views(ops, values, self.symbols, self.design.buffers):
+            ops, values = [op, *ops], [*(value for value in values if value is not op.result), *op.operands]
+        effects = code_runs.buffer_effects(ops, values)
         inputs = tuple(
             Operand(self.symbols.views[value], *effects.get(value, (True, True, False)))
             if value in self.symbols.views

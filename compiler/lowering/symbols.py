@@ -5,7 +5,7 @@ from functools import reduce
 
 from herdsim.compiler.ir.ops import Op, Value, constant_of
 from herdsim.compiler.ir.types import DYNAMIC, INDEX, ScalarType
-from herdsim.compiler.lowering.views import CASTS, VIEW_STEPS, Source, static_offset
+from herdsim.compiler.lowering.views import CASTS, VIEW_STEPS, Source, static_offset, static_strides
 from herdsim.simulator.diagnostics import Location, error
 from herdsim.simulator.program import dtypes, views
 from herdsim.simulator.program import expr as ex
@@ -127,6 +127,7 @@ class Symbols:
         self._unknown = unknown
         # The byte from which a view's offset counts. Only `memref.view` moves it off the start of the buffer.
         self._origins: dict[Value, Expr] = {}
+        self._is_shifted = False
 
     def knows(self, value: Value) -> bool:
         return value in self.integers or (is_integer(value) and constant_of(value) is not None)
@@ -151,14 +152,18 @@ class Symbols:
         source = self.views.get(op.operands[0]) if op.operands else None
         if source is not None and op.results and (op.name in VIEW_STEPS or op.name in CASTS):
             self.views[op.result] = view = self._view(op, source)
-            moved = op.name == "memref.view"
-            self._origins[op.result] = view.start_bytes if moved else self.origin(op.operands[0])
+            if op.name == "memref.view":
+                self._is_shifted |= view.start_bytes != 0
+            elif self._knows_origin(op.operands[0]):
+                self._origins[op.result] = self.origin(op.operands[0])
             return True
         if source is not None and op.name == "memref.extract_strided_metadata":
             base, *numbers = op.results
             self._origins[base] = origin = self.origin(op.operands[0])
             self.views[base] = source._replace(start_bytes=origin, sizes=(), strides=())
-            known = self.offset(op.operands[0]), *source.sizes, *source.strides
+            pairs = zip(static_strides(op.operands[0]), source.strides, strict=True)
+            strides = [stride if stated is None else stated for stated, stride in pairs]
+            known = self.offset(op.operands[0]), *source.sizes, *strides
             self.integers.update(zip(numbers, known, strict=True))
             return True
         if source is not None and op.name == "memref.dim":
@@ -168,8 +173,14 @@ class Symbols:
                 return True
         return False
 
+    def _knows_origin(self, memref: Value) -> bool:
+        return memref in self._origins or static_offset(memref) is not None or not self._is_shifted
+
     def origin(self, memref: Value) -> Expr:
         view, offset = self.views[memref], static_offset(memref)
+        if not self._knows_origin(memref):
+            message = "the offset of a carried view is not modelled where a memref.view may have shifted it"
+            raise error("unsupported", message, memref.location, hint="carry the indices instead of the view")
         if offset is None:
             return self._origins.get(memref, 0)
         return ex.simplify(ex.sub(view.start_bytes, offset * dtypes.itemsize(view.dtype)))

@@ -8,7 +8,7 @@ from functools import reduce
 from typing import Any, NamedTuple
 
 from herdsim.compiler.ir.ops import Op, Value
-from herdsim.compiler.ir.types import DYNAMIC, ShapedType
+from herdsim.compiler.ir.types import DYNAMIC, ShapedType, row_major_strides
 from herdsim.simulator.program import expr as ex
 from herdsim.simulator.program.expr import Expr
 
@@ -36,6 +36,13 @@ def static_offset(memref: Value) -> int | None:
     layout = memref.type.layout if isinstance(memref.type, ShapedType) else DYNAMIC
     offset = 0 if layout is None else getattr(layout, "offset", DYNAMIC)
     return None if offset == DYNAMIC else offset
+
+
+def static_strides(memref: Value) -> list[int | None]:
+    """The strides that a memref's type states. That of a dimension of size 1 follows from nothing else."""
+    strides = getattr(memref.type.layout, "strides", (DYNAMIC,) * memref.type.rank)
+    stated = row_major_strides(memref.type.shape) if memref.type.layout is None else strides
+    return [None if stride == DYNAMIC else stride for stride in stated]
 
 
 def sizes_of(op: Op, dynamic: Sequence[Value], integer: Callable[[Value | int], Any]) -> list[Any]:

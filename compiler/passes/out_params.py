@@ -40,6 +40,7 @@ def results_to_out_params(
     *,
     hoist_static_allocs: bool = False,
     add_result_attr: bool = False,
+    modify_external_functions: bool = False,
     functions: Sequence[str] | None = None,
     filter: Callable[[Op], bool] | None = None,
     level: Level | None = None,
@@ -49,6 +50,9 @@ def results_to_out_params(
 ) -> list[Diagnostic]:
     """Turn the buffer results of the `functions` that pass `filter` into trailing arguments.
 
+    The code behind an external function stays as it is, so its signature does too, unless it is among the
+    `functions`, or `modify_external_functions` is set.
+
     `allocation_fn(type, call)` returns the op that allocates one result, or the name of a memory level, or
     None if it cannot. `copy_fn(source, target)` returns the op, or ops, that fill an argument. `level` and
     `copy` make the same choices by name.
@@ -57,7 +61,10 @@ def results_to_out_params(
         raise error("input", "level and allocation_fn both choose the memory", hint="give one of them")
     if copy_fn is not None and copy != "memref.copy":
         raise error("input", "copy and copy_fn both choose the copy", hint="give one of them")
-    chosen = functions_in(module) if functions is None else [function_named(module, f) for f in functions]
+    if functions is None:
+        chosen = [f for f in functions_in(module) if has_body(f) or modify_external_functions]
+    else:
+        chosen = [function_named(module, name) for name in functions]
     chosen = [f for f in dict.fromkeys(chosen) if buffer_results(f) and (filter is None or filter(f))]
     with transaction(module):
         sites = call_sites(module)

@@ -17,6 +17,7 @@ from types import NoneType, UnionType
 from typing import Any, Literal, NamedTuple
 
 from herdsim.compiler.ir.ops import Op
+from herdsim.compiler.passes.normalise import normalise
 from herdsim.compiler.passes.transaction import transaction
 from herdsim.simulator.diagnostics import Diagnostic, error
 
@@ -44,6 +45,7 @@ PASSES = {
     ),
     "manage-buffers": Pass("buffer_pipeline:manage_buffers", "The buffer passes, as every compile runs them"),
     "inline": Pass("inline:inline_calls", "Inline the calls in a function that uses the device"),
+    "normalise": Pass("normalise:normalise", "Rewrite cf branches, unsigned loops and vector.mask"),
 }
 
 _SPEC = re.compile(r"\s*([^{}\s]+)\s*(?:\{(.*)\})?\s*", re.DOTALL)
@@ -158,4 +160,5 @@ def run_pass(module: Op, spec: str, **options: Any) -> list[Diagnostic]:
         if parameter.default is parameter.empty and parameter.name not in arguments:
             raise error("input", f"{name} needs the option '{option}'", hint=f"write {name}{{{option}=...}}")
     with transaction(module):
+        normalise(module)
         return function(module, **arguments) or []

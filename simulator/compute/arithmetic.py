@@ -15,7 +15,7 @@ import numpy as np
 
 from herdsim.simulator.compute.fault import Fault
 from herdsim.simulator.program.dtypes import Array, bits, is_float, itemsize, numpy_dtype
-from herdsim.simulator.program.opcodes import DIVISIONS, ELEMENTWISE, each
+from herdsim.simulator.program.opcodes import DIVISIONS, ELEMENTWISE, ROUNDING_MODES, each
 
 Function = Callable[..., Any]
 
@@ -106,6 +106,27 @@ def _shift_round_saturate(source: str, result: str) -> Function:
     return fused
 
 
+def _narrowing(mode: str, _: str, dtype: str) -> Function:
+    """Rounds to a narrower float type in one step, by picking one of the two numbers around each value."""
+    nearly, raw, stored = rounder(dtype), np.dtype(f"u{itemsize(dtype)}"), numpy_dtype(dtype)
+
+    def narrow(x: Any) -> Any:
+        guess, size = nearly(x), np.abs(widen(x))
+        inner = guess.view(raw) - (np.abs(widen(guess)) > size).astype(raw)
+        low = np.abs(widen(inner.view(stored)))
+        if mode in ("to_nearest_even", "to_nearest_away"):
+            # The gap above the largest finite number is as wide as the one below it.
+            gap = np.abs(widen((inner + raw.type(1)).view(stored))) - low
+            gap = np.where(np.isinf(gap), low - np.abs(widen((inner - raw.type(1)).view(stored))), gap)
+            tie = (size == low + gap / 2) & ((inner % 2 == 1) | (mode == "to_nearest_away"))
+            outward = (size > low + gap / 2) | tie
+        else:
+            outward = (size > low) & {"downward": x < 0, "upward": x > 0, "toward_zero": False}[mode]
+        return (inner + np.asarray(outward, raw)).view(stored)
+
+    return narrow
+
+
 def _float_to_integer(dtype: str, unsigned: bool) -> Function:
     """Out of range is poison in MLIR. Here it saturates, and NaN gives 0."""
     width, wrap = bits(dtype), wrapper(dtype)
@@ -121,6 +142,8 @@ def conversion(source: str, result: str, unsigned: bool) -> Function:
     """Converts a number to another type. `unsigned` is how an integer on either side is read."""
     if source == result:
         return unchanged
+    if source == "f64" and result in ("f16", "bf16"):  # By way of float32 it would be rounded twice.
+        return _narrowing("to_nearest_even", source, result)
     if is_float(source):
         return rounder(result) if is_float(result) else _float_to_integer(result, unsigned)
     read, finish = reader(source, unsigned), rounder(result) if is_float(result) else wrapper(result)
@@ -132,6 +155,7 @@ _OWN: dict[str, Callable[[str, str], Function]] = {
     "bitcast": lambda _, result: operator.methodcaller("view", numpy_dtype(result)),
     "isnormal": lambda dtype, _: lambda x: np.isfinite(x) & (np.abs(widen(x)) >= _SMALLEST_NORMAL[dtype]),
     "srs": _shift_round_saturate,
+    **{f"truncf_{mode}": functools.partial(_narrowing, mode) for mode in ROUNDING_MODES},
 }
 
 

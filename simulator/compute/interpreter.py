@@ -187,7 +187,9 @@ class Interpreter:
     def _load(self, instruction: CoreInstruction) -> Step:
         (result,), (memref, *rest), dims = instruction.results, instruction.operands, instruction.attributes
         type, indices = self.types[result], getter(rest)
-        finish = int if is_int(type) else arithmetic.unchanged
+        finish: Function = int if is_int(type) else arithmetic.unchanged
+        if bits(type.dtype) % 8:  # The bits above it may be those of other lanes.
+            finish = to_register(type)
 
         def scalar(r: Registers) -> None:
             ref = r[memref]

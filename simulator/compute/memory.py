@@ -246,4 +246,7 @@ def derive(instruction: CoreInstruction, result: ValueType, source: Ref, numbers
         )
     if opcode == "view":
         return _retyped(source.buffer, source.offset + shift, result.dtype, shape, strides)
-    return Ref(source.buffer, source.offset + shift, shape, strides)
+    buffer = (
+        Buffer(source.buffer.flat.view(np.int8), source.buffer.name) if opcode == "bytes" else source.buffer
+    )
+    return Ref(buffer, source.offset + shift, shape, strides)

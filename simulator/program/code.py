@@ -20,6 +20,7 @@ instructions, with their operands and, in brackets, their attributes:
     reinterpret m, offset, sizes..., strides...
     view m, byte offset, sizes...         bytes as another element type
     permute m [dims...]
+    bytes m                               the byte that holds each element, of a type that is narrower
     size m, dim; stride m, dim; offset m
     fill x, m [op]; copy from, to [op]; matmul a, b, c [Contraction, op]      `op` is the source op's name
     structured extents... [op, dtype, ops a point] {loops}                    any other linalg op

@@ -132,6 +132,9 @@ _WITH_RESULT: dict[str, Callable[[ValueType, Types, Attributes], bool]] = {
     "permute": lambda r, o, a: (
         _view(r, o, 0) and _below(a, len(a)) and len(set(a)) == len(a) == len(r.shape) == len(o[0].shape)
     ),
+    "bytes": lambda r, o, a: (
+        _view(r, o, 0, retyped=True) and r == o[0]._replace(dtype="i8") and bits(o[0].dtype) < 8
+    ),
     "size": lambda r, o, a: _query(r, o, 1),
     "stride": lambda r, o, a: _query(r, o, 1),
     "offset": lambda r, o, a: _query(r, o, 0),

@@ -7,6 +7,8 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from herdsim.simulator.program.dtypes import bits
+
 Function = Callable[..., Any]
 Reading = Literal["signed", "unsigned", "exact", "wide", "extreme", "cast", "own"]
 
@@ -16,6 +18,7 @@ FLOAT_PREDICATES = (
     *("false", "oeq", "ogt", "oge", "olt", "ole", "one", "ord"),
     *("ueq", "ugt", "uge", "ult", "ule", "une", "uno", "true"),
 )
+ROUNDING_MODES = ("to_nearest_even", "downward", "upward", "toward_zero", "to_nearest_away")
 
 
 class Opcode(NamedTuple):
@@ -122,6 +125,7 @@ _define("ffb", "integer", "exact", **{f"cmpf_{name}": test for name, test in _OR
 # The "function" of a cast is whether it reads or writes its integer as unsigned.
 _define("iI", "convert", "cast", extsi=False, extui=True, trunci=False)
 _define("fF", "convert", "cast", extf=False, truncf=False)
+_define("fF", "convert", "own", **{f"truncf_{mode}": None for mode in ROUNDING_MODES[1:]})
 _define("if", "float_add", "cast", sitofp=False, uitofp=True)
 _define("fi", "float_add", "cast", fptosi=False, fptoui=True)
 _define("xX", "convert", "own", bitcast=None)
@@ -130,8 +134,18 @@ _define("bxxx", "integer", "exact", select=np.where)
 _define("iiiiI", "convert", "own", srs=None)
 # fmt: on
 
-CASTS = frozenset({"bitcast", *(name for name, opcode in ELEMENTWISE.items() if opcode.reading == "cast")})
+CASTS = frozenset(
+    name for name, opcode in ELEMENTWISE.items() if opcode.signature in ("iI", "fF", "if", "fi", "xX")
+)
 DIVISIONS = frozenset(name for name, opcode in ELEMENTWISE.items() if opcode.cost == "integer_divide")
 # What a reduction may combine its lanes with.
 INTEGER_FOLDS = ("addi", "muli", "andi", "ori", "xori", "maxsi", "maxui", "minsi", "minui")
 FLOAT_FOLDS = ("addf", "mulf", "maximumf", "minimumf", "maxnumf", "minnumf")
+
+
+def neutral(opcode: str, dtype: str) -> float:
+    """The number that changes no other when a reduction combines the two."""
+    half = 1 << bits(dtype) - 1
+    integers = {"muli": 1, "andi": -1, "minui": -1, "maxsi": -half, "minsi": half - 1}
+    floats = {"addf": -0.0, "mulf": 1.0, "maximumf": -math.inf, "minimumf": math.inf}
+    return math.nan if opcode in ("maxnumf", "minnumf") else floats.get(opcode, integers.get(opcode, 0))

@@ -69,4 +69,5 @@ GEOMETRY: dict[str, Callable[[Geometry, Numbers, Numbers, Binary, Binary], Geome
     "reinterpret": _reinterpret,
     "view": _view,
     "permute": _permute,
+    "bytes": lambda source, *_: source,
 }

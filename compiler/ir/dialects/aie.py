@@ -25,7 +25,7 @@ from herdsim.compiler.ir.effects import NO_EFFECTS, Effects
 from herdsim.compiler.ir.literals import format_attribute, format_elements, format_symbol
 from herdsim.compiler.ir.ops import Op, Value
 from herdsim.compiler.ir.records import define
-from herdsim.compiler.ir.rules import require
+from herdsim.compiler.ir.rules import body, require
 from herdsim.compiler.ir.syntax import Reader, Syntax, Writer, add_results, attribute_element
 from herdsim.compiler.ir.types import INDEX, MemRefType, OpaqueType, TensorType, Type
 
@@ -103,6 +103,11 @@ def _fills(contents: object, type: MemRefType) -> bool:
 
 def _is_plain(type: object) -> bool:
     return isinstance(type, MemRefType) and type.is_static and type.size > 0
+
+
+def _ends_each_block(op: Op) -> None:
+    for block in op.blocks if op.blocks[1:] else ():
+        body(op, block, [], [])
 
 
 def _buffer(op: Op) -> None:
@@ -312,8 +317,8 @@ define("aie.tile", "-> index", attributes="col:integer row:integer", effects=NO_
     syntax="(<integer col>, <integer row>) <rest>", own={"rest": rest("col row")}, result=_index)
 define("aie.logical_tile", "-> index", attributes="tile_type:string col?:integer row?:integer",
     effects=NO_EFFECTS, syntax=Syntax(_parse_logical_tile, _print_logical_tile))
-define("aie.core", "index -> index", ON_TILES, IN_DEVICE, at_least(0, "stack_size"),
-    attributes="link_with?:string stack_size?:integer", blocks=1, ends_with="aie.end",
+define("aie.core", "index -> index", ON_TILES, IN_DEVICE, at_least(0, "stack_size"), _ends_each_block,
+    attributes="link_with?:string stack_size?:integer", blocks=1, jumps=True, ends_with="aie.end",
     syntax="($tile) <region> <rest>", own={"rest": rest()}, result=_index)
 define("aie.buffer", "index -> memref", ON_TILES, _buffer, attributes="sym_name?:string", effects=NO_EFFECTS,
     syntax=Syntax(_parse_buffer, _print_buffer))

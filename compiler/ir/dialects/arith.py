@@ -30,9 +30,7 @@ from herdsim.compiler.ir.types import (
     Type,
     VectorType,
 )
-from herdsim.simulator.program.opcodes import FLOAT_PREDICATES, INTEGER_PREDICATES
-
-_ROUNDING_MODES = ("to_nearest_even", "downward", "upward", "toward_zero", "to_nearest_away")
+from herdsim.simulator.program.opcodes import FLOAT_PREDICATES, INTEGER_PREDICATES, ROUNDING_MODES
 
 
 def _finish_constant(op: Op) -> None:
@@ -96,7 +94,7 @@ def _numbered(name: str, count: int) -> Check:
 
 
 def _read_rounding(reader: Reader) -> Number | None:
-    return Number(_ROUNDING_MODES.index(reader.word()), I32) if reader.peek() in _ROUNDING_MODES else None
+    return Number(ROUNDING_MODES.index(reader.word()), I32) if reader.peek() in ROUNDING_MODES else None
 
 
 def _parse_select_types(reader: Reader, op: Op, parts: Parts) -> None:
@@ -121,6 +119,15 @@ def _select(op: Op) -> None:
     require(fits, f"needs i1, alone or in the shape of its result, as its condition, but has {condition}")
 
 
+def _parse_bounds(reader: Reader, op: Op, parts: Parts) -> None:
+    """`to` `[` low `,` high `]`. The first release of herdsim wrote the two after commas instead."""
+    if reader.accept(","):
+        parts["bounds"] = reader.operands()
+    else:
+        reader.expect("to")
+        parts["bounds"] = reader.enclosed("[", reader.operand)
+
+
 def _finish_poison(op: Op) -> None:
     if op.attributes.get("value") == Opaque("#ub.poison"):
         del op.attributes["value"]
@@ -129,7 +136,8 @@ def _finish_poison(op: Op) -> None:
 _FAST = "<enum fastmath arith.fastmath fastmath>"
 _OVERFLOW = "<enum overflowFlags arith.overflow overflow>"
 _OWN = {
-    "rounding": attribute_element("roundingmode", _read_rounding, lambda mode: _ROUNDING_MODES[plain(mode)]),
+    "rounding": attribute_element("roundingmode", _read_rounding, lambda mode: ROUNDING_MODES[plain(mode)]),
+    "bounds": Element(_parse_bounds, lambda w, op, parts: f"to [{w.values(op.operands[1:])}]", "bounds*"),
     "both": Element(_parse_select_types, _print_select_types),
     "carry": Element(
         lambda reader, op, parts: op.results.append(Value(reader.type(), op)),
@@ -172,7 +180,7 @@ def _cast(names: str, signature: str, builder: str = "in_", result: str = "") ->
             raise Malformed(f"needs a result {result} its operand, but converts {source} to {target}")
 
     text = f"$a <flag nonNeg nneg> <rounding> {_OVERFLOW} {_FAST} {{}} : <type a> to <type result>"
-    checks = _elementwise, check, _numbered("roundingmode", len(_ROUNDING_MODES))
+    checks = _elementwise, check, _numbered("roundingmode", len(ROUNDING_MODES))
     _pure(
         names,
         signature,
@@ -222,7 +230,8 @@ _uniform("math.absF acos acosh asin asinh atan atanh cbrt ceil cos cosh erf erfc
     " log10 log1p log2 round roundEven rsqrt sin sinh sqrt tan tanh trunc", "floats", "operand", _FASTMATH)
 _uniform("math.atan2 copySign powF", "floats", "lhs rhs", _FASTMATH)
 _uniform("math.fma", "floats", "a b c", _FASTMATH)
-_uniform("math.clampF", "floats", "value min max", _FASTMATH)
+_pure("math.clampF", "floats floats floats -> floats", all_alike,
+    syntax=f"$a <bounds> {_FAST} {{}} : <type a bounds result>", builder=f"value min max {_FASTMATH} -> first")
 _pure("math.ctlz", "integers -> integers", all_alike,
     syntax=_UNIFORM[1], builder="CountLeadingZerosOp operand -> first")
 _pure("math.cttz", "integers -> integers", all_alike,

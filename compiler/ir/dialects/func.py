@@ -93,8 +93,8 @@ def _function(op: Op) -> None:
         require(
             len(op.attributes.get(name, types)) == len(types), f"needs {len(types)} entries in its {name}"
         )
-    if op.body.ops:
-        body(op, op.body, signature.inputs, signature.results)
+    for block in op.blocks if op.body.ops or op.blocks[1:] else ():
+        body(op, block, signature.inputs, signature.results)
 
 
 _ANNOTATIONS = "arg_attrs:attribute? res_attrs:attribute? no_inline:unit?"
@@ -105,7 +105,8 @@ define("builtin.module", "", takes_no_arguments, attributes="sym_name?:string", 
     builder="sym_name:string? sym_visibility:string? bodyRegion:region")
 define("builtin.unrealized_conversion_cast", "any* -> any any*",
     syntax="<typed inputs> to <types result> {}", builder="outputs:types inputs:values")
-define("func.func", "", _function, blocks=1, ends_with="func.return", isolated=True, effects=NO_EFFECTS,
+define("func.func", "", _function, effects=NO_EFFECTS,
+    blocks=1, jumps=True, ends_with="func.return", isolated=True,
     attributes="sym_name:string function_type:signature sym_visibility?:string arg_attrs?:dictionaries"
         " res_attrs?:dictionaries",
     syntax=Syntax(_parse_function, _print_function),

@@ -1,4 +1,4 @@
-"""Structured control flow, and `cf.assert`."""
+"""Structured control flow."""
 
 from herdsim.compiler.ir.attributes import UNIT, DenseArray
 from herdsim.compiler.ir.effects import BRANCHES, NO_EFFECTS, Effects, looping
@@ -281,7 +281,7 @@ define("scf.condition", "i1 any*", terminator=True, effects=NO_EFFECTS,
 define("scf.index_switch", "index -> any*", _switch, attributes="cases:integers", effects=BRANCHES,
     blocks=None, ends_with="scf.yield?", syntax=Syntax(_parse_switch, _print_switch),
     builder="results_:types arg:index cases:dense defaultRegion:region num_caseRegions:regions")
-define("scf.execute_region", "-> any*", gives_results, blocks=1, ends_with="scf.yield", effects=BRANCHES,
-    syntax="<arrow> <flag no_inline> <region> {}", builder="result:types no_inline:unit? region:region")
+define("scf.execute_region", "-> any*", gives_results, blocks=1, jumps=True, ends_with="scf.yield",
+    effects=BRANCHES, syntax="<arrow> <flag no_inline> <region> {}",
+    builder="result:types no_inline:unit? region:region")
 define("scf.yield", "any*", terminator=True, effects=NO_EFFECTS, syntax=YIELD, builder="results_:values")
-define("cf.assert", "i1", attributes="msg:string", effects=NO_EFFECTS, syntax="$condition, <string msg> {}")

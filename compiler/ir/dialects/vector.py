@@ -77,6 +77,14 @@ def _combines(op: Op) -> None:
     require(kind in kinds, f"cannot combine {element} by <{kind}>", f"use one of {', '.join(kinds[:9])}")
 
 
+def combining_opcode(op: Op, on_floats: bool) -> str:
+    """The opcode of core code that an op's `kind` stands for."""
+    kind = op.attr("kind", "add")
+    if kind in ("add", "mul"):
+        return kind + ("f" if on_floats else "i")
+    return {"and": "andi", "or": "ori", "xor": "xori", "minf": "minnumf", "maxf": "maxnumf"}.get(kind, kind)
+
+
 def _broadcast(op: Op) -> None:
     source, result = op.operands[0].type, op.result.type
     pairs = zip(reversed(lanes_of(source)), reversed(result.shape), strict=False)

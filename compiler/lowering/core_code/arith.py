@@ -4,7 +4,12 @@ from herdsim.compiler.ir.ops import Op
 from herdsim.compiler.lowering.core_code.writer import CodeWriter, Handler
 from herdsim.simulator.program.code import ValueType
 from herdsim.simulator.program.dtypes import bits
-from herdsim.simulator.program.opcodes import ELEMENTWISE, FLOAT_PREDICATES, INTEGER_PREDICATES
+from herdsim.simulator.program.opcodes import (
+    ELEMENTWISE,
+    FLOAT_PREDICATES,
+    INTEGER_PREDICATES,
+    ROUNDING_MODES,
+)
 
 
 def _direct(e: CodeWriter, op: Op) -> int:
@@ -68,6 +73,13 @@ def _truncate(e: CodeWriter, op: Op) -> int:
     return _direct(e, op) if fused is None else fused
 
 
+def _round(e: CodeWriter, op: Op) -> int:
+    mode = op.attr("roundingmode", 0)
+    return e.value(
+        f"truncf_{ROUNDING_MODES[mode]}" if mode else "truncf", e.read(op.operands), e.type_of(op.result)
+    )
+
+
 def _multiply_extended(e: CodeWriter, op: Op) -> list[int]:
     high = "mulhsi" if op.name == "arith.mulsi_extended" else "mulhui"
     return [e.compute(opcode, *e.read(op.operands)) for opcode in ("muli", high)]
@@ -103,6 +115,7 @@ HANDLERS: dict[str, Handler] = {
     "arith.index_cast": _index_cast,
     "arith.index_castui": _index_cast,
     "arith.trunci": _truncate,
+    "arith.truncf": _round,
     "arith.mulsi_extended": _multiply_extended,
     "arith.mului_extended": _multiply_extended,
     "arith.addui_extended": _add_extended,

@@ -1,6 +1,5 @@
 """Loops, branches, calls and index arithmetic: the scf, affine, func and cf dialects."""
 
-import math
 from collections.abc import Sequence
 from functools import reduce
 from itertools import islice
@@ -11,7 +10,7 @@ from herdsim.compiler.ir.ops import Op, Value, lookup
 from herdsim.compiler.ir.types import DYNAMIC, TOKEN
 from herdsim.compiler.lowering.core_code.writer import CodeWriter, Handler
 from herdsim.simulator.program.code import Block
-from herdsim.simulator.program.dtypes import bits
+from herdsim.simulator.program.opcodes import neutral
 
 
 def _region(e: CodeWriter, block: ir.Block) -> Block:
@@ -37,20 +36,6 @@ def _affine_for(e: CodeWriter, op: Op) -> list[int]:
     return _with_regions(e, op, "for", [lower, upper, *e.read([op.attr("step"), *op.group("inits")])])
 
 
-def _neutral(opcode: str, dtype: str) -> float:
-    """The value that a reduction starts from."""
-    half = 1 << bits(dtype) - 1
-    integers = {"muli": 1, "andi": -1, "minui": -1, "maxsi": -half, "minsi": half - 1}
-    floats = {
-        "mulf": 1,
-        "maxnumf": math.nan,
-        "minnumf": math.nan,
-        "maximumf": -math.inf,
-        "minimumf": math.inf,
-    }
-    return floats.get(opcode, integers.get(opcode, 0))
-
-
 def _affine_parallel(e: CodeWriter, op: Op) -> list[int]:
     operands = iter(e.read(op.operands))
 
@@ -70,7 +55,8 @@ def _affine_parallel(e: CodeWriter, op: Op) -> list[int]:
     kinds = [ATOMIC_KINDS[kind] for kind in op.attr("reductions")]
     opcodes = [f"{kind}i" if kind in ("maxs", "maxu", "mins", "minu") else kind for kind in kinds]
     types = map(e.type_of, op.results)
-    starts = [e.constant(_neutral(opcode, t.dtype), t) for opcode, t in zip(opcodes, types, strict=True)]
+    # As in MLIR, a sum starts from +0.
+    starts = [e.constant(neutral(opcode, t.dtype) or 0, t) for opcode, t in zip(opcodes, types, strict=True)]
     ranges = zip(bounds("lower", "maxsi"), bounds("upper", "minsi"), e.read(op.attr("steps")), strict=True)
     return e.loops(list(ranges), starts, body)
 

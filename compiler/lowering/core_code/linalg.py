@@ -156,7 +156,9 @@ def _multiply_add(op: Op) -> list[bool] | None:
         )
         for factor in factors
     }
-    nothing_else = all(inner.dialect == "arith" for inner in op.body.ops[:-1])
+    nothing_else = all(
+        inner.dialect == "arith" and not inner.attr("roundingmode") for inner in op.body.ops[:-1]
+    )
     return [unsigned[a], unsigned[b]] if nothing_else and set(unsigned) == {a, b} else None
 
 

@@ -4,9 +4,11 @@ from collections.abc import Sequence
 
 from herdsim.compiler.ir.effects import is_pure, reads, view_source, writes
 from herdsim.compiler.ir.ops import Op, Value, lookup, users
+from herdsim.compiler.ir.types import DYNAMIC, StridedLayout
 from herdsim.compiler.lowering.core_code.writer import INDEX, CodeWriter, Handler, literal
-from herdsim.compiler.lowering.views import CASTS, VIEW_STEPS, Source, sizes_of, static_offset
-from herdsim.simulator.program.code import ValueType
+from herdsim.compiler.lowering.views import CASTS, VIEW_STEPS, Source, sizes_of, static_offset, static_strides
+from herdsim.simulator.program import expr as ex
+from herdsim.simulator.program.code import DYNAMIC_SIZE, ValueType
 from herdsim.simulator.program.expr import Expr
 
 
@@ -17,7 +19,15 @@ def address(e: CodeWriter, op: Op, operands: Sequence[Value]) -> list[int]:
 
 
 def _alloc(e: CodeWriter, op: Op) -> int:
-    return e.value("alloc", sizes_of(op, op.operands, e.register), e.type_of(op.result))
+    type, layout, sizes = e.type_of(op.result), op.result.type.layout, sizes_of(op, op.operands, e.register)
+    if not isinstance(layout, StridedLayout):
+        return e.value("alloc", sizes, type)
+    symbols = op.group("symbols")
+    offset, *strides = e.read(symbols.pop(0) if n == DYNAMIC else n for n in (layout.offset, *layout.strides))
+    reaches = [ex.mul(ex.sub(e.symbol(n), 1), e.symbol(step)) for n, step in zip(sizes, strides, strict=True)]
+    count = ex.apply("max", 0, ex.add(e.symbol(offset), *reaches, 1))
+    flat = e.value("alloc", [e.expression(count)], type._replace(shape=(DYNAMIC_SIZE,)))
+    return e.value("reinterpret", [flat, offset, *sizes, *strides], type)
 
 
 def _may_change(module: Op, gets: list[Op]) -> bool:
@@ -94,7 +104,10 @@ def _metadata(e: CodeWriter, op: Op) -> list[int]:
     offset = _offset(e, op.operands[0])
     back = e.compute("subi", e.constant(0), offset)
     base = e.value("reinterpret", [source, back], e.type_of(op.results[0]))
-    strides = [e.value("stride", [source, e.constant(dim)], INDEX) for dim in dims]
+    strides = [
+        e.value("stride", [source, e.constant(dim)], INDEX) if stated is None else e.constant(stated)
+        for dim, stated in enumerate(static_strides(op.operands[0]))
+    ]
     return [base, offset, *(e.size(source, dim) for dim in dims), *strides]
 
 

@@ -5,12 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from herdsim.compiler.ir.dialects.vector import combining_opcode
 from herdsim.compiler.ir.ops import Op
 from herdsim.compiler.ir.types import DYNAMIC
 from herdsim.compiler.lowering.core_code.memref import address
 from herdsim.compiler.lowering.core_code.writer import CodeWriter, Handler, loops_of
 from herdsim.simulator.program.code import Contraction, ValueType
-from herdsim.simulator.program.dtypes import Array, is_float
+from herdsim.simulator.program.dtypes import Array, bits, is_float
 
 
 def _shuffle(e: CodeWriter, sources: Sequence[int], type: ValueType, move: Callable[..., Any]) -> int:
@@ -97,10 +98,7 @@ def _mask(e: CodeWriter, op: Op) -> int:
 
 
 def _combiner(op: Op, type: ValueType) -> str:
-    kind = op.attr("kind", "add")
-    if kind in ("add", "mul"):
-        return kind + ("f" if is_float(type.dtype) else "i")
-    return {"and": "andi", "or": "ori", "xor": "xori", "minf": "minnumf", "maxf": "maxnumf"}.get(kind, kind)
+    return combining_opcode(op, is_float(type.dtype))
 
 
 def _reduction(e: CodeWriter, op: Op) -> int:
@@ -149,6 +147,47 @@ def _lane_indices(
     return lanes
 
 
+def _is_packed(type: ValueType) -> bool:
+    """As in LLVM, each element of a memref has a byte at least, but the lanes of a vector lie bit to bit."""
+    return bits(type.dtype) < 8 and bool(type.shape) and type.shape[-1] > 1
+
+
+def _refuse_packed(e: CodeWriter, type: ValueType) -> None:
+    if _is_packed(type):
+        hint = "move whole rows, marked in_bounds, or move bytes and use vector.bitcast"
+        raise e.unsupported(f"a masked or permuted access to {type}, whose lanes are less than a byte,", hint)
+
+
+def _as_bytes(
+    e: CodeWriter, place: list[int], type: ValueType, dims: Sequence[int]
+) -> tuple[list[int], ValueType, ValueType]:
+    """For a packed vector: its place among bytes, the type of its bytes, and its type with lanes to fill them."""
+    (memref, *indices), (*rows, lanes) = place, type.shape
+    if dims[-1] != len(indices) - 1 or 8 % bits(type.dtype):
+        _refuse_packed(e, type)
+    size = -(-lanes * bits(type.dtype) // 8)
+    bytes = e.value("bytes", [memref], e.types[memref]._replace(dtype="i8"))
+    filled = type._replace(shape=(*rows, size * 8 // bits(type.dtype)))
+    return [bytes, *indices], ValueType("vector", "i8", (*rows, size)), filled
+
+
+def _read(e: CodeWriter, place: list[int], type: ValueType, dims: Sequence[int]) -> int:
+    if not _is_packed(type):
+        return e.value("load", place, type, dims)
+    place, raw, filled = _as_bytes(e, place, type, dims)
+    lanes = e.value("repack", [e.value("load", place, raw, dims)], filled)
+    return _shuffle(e, [lanes], type, lambda x: x[..., : type.shape[-1]])
+
+
+def _write(e: CodeWriter, value: int, place: list[int], dims: Sequence[int]) -> list[int]:
+    if _is_packed(type := e.types[value]):
+        place, raw, filled = _as_bytes(e, place, type, dims)
+        sources = [value] if filled == type else [value, e.constant(0, filled)]
+        lanes = _shuffle(e, sources, filled, lambda *xs: np.concatenate(xs, -1)[..., : filled.shape[-1]])
+        value = e.value("repack", [lanes], raw)
+    return e.emit("store", [value, *place], (), dims)
+
+
 def _transfer(e: CodeWriter, op: Op) -> list[int]:
     reading = op.name == "vector.transfer_read"
     type = e.type_of(op.result if reading else op.group("value")[0])
@@ -165,9 +204,9 @@ def _transfer(e: CodeWriter, op: Op) -> list[int]:
     checked = [dim for axis, dim in enumerate(dims) if dim >= 0 and not promised[axis] and not fits(axis)]
     value = e.register(op.group("padding" if reading else "value")[0])
     if not checked and not op.group("mask"):
-        if reading:
-            return e.emit("load", [memref, *indices], [type], dims)
-        return e.emit("store", [value, memref, *indices], (), dims)
+        place = [memref, *indices]
+        return [_read(e, place, type, dims)] if reading else _write(e, value, place, dims)
+    _refuse_packed(e, type)
     mask_type = type._replace(dtype="i1")
     mask = e.constant(1, mask_type)
     if op.group("mask"):  # Its dimensions are in the memref's order, without the repeated ones.
@@ -189,12 +228,12 @@ def _minor_dims(e: CodeWriter, memref: int, type: ValueType) -> range:
 
 def _load(e: CodeWriter, op: Op) -> int:
     place, type = address(e, op, op.operands), e.type_of(op.result)
-    return e.value("load", place, type, _minor_dims(e, place[0], type))
+    return _read(e, place, type, _minor_dims(e, place[0], type))
 
 
 def _store(e: CodeWriter, op: Op) -> list[int]:
     value, place = e.register(op.operands[0]), address(e, op, op.operands[1:])
-    return e.emit("store", [value, *place], (), _minor_dims(e, place[0], e.types[value]))
+    return _write(e, value, place, _minor_dims(e, place[0], e.types[value]))
 
 
 def _set_before(e: CodeWriter, mask: int) -> int:
@@ -211,6 +250,7 @@ def _masked(e: CodeWriter, op: Op) -> list[int]:
     memref, *indices, mask, value = e.read(op.operands)
     type, contiguous = e.types[value], op.name in ("vector.maskedload", "vector.maskedstore")
     if contiguous:
+        _refuse_packed(e, type)
         indices = _lane_indices(e, indices, _minor_dims(e, memref, type), type.shape)
     else:
         packs = op.name in ("vector.expandload", "vector.compressstore")

@@ -20,7 +20,9 @@ class ControlFlow:
 
     def visit(self, op: Op) -> None:
         kinds = {"loop": self._loop, "parallel": self._parallel, "branch": self._branch}
-        kinds.get(self.order.effects[op].regions, self._inline)(op)
+        (self._while if op.name == "scf.while" else kinds.get(self.order.effects[op].regions, self._inline))(
+            op
+        )
 
     def hand_over(self, op: Op, operand: int, space: Any = None) -> Place:
         """Give `op` an operand in a whole buffer that is no longer this block's to use or to free."""
@@ -114,6 +116,19 @@ class ControlFlow:
                 self.define(result, places[i])
             else:
                 self.receive(op, result)
+
+    def _while(self, op: Op) -> None:
+        """Its blocks need not pass on what they take, so every tensor is handed over in a buffer of its own."""
+        for i in tensors_among(op.operands):
+            self.hand_over(op, i)
+        for block in op.blocks:
+            for arg in filter(is_tensor, block.args):
+                self.receive(op, arg)
+            self.visit_block(block)
+            for i in tensors_among(block.ops[-1].operands):
+                self.hand_over(block.ops[-1], i)
+        for result in filter(is_tensor, op.results):
+            self.receive(op, result)
 
     def _rotation(self, op: Op, places: dict[int, Place]) -> dict[int, int]:
         """For tensors that trade places on every trip, as ping and pong do, whose buffer each one takes."""

@@ -3,45 +3,19 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from herdsim.compiler.ir.affine import AffineMap
-from herdsim.compiler.ir.attributes import Enum, Number
-from herdsim.compiler.ir.ops import Block, Op, Operands, Value
-from herdsim.compiler.ir.types import DYNAMIC, I1, INDEX, TensorType, Type
+from herdsim.compiler.ir.attributes import DenseArray, Enum
+from herdsim.compiler.ir.ops import Block, Op, Value
+from herdsim.compiler.ir.types import DYNAMIC, I1, I64, INDEX, TensorType
 from herdsim.compiler.passes.bufferize.places import Index
-from herdsim.compiler.passes.bufferize.uses import is_tensor
+from herdsim.compiler.passes.bufferize.uses import is_opaque_tensor, is_tensor
+from herdsim.compiler.passes.building import Builder
 
 
-class Builder:
-    """Collects ops that stand for `op`, at its location."""
-
-    def __init__(self, op: Op) -> None:
-        self.op = op
-        self.ops: list[Op] = []
-        self._constants: dict[int, Value] = {}
-
-    def emit(
-        self,
-        name: str,
-        operands: Sequence[Value] | Mapping[str, Operands],
-        types: Sequence[Type],
-        attributes: Mapping[str, Any] | None = None,
-        blocks: Sequence[Block] = (),
-    ) -> Op:
-        self.ops.append(Op(name, operands, types, attributes, blocks, self.op.location))
-        return self.ops[-1]
-
-    def index(self, entry: Index) -> Value:
-        if isinstance(entry, Value):
-            return entry
-        if entry not in self._constants:
-            self._constants[entry] = self.emit(
-                "arith.constant", (), [INDEX], {"value": Number(entry, INDEX)}
-            ).result
-        return self._constants[entry]
-
+class TensorBuilder(Builder):
     def sizes(self, tensor: Value) -> list[Index]:
         return [
             self.emit("tensor.dim", [tensor, self.index(dim)], [INDEX]).result if size == DYNAMIC else size
@@ -99,23 +73,23 @@ def _given_sizes(type: TensorType, dynamic: Sequence[Value]) -> list[Index]:
     return [next(operands) if size == DYNAMIC else size for size in type.shape]
 
 
-def _from_elements(b: Builder, op: Op) -> Value:
+def _from_elements(b: TensorBuilder, op: Op) -> Value:
     tensor = b.empty()
     for element, point in zip(op.operands, itertools.product(*map(range, tensor.type.shape)), strict=True):
         tensor = b.emit("tensor.insert", [element, tensor, *map(b.index, point)], [tensor.type]).result
     return tensor
 
 
-def _generate(b: Builder, op: Op) -> Value:
+def _generate(b: TensorBuilder, op: Op) -> Value:
     sizes = _given_sizes(op.result.type, op.operands)
     return b.loop_nest(op.body, sizes, b.empty(sizes))
 
 
-def _splat(b: Builder, op: Op) -> Value:
+def _splat(b: TensorBuilder, op: Op) -> Value:
     return b.fill(op.operands[0], b.empty(_given_sizes(op.result.type, op.operands[1:])))
 
 
-def _pad(b: Builder, op: Op) -> Value:
+def _pad(b: TensorBuilder, op: Op) -> Value:
     source, low, high = op.operands[0], op.mixed("low"), op.mixed("high")
     sizes = b.sizes(source)
     padded = [b.add(b.add(before, size), after) for before, size, after in zip(low, sizes, high, strict=True)]
@@ -125,7 +99,7 @@ def _pad(b: Builder, op: Op) -> Value:
     return b.insert_slice(source, tensor, low, sizes)
 
 
-def _concat(b: Builder, op: Op) -> Value:
+def _concat(b: TensorBuilder, op: Op) -> Value:
     dim, sizes = op.attr("dim"), [b.sizes(part) for part in op.operands]
     starts: list[Index] = [0]
     for own in sizes:
@@ -136,7 +110,34 @@ def _concat(b: Builder, op: Op) -> Value:
     return tensor
 
 
-def _select(b: Builder, op: Op) -> Value:
+def _reshape(b: TensorBuilder, op: Op) -> Value:
+    """All dimensions are collapsed into one, and that is expanded."""
+    (tensor, shape), result = op.operands, op.result.type
+
+    def flat(type: TensorType) -> TensorType:
+        return TensorType((type.size if type.is_static else DYNAMIC,), type.element)
+
+    def regrouped(tensor: Value, type: TensorType, sizes: Sequence[Value] = ()) -> Value:
+        low, high = sorted((tensor.type.rank, type.rank))
+        attributes: dict[str, Any] = {"reassociation": (tuple(range(high)),) * low}
+        if type.rank < tensor.type.rank:
+            return b.emit("tensor.collapse_shape", [tensor], [type], attributes).result
+        attributes["static_output_shape"] = DenseArray(I64, type.shape)
+        return b.emit("tensor.expand_shape", [tensor, *sizes], [type], attributes).result
+
+    if tensor.type.rank != 1:
+        tensor = regrouped(tensor, flat(tensor.type))
+    if tensor.type != flat(result):
+        tensor = b.emit("tensor.cast", [tensor], [flat(result)]).result
+    if result.rank == 1:
+        return tensor
+    dynamic = [b.index(dim) for dim, size in enumerate(result.shape) if size == DYNAMIC]
+    sizes = [b.emit("tensor.extract", [shape, dim], [shape.type.element]).result for dim in dynamic]
+    sizes = [n if n.type == INDEX else b.emit("arith.index_cast", [n], [INDEX]).result for n in sizes]
+    return regrouped(tensor, result, sizes)
+
+
+def _select(b: TensorBuilder, op: Op) -> Value:
     condition, *options = op.operands
     if condition.type != I1:
         return elementwise(b, op)
@@ -144,7 +145,7 @@ def _select(b: Builder, op: Op) -> Value:
     return b.emit("scf.if", [condition], [op.result.type], blocks=blocks).result
 
 
-def elementwise(b: Builder, op: Op) -> Value:
+def elementwise(b: TensorBuilder, op: Op) -> Value:
     """An `arith` or `math` op on tensors, as a `linalg.generic`."""
     type = op.result.type
     body = Block([value.type.element for value in (*op.operands, op.result)])
@@ -164,13 +165,14 @@ _EXPANSIONS = {
     "tensor.from_elements": _from_elements,
     "tensor.generate": _generate,
     "tensor.pad": _pad,
+    "tensor.reshape": _reshape,
     "tensor.splat": _splat,
 }
 
 
-def expansion_of(op: Op) -> Callable[[Builder, Op], Value] | None:
+def expansion_of(op: Op) -> Callable[[TensorBuilder, Op], Value] | None:
     """How to build the result of `op` from simpler ops, if it is one of these."""
-    if len(op.results) != 1 or not is_tensor(op.result):
+    if len(op.results) != 1 or not is_tensor(op.result) or any(is_opaque_tensor(v.type) for v in op.operands):
         return None
     is_arithmetic = op.dialect in ("arith", "math") and op.operands and all(map(is_tensor, op.operands))
     return _EXPANSIONS.get(op.name, elementwise if is_arithmetic else None)

@@ -15,8 +15,9 @@ from herdsim.compiler.ir.ops import Op, lookup
 from herdsim.compiler.ir.types import L3, FunctionType, MemRefType, TensorType, Type
 from herdsim.compiler.passes.bufferize.analysis import analyse
 from herdsim.compiler.passes.bufferize.plan import BufferPlan, Options, Signature
-from herdsim.compiler.passes.bufferize.prepare import is_opaque_tensor, prepare
+from herdsim.compiler.passes.bufferize.prepare import prepare
 from herdsim.compiler.passes.bufferize.rewrites import rewrite
+from herdsim.compiler.passes.bufferize.uses import is_opaque_tensor
 from herdsim.compiler.passes.calls import call_sites, callee_of, functions_in, has_body, reachable
 from herdsim.simulator.diagnostics import Diagnostic, Related, error
 from herdsim.simulator.limits import MAX_NESTING

@@ -4,26 +4,28 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from herdsim.compiler.ir.attributes import UNIT, DenseElements, Number, Symbol
+from herdsim.compiler.ir.attributes import UNIT, DenseElements, Symbol
 from herdsim.compiler.ir.effects import effects_of
 from herdsim.compiler.ir.ops import Block, Op, Value, lookup, replace_uses
-from herdsim.compiler.ir.types import L1, L3, TOKEN, MemRefType, OpaqueType, Type
+from herdsim.compiler.ir.types import L1, L3, TOKEN, MemRefType
 from herdsim.compiler.passes.bufferize import notes
 from herdsim.compiler.passes.bufferize.analysis import argument_attribute
-from herdsim.compiler.passes.bufferize.expand import Builder, expansion_of
+from herdsim.compiler.passes.bufferize.expand import TensorBuilder, expansion_of
 from herdsim.compiler.passes.bufferize.places import LEVELS, buffer_type, level_at
 from herdsim.compiler.passes.bufferize.plan import Options
-from herdsim.compiler.passes.bufferize.uses import YIELDS, carried_by, is_loop, is_tensor, tensors_among
+from herdsim.compiler.passes.bufferize.uses import (
+    YIELDS,
+    carried_by,
+    is_loop,
+    is_opaque_tensor,
+    is_tensor,
+    tensors_among,
+)
 from herdsim.compiler.passes.calls import has_body
 from herdsim.simulator.diagnostics import HerdsimError, error
 
 Constants = Callable[[Op, MemRefType], str]
 """Gives the name of a global that holds a constant op's value."""
-
-
-def is_opaque_tensor(type: Type) -> bool:
-    """An unranked tensor, or one with an encoding."""
-    return isinstance(type, OpaqueType) and type.text.startswith("tensor<")
 
 
 def drop_results(op: Op, indices: Sequence[int]) -> None:
@@ -96,9 +98,11 @@ class _Preparation:
             op.operands = [self.replaced.get(value, value) for value in op.operands]
             is_constant = op.name == "arith.constant" and is_tensor(op.result)
             if expansion := self._constant if is_constant else expansion_of(op):
-                builder = Builder(op)
+                builder = TensorBuilder(op)
                 self.replaced[op.result] = expansion(builder, op)
-                self.replaced[op.result].name = op.result.name
+                self.replaced[op.result].name = (
+                    self.replaced[op.result].name if not builder.ops else op.result.name
+                )
                 ops += builder.ops
             elif op.name == "scf.forall.in_parallel":
                 ops += [*op.body.ops, op]
@@ -108,17 +112,14 @@ class _Preparation:
         block.ops = []
         block.insert(0, *ops)
 
-    def _constant(self, b: Builder, op: Op) -> Value:
+    def _constant(self, b: TensorBuilder, op: Op) -> Value:
         value, type = op.attributes["value"], op.result.type
         if not isinstance(value, DenseElements):
             raise _refusal(op, "its value is not given element by element", "write it as dense<...>")
         level = level_at(op, self.level)
         can_compute = level == L1 or (level == L3 and not op.enclosing(*LEVELS))
         if len(value.values) == 1 and can_compute:
-            scalar = b.emit(
-                "arith.constant", (), [type.element], {"value": Number(value.values[0], type.element)}
-            )
-            return b.fill(scalar.result, b.empty())
+            return b.fill(b.constant(value.values[0], type.element), b.empty())
         buffer = buffer_type(op.result, level)
         memref = b.emit(
             "memref.get_global", (), [buffer], {"name": Symbol(self.constants(op, buffer))}
@@ -148,11 +149,14 @@ class _Preparation:
             raise _refusal(op, "its memory space is not a number", "use 0 for L3, 1 for L2 or 2 for L1")
         if op.name == "func.call":
             self._check_call(op)
+        elif op.name == "scf.while":
+            if any(inner.dialect == "iree_gpu" for inner in op.walk()):
+                raise _refusal(op, "it carries tensors past a barrier", "use scf.for, or carry a memref")
         elif not effects.known or any(
             is_tensor(value) and value not in explained for value in values[len(op.operands) :]
         ):
             if op.blocks:
-                raise _refusal(op, "tensors cannot go through it", "carry a memref, or use scf.for or scf.if")
+                raise _refusal(op, "tensors cannot go through it", "carry a memref, or use an op of scf")
             if not self.options.allow_unknown_ops:
                 raise _refusal(
                     op, "what it does to tensors is not modelled", "use it on memrefs, or another op"

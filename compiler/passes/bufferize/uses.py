@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from herdsim.compiler.ir.effects import effects_of
 from herdsim.compiler.ir.ops import Op, Value
-from herdsim.compiler.ir.types import MemRefType, TensorType
+from herdsim.compiler.ir.types import MemRefType, OpaqueType, TensorType, Type
 from herdsim.compiler.passes.bufferize.order import Order
 from herdsim.compiler.passes.bufferize.places import Slice
 
@@ -17,6 +17,11 @@ YIELDS = ("scf.yield", "affine.yield", "iree_gpu.yield")
 
 def is_tensor(value: Value) -> bool:
     return isinstance(value.type, TensorType)
+
+
+def is_opaque_tensor(type: Type) -> bool:
+    """An unranked tensor, or one with an encoding."""
+    return isinstance(type, OpaqueType) and type.text.startswith("tensor<")
 
 
 def tensors_among(values: list[Value]) -> list[int]:
@@ -144,7 +149,7 @@ class Uses:
         for i, alias in effects.aliases:
             if is_tensor(op.operands[i]) and (alias.op is op or effects.synchronises):
                 self._previous[alias] = op.operands[i]
-        for index in tensors_among(op.results) if op.blocks else ():
+        for index in tensors_among(op.results) if op.blocks and op.name != "scf.while" else ():
             result = op.results[index]
             yielded = [block.ops[-1].operands[index] for block in op.blocks if block.ops[-1].name in YIELDS]
             self._sources[result] += yielded
@@ -183,7 +188,7 @@ class Uses:
                     self.demands[value].append(Demand(op, i, only=part))
             elif (
                 i in effects.reads
-                or op.name in (*YIELDS, "func.return")
+                or op.name in (*YIELDS, "func.return", "scf.while", "scf.condition")
                 or any(self.demands[alias] for alias in self._onward(op, i))
             ):
                 self.demands[value].append(Demand(op, i))

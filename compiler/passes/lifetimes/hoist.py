@@ -6,6 +6,7 @@ from herdsim.compiler.passes.address_groups import ADDRESS_GROUP
 from herdsim.compiler.passes.buffer_flow import LOOPS, Flow
 from herdsim.compiler.passes.lifetimes.span import Filter, allocations, span_of
 from herdsim.simulator.diagnostics import Diagnostic
+from herdsim.simulator.program.opcodes import DIVISIONS
 
 
 def hoist_allocations(module: Op, *, filter: Filter = None) -> list[Diagnostic]:
@@ -38,7 +39,7 @@ def _invariant(values: list[Value], loop: Op) -> list[Op] | None:
             continue
         op = value.op
         # A division may be by zero when the loop does not run.
-        if op is None or not is_pure(op) or any(word in op.name for word in ("div", "rem")):
+        if op is None or not is_pure(op) or op.mnemonic in (*DIVISIONS, "divf", "remf"):
             return None
         if (before := _invariant(op.operands, loop)) is None:
             return None

@@ -200,3 +200,39 @@ def test_a_kernel_takes_its_own_object_file_before_the_herds():
         "()", "func.call @a() : () -> ()\nfunc.call @b() : () -> ()", before=declarations, link_with="h.o"
     )
     assert [instruction.attributes for instruction in code.block.body] == [("a", "a.o"), ("b", "h.o")]
+
+
+@pytest.mark.parametrize(
+    ("mode", "expected"),
+    [
+        ("", [1.0, -1.0, 1.015625, np.inf, 0.0]),
+        ("to_nearest_away", [1.0078125, -1.0, 1.015625, np.inf, 0.0]),
+        ("toward_zero", [1.0, -1.0, 1.0078125, 2.0**128 - 2.0**120, 0.0]),
+        ("upward", [1.0078125, -1.0, 1.015625, np.inf, 2.0**-133]),
+        ("downward", [1.0, -1.0078125, 1.0078125, 2.0**128 - 2.0**120, 0.0]),
+    ],
+)
+def test_truncf_rounds_as_its_mode_says(mode, expected):
+    # A tie, a number near -1, one that is just past a tie in f64 only, one too large, and one too small.
+    numbers = np.array([1 + 2.0**-8, -1.001, 1 + 3 * 2.0**-8 + 2.0**-40, 1e39, 1e-60])
+    body = f"%y = arith.truncf %x {mode} : vector<5xf64> to vector<5xbf16>\nreturn %y : vector<5xbf16>"
+    (found,) = run("(%x: vector<5xf64>) -> vector<5xbf16>", body, numbers)
+    assert found.astype(np.float64).tolist() == expected
+
+
+@pytest.mark.parametrize("bounds", [" to [%low, %high]", ", %low, %high"])
+def test_clampf(bounds):
+    body = f"%y = math.clampf %x{bounds} : vector<3xf32>\nreturn %y : vector<3xf32>"
+    signature = "(%x: vector<3xf32>, %low: vector<3xf32>, %high: vector<3xf32>) -> vector<3xf32>"
+    assert run(signature, body, *np.float32([[-4, 1, 5], [0] * 3, [2] * 3]))[0].tolist() == [0, 1, 2]
+
+
+def test_an_allocation_has_the_layout_of_its_type():
+    type = "memref<2x2xi32, strided<[8, 2], offset: 3>>"
+    body = f"""%a = memref.alloc() : {type}
+        memref.store %x, %a[%c1, %c1] : {type}
+        %flat = memref.reinterpret_cast %a to offset: [13], sizes: [], strides: []
+          : {type} to memref<i32, strided<[], offset: 13>>
+        %y = memref.load %flat[] : memref<i32, strided<[], offset: 13>>
+        return %y : i32"""
+    assert run("(%x: i32) -> i32", body, 7) == (7,)

@@ -132,7 +132,7 @@ def test_a_result_that_is_passed_on_needs_no_copy():
         +   func.call @external(%r) : ({IN_L2}) -> ()
         +   return
           }}""",
-        PASS + "{hoist-static-allocs level=L2}",
+        PASS + "{hoist-static-allocs level=L2 modify-external-functions}",
     )
 
 
@@ -175,7 +175,7 @@ def test_a_new_level_reaches_views_and_stops_at_fixed_types():
             func.call @use(%v) : (memref<2xi32>) -> ()
             return
           }}""",
-        PASS + "{level=L2}",
+        PASS + "{level=L2 functions=make}",
     )
 
 
@@ -210,7 +210,7 @@ def test_a_result_that_a_caller_cannot_allocate(type, problem):
           return
         }}"""
     with pytest.raises(UnsupportedError, match=f"result 0 of @f.*{problem}") as caught:
-        transformed(text, PASS)
+        transformed(text, f"{PASS}{{modify-external-functions}}")
     assert caught.value.diagnostic.line == 3
 
 
@@ -247,3 +247,13 @@ def test_bad_options():
         transformed(RETURNS, PASS + "{functions=mkae}")
     with pytest.raises(InputError, match="give one of them"):
         transformed(RETURNS, PASS + "{level=L1}", allocation_fn=lambda type, call: "L2")
+
+
+@pytest.mark.parametrize(
+    ("options", "inputs"), [("", 0), ("modify-external-functions", 1), ("functions=make", 1)]
+)
+def test_an_external_function_keeps_its_signature_unless_asked(options, inputs):
+    text = f"func.func private @make() -> {M} func.func @f() {{ %r = func.call @make() : () -> {M} return }}"
+    module, _ = transformed(text, f"{PASS}{{{options}}}")
+    signature = module.body.ops[0].attributes["function_type"]
+    assert (len(signature.inputs), len(signature.results)) == (inputs, 1 - inputs)

@@ -37,10 +37,8 @@ def _shuffled(op: Op) -> list[Type]:
 DIALECT = Dialect(
     "vector",
     """
-mask results_:types mask passthru? maskRegion:region
 print source? punctuation:punctuation? stringLiteral:string?
 scan kind:kind source:vector initial_value reduction_dim:int inclusive:bool -> each
-yield operands_:values
 """,
     attributes={
         **FASTMATH,

@@ -35,3 +35,7 @@ func.func @arithmetic(%i: i32, %f: f32, %v: vector<4xf32>, %n: index) {
   %ones = math.ctpop %i : i32
   return
 }
+func.func @clamp(%x: f32, %low: f32, %high: f32) {
+  %0 = math.clampf %x to [%low, %high] : f32
+  return
+}

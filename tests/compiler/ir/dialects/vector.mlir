@@ -36,3 +36,13 @@ func.func @registers(%v: vector<4xf32>, %f: f32, %n: index) {
   %ramp = vector.step : vector<4xindex>
   return
 }
+func.func @masks(%m: vector<4xi1>, %v: vector<4xf32>, %w: vector<4xf32>) {
+  %sum = vector.mask %m {
+    %0 = vector.reduction <add>, %v : vector<4xf32> into f32
+    vector.yield %0 : f32
+  } : vector<4xi1> -> f32
+  %chosen = vector.mask %m, %w {
+    vector.yield %v : vector<4xf32>
+  } : vector<4xi1> -> vector<4xf32>
+  return
+}

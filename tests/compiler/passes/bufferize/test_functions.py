@@ -168,7 +168,7 @@ def function(body):
 
 
 WHILE = """%r = scf.while (%a = %t) : (t4) -> t4 { scf.condition(%c) %a : t4 }
-    do { ^bb0(%b: t4): scf.yield %b : t4 }"""
+    do { ^bb0(%b: t4): %v = iree_gpu.value_barrier %b : t4 scf.yield %v : t4 }"""
 READ_ONLY = """%r = bufferization.to_tensor %m restrict : m4 to t4
     %u = bufferization.materialize_in_destination %t in %r : (t4, t4) -> t4"""
 DYNAMIC = "%e = tensor.empty(%x) : t? %u = linalg.copy ins(%e : t?) outs(%e : t?) -> t?"
