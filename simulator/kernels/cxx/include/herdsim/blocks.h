@@ -22,56 +22,98 @@ template <class T, unsigned N> struct host_vector {
 };
 template <class T, unsigned N> using host_t = typename host_vector<T, N>::type;
 
-template <unsigned Distance, class H, size_t... I> HERDSIM_INLINE H larger_of_pair(const H &x, std::index_sequence<I...>) {
-  const H partner = __builtin_shufflevector(x, x, (I ^ Distance)...);
-  return x > partner ? x : partner;
-}
+using eight_ints = host_t<int32_t, 8>;
+using eight_floats = host_t<float, 8>;
 
-// Gives each lane the largest value in its block, whose eight lanes are Stride apart.
-template <unsigned Stride, class H> HERDSIM_INLINE H largest_in_block(const H &x) {
-  constexpr std::make_index_sequence<sizeof(H) / sizeof(int32_t)> all;
-  return larger_of_pair<Stride>(larger_of_pair<2 * Stride>(larger_of_pair<4 * Stride>(x, all), all), all);
-}
+// Rounds floats to block floats by the core's mode, eight at a time.
+//
+// A block's exponent is kept as a float's exponent field. Values are scaled by it to below 4, where a
+// mantissa's last bit is worth 1/32.
+class block_rounder {
+  static constexpr int32_t exponent_field = 0x7f800000;
+  static constexpr float step = 1.0f / 32;
 
-// N floats as mantissas, each beside the exponent of its block.
-template <unsigned N> struct block_lanes {
-  using ints = host_t<int32_t, N>;
-  using floats = host_t<float, N>;
+  unsigned mode_ = herdsim_core.rounding;
+  int32_t carry_;
 
-  ints mantissa;
-  ints exponent;
+  static HERDSIM_INLINE eight_ints larger(eight_ints a, eight_ints b) { return a > b ? a : b; }
 
-  // Rounds by the core's mode. If a mantissa rounds up to 128, its block takes the next exponent.
-  template <unsigned Stride> static HERDSIM_INLINE block_lanes of(const float *values) {
-    ints bits;
-    __builtin_memcpy(&bits, values, sizeof bits);
-    const ints own = (bits >> 23) & 0xff;
-    const ints sign = bits >> 31;
-    const ints significand = ((((bits & 0x7fffff) | 0x800000) & (own != 0)) ^ sign) - sign;
-    block_lanes result;
-    result.exponent = largest_in_block<Stride>(own);
-    result.align(significand, own);
-    int32_t any = 0;
-    for (unsigned i = 0; i < N; ++i)
-      any |= result.mantissa[i] + 128;
-    if (any > 255) {
-      result.exponent += largest_in_block<Stride>((result.mantissa + 128) >> 8);
-      result.align(significand, own);
+  // The exponent that each value needs: its own, or the next if its mantissa would round up to 128.
+  HERDSIM_INLINE eight_ints needed(eight_floats x) const {
+    const eight_ints bits = eight_ints(x);
+    return (bits + (~(bits >> 31) & carry_)) & exponent_field;
+  }
+
+  HERDSIM_INLINE eight_floats to_steps(eight_floats x) const {
+    constexpr float coarse = 1.5f * (1 << 23) * step; // a float this large has no bits below a step
+    const eight_floats even = (x + coarse) - coarse;
+    if (mode_ == rnd_conv_even)
+      return even;
+    const eight_floats down = even > x ? even - step : even;
+    if (mode_ == rnd_floor)
+      return down;
+    const eight_floats up = even < x ? even + step : even;
+    const eight_floats inward = x < 0 ? up : down, outward = x < 0 ? down : up;
+    const auto tie = x + x == up + down;
+    switch (mode_) {
+    case rnd_ceil: return up;
+    case rnd_sym_floor: return inward;
+    case rnd_sym_ceil: return outward;
+    case rnd_neg_inf: return tie ? down : even;
+    case rnd_pos_inf: return tie ? up : even;
+    case rnd_sym_zero: return tie ? inward : even;
+    case rnd_sym_inf: return tie ? outward : even;
+    default: return tie ? up + down - even : even;
     }
+  }
+
+  HERDSIM_INLINE eight_floats scaled(eight_floats x, eight_ints exponent) const {
+    return to_steps(x * eight_floats(exponent_field - larger(exponent, eight_ints{} + (1 << 23))));
+  }
+  HERDSIM_INLINE eight_floats rounded(eight_floats x, eight_ints exponent) const {
+    return scaled(x, exponent) * (eight_floats(exponent) * 0.5f);
+  }
+
+  HERDSIM_INLINE eight_ints exponent_of(eight_floats block) const {
+    eight_ints e = needed(block);
+    e = larger(e, __builtin_shufflevector(e, e, 4, 5, 6, 7, 0, 1, 2, 3));
+    e = larger(e, __builtin_shufflevector(e, e, 2, 3, 0, 1, 6, 7, 4, 5));
+    return larger(e, __builtin_shufflevector(e, e, 1, 0, 3, 2, 5, 4, 7, 6));
+  }
+
+public:
+  HERDSIM_INLINE block_rounder() {
+    const rounder<int32_t> to_seven_bits(17, mode_);
+    carry_ = to_seven_bits.positive + to_seven_bits.odd;
+  }
+
+  HERDSIM_INLINE bfp16ebs8 compress(eight_floats block) const {
+    const eight_ints exponent = exponent_of(block);
+    const eight_ints mantissas = __builtin_convertvector(scaled(block, exponent) / step, eight_ints);
+    bfp16ebs8 result = {uint8_t(exponent[0] >> 23), {}};
+    const auto bytes = __builtin_convertvector(mantissas, host_t<int8_t, 8>);
+    __builtin_memcpy(result.mantissas, &bytes, 8);
     return result;
   }
 
-  HERDSIM_INLINE void align(const ints &significand, const ints &own) {
-    const ints gap = exponent - own;
-    const ints shift = gap < 30 ? gap : 30;
-    const ints aligned = significand >> shift;
-    const ints inexact = ((aligned << shift) != significand) & 1;
-    mantissa = rounder<int32_t>(17, herdsim_core.rounding)(aligned | inexact);
+  static HERDSIM_INLINE eight_floats expand(const bfp16ebs8 &block) {
+    host_t<int8_t, 8> bytes;
+    __builtin_memcpy(&bytes, block.mantissas, 8);
+    const eight_floats mantissas = __builtin_convertvector(__builtin_convertvector(bytes, eight_ints), eight_floats);
+    return mantissas * (step / 2) * __builtin_bit_cast(float, block.exponent << 23);
   }
 
-  HERDSIM_INLINE void to_floats(float *values) const {
-    const floats result = __builtin_convertvector(mantissa, floats) * (1.0f / 64) * floats(exponent << 23);
-    __builtin_memcpy(values, &result, sizeof result);
+  // These two round a matrix of eight columns in place. A block is a row, or a column of eight rows.
+  template <unsigned Rows> HERDSIM_INLINE void round_rows(eight_floats *rows) const {
+    for (unsigned row = 0; row < Rows; ++row)
+      rows[row] = rounded(rows[row], exponent_of(rows[row]));
+  }
+  HERDSIM_INLINE void round_columns(eight_floats *rows) const {
+    eight_ints exponents = {};
+    for (unsigned row = 0; row < 8; ++row)
+      exponents = larger(exponents, needed(rows[row]));
+    for (unsigned row = 0; row < 8; ++row)
+      rows[row] = rounded(rows[row], exponents);
   }
 };
 
@@ -95,24 +137,17 @@ public:
   static HERDSIM_INLINE constexpr unsigned bits() { return memory_bits(); }
 
   static HERDSIM_INLINE block_vector compress(const accum<accfloat, N> &values) {
-    const auto lanes = detail::block_lanes<N>::template of<1>(values.data);
-    const auto mantissas = __builtin_convertvector(lanes.mantissa, detail::host_t<int8_t, N>);
+    const detail::block_rounder round;
     block_vector result;
-    for (unsigned block = 0; block < N / 8; ++block) {
-      result.data[block].exponent = lanes.exponent[8 * block];
-      __builtin_memcpy(result.data[block].mantissas, (const char *)&mantissas + 8 * block, 8);
-    }
+    for (unsigned block = 0; block < N / 8; ++block)
+      result.data[block] = round.compress(((const detail::eight_floats *)values.data)[block]);
     detail::issue(N, 64);
     return result;
   }
 
   HERDSIM_INLINE void to_floats(float *values) const {
-    for (unsigned block = 0; block < N / 8; ++block) {
-      detail::host_t<int8_t, 8> mantissas;
-      __builtin_memcpy(&mantissas, data[block].mantissas, 8);
-      using ints = detail::host_t<int32_t, 8>;
-      detail::block_lanes<8>{__builtin_convertvector(mantissas, ints), ints{} + data[block].exponent}.to_floats(values + 8 * block);
-    }
+    for (unsigned block = 0; block < N / 8; ++block)
+      ((detail::eight_floats *)values)[block] = detail::block_rounder::expand(data[block]);
   }
 
   HERDSIM_OP accum<accfloat, N> expand() const {

@@ -15,7 +15,7 @@ template <class X> inline constexpr bool is_transposed<transposed<X>> = true;
 // Widens a matrix of Rows by Columns into `out`, row by row.
 template <unsigned Rows, unsigned Columns, class Lane, class X> HERDSIM_INLINE void unpack_matrix(const X &x, Lane *out) {
   if constexpr (is_transposed<X>) {
-    Lane flipped[Rows * Columns];
+    alignas(64) Lane flipped[Rows * Columns];
     unpack_matrix<Columns, Rows>(x.value, flipped);
 #pragma GCC unroll 128
     for (unsigned i = 0; i < Rows * Columns; ++i)
@@ -46,20 +46,23 @@ template <class A, class B> constexpr unsigned products_per_cycle(bool in_blocks
 // operands that are not block floats are first rounded to them, eight values along K to a block.
 template <unsigned M, unsigned K, unsigned N, bool InBlocks, class R, class A, class B>
 HERDSIM_OP void multiply_matrices(R &sum, bool replace, const A &a, const B &b) {
+  static_assert(!InBlocks || (K == 8 && (N == 8 || !Operand<B>)), "Block floats are multiplied eight by eight.");
   using lane = typename R::element_type;
   alignas(64) lane left[M * K];
   alignas(64) lane right[K * N];
   unpack_matrix<M, K>(a, left);
   unpack_matrix<K, N>(b, right);
   if constexpr (InBlocks && Operand<A>)
-    block_lanes<M * K>::template of<1>(left).to_floats(left);
+    block_rounder().round_rows<M>((eight_floats *)left);
   if constexpr (InBlocks && Operand<B>)
-    block_lanes<K * N>::template of<N>(right).to_floats(right);
+    block_rounder().round_columns((eight_floats *)right);
   if constexpr (Operand<A> && Operand<B>)
     issue(M * K * N, products_per_cycle<element_t<A>, element_t<B>>(InBlocks));
   else
     issue(M * K * N, 512);
 
+  // Broadcasts from memory are far quicker than the shuffles that the compiler would use instead.
+  asm("" : "+m"(left));
   if (replace)
     __builtin_memset(sum.data, 0, sizeof(R));
   for (unsigned m = 0; m < M; ++m) {
