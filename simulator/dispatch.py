@@ -1,16 +1,17 @@
 """Loads a Program and runs it: the engine does the work, `explain` words what it finds, and a Result holds both."""
 
+import contextlib
 import gc
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from herdsim.simulator.diagnostics import DeadlockError, Diagnostic, HerdsimError
 from herdsim.simulator.engine.allocator import OnChip
-from herdsim.simulator.engine.arguments import read_value
+from herdsim.simulator.engine.arguments import Arguments, read_results, take_arguments
 from herdsim.simulator.engine.binary import Binary
-from herdsim.simulator.engine.context import Options
+from herdsim.simulator.engine.context import Log, Options
 from herdsim.simulator.engine.estimate import count_events, too_many_events
 from herdsim.simulator.engine.facts import Halt
 from herdsim.simulator.engine.machine import Machine
@@ -19,6 +20,13 @@ from herdsim.simulator.explain.findings import Findings
 from herdsim.simulator.limits import MAX_EVENTS
 from herdsim.simulator.program.model import Program
 from herdsim.simulator.report.result import Result
+
+if TYPE_CHECKING:
+    from herdsim.simulator.replay import Replay
+
+# A tape costs some hundreds of bytes for each event, and a design that has not settled after a few will not.
+_MOST_TAPED_EVENTS = 1_000_000
+_MOST_TAPINGS = 3
 
 
 class Progress(NamedTuple):
@@ -39,7 +47,7 @@ class LoadedDesign:
     """A Program on the device. What L1 and L2 hold carries over from one dispatch to the next.
 
     A resident design also keeps running, so its locks, its rings and each core's place in its loop carry over too.
-    After a dispatch that fails, the design is loaded afresh.
+    After a dispatch that fails, the design is loaded afresh. Without `skip_repeats`, everything is simulated.
     """
 
     def __init__(
@@ -52,6 +60,9 @@ class LoadedDesign:
         self._machine: Machine | None = None
         self._on_progress: Callable[[Progress], None] | None = None
         self._expected_events = self._events_before = 0
+        self._replay: Replay | None = None
+        self._last_key: object = None
+        self._tapings_left = _MOST_TAPINGS if skip_repeats else 0
 
     def dispatch(
         self,
@@ -69,7 +80,7 @@ class LoadedDesign:
         keeps_running = False
         try:
             with np.errstate(all="ignore"):
-                result = self._run(self._load(), arguments, raw)
+                result = self._answer(arguments, raw)
             keeps_running = self._machine is not None and self._machine.controller.loaded is not None
             return result
         except BaseException as problem:
@@ -85,9 +96,9 @@ class LoadedDesign:
         """Take the design off the device. The next dispatch loads it afresh."""
         if self._loaded is not None:
             self._loaded[0].kernels.close()
-        self._loaded = self._machine = None
+        self._loaded = self._machine = self._replay = self._last_key = None
 
-    def _load(self) -> Machine:
+    def _load(self) -> tuple[Binary, OnChip]:
         program, options = self.program, self._options
         if self._loaded is None:
             self._expected_events = count_events(program.body, once_if_repeating=options.skips_repeats)
@@ -95,22 +106,60 @@ class LoadedDesign:
                 raise too_many_events(program.location)
             binary = Binary(program, timing_only=options.timing_only)
             self._loaded = binary, OnChip(binary.kernels)
+        return self._loaded
+
+    def _answer(self, given: Sequence[Any], raw: bool) -> Result:
+        """Play a dispatch from an earlier one if it must repeat that, and otherwise simulate it."""
+        binary, _ = self._load()
+        arguments = take_arguments(self.program, given, raw=raw, timing_only=self._options.timing_only)
+        key, before = arguments.key, self._last_key
+        if self._replay is not None and key == before:
+            return self._replay.play(arguments)
+        self._replay, self._last_key = None, key
+        # A first dispatch with data is seldom followed by another, so it pays for no tape.
+        affordable = self._options.timing_only or (
+            key == before and self._expected_events <= _MOST_TAPED_EVENTS
+        )
+        if self._tapings_left and affordable and self._machine is None and binary.steering.is_whole:
+            return self._run_and_keep(arguments)
+        return self._run(self._start(arguments, None), arguments)
+
+    def _run_and_keep(self, arguments: Arguments) -> Result:
+        """Simulate a dispatch, and keep it for the next if that will find the chip as this one did."""
+        from herdsim.simulator.replay import Replay, Unplayable
+
+        binary, on_chip = self._load()
+        held, before = arguments.twin(), on_chip.state(binary.steering.buffers)
+        machine = self._start(held, None if self._options.timing_only else [])
+        result = self._run(machine, arguments)
+        arguments.copy_from(held)
+        # A dispatch that ends in another configuration than it begins with leaves the next nothing.
+        history = machine.controller.history
+        unchanged = len(history) <= 1 and before == on_chip.state(binary.steering.buffers)
+        if machine.controller.loaded is None and (unchanged or history[:1] != history[-1:]):
+            with contextlib.suppress(Unplayable):
+                self._replay = Replay(machine, held, result)
+        self._tapings_left -= self._replay is None
+        return result
+
+    def _start(self, arguments: Arguments, log: Log | None) -> Machine:
         if self._machine is None:
-            self._machine = Machine(program, *self._loaded, options, self._findings.add, self._tick)
+            self._machine = Machine(
+                self.program, *self._load(), self._options, self._findings.add, self._tick, log
+            )
         self._events_before = self._machine.scheduler.ended
+        self._machine.start(arguments)
         return self._machine
 
-    def _run(self, machine: Machine, arguments: Sequence[Any], raw: bool) -> Result:
-        finals = machine.start(arguments, raw)
+    def _run(self, machine: Machine, arguments: Arguments) -> Result:
         if not machine.finish(lambda: self._findings.unloading(machine)):
             so_far = self._result(machine, machine.trace_so_far(), machine.cycles)
             problem = DeadlockError(self._findings.deadlock(machine))
             so_far.diagnostics, problem.result = (problem.diagnostic, *so_far.diagnostics), so_far
             raise problem
-        assert machine.returned is not None
         self._findings.dispatch_ended(machine)
-        pairs = () if self._options.timing_only else zip(self.program.results, machine.returned, strict=True)
-        results = tuple(read_value(*result, value) for result, value in pairs)
+        finals = arguments.finals
+        results = () if self._options.timing_only else read_results(self.program, machine.returned)
         if (sequence := machine.controller.sequence) is not None:
             return self._result(machine, sequence, sequence.configuration_ends[-1][1], finals, results)
         return self._result(machine, machine.context.trace, machine.cycles, finals, results)

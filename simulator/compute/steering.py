@@ -9,13 +9,15 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from herdsim.simulator.compute import flow
-from herdsim.simulator.compute.routine import Routine
 from herdsim.simulator.program import expr as ex
 from herdsim.simulator.program.code import Block, CoreInstruction
 from herdsim.simulator.program.model import Assign, Await, Buffer, Compute, Operand, Program, Transfer, walk
+
+if TYPE_CHECKING:
+    from herdsim.simulator.compute.routine import Routine
 
 Node = object
 """A register of the Program, a Buffer's contents, or a tuple: of a channel, or of a run of code and a part of it."""
@@ -31,14 +33,20 @@ class Slice(NamedTuple):
 
 
 class Steering(NamedTuple):
-    """`buffers` are those that hold data. `blind` are the runs of code whose cycles the arguments decide."""
+    """`buffers` are those that hold data. `blind` are the runs of code whose branches the arguments decide.
+
+    If it `is_whole`, nothing at all that steers the run comes from the arguments' data.
+    """
 
     buffers: frozenset[Buffer]
     slices: dict[Compute, Slice]
     blind: list[Compute]
+    is_whole: bool
 
 
 def find_steering(program: Program, routines: Mapping[Compute, Routine]) -> Steering:
+    if not any(compute.results or routine.data_dependence for compute, routine in routines.items()):
+        return Steering(frozenset(), {}, [], True)
     needs: dict[Node, list[Node]] = defaultdict(list)
     wanted: list[Node] = []
     for entry in walk(program.body):
@@ -81,7 +89,8 @@ def find_steering(program: Program, routines: Mapping[Compute, Routine]) -> Stee
         if routine.data_dependence
         and any((compute, register) in unknown for register in routine.timed_registers)
     ]
-    return Steering(frozenset(node for node in known if isinstance(node, Buffer)), slices, blind)
+    buffers = frozenset(node for node in known if isinstance(node, Buffer))
+    return Steering(buffers, slices, blind, unknown.isdisjoint(wanted))
 
 
 def _code_needs(program: Program, compute: Compute, routine: Routine) -> Iterator[tuple[Node, list[Node]]]:

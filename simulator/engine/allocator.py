@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from herdsim.simulator.device.model import Tile
-from herdsim.simulator.engine.context import Context
+from herdsim.simulator.engine.context import Context, Log
 from herdsim.simulator.engine.memory import Contents, Handle, Storage
 from herdsim.simulator.engine.trace import Slot
 from herdsim.simulator.kernels.linker import Kernels
@@ -25,11 +25,19 @@ class OnChip:
         self.configuration: Configuration | None = None
         self.contents: dict[Key, Contents] = {}
 
-    def load(self, configuration: Configuration) -> None:
+    def load(self, configuration: Configuration, log: Log | None) -> None:
         if self.configuration not in (None, configuration):
             self.contents = {}
             self.kernels.reset()
+            if log is not None:
+                log.append(("call", self.kernels.reset))
         self.configuration = configuration
+
+    def state(self, steering: frozenset[Buffer]) -> dict[tuple[Key, str], bytes]:
+        """All of it that can change the course of a dispatch: which bytes are written, and those that steer."""
+        marks = {(key, "marks"): held.written for key, held in self.contents.items()}
+        data = {(key, "data"): held.data for key, held in self.contents.items() if key[0] in steering}
+        return {name: array.tobytes() for name, array in (marks | data).items() if array is not None}
 
 
 class Allocator:
@@ -45,7 +53,7 @@ class Allocator:
     def configure(self, configuration: Configuration | None) -> None:
         """Begin a configuration, or with None, end one."""
         if configuration is not None:
-            self._on_chip.load(configuration)
+            self._on_chip.load(configuration, self.context.log)
         self.epoch += 1
         self._storages = {}
         buffers = self.context.program.buffers
@@ -59,14 +67,11 @@ class Allocator:
         self.host.append(Storage(buffer, contents or self._contents(buffer), buffer in self._written))
         return self.host[-1]
 
-    def steering_state(self) -> tuple[bytes, ...] | None:
+    def steering_state(self) -> tuple[object, ...] | None:
         """The data that a timing-only run holds on the chip. None if it holds some in L3, where addresses shift."""
         if any(buffer.level == "L3" for buffer in self._steering):
             return None
-        held = (
-            contents for (buffer, *_), contents in self._on_chip.contents.items() if buffer in self._steering
-        )
-        return tuple(contents.data.tobytes() for contents in held if contents.data is not None)
+        return tuple(self._on_chip.state(self._steering).values()) if self._steering else ()
 
     def forget_ended(self) -> None:
         """Drop the record of who touched an L3 buffer, once they have all ended."""
@@ -113,6 +118,8 @@ class Allocator:
         if buffer.initial:
             dtype = dtypes.numpy_dtype(buffer.dtype)
             data.view(dtype)[:] = np.array(buffer.initial).astype(dtype)
+        if self.context.log is not None and (shared is None or buffer.initial):
+            self.context.log.append(("fresh", data, data.copy() if buffer.initial else 0))
         checked = options.checks and not options.timing_only and buffer.level != "L3" and not buffer.initial
         return Contents(size, data, np.zeros(size, np.bool_) if checked else None)
 

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Collection, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,19 +20,55 @@ from herdsim.simulator.program.model import Buffer, Operand, Parameter, Program
 from herdsim.simulator.program.queries import type_of
 
 
-def bind_arguments(
-    allocator: Allocator, given: Sequence[Any], raw: bool
-) -> tuple[dict[str, Any], tuple[Any, ...]]:
-    """The registers of the arguments and of the globals in L3, and the arrays that will hold each argument afterwards.
+class Arguments(NamedTuple):
+    """The arguments of one dispatch, checked and copied.
 
-    An argument that is None, or left off the end, is zeros.
+    `scalars` are by register, and take in the sizes that a type leaves open. `contents` are by buffer. `finals` are the
+    arrays that hold each argument after the run, and a timing-only run has none.
     """
-    program, timing_only = allocator.context.program, allocator.context.options.timing_only
+
+    scalars: dict[str, Any]
+    contents: dict[int, Contents]
+    finals: tuple[Any, ...]
+
+    @property
+    def key(self) -> object:
+        """All of them but their data."""
+        scalars = [np.asarray(value).tobytes() for value in self.scalars.values()]
+        return scalars, [
+            (one.size_bytes, one.data is None or one.data.size) for one in self.contents.values()
+        ]
+
+    def twin(self) -> Arguments:
+        """The same values in other memory."""
+        held = self.contents.items()
+        copies = {
+            n: Contents(one.size_bytes, None if one.data is None else one.data.copy()) for n, one in held
+        }
+        return Arguments(self.scalars, copies, ())
+
+    def copy_from(self, other: Arguments, only: Collection[int] | None = None) -> None:
+        for number, contents in self.contents.items():
+            if contents.data is not None and (only is None or number in only):
+                contents.data[...] = other.contents[number].data
+
+    def registers(self, allocator: Allocator) -> dict[str, Any]:
+        """Those that the function starts with, which hold the globals in L3 too."""
+        found = dict(self.scalars)
+        for number, buffer in enumerate(allocator.context.program.buffers):
+            if number in self.contents or (buffer.initial and buffer.level == "L3"):
+                found[buffer.register] = Handle(buffer, allocator.on_host(buffer, self.contents.get(number)))
+        return found
+
+
+def take_arguments(program: Program, given: Sequence[Any], *, raw: bool, timing_only: bool) -> Arguments:
+    """An argument that is None, or left off the end, is zeros."""
     if len(given) > len(program.arguments):
         raise _refusal(
             program, f"{program.name} takes {len(program.arguments)} arguments, and got {len(given)}"
         )
     registers: dict[str, Any] = {}
+    contents: dict[int, Contents] = {}
     finals: list[Any] = []
     for position, parameter in enumerate(program.arguments):
         value = given[position] if position < len(given) else None
@@ -54,13 +90,10 @@ def bind_arguments(
             dtype = array.dtype if array is not None and (raw or array.dtype.kind in "iu") else None
             flat = data.view(dtypes.numpy_dtype(buffer.dtype) if dtype is None else dtype)
             finals.append(flat if raw else flat[: math.prod(shape)].reshape(shape))
-        registers[parameter.register] = Handle(buffer, allocator.on_host(buffer, Contents(size_bytes, data)))
+        contents[parameter.buffer] = Contents(size_bytes, data)
         free_sizes = (size for size, declared in zip(shape, buffer.shape, strict=True) if declared < 0)
         registers.update(zip(parameter.sizes, free_sizes, strict=True))
-    for buffer in program.buffers:
-        if buffer.initial and buffer.level == "L3":
-            registers[buffer.register] = Handle(buffer, allocator.on_host(buffer))
-    return registers, () if timing_only else tuple(finals)
+    return Arguments(registers, contents, () if timing_only else tuple(finals))
 
 
 def _refusal(program: Program, message: str, hint: str = "") -> HerdsimError:
@@ -129,8 +162,12 @@ def _same_type(given: np.dtype[Any], dtype: str) -> bool:
     return given.kind in ("f" if dtypes.is_float(dtype) else "biu")
 
 
-def read_value(dtype: str, entry: Operand | Expr, value: Any) -> Array:
-    """A result of the function, as an array of its own."""
+def read_results(program: Program, returned: tuple[Any, ...] | None) -> tuple[Array, ...]:
+    """The results of the function, each as an array of its own."""
+    return tuple(_read(*result, value) for result, value in zip(program.results, returned or (), strict=True))
+
+
+def _read(dtype: str, entry: Operand | Expr, value: Any) -> Array:
     if not isinstance(entry, Operand):
         value = value.task.results[value.position] if type(value) is Cell else value
         return np.array(value).astype(dtypes.numpy_dtype(dtype))

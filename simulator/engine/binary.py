@@ -1,11 +1,13 @@
 """A Program made ready to execute. It is made once, and serves every dispatch."""
 
+import functools
 from typing import NamedTuple
 
+from herdsim.simulator.compute.steering import Steering, find_steering
 from herdsim.simulator.engine.codegen import Generated
 from herdsim.simulator.engine.operands import BoundCode, needs_data
 from herdsim.simulator.kernels.linker import Kernels
-from herdsim.simulator.program.model import Buffer, Compute, Herd, Program, Ring, Transfer, captured, walk
+from herdsim.simulator.program.model import Compute, Herd, Program, Ring, Transfer, captured, walk
 
 
 class HerdTraits(NamedTuple):
@@ -15,10 +17,7 @@ class HerdTraits(NamedTuple):
 
 
 class Binary:
-    """`codes` has the evaluator of each run of code, and `kernels` the external functions that those call.
-
-    `steering` has the buffers that hold data even in a timing-only run.
-    """
+    """`codes` has the evaluator of each run of code, and `kernels` the external functions that those call."""
 
     def __init__(self, program: Program, *, timing_only: bool) -> None:
         self._program = program
@@ -31,22 +30,18 @@ class Binary:
             for entry in walk(program.body)
             if isinstance(entry, Compute)
         }
-        self.steering = self._keep_steering() if timing_only else frozenset()
         self.traits = {herd: self._traits(herd) for herd in herds}
         self._drivers: dict[Herd | Ring | None, Generated] = {}
+        if timing_only:
+            for compute in self.steering.blind:
+                raise needs_data(self.codes[compute].routine.data_dependence or compute.location)
+            for compute, part in self.steering.slices.items():
+                self.codes[compute].partly = self.codes[compute].routine.partly(*part)
 
-    def _keep_steering(self) -> frozenset[Buffer]:
-        """Have a timing-only run compute the values that steer it, and refuse if they come from the arguments."""
-        if not any(compute.results or code.routine.data_dependence for compute, code in self.codes.items()):
-            return frozenset()
-        from herdsim.simulator.compute.steering import find_steering
-
-        found = find_steering(self._program, {compute: code.routine for compute, code in self.codes.items()})
-        for compute in found.blind:
-            raise needs_data(self.codes[compute].routine.data_dependence or compute.location)
-        for compute, part in found.slices.items():
-            self.codes[compute].partly = self.codes[compute].routine.partly(*part)
-        return found.buffers
+    @functools.cached_property
+    def steering(self) -> Steering:
+        """The values that decide the course of a run, which even a timing-only run computes."""
+        return find_steering(self._program, {compute: code.routine for compute, code in self.codes.items()})
 
     def _traits(self, herd: Herd) -> HerdTraits:
         ops = [entry for entry in walk(herd.body) if isinstance(entry, Transfer | Compute)]

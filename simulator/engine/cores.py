@@ -83,6 +83,10 @@ class Work(Access):
             unclean = False
             for place in self.places:
                 unclean = unclean or place.clean != place.contents.epoch
+            if context.log is not None:
+                # What a check finds may hang on the data, where that decides which elements the code touches.
+                is_checked = unclean or bool(self.conflicts)
+                context.log.append(("work", self, is_checked and (self.cells or code.routine.is_native)))
             # What compiled C++ touches is known only once it has run.
             if code.routine.is_native and (unclean or self.conflicts):
                 self.results, cycles, footprints = code.routine.run_watched(values)

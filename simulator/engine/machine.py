@@ -1,12 +1,12 @@
 """The device as a whole: it runs a dispatch to its end, or to the point where nothing can advance."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 from herdsim.simulator.engine.allocator import Allocator, OnChip
-from herdsim.simulator.engine.arguments import bind_arguments
+from herdsim.simulator.engine.arguments import Arguments
 from herdsim.simulator.engine.binary import Binary
-from herdsim.simulator.engine.context import Context, Options
+from herdsim.simulator.engine.context import Context, Log, Options
 from herdsim.simulator.engine.controller import Controller
 from herdsim.simulator.engine.cores import Failure, Work
 from herdsim.simulator.engine.facts import Report
@@ -33,12 +33,14 @@ class Machine:
         options: Options,
         report: Report,
         tick: Callable[[], None],
+        log: Log | None = None,
     ) -> None:
         races = RaceJudge(report, enabled=options.checks)
         self.program, self.binary, self._on_tick = program, binary, tick
         self.scheduler = Scheduler(self._tick, races.judge)
-        self.context = Context(program, options, self.scheduler, Trace(), races, report)
-        self.controller = Controller(Allocator(self.context, on_chip, binary.steering), binary)
+        self.context = Context(program, options, self.scheduler, Trace(), races, report, log)
+        steering = binary.steering.buffers if options.timing_only else frozenset()
+        self.controller = Controller(Allocator(self.context, on_chip, steering), binary)
         self.returned: tuple[Any, ...] | None = None
         self.dispatches = 0
 
@@ -53,11 +55,11 @@ class Machine:
             self.scheduler.later(0, self.controller.settle)
         self._on_tick()
 
-    def start(self, arguments: Sequence[Any], raw: bool) -> tuple[Any, ...]:
-        """Begin a dispatch. Returns the arrays that will hold each argument after it."""
+    def start(self, arguments: Arguments) -> None:
+        """Begin a dispatch."""
         controller = self.controller
         controller.allocator.host.clear()
-        registers, finals = bind_arguments(controller.allocator, arguments, raw)
+        registers = arguments.registers(controller.allocator)
 
         def drive() -> Steps:
             self.returned = yield from self.binary.main(list(registers)).start(controller, registers.values())
@@ -66,7 +68,6 @@ class Machine:
         self.dispatches += 1
         controller.runs.append(drive())
         controller.advance()
-        return finals
 
     def finish(self, before_unloading: Callable[[], None]) -> bool:
         """Run until the dispatch ends, or is stuck with output missing. True if it ended."""

@@ -131,7 +131,7 @@ class StreamProcess:
     def __init__(self, context: Context, stream: Stream, on_host_end: Callable[[Move], None]) -> None:
         self.scheduler, self.name = context.scheduler, stream.name
         self._trace, self._report, self._on_host_end = context.trace, context.report, on_host_end
-        self.record = context.trace.rows.extend
+        self.record, self._log = context.trace.rows.extend, context.log
         self.puts: deque[Move] = deque()
         self.receivers = [Receiver(name) for name in stream.receivers]
         self.room_bytes = stream.room_bytes
@@ -223,6 +223,8 @@ class StreamProcess:
         if put.began < 0:
             put.began = start
         self.sent += size
+        if self._log is not None:
+            self._log.append(("send", put, size, tag))
         piece, full, kept = payload.take(put, size, tag), [], None
         for receiver in self.receivers:
             get = receiver.gets[0] if receiver.gets and not receiver.held else None
@@ -274,6 +276,8 @@ class StreamProcess:
         moved[route] = moved.get(route, 0) + size
         receiver.taken += size
         get.remaining -= size
+        if self._log is not None:
+            self._log.append(("receive", get, size, piece.tag))
         if get.began < 0:
             get.began = start
         if get.after is not None:

@@ -68,6 +68,10 @@ class Result:
         light.arguments, light.results, light._host_writes = (), (), []
         return light
 
+    def _work_out(self) -> None:
+        """Read the trace now, so that copies of this result share what comes of it."""
+        _ = self.activity, self.memory, self._costs
+
     @property
     def latency_us(self) -> float:
         """What a stopwatch on the host would show."""

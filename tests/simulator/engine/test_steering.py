@@ -59,7 +59,7 @@ def test_it_takes_the_cycles_of_the_full_run(core):
 def test_only_the_buffers_that_steer_hold_data():
     design = LoadedDesign(program(LOAD + count() + as_often(WORK)), timing_only=True)
     first, second = design.dispatch(()), design.dispatch(())
-    assert [buffer.name for buffer in design._loaded[0].steering] == ["n"]
+    assert [buffer.name for buffer in design._loaded[0].steering.buffers] == ["n"]
     assert second.cycles > first.cycles
 
 

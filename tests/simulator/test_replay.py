@@ -1,0 +1,102 @@
+"""A dispatch that is played from an earlier one equals one that is simulated."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import herdsim
+from herdsim.compiler.pipeline import SCHEDULING_PASSES
+from herdsim.simulator.dispatch import LoadedDesign
+from herdsim.simulator.program import dtypes
+from support.air_text import add, alloc, dma, function, herd, i32, in_herd, l1, launch, loop
+from support.random_designs import designs, write
+
+CASES = Path(__file__).parents[1] / "cases"
+TILE, HOST = l1(64), i32(64)
+
+
+def random_arguments(program, rng):
+    buffers = [program.buffers[argument.buffer] for argument in program.arguments]
+    return [rng.integers(0, 9, buffer.shape).astype(dtypes.numpy_dtype(buffer.dtype)) for buffer in buffers]
+
+
+def outcome(result):
+    return (
+        [array.tobytes() for array in (*result.arguments, *result.results)],
+        result.to_dict(),
+        result.diagnostics,
+    )
+
+
+def is_played(program, **options):
+    """Hold five dispatches on new data against their plain twins, and say whether the last was played."""
+    quick, plain = (LoadedDesign(program, skip_repeats=skips, **options) for skips in (True, False))
+    rng, kept = np.random.default_rng(0), []
+    for _ in range(5):
+        arguments = random_arguments(program, rng)
+        kept.append((quick.dispatch(arguments), plain.dispatch(arguments)))
+    for ours, theirs in kept:
+        assert outcome(ours) == outcome(theirs)
+    assert plain._replay is None
+    return quick._replay is not None
+
+
+@settings(derandomize=True, deadline=None, max_examples=12)
+@given(designs, st.sets(st.sampled_from(SCHEDULING_PASSES)), st.booleans())
+def test_random_designs(design, without, timing_only):
+    assert is_played(herdsim.compile(write(**design)[0], without=without), timing_only=timing_only)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        *("get_before_producer", "gemm_async", "herd_barrier", "one_put_three_gets", "padded_rows"),
+        *("repeat_inner_dimension", "returned_buffer", "ring_put_first", "stranded_data", "sum_never_zeroed"),
+        *("transpose_i32", "missing_token", "l2_across_memtiles"),
+    ],
+)
+def test_every_kind_of_transfer(name):
+    assert is_played(herdsim.compile(CASES / f"{name}.mlir", device="npu1"))
+
+
+def summing(target):
+    return (
+        alloc("p", TILE)
+        + alloc("s", TILE)
+        + dma("%p", TILE, "%a", HOST)
+        + add("s", "s", "p", TILE)
+        + dma(target, HOST, "%s", TILE)
+    )
+
+
+def test_each_of_several_launches_finds_the_chip_cleared():
+    launches = (launch(herd(summing(name), a=HOST, b=HOST), a=HOST, b=HOST) for name in ("%b", "%a"))
+    assert is_played(herdsim.compile(function("".join(launches), a=HOST, b=HOST)))
+
+
+def test_a_design_that_its_data_steers_is_always_simulated():
+    steered = f"%v = memref.load %p[%c0] : {TILE}\n%n = arith.index_cast %v : i32 to index\n"
+    steered += loop("i", 99, add("p", "p", "p", TILE)).replace("%c99", "%n")
+    body = alloc("p", TILE) + dma("%p", TILE, "%a", HOST) + steered + dma("%b", HOST, "%p", TILE)
+    assert not is_played(herdsim.compile(in_herd(body, a=HOST, b=HOST)))
+
+
+def test_other_scalars_are_simulated_afresh():
+    body = alloc("p", TILE) + loop("i", 99, dma("%p", TILE, "%a", HOST)).replace("%c99", "%n")
+    design = LoadedDesign(herdsim.compile(in_herd(body, a=HOST, n="index")))
+    moved = [design.dispatch([None, trips]).bytes_moved["L3->L1"] // 256 for trips in (2, 2, 2, 2, 3, 2)]
+    assert moved == [2, 2, 2, 2, 3, 2]
+
+
+def test_a_fault_in_a_played_dispatch_names_its_core():
+    divide = f"%v = memref.load %p[%c0] : {TILE}\n%q = arith.divsi %v, %v : i32\nmemref.store %q, %p[%c0] : {TILE}\n"
+    body = alloc("p", TILE) + dma("%p", TILE, "%a", HOST) + divide + dma("%a", HOST, "%p", TILE)
+    design = LoadedDesign(herdsim.compile(in_herd(body, a=HOST)))
+    for _ in range(3):
+        design.dispatch([np.ones(64, np.int32)])
+    assert design._replay is not None
+    with pytest.raises(herdsim.ProgramError, match=r"(?s)by zero.*core \(0, 2\)"):
+        design.dispatch([np.zeros(64, np.int32)])
