@@ -25,7 +25,7 @@ class Replay:
         self._tape = None if log is None else Tape(log)
         self._program, self._returned, self._codes = program, machine.returned, machine.binary.codes
         self._result = result._without_data()
-        self._result._host_writes = result._host_writes
+        self._result._host_writes, self._result._was_simulated = result._host_writes, False
         written = (entry.view for step in walk(program.body) for entry in operands(step) if entry.writes)
         self._written = {number for view in written for number in view.buffers}
 

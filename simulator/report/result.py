@@ -60,6 +60,7 @@ class Result:
         self._checked = checked
         self._host_writes = host_writes
         self._kernels = kernels
+        self._was_simulated = True
         self._kernel_families = kernel_families
 
     def _without_data(self) -> Result:
@@ -70,14 +71,14 @@ class Result:
 
     def _work_out(self) -> None:
         """Read the trace now, so that copies of this result share what comes of it."""
-        _ = self.activity, self.memory, self._costs
+        _ = self.activity, self.memory, self.expected_error
 
     @property
     def latency_us(self) -> float:
         """What a stopwatch on the host would show."""
         return self.dispatch_us + self.cycles / self.program.device.clock_hz * 1e6
 
-    @property
+    @functools.cached_property
     def expected_error(self) -> ExpectedError:
         """How far the latency may be from the hardware's, or why that is not known."""
         return expected_error(self.program.device, self._costs)
