@@ -43,7 +43,7 @@ def main(words: list[str]) -> int:
     commands = {"test": [["pytest", "-n", "auto", *words[1:]]], "check": CHECKS}.get(
         words[0] if words else ""
     )
-    set_up("[dev]" if commands else "")
+    set_up("[dev]" if commands else "[cxx]")
     os.environ["PATH"] = f"{TOOLS}{os.pathsep}{os.environ.get('PATH', '')}"
     for tool, *arguments in commands or [["herdsim", *words]]:
         if status := subprocess.call([str(TOOLS / tool), *arguments], cwd=ROOT if commands else None):

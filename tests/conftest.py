@@ -19,3 +19,11 @@ def verify_after_each_pass(request, monkeypatch):
 
     if request.node.nodeid.startswith(VERIFIED):
         monkeypatch.setattr(pipeline, "map_design", map_and_verify)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def own_cache_of_kernels(tmp_path_factory):
+    """The tests share one cache, and leave the user's alone."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("HERDSIM_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield

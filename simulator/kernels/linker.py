@@ -147,13 +147,16 @@ class Kernels:
 
         function = next(function for function in code.functions if function.name == call.name)
         self._by[call.name, call.object_file] = function.by
-        kernel = self._native().bind(call, code, function)
-        if (latency := self._device.custom_kernels.get(call.name)) is not None:
-            return self._scaled(kernel._replace(cycles=lambda args: math.ceil(latency)), call.name)
-        estimated = self._scaled(kernel, call.name)
         try:
             shipped = bind_shipped(call._replace(warnings=[]), self._device.kernels)
         except HerdsimError:
+            shipped = None
+        # A design that runs on a shipped stand-in must not stop running once its C++ is built.
+        kernel = self._native().bind(call, code, function, may_overrun=shipped is not None)
+        if (latency := self._device.custom_kernels.get(call.name)) is not None:
+            return self._scaled(kernel._replace(cycles=lambda args: math.ceil(latency)), call.name)
+        estimated = self._scaled(kernel, call.name)
+        if shipped is None:
             return estimated
         families = set(shipped.families)
 

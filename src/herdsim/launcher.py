@@ -16,6 +16,7 @@ from herdsim.session import Session
 from herdsim.simulator.device.load import PRESETS, load_device
 from herdsim.simulator.diagnostics import Diagnostic, Location, error, exception_for
 from herdsim.simulator.files import read_text, replacing
+from herdsim.simulator.kernels.registry import declare_option, registry_scope
 from herdsim.simulator.program.model import Program
 from herdsim.simulator.report.result import Result
 
@@ -58,7 +59,7 @@ def execute(
         raise error("input", f"only a script takes arguments, and {program} got {' '.join(script_args)}")
     if save and session.timing_only:
         raise error("input", "--save needs the data, which --timing-only skips")
-    with session.opened(), _stand_ins(session, kernels):
+    with session.opened(), _kernels(session, kernels):
         if kind == "script":
             run_script(session, path, script_args)
             compiled = _design_left_by_script(session, function, has_files=bool(args_file or save))
@@ -87,16 +88,20 @@ def _design_left_by_script(session: Session, function: str | None, *, has_files:
 
 
 @contextmanager
-def _stand_ins(session: Session, files: Sequence[str]) -> Iterator[None]:
-    """Run the files of stand-ins. Theirs, and the script's own, are forgotten afterwards."""
-    from herdsim.simulator.kernels import registry_scope
-
+def _kernels(session: Session, files: Sequence[str]) -> Iterator[None]:
+    """What these files and the script declare is forgotten afterwards."""
     with registry_scope():
         for path in files:
-            run_script(session, path, name="__kernels__")
+            declare_kernels(session, path)
             if errors := [diagnostic for diagnostic in session.diagnostics if diagnostic.severity == "error"]:
                 raise exception_for(*errors)
         yield
+
+
+def declare_kernels(session: Session, option: str) -> None:
+    """Take one value of --kernels."""
+    if not declare_option(option):
+        run_script(session, option, name="__kernels__")
 
 
 def run_script(session: Session, path: str, arguments: Sequence[str] = (), name: str = "__main__") -> None:
@@ -176,7 +181,7 @@ def load(session: Session, path: str, kind: Kind, function: str | None) -> Progr
         return session.compile(Path(path), function=function)
     from herdsim.simulator.program.storage import load_program
 
-    program = load_program(path)
+    program = load_program(path, run_native_code=session.run_native_code)
     if session.without or session.reuse_buffers or function not in (None, program.name):
         raise error(
             "input",
@@ -199,4 +204,4 @@ def load(session: Session, path: str, kind: Kind, function: str | None) -> Progr
             raise error(
                 "input", message, Location(path), hint="leave --device out, or compile the source again"
             )
-    return session.compiled(program)
+    return session.compiled(program, is_saved=True)

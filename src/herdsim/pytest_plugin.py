@@ -25,7 +25,7 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "-kernels": {
         "action": "append",
         "metavar": "FILE",
-        "help": "a Python file of stand-ins for external kernels",
+        "help": "external kernels: a C++ source with its flags, an object file, or Python stand-ins",
     },
 }
 _SIMULATOR = "herdsim-simulator"

@@ -92,7 +92,7 @@ class Simulator:
             self.session = self._outer = whole_run.enter_context(Session(**self._settings).opened())
             whole_run.enter_context(registry_scope())
             for path in options.herdsim_kernels or ():
-                launcher.run_script(self.session, path, name="__kernels__")
+                launcher.declare_kernels(self.session, path)
         except HerdsimError as problem:
             raise pytest.UsageError(_explain(problem.diagnostics)) from None
         if faults := self._new_faults():

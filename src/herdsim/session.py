@@ -44,6 +44,7 @@ class Session:
     without: tuple[str, ...] = ()
     reuse_buffers: bool = False
     max_cycles: int | None = None
+    run_native_code: bool = False
     default_device: str = field(default_factory=ambient.default_device)
     on_progress: Callable[[Progress], None] | None = None
     on_compile: Callable[[Program], None] | None = None
@@ -139,9 +140,9 @@ class Session:
         )
         return self.compiled(compile_module(module_of(source, device), device, settings))
 
-    def compiled(self, program: Program) -> Program:
-        """Give a new program its kernels, and announce it. `herdsim compile` stops the script here."""
-        attach_kernels(program)
+    def compiled(self, program: Program, *, is_saved: bool = False) -> Program:
+        """Give a program its kernels, and announce it. `herdsim compile` stops the script here."""
+        attach_kernels(program, is_saved=is_saved)
         if self.on_compile is not None:
             self.on_compile(program)
         return program

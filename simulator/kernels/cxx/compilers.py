@@ -27,7 +27,8 @@ _COMMON = """-O2 -fPIC -fno-strict-aliasing -fwrapv -ffp-contract=off -fno-math-
 _CLANG_CHECKS = f"""-Xclang -fsanitize=kernel-address -Xclang -fsanitize-recover=kernel-address
     -mllvm -asan-mapping-offset={_SHADOW_OFFSET} -mllvm -asan-instrumentation-with-call-threshold=100000
     -mllvm -asan-stack=1 -mllvm -asan-globals=1 -mllvm -asan-instrument-dynamic-allocas=0
-    -mllvm -asan-use-after-scope=0 -fno-c++-static-destructors -fno-caret-diagnostics -ferror-limit=5
+    -mllvm -asan-use-after-scope=0 -mllvm -asan-opt-same-temp=0
+    -fno-c++-static-destructors -fno-caret-diagnostics -ferror-limit=5
     -Wno-error=date-time"""
 _GCC_CHECKS = f"""-fsanitize=kernel-address -fasan-shadow-offset={_SHADOW_OFFSET} --param=asan-stack=1
     --param=asan-globals=1 --param=asan-instrumentation-with-call-threshold=100000 -fno-var-tracking

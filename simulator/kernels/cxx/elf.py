@@ -1,6 +1,7 @@
 """Reads symbols, signatures and source lines out of compiled kernels."""
 
 import io
+import itertools
 import os
 from collections.abc import Iterator
 from typing import Any
@@ -44,12 +45,14 @@ def signature(library: bytes, symbol: str) -> tuple[str, list[str] | None, str]:
     function = dwarf.get_DIE_from_lut_entry(entry)
     while origin := {"DW_AT_abstract_origin", "DW_AT_specification"}.intersection(function.attributes):
         function = function.get_DIE_from_attribute(origin.pop())
-    parameters = []
-    for child in function.iter_children():
-        if child.tag != "DW_TAG_formal_parameter":
-            break
-        parameters.append(_kind(child))
+    # Statics may come before the parameters, and the body after them is too long to read for nothing.
+    children = itertools.dropwhile(lambda child: not _is_parameter(child), function.iter_children())
+    parameters = list(map(_kind, itertools.takewhile(_is_parameter, children)))
     return _file(dwarf, function.cu, _value(function, "DW_AT_decl_file")), parameters, _kind(function)
+
+
+def _is_parameter(entry: Any) -> bool:
+    return bool(entry.tag == "DW_TAG_formal_parameter")
 
 
 def _kind(typed: Any) -> str:

@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import signal
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from herdsim.simulator.diagnostics import HerdsimError, Location, Related, error
+from herdsim.simulator.diagnostics import Diagnostic, HerdsimError, Location, Related, error
 from herdsim.simulator.kernels.call import Args, Call
 from herdsim.simulator.kernels.cxx.objects import unpack
 from herdsim.simulator.kernels.cxx.paths import is_own_header
 from herdsim.simulator.kernels.cxx.worker import Worker, seconds_for_a_call
+
+if TYPE_CHECKING:
+    from herdsim.simulator.device.model import Tile
 
 _MOST_CALLERS = 4
 _NEAR_BYTES = 1 << 30
@@ -46,6 +50,18 @@ def fault(worker: Worker, call: Call, args: Args) -> HerdsimError:
     related += [Related(call.location, "the kernel is called here")] * bool(places)
     message = f"@{call.name} {problem}\nit was called with ({shown})"
     return error(code, message, places[0] if places else call.location, related=related, hint=hint)
+
+
+def overrun(worker: Worker, call: Call, args: Args, core: Tile | None) -> Diagnostic:
+    """The warning for an access just outside a buffer, after which the call went on."""
+    found = fault(worker, call, args).diagnostic
+    effect = (
+        "on the device this overwrites whatever lies there; here it is dropped"
+        if worker.memory.outcome["is_write"]
+        else "on the device this reads whatever lies there, which does no harm only if the value is not used"
+    )
+    message = f"{found.message}\n{effect}" + f"\nat core {core}" * (core is not None)
+    return dataclasses.replace(found, severity="warning", message=message)
 
 
 class _Operands(NamedTuple):
@@ -86,9 +102,9 @@ def _out_of_bounds(outcome: Any, operands: _Operands) -> _Fault:
             "out-of-bounds", f"{verb} {size} bytes outside {array}", "check the index against its size"
         )
     name, start, size_bytes, element = buffer
-    first, last = start // element, (start + size - 1) // element
-    elements = f"element {first}" if first == last else f"elements {first} to {last}"
-    problem = f"{verb} {elements} of {name}, which has {size_bytes // element}"
+    # The compiler joins the accesses of a loop, so only the first element outside is sure to be the source's.
+    count, first = size_bytes // element, start // element
+    problem = f"{verb} element {first if first < 0 else max(first, count)} of {name}, which has {count}"
     return _Fault("out-of-bounds", problem, "make the loop bounds, the -D sizes and the buffers agree")
 
 
@@ -151,4 +167,5 @@ _FAULTS: Sequence[Any] = (
     lambda outcome, _: _Fault(
         "unsupported", f"cannot be loaded: {_text(outcome)}", "compile the program again"
     ),
+    _out_of_bounds,
 )

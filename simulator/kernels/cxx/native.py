@@ -16,7 +16,7 @@ from herdsim.simulator.kernels.call import Args, BoundKernel, Call, Touched
 from herdsim.simulator.kernels.costs import estimate
 from herdsim.simulator.kernels.cxx.compilers import machines
 from herdsim.simulator.kernels.cxx.convention import Convention
-from herdsim.simulator.kernels.cxx.faults import fault, lines_at
+from herdsim.simulator.kernels.cxx.faults import fault, lines_at, overrun
 from herdsim.simulator.kernels.cxx.objects import INTERFACE
 from herdsim.simulator.kernels.cxx.shared import WRITTEN, Block
 from herdsim.simulator.kernels.cxx.worker import Action, Stopped, Worker
@@ -39,8 +39,13 @@ class NativeKernels:
         self.watched: dict[int, Block] | None = None
         self._unfinished: dict[Tile | None, str] = {}
 
-    def bind(self, call: Call, code: NativeCode, function: NativeFunction) -> BoundKernel:
-        """Its `reads` and `writes` are empty, because `watching` gives the real ones."""
+    def bind(
+        self, call: Call, code: NativeCode, function: NativeFunction, *, may_overrun: bool
+    ) -> BoundKernel:
+        """Its `reads` and `writes` are empty, because `watching` gives the real ones.
+
+        A read just outside a buffer is a warning, and with `may_overrun` so is a write.
+        """
         if not code.trusted:
             message = f"the saved program carries native code for {call}, which runs with all your rights"
             hint = "if you trust the file, give --run-native-code, or run_native_code=True to load_program"
@@ -54,7 +59,7 @@ class NativeKernels:
             raise error(
                 "unsupported", f"{call} was built for {built}", call.location, hint="build it again here"
             )
-        site = _CallSite(self, call, code.library, function)
+        site = _CallSite(self, call, code.library, function, may_overrun)
         return BoundKernel(site.run, site.cycles, (), (), warnings=call.warnings, is_native=True)
 
     @contextlib.contextmanager
@@ -113,9 +118,12 @@ class _Prepared(NamedTuple):
 
 
 class _CallSite:
-    def __init__(self, owner: NativeKernels, call: Call, library: str, function: NativeFunction) -> None:
+    def __init__(
+        self, owner: NativeKernels, call: Call, library: str, function: NativeFunction, may_overrun: bool
+    ) -> None:
         self._owner, self._worker, self._call = owner, owner.worker, call
         self._library, self._symbol = library, function.symbol
+        self._may_overrun = may_overrun
         self._convention = Convention(call, function)
         # Arrays are known by identity, and floats by their text, which tells 0.0 from -0.0.
         self._keys = [
@@ -134,6 +142,7 @@ class _CallSite:
                 owner.watched.update(blocks)
             if worker.send(run if owner.watched is None else watch):
                 owner.show_printed()
+                self._warn_of_overrun(args)
         except Stopped:
             owner.show_printed(to_the_end=True)
             raise fault(worker, self._call, args) from None
@@ -142,9 +151,16 @@ class _CallSite:
                 original[:] = copy
         return (self._convention.result(int(worker.memory.outcome["result"])),) if self._call.results else ()
 
+    def _warn_of_overrun(self, args: Args) -> None:
+        outcome, warnings = self._worker.memory.outcome, self._call.warnings
+        if outcome["status"]:
+            found = overrun(self._worker, self._call, args, self._owner.core())
+            outcome["status"] = 0
+            warnings += [found] * all(found.location[:2] != other.location[:2] for other in warnings)
+
     def _prepare(self, key: tuple[Any, ...], args: Args) -> _Prepared:
         memory = self._worker.memory
-        arguments = self._convention.arguments(args, memory)
+        arguments = self._convention.arguments(args, memory)._replace(may_overrun=self._may_overrun)
         request = self._worker.request(self._library, self._symbol, key[0], arguments)
         blocks = {block.begin: block for block, _ in arguments.buffers}
         mirrors = [memory.mirror(block) for block in blocks.values() if block.original is not None]
@@ -165,7 +181,7 @@ class _CallSite:
         for i, size in sizes.items():
             given[i] = memory.allocate(size).view(args[i].dtype)
         try:
-            arguments = self._convention.arguments(given, memory)
+            arguments = self._convention.arguments(given, memory)._replace(may_overrun=True)
             worker.send(Action.PROBE.value + worker.request(self._library, self._symbol, _NO_TILE, arguments))
         except Stopped:
             raise fault(worker, self._call, given) from None

@@ -29,22 +29,26 @@ using Word = uint64_t;
 constexpr Word kShadowOffset = Word{1} << 44;
 constexpr Word kShadowChunk = 1 << 16;
 constexpr Word kDataBytes = 1 << 30;
+constexpr Word kNearBytes = 1 << 15;  // Half of the gap between two buffers.
 constexpr unsigned char kForbidden = 0xff;
 constexpr uint32_t kWritten = 1u << 31;
-constexpr int kIntegers = 32, kFloats = 8, kOperands = 16, kFrames = 24, kCores = 1024, kLoaded = 8192;
+constexpr int kIntegers = 32, kFloats = 8, kOperands = 16, kFrames = 24, kCores = 1024, kLoaded = 8192, kOverruns = 64;
 constexpr int kTicksInASecond = 4;
 
 enum Action : Word { kLoad, kRun, kWatch, kProbe, kReset };
-enum Status : Word { kDone, kOutOfBounds, kMisaligned, kSignal, kEndless, kBrokenRule, kRefused, kAssertion, kLost };
+enum Status : Word { kDone, kOutOfBounds, kMisaligned, kSignal, kEndless, kBrokenRule, kRefused, kAssertion, kLost,
+                    kOverrun };
+enum Place : Word { kShared, kLocal, kStatic };
 
 // The buffer behind a pointer, by its offset in the shared memory.
 struct Operand {
   Word begin, size, element_bytes;
 };
 
-// Bit i of `pointers` says that integer i is an offset in the shared memory.
+// Bit i of `pointers` says that integer i is an offset in the shared memory. A read just outside a buffer does not
+// stop the call, and with `may_overrun` neither does a write.
 struct Request {
-  Word action, function, core, column, row, returns_float, pointers, operand_count;
+  Word action, function, core, column, row, returns_float, may_overrun, pointers, operand_count;
   Word integers[kIntegers], floats[kFloats];
   Operand operands[kOperands];
 };
@@ -62,7 +66,7 @@ struct Outcome {
 // One core's copy of a library, which so has statics of its own.
 struct Loaded {
   void *handle;
-  Word base, number;
+  Word base, size, number;
   int file;
 };
 
@@ -75,6 +79,8 @@ herdsim_core_state cores[kCores];
 Loaded loaded[kLoaded], *running;
 int loaded_count, ticks, most_ticks;
 Word stack_begin, stack_bytes;
+uint32_t overruns[kOverruns];
+int overrun_count;
 
 struct Function {
   void *address;
@@ -92,32 +98,35 @@ void forbid(Word begin, Word size) { memset(shadow(begin), kForbidden, ((begin &
 
 uint32_t site(const void *after) {
   Word offset = reinterpret_cast<Word>(after) - 1 - running->base;
-  return offset >> 24 ? 0 : static_cast<uint32_t>(running->number << 24 | offset);
+  return offset >= running->size ? 0 : static_cast<uint32_t>(running->number << 24 | offset);
+}
+
+void describe(Status status, const void *caller, const char *text = "") {
+  outcome->status = status;
+  snprintf(outcome->text, sizeof outcome->text, "%s", text);
+  memset(outcome->sites, 0, sizeof outcome->sites);
+  if (!running) return;
+  outcome->sites[0] = site(caller);
+  void *frames[kFrames - 1];
+  for (int i = 0, depth = backtrace(frames, kFrames - 1); i < depth; i++) outcome->sites[i + 1] = site(frames[i]);
 }
 
 // A fault ends the process, since the kernel may have damaged anything in it.
 [[noreturn]] void stop(Status status, const void *caller, const char *text = "") {
-  outcome->status = status;
-  snprintf(outcome->text, sizeof outcome->text, "%s", text);
+  describe(status, caller, text);
   fflush(stdout);
-  int count = 0;
-  if (running) {
-    if (uint32_t first = site(caller)) outcome->sites[count++] = first;
-    void *frames[kFrames - 1];
-    for (int i = 0, depth = backtrace(frames, kFrames - 1); i < depth; i++) {
-      Dl_info owner;
-      if (dladdr(frames[i], &owner) && reinterpret_cast<Word>(owner.dli_fbase) == running->base)
-        outcome->sites[count++] = site(frames[i]);
-    }
-  }
   _exit(0);
 }
 
-[[noreturn]] void bad_access(Status status, Word address, Word size, bool is_write, Word detail, const void *caller) {
+void describe_access(Word address, Word size, bool is_write, Word detail) {
   outcome->address = address - data;
   outcome->size = size;
   outcome->is_write = is_write;
   outcome->detail = detail;
+}
+
+[[noreturn]] void bad_access(Status status, Word address, Word size, bool is_write, Word detail, const void *caller) {
+  describe_access(address, size, is_write, detail);
   stop(status, caller);
 }
 
@@ -129,7 +138,30 @@ void record(Word offset, Word size, bool is_write, const void *caller) {
     for (Word i = 0; i < size; i++) mark[i] = mark[i] ? mark[i] : reader;
 }
 
-// The operand that holds these bytes, or null if they lie in no shared memory and may be touched.
+// An access that leaves its buffer. Each instruction's first is reported, unless another's is still waiting.
+const Operand *overrun(Word address, Word size, bool is_write, const void *caller) {
+  const Operand *operand = request.operands, *end = operand + request.operand_count;
+  Word offset = address - data;
+  auto is_near = [&] {
+    Word start = offset - operand->begin + kNearBytes, room = operand->size + 2 * kNearBytes;
+    return start <= room && size <= room - start;
+  };
+  while (operand < end && !is_near()) operand++;
+  if (operand == end || (is_write && !request.may_overrun)) bad_access(kOutOfBounds, address, size, is_write, kShared, caller);
+  Word first = offset < operand->begin ? operand->begin : offset, limit = operand->begin + operand->size;
+  Word last = offset + size < limit ? offset + size : limit;
+  if (request.action == kWatch && first < last) record(first, last - first, is_write, caller);
+  bool is_new = outcome->status == kDone && overrun_count < kOverruns;
+  for (int i = 0; is_new && i < overrun_count; i++) is_new = overruns[i] != site(caller);
+  if (is_new) {
+    overruns[overrun_count++] = site(caller);
+    describe_access(address, size, is_write, kShared);
+    describe(kOverrun, caller);
+  }
+  return operand;
+}
+
+// The operand that these bytes belong to, or null if they lie in no shared memory and may be touched.
 inline const Operand *check(Word address, Word size, bool is_write, const void *caller) {
   Word offset = address - data;
   for (Word i = 0; i < request.operand_count; i++) {
@@ -139,12 +171,12 @@ inline const Operand *check(Word address, Word size, bool is_write, const void *
       return &operand;
     }
   }
-  if (offset < kDataBytes) bad_access(kOutOfBounds, address, size, is_write, 0, caller);
+  if (offset < kDataBytes) return overrun(address, size, is_write, caller);
   for (Word at = address; at - address < size; at = (at | 7) + 1) {
     Word last = (at | 7) - address < size ? 7 : (address + size - 1) & 7;
     signed char allowed = static_cast<signed char>(*shadow(at));
     if (allowed && static_cast<signed char>(last) >= allowed)
-      bad_access(kOutOfBounds, address, size, is_write, address - stack_begin < stack_bytes, caller);
+      bad_access(kOutOfBounds, address, size, is_write, address - stack_begin < stack_bytes ? kLocal : kStatic, caller);
   }
   return nullptr;
 }
@@ -152,6 +184,14 @@ inline const Operand *check(Word address, Word size, bool is_write, const void *
 void scalar_access(Word address, Word size, bool is_write, const void *caller) {
   if (const Operand *operand = check(address, size, is_write, caller))
     outcome->scalar_accesses += (size + operand->element_bytes - 1) / operand->element_bytes;
+}
+
+// Clang reports a wide or unaligned access for its first byte and again for its last, each time with the whole size.
+void wide_access(Word address, Word size, bool is_write, const void *caller) {
+  static Word last_byte;
+  bool is_repeat = address == last_byte;
+  last_byte = is_repeat ? 0 : address + size - 1;
+  if (!is_repeat) scalar_access(address, size, is_write, caller);
 }
 
 // Only a buffer's alignment is the core's: statics and the stack are laid out by another compiler there.
@@ -222,6 +262,7 @@ void load() {
     if (!(library.handle = dlopen(path, RTLD_NOW)) || dlinfo(library.handle, RTLD_DI_LINKMAP, &map))
       stop(kLost, nullptr, dlerror());
     library.base = map->l_addr;
+    library.size = reinterpret_cast<Word>(map->l_ld) - map->l_addr;  // Its dynamic section follows its code.
     library.number = request.integers[0];
     loaded_count++;
   }
@@ -283,7 +324,6 @@ void probe() {
   waitpid(child, nullptr, 0);
   outcome->status = kDone;
   outcome->printed_bytes = 0;
-  memset(outcome->sites, 0, sizeof outcome->sites);
 }
 
 void reset() {
@@ -319,8 +359,8 @@ void serve() {
       reset();
     else
       run();
-    char has_printed = outcome->printed_bytes != 0;
-    if (write(STDOUT_FILENO, &has_printed, 1) != 1) return;
+    char has_news = outcome->printed_bytes || outcome->status;
+    if (write(STDOUT_FILENO, &has_news, 1) != 1) return;
   }
 }
 
@@ -389,19 +429,16 @@ void __wrap_exit() { stop(kBrokenRule, CALLER, "it calls exit, which would halt 
 int __wrap___cxa_atexit() { return 0; }
 
 // What the compiler's checks call.
-#define REPORTS(suffix, size, ...)                                                 \
-  void __asan_report_load##suffix##_noabort(Word address __VA_OPT__(, ) __VA_ARGS__) { \
-    scalar_access(address, size, false, CALLER);                                   \
-  }                                                                                \
-  void __asan_report_store##suffix##_noabort(Word address __VA_OPT__(, ) __VA_ARGS__) { \
-    scalar_access(address, size, true, CALLER);                                    \
-  }
-REPORTS(1, 1)
-REPORTS(2, 2)
-REPORTS(4, 4)
-REPORTS(8, 8)
-REPORTS(16, 16)
-REPORTS(_n, size, Word size)
+#define REPORTS(size)                                                                                     \
+  void __asan_report_load##size##_noabort(Word address) { scalar_access(address, size, false, CALLER); } \
+  void __asan_report_store##size##_noabort(Word address) { scalar_access(address, size, true, CALLER); }
+REPORTS(1)
+REPORTS(2)
+REPORTS(4)
+REPORTS(8)
+REPORTS(16)
+void __asan_report_load_n_noabort(Word address, Word size) { wide_access(address, size, false, CALLER); }
+void __asan_report_store_n_noabort(Word address, Word size) { wide_access(address, size, true, CALLER); }
 
 #define SETS_SHADOW(value) \
   void __asan_set_shadow_##value(void *begin, size_t size) { memset(begin, 0x##value, size); }

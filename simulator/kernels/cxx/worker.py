@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 MOST_INTEGERS, MOST_FLOATS, MOST_OPERANDS = 32, 8, 16
 _MOST_CORES, _MOST_FUNCTIONS, _MOST_LIBRARIES = 1024, 8192, 128
 _ACTION = struct.Struct("Q")
-_REQUEST = struct.Struct(f"{7 + MOST_INTEGERS + MOST_FLOATS + 3 * MOST_OPERANDS}Q")
+_REQUEST = struct.Struct(f"{8 + MOST_INTEGERS + MOST_FLOATS + 3 * MOST_OPERANDS}Q")
 _DEFAULT_SECONDS = 10.0
 
 _PROGRAM = f"""
@@ -44,7 +44,8 @@ class Action(enum.Enum):
 class Arguments(NamedTuple):
     """A call's arguments, as bits. Bit i of `pointers` says that integer i is an offset in the shared memory.
 
-    `buffers` has, for each pointer, its buffer and the size of an element.
+    `buffers` has, for each pointer, its buffer and the size of an element. With `may_overrun`, a write just
+    outside one does not stop the call.
     """
 
     integers: Sequence[int] = ()
@@ -52,6 +53,7 @@ class Arguments(NamedTuple):
     pointers: int = 0
     buffers: Sequence[tuple[Block, int]] = ()
     returns_float: bool = False
+    may_overrun: bool = False
 
 
 class Stopped(Exception):
@@ -90,7 +92,7 @@ class Worker:
         return _pack(self._functions[library, symbol, core], number, core or (0, 0), arguments)
 
     def send(self, message: bytes) -> bool:
-        """Carry out an action and a request. True if the kernel printed something."""
+        """Carry out an action and a request. True if the kernel printed something, or overran a buffer."""
         to_worker, from_worker = self._pipes
         try:
             os.write(to_worker, message)
@@ -178,7 +180,8 @@ def _pack(function: int, core: int, tile: Tile, arguments: Arguments) -> bytes:
 
     operands = [word for block, element in arguments.buffers for word in (block.begin, block.size, element)]
     return _REQUEST.pack(
-        *(function, core, *tile, arguments.returns_float, arguments.pointers, len(arguments.buffers)),
+        *(function, core, *tile, arguments.returns_float, arguments.may_overrun, arguments.pointers),
+        len(arguments.buffers),
         *padded(arguments.integers, MOST_INTEGERS),
         *padded(arguments.floats, MOST_FLOATS),
         *padded(operands, 3 * MOST_OPERANDS),

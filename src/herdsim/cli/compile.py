@@ -9,7 +9,7 @@ import click
 from herdsim import launcher
 from herdsim.cli.console import show_diagnostics
 from herdsim.cli.ending import finishing
-from herdsim.cli.options import check_outputs, device_option, lowering_options, notes_option
+from herdsim.cli.options import check_outputs, device_option, kernels_option, lowering_options, notes_option
 from herdsim.faults import diagnose
 from herdsim.session import Session
 from herdsim.simulator.device.load import load_device
@@ -31,6 +31,7 @@ def _stop(program: Program) -> NoReturn:
 @click.argument("script_args", nargs=-1, metavar="[-- SCRIPT ARGUMENTS]")
 @device_option
 @lowering_options
+@kernels_option
 @click.option("--strict", is_flag=True, help="Warnings fail the command.")
 @click.option(
     "--json",
@@ -47,6 +48,7 @@ def command(
     script_args: tuple[str, ...],
     device: str | None,
     function: str | None,
+    kernels: tuple[str, ...],
     json_file: str | None,
     output: str | None,
     all_notes: bool,
@@ -58,13 +60,13 @@ def command(
             raise click.UsageError("Missing argument 'PROGRAM'.")
         program, json_file = str(json_file), "-"
     files = [path for path in (output, json_file) if path and path != "-"]
-    check_outputs(files, [program, device])
+    check_outputs(files, [program, device, *kernels])
     session = Session(on_compile=_stop, **settings)
     try:
         session.device = load_device(device) if device is not None else None
         # What the script prints must not end up inside the listing.
         with redirect_stdout(sys.stderr):
-            launcher.execute(session, program, script_args, function=function)
+            launcher.execute(session, program, script_args, kernels, function)
         if not session.exit_status:
             raise error("input", "the script ended without compiling a program")
     except _Compiled as stop:

@@ -6,7 +6,8 @@ import signal
 import subprocess
 import sys
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +21,7 @@ from herdsim.faults import diagnose
 from herdsim.runs import KEPT_RUNS
 from herdsim.session import Session
 from herdsim.simulator.device.load import load_device
-from herdsim.simulator.diagnostics import Diagnostic, error
+from herdsim.simulator.diagnostics import Diagnostic, error, exception_for
 from herdsim.simulator.files import write_json
 from herdsim.toolchain import environment, journal
 
@@ -77,18 +78,32 @@ def command(
         events = journal.events(folder)
         _merge(events, folder, session)
         failed_strictly = not status and strict and bool(session.exit_status)
-        status, remarks = status or int(failed_strictly), []
-        try:
+        status, remarks, known = status or int(failed_strictly), [], len(session.diagnostics)
+        with _recording(session):
             remarks = views.write(session, " ".join(words))
+        with _recording(session):
             if json_file:
-                write_json(json_file, session.report() | {"exit_status": status})
-        except Exception as problem:
-            session.record(*diagnose(problem))
-            status = status or session.exit_status
+                write_json(
+                    json_file, session.report() | {"exit_status": status or _own_status(session, known)}
+                )
+        status = status or _own_status(session, known)
     _show(events, session, all_notes)
     for remark in remarks + ["The command fails on its diagnostics, because of --strict."] * failed_strictly:
         say(remark)
     sys.exit(status)
+
+
+@contextmanager
+def _recording(session: Session) -> Iterator[None]:
+    try:
+        yield
+    except Exception as problem:
+        session.record(*diagnose(problem))
+
+
+def _own_status(session: Session, known: int) -> int:
+    """That of a failure to write the reports, which would be among the diagnostics after the first `known`."""
+    return next((exception_for(found).exit_status for found in session.diagnostics[known:]), 0)
 
 
 def _run(words: Sequence[str], variables: Mapping[str, str], session: Session) -> int:

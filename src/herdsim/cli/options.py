@@ -17,6 +17,12 @@ device_option = click.option(
     help="npu1, npu2, xcvc1902, xcve2802, a device TOML or an air-runner arch.json. [default: npu2]",
 )
 notes_option = click.option("--notes", "all_notes", is_flag=True, help="Show every note in full.")
+kernels_option = click.option(
+    "--kernels",
+    metavar="FILE",
+    multiple=True,
+    help="External kernels: a C++ source, perhaps with flags ('mm.cc -DM=64'), an object file, or Python stand-ins.",
+)
 
 
 def _together(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
@@ -39,7 +45,7 @@ simulation_options = _together(
         "--no-checks", is_flag=True, help="Do not look for races, uninitialised reads and the like."
     ),
     click.option("--strict", is_flag=True, help="Warnings fail a run."),
-    click.option("--kernels", metavar="FILE", multiple=True, help="A Python file of stand-ins for kernels."),
+    kernels_option,
     click.option(
         "--args", "args_file", metavar="IN.npz", help="For .mlir: arg0, arg1, ...; by default zeros."
     ),
