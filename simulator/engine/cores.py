@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Generator, Sequence
 from typing import Any, NamedTuple
 
@@ -15,7 +16,7 @@ from herdsim.simulator.engine.memory import Handle, Place
 from herdsim.simulator.engine.operands import BoundCode
 from herdsim.simulator.engine.tasks import Access, Task
 from herdsim.simulator.engine.trace import Track
-from herdsim.simulator.engine.trips import in_context
+from herdsim.simulator.engine.trips import describe, in_context
 
 
 class Cell(NamedTuple):
@@ -87,11 +88,13 @@ class Work(Access):
                 # What a check finds may hang on the data, where that decides which elements the code touches.
                 is_checked = unclean or bool(self.conflicts)
                 context.log.append(("work", self, is_checked and (self.cells or code.routine.is_native)))
-            # What compiled C++ touches is known only once it has run.
-            if code.routine.is_native and (unclean or self.conflicts):
-                self.results, cycles, footprints = code.routine.run_watched(values)
-                self._check_marks(footprints, context.report)
-                return cycles
+            if code.routine.is_native:
+                code.kernels.where = functools.partial(describe, self.issuer.tile, self.trip)
+                # What compiled C++ touches is known only once it has run.
+                if unclean or self.conflicts:
+                    self.results, cycles, footprints = code.routine.run_watched(values)
+                    self._check_marks(footprints, context.report)
+                    return cycles
             if unclean:
                 self._check_marks(code.routine.footprint(values), context.report)
             self.results, cycles = code.routine.run(values)

@@ -29,12 +29,14 @@ if TYPE_CHECKING:
 class Kernels:
     """The external functions of one loaded design.
 
-    The engine sets `core` before it runs code. `declared` holds the user's stand-ins, and defaults to those that
+    The engine sets `core` before it runs code, and for compiled code `where`, which words the core and the trip.
+    `declared` holds the user's stand-ins, and defaults to those that
     are registered when the design is loaded.
     """
 
     def __init__(self, program: Program, declared: registry.Registry | None = None) -> None:
         self.core: Tile | None = None
+        self.where: Callable[[], str] = str
         self.native = any(record.code for record in program.kernels)
         self._cxx: NativeKernels | None = None
         self._noted: set[str] = set()
@@ -151,8 +153,10 @@ class Kernels:
             shipped = bind_shipped(call._replace(warnings=[]), self._device.kernels)
         except HerdsimError:
             shipped = None
-        # A design that runs on a shipped stand-in must not stop running once its C++ is built.
-        kernel = self._native().bind(call, code, function, may_overrun=shipped is not None)
+        # A design that runs on a shipped stand-in must not stop running once its C++ is built. IRON designs
+        # that overrun often work on the device, where their few buffers have a memory bank each.
+        may_overrun = shipped is not None or self._program.iron is not None
+        kernel = self._native().bind(call, code, function, may_overrun=may_overrun)
         if (latency := self._device.custom_kernels.get(call.name)) is not None:
             return self._scaled(kernel._replace(cycles=lambda args: math.ceil(latency)), call.name)
         estimated = self._scaled(kernel, call.name)
@@ -175,7 +179,7 @@ class Kernels:
         if self._cxx is None:
             from herdsim.simulator.kernels.cxx.native import NativeKernels
 
-            self._cxx = NativeKernels(lambda: self.core)
+            self._cxx = NativeKernels(lambda: self.core, lambda: self.where())
         return self._cxx
 
     def _shipped(self, call: Call) -> BoundKernel:

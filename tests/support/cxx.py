@@ -14,10 +14,10 @@ def design(name, *scalars, cores=1, trips=1, loads=True, link_with="kernels.o"):
     A scalar is written as its constant, such as "3 : i32".
     """
     types = ", ".join([TILE, TILE, *(scalar.split(" : ")[1] for scalar in scalars)])
-    constants = "; ".join(f"%s{i} = arith.constant {scalar}" for i, scalar in enumerate(scalars)).replace(
-        ";", ""
-    )
+    constants = " ".join(f"%s{i} = arith.constant {scalar}" for i, scalar in enumerate(scalars))
     operands = ", ".join(["%row", "%out", *(f"%s{i}" for i in range(len(scalars)))])
+    bounds = {"zero": 0, "step": 1, "trips": trips}
+    limits = " ".join(f"%{name} = arith.constant {value} : index" for name, value in bounds.items())
     rows = f"memref<{cores}x64xi32>"
     load = f"air.dma_memcpy_nd (%row[] [] [], %a[%x, 0] [1, 64] [64, 1]) : ({TILE}, {rows})" * loads
     return f"""func.func private @{name}({types}) attributes {{link_with = "{link_with}"}}
@@ -25,10 +25,10 @@ func.func @main(%in: {rows}, %result: {rows}) {{
   %one = arith.constant 1 : index
   %cores = arith.constant {cores} : index
   air.herd tile (%x, %y) in (%nx=%cores, %ny=%one) args(%a=%in, %b=%result) : {rows}, {rows} {{
-    {constants}
+    {constants} {limits}
     %row = memref.alloc() : {TILE}
     %out = memref.alloc() : {TILE}
-    affine.for %trip = 0 to {trips} {{
+    scf.for %trip = %zero to %trips step %step {{
       {load}
       func.call @{name}({operands}) : ({types}) -> ()
       air.dma_memcpy_nd (%b[%x, 0] [1, 64] [64, 1], %out[] [] []) : ({rows}, {TILE})

@@ -6,16 +6,13 @@ import dataclasses
 import functools
 import signal
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from herdsim.simulator.diagnostics import Diagnostic, HerdsimError, Location, Related, error
 from herdsim.simulator.kernels.call import Args, Call
 from herdsim.simulator.kernels.cxx.objects import unpack
 from herdsim.simulator.kernels.cxx.paths import is_own_header
 from herdsim.simulator.kernels.cxx.worker import Worker, seconds_for_a_call
-
-if TYPE_CHECKING:
-    from herdsim.simulator.device.model import Tile
 
 _MOST_CALLERS = 4
 _NEAR_BYTES = 1 << 30
@@ -52,15 +49,15 @@ def fault(worker: Worker, call: Call, args: Args) -> HerdsimError:
     return error(code, message, places[0] if places else call.location, related=related, hint=hint)
 
 
-def overrun(worker: Worker, call: Call, args: Args, core: Tile | None) -> Diagnostic:
-    """The warning for an access just outside a buffer, after which the call went on."""
+def overrun(worker: Worker, call: Call, args: Args, where: str) -> Diagnostic:
+    """The warning for an access just outside its array, after which the call went on."""
     found = fault(worker, call, args).diagnostic
     effect = (
         "on the device this overwrites whatever lies there; here it is dropped"
         if worker.memory.outcome["is_write"]
         else "on the device this reads whatever lies there, which does no harm only if the value is not used"
     )
-    message = f"{found.message}\n{effect}" + f"\nat core {core}" * (core is not None)
+    message = f"{found.message}\n{effect}" + f"\nat {where}" * bool(where)
     return dataclasses.replace(found, severity="warning", message=message)
 
 

@@ -32,10 +32,10 @@ _NO_TILE = (1 << 16, 0)
 
 
 class NativeKernels:
-    """`core` gives the core that is running."""
+    """`core` gives the core that is running, and `where` its place in the program."""
 
-    def __init__(self, core: Callable[[], Tile | None]) -> None:
-        self.worker, self.core = Worker(), core
+    def __init__(self, core: Callable[[], Tile | None], where: Callable[[], str]) -> None:
+        self.worker, self.core, self.where = Worker(), core, where
         self.watched: dict[int, Block] | None = None
         self._unfinished: dict[Tile | None, str] = {}
 
@@ -154,7 +154,7 @@ class _CallSite:
     def _warn_of_overrun(self, args: Args) -> None:
         outcome, warnings = self._worker.memory.outcome, self._call.warnings
         if outcome["status"]:
-            found = overrun(self._worker, self._call, args, self._owner.core())
+            found = overrun(self._worker, self._call, args, self._owner.where())
             outcome["status"] = 0
             warnings += [found] * all(found.location[:2] != other.location[:2] for other in warnings)
 

@@ -138,7 +138,17 @@ void record(Word offset, Word size, bool is_write, const void *caller) {
     for (Word i = 0; i < size; i++) mark[i] = mark[i] ? mark[i] : reader;
 }
 
-// An access that leaves its buffer. Each instruction's first is reported, unless another's is still waiting.
+// Report an access after which the call goes on: once for each instruction, and not while another report waits.
+void tolerate(Word address, Word size, bool is_write, Place place, const void *caller) {
+  if (!running || outcome->status != kDone || overrun_count == kOverruns) return;
+  for (int i = 0; i < overrun_count; i++)
+    if (overruns[i] == site(caller)) return;
+  overruns[overrun_count++] = site(caller);
+  describe_access(address, size, is_write, place);
+  describe(kOverrun, caller);
+}
+
+// An access to the shared memory that leaves its buffer.
 const Operand *overrun(Word address, Word size, bool is_write, const void *caller) {
   const Operand *operand = request.operands, *end = operand + request.operand_count;
   Word offset = address - data;
@@ -151,13 +161,7 @@ const Operand *overrun(Word address, Word size, bool is_write, const void *calle
   Word first = offset < operand->begin ? operand->begin : offset, limit = operand->begin + operand->size;
   Word last = offset + size < limit ? offset + size : limit;
   if (request.action == kWatch && first < last) record(first, last - first, is_write, caller);
-  bool is_new = outcome->status == kDone && overrun_count < kOverruns;
-  for (int i = 0; is_new && i < overrun_count; i++) is_new = overruns[i] != site(caller);
-  if (is_new) {
-    overruns[overrun_count++] = site(caller);
-    describe_access(address, size, is_write, kShared);
-    describe(kOverrun, caller);
-  }
+  tolerate(address, size, is_write, kShared, caller);
   return operand;
 }
 
@@ -175,8 +179,11 @@ inline const Operand *check(Word address, Word size, bool is_write, const void *
   for (Word at = address; at - address < size; at = (at | 7) + 1) {
     Word last = (at | 7) - address < size ? 7 : (address + size - 1) & 7;
     signed char allowed = static_cast<signed char>(*shadow(at));
-    if (allowed && static_cast<signed char>(last) >= allowed)
-      bad_access(kOutOfBounds, address, size, is_write, address - stack_begin < stack_bytes ? kLocal : kStatic, caller);
+    if (!allowed || static_cast<signed char>(last) < allowed) continue;
+    Place place = address - stack_begin < stack_bytes ? kLocal : kStatic;
+    if (is_write) bad_access(kOutOfBounds, address, size, is_write, place, caller);
+    tolerate(address, size, is_write, place, caller);
+    break;
   }
   return nullptr;
 }

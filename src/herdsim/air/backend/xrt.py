@@ -163,6 +163,12 @@ class XRTBackend(AirBackend, PublicObject):
         if vars(self).get("bf16_emulation"):
             module = module.clone()
             module.attributes[BF16_EMULATION] = True
+        if object_file := vars(self).get("lower_linalg_to_func"):
+            from herdsim.air.backend.library import with_library_calls
+
+            derive = vars(self).get("derive_library_call")
+            architecture = session.device_for(target).architecture
+            module = with_library_calls(module, str(object_file), architecture, derive_names=bool(derive))
         program = session.compile(
             _with_tile_sizes(module, self.runtime_loop_tiling_sizes),
             device=target,

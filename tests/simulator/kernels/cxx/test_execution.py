@@ -117,6 +117,7 @@ def test_a_read_just_past_the_end_is_one_warning():
     result = run("copy_vectors", 16, 0, trips=3)
     (warning,) = result.diagnostics
     assert (warning.severity, warning.code, warning.line) == ("warning", "out-of-bounds", place("load")[1])
+    assert "core (0, 2), trip 0" in warning.message
     assert np.array_equal(result.arguments[1][0, :48], RAMP[0, 16:] + 1)
 
 
