@@ -19,7 +19,7 @@ def print_op(op: Op, *, generic: bool = False) -> str:
 
     An op is in generic form if `generic` asks for that, if it is unknown, or if it is malformed.
     """
-    return _Printer(op, generic).op(op)
+    return Printer(op, generic).op(op)
 
 
 def _legal(name: str) -> str:
@@ -75,7 +75,7 @@ class _Names:
         return ", ".join(heads)
 
 
-class _Printer:
+class Printer:
     """What a Syntax prints with: see `syntax.Writer`."""
 
     def __init__(self, root: Op, generic: bool) -> None:

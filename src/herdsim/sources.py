@@ -3,6 +3,7 @@
 import os
 from typing import Any
 
+from herdsim.compiler.frontend.outside.verbatim import require_ops
 from herdsim.compiler.ir.ops import Op
 from herdsim.simulator.device.model import Device
 from herdsim.simulator.diagnostics import error
@@ -27,4 +28,4 @@ def module_of(source: Any, device: Device | None = None) -> Op:
     if not isinstance(module, Op) or module.name != "builtin.module":
         hint = "give a module, an air.api launch, MLIR text or the path of a .mlir file"
         raise error("input", f"a {type(source).__name__} cannot be compiled", hint=hint)
-    return module
+    return require_ops(module)

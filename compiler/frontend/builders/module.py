@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import Any
 
 from herdsim.compiler.frontend.builders.context import Context, InContext, Location, builder, current_location
-from herdsim.compiler.frontend.builders.errors import expect, misuse, wrong
+from herdsim.compiler.frontend.builders.errors import expect, misuse, unsupported, wrong
 from herdsim.compiler.frontend.builders.structure import (
     Block,
     InsertionPoint,
@@ -18,6 +18,7 @@ from herdsim.compiler.frontend.builders.structure import (
     view_of,
 )
 from herdsim.compiler.frontend.builders.types import Type
+from herdsim.compiler.frontend.outside.verbatim import require_ops
 from herdsim.compiler.ir import ops as ir
 
 
@@ -48,7 +49,7 @@ class Module(InContext):
 
         return Module(parse_file(path))
 
-    body = property(lambda self: Block(self.op.body))
+    body = property(lambda self: Block(require_ops(self.op).body))
     operation = property(lambda self: Operation.of(self.op))
 
     def dump(self) -> None:
@@ -65,6 +66,15 @@ class Module(InContext):
 
     def __hash__(self) -> int:
         return id(self.op)
+
+
+def module_op(given: Any, what: str) -> ir.Op:
+    """The `builtin.module` behind a Module or its `operation`."""
+    if not isinstance(given, Module | OperationBase):
+        raise wrong(what, "a module", given)
+    if given.op.name != "builtin.module":
+        raise unsupported(f"{what} must be a whole module here, not a {given.op.name}", "pass the module")
+    return given.op
 
 
 class SymbolTable(InContext):

@@ -8,6 +8,7 @@ from typing import Any
 
 from herdsim.compiler.frontend import parser
 from herdsim.compiler.frontend.builders.errors import expect, wrong
+from herdsim.compiler.frontend.outside.verbatim import has_transform_ops, transform_script
 from herdsim.compiler.frontend.source import user_location
 from herdsim.compiler.ir.ops import Op
 from herdsim.simulator.diagnostics import HerdsimError, error
@@ -24,14 +25,25 @@ def parse_module(asm: str | bytes) -> Op:
     for quotes in ('"""', "'''"):
         before, literal, _ = script.partition(quotes + text + quotes)
         if literal:
-            return parser.parse("\n" * before.count("\n") + text, here.file)
-    return parser.parse(text, f"<text parsed at {here}>")
+            return _parse("\n" * before.count("\n") + text, here.file)
+    return _parse(text, "")
+
+
+def _parse(text: str, file: str) -> Op:
+    """A transform script stays text, for the real compiler to read."""
+    here = user_location()
+    try:
+        return parser.parse(text, file or f"<text parsed at {here}>")
+    except HerdsimError:
+        if not has_transform_ops(text):
+            raise
+    return transform_script(text, file, here)
 
 
 def parse_file(path: str | os.PathLike[str]) -> Op:
     if not isinstance(path, str | os.PathLike):
         raise wrong("`path`", "a file name", path)
-    return parser.parse(read_text(path), os.fspath(path))
+    return _parse(read_text(path), os.fspath(path))
 
 
 def parse_fragment(kind: str, asm: str) -> Any:

@@ -1,5 +1,6 @@
 """The text that a script gets from `str(module)`."""
 
+from herdsim.compiler.frontend.outside.verbatim import verbatim_of
 from herdsim.compiler.ir.ops import Op
 from herdsim.compiler.ir.printer import print_op
 
@@ -11,6 +12,8 @@ def print_as_mlir(op: Op, *, generic: bool) -> str:
     """
     if op.name != "builtin.module":
         return print_op(op, generic=generic)
+    if kept := verbatim_of(op):
+        return kept.text.lstrip("\n")
     twin = op.clone()
     _number_arguments(twin, 0)
     return print_op(twin, generic=generic) + "\n"

@@ -16,11 +16,11 @@ from herdsim.compiler.frontend.builders.errors import (
     expect,
     is_integer,
     misuse,
-    unsupported,
 )
-from herdsim.compiler.frontend.builders.module import module_builder, region_op
+from herdsim.compiler.frontend.builders.module import module_builder, module_op, region_op
 from herdsim.compiler.frontend.builders.opview import Dialect, OpView
 from herdsim.compiler.frontend.builders.types import AsyncTokenType, IndexType, IntegerType
+from herdsim.compiler.frontend.lacking import public
 from herdsim.compiler.ir import types
 
 
@@ -301,10 +301,13 @@ def pyint_to_index(i: Any) -> Any:
 
 
 @DIALECT.add
-def run_transform(*_: object, **__: object) -> Any:
-    raise unsupported(
-        "run_transform applies a script of MLIR's transform dialect, which herdsim does not have",
-        "apply it with MLIR-AIR, print the module, and run that .mlir file",
+@public
+def run_transform(transform_ir: Any, payload_ir: Any) -> None:
+    """Apply a script of the transform dialect to a module, in the real compiler."""
+    from herdsim.compiler.frontend.outside import passes
+
+    passes.run_transform(
+        module_op(transform_ir, "a transform script"), module_op(payload_ir, "what is transformed")
     )
 
 

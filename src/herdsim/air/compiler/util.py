@@ -1,4 +1,4 @@
-"""Helpers around MLIR-AIR's own passes and runner. Scripts may import them, but using one is refused."""
+"""Helpers around MLIR-AIR's own passes. Scripts may import its cost model and runner too, but using one is refused."""
 
 from collections.abc import Callable
 from typing import Any
@@ -23,6 +23,7 @@ __getattr__ = publish(
     {name: _refusing(name) for name in ("CostModel", "Runner")},
     {
         "run_transform": run_transform,
-        "LINALG_TENSOR_TO_MEMREF_PIPELINE": "builtin.module(one-shot-bufferize)",
+        "LINALG_TENSOR_TO_MEMREF_PIPELINE": "builtin.module(one-shot-bufferize{copy-before-write "
+        "bufferize-function-boundaries function-boundary-type-conversion=identity-layout-map},cse)",
     },
 )
