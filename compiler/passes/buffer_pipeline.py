@@ -5,6 +5,7 @@ The passes are imported where they are used, because most programs need none of 
 
 from herdsim.compiler.ir.effects import has_tensors
 from herdsim.compiler.ir.ops import Op
+from herdsim.compiler.passes.host_interface import flatten_unranked
 from herdsim.simulator.diagnostics import Diagnostic, UnsupportedError
 
 _OWN = "herdsim.own"
@@ -17,6 +18,9 @@ def manage_buffers(module: Op, *, entry: str, lifetimes: bool = False) -> list[D
 
     The program's own buffers stay exactly as they are, unless `lifetimes` asks for the same treatment.
     """
+    for function in module.walk():
+        if function.name == "func.func" and function.attr("sym_name") == entry:
+            flatten_unranked(function)
     tensors = has_tensors(module)
     if not tensors and not lifetimes:
         return []

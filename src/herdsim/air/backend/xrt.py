@@ -21,6 +21,8 @@ from herdsim.compiler.frontend.lacking import PublicObject, refuse_unknown_keywo
 from herdsim.compiler.frontend.source import user_location
 from herdsim.compiler.ir.ops import Op
 from herdsim.compiler.lowering.attributes import TILE_SIZES
+from herdsim.compiler.passes.host_interface import unused_last_scalars, with_outputs_as_arguments
+from herdsim.compiler.pipeline import entry_function
 from herdsim.compiler.restrictions.rule import BF16_EMULATION
 from herdsim.loaded import Loaded
 from herdsim.session import Session
@@ -99,6 +101,8 @@ class XRTCompileArtifact:
     host_dir: str | None = None
     _: KW_ONLY
     program: Program | None = None
+    optional: int = 0
+    """How many of the last arguments a caller may leave out: unused scalars, and what the function returned."""
     unloadable: tuple[toolchain.Rejection, ...] = ()
 
 
@@ -169,12 +173,14 @@ class XRTBackend(AirBackend, PublicObject):
             derive = vars(self).get("derive_library_call")
             architecture = session.device_for(target).architecture
             module = with_library_calls(module, str(object_file), architecture, derive_names=bool(derive))
+        name = self.instance_name if self.output_format == "elf" and self.instance_name in functions else None
+        with session.recording_errors(user_location()):
+            function = entry_function(module, name)
+            module, returned = with_outputs_as_arguments(module, function)
         program = session.compile(
             _with_tile_sizes(module, self.runtime_loop_tiling_sizes),
             device=target,
-            function=self.instance_name
-            if self.output_format == "elf" and self.instance_name in functions
-            else None,
+            function=name,
             without=_PINGPONG[self.omit_pingpong] + ("broadcast",) * bool(self.omit_auto_broadcast),
             reuse_buffers=self.reuse_buffers,
             stack_bytes=self.stack_size,
@@ -188,6 +194,7 @@ class XRTBackend(AirBackend, PublicObject):
             kernel,
             None if vars(self).get("emit_txn_cpp") else insts,
             program=program,
+            optional=returned or unused_last_scalars(function),
             unloadable=tuple(toolchain.of_loading(self, kernel)),
         )
 
@@ -207,7 +214,7 @@ class XRTBackend(AirBackend, PublicObject):
 
         def invoke(*arguments: Any) -> tuple[Any, ...]:
             session = Session.current()
-            if len(arguments) != len(program.arguments):
+            if not 0 <= len(program.arguments) - len(arguments) <= artifact.optional:
                 names = (
                     a.register if a.buffer is None else program.buffers[a.buffer].name
                     for a in program.arguments
@@ -222,7 +229,7 @@ class XRTBackend(AirBackend, PublicObject):
             self.last_result = result = session.run(loaded, arguments, raw=True)
             self.last_latency_us = result.latency_us if self.n_perf_iters else None
             if not session.timing_only:
-                return result.arguments
+                return result.arguments[: len(arguments)]
             return tuple(
                 given if isinstance(given, int) else np.array(given).reshape(-1) for given in arguments
             )
