@@ -95,7 +95,34 @@ def connect(design: Design, configuration: Configuration) -> list[Connection]:
         for end in ends:
             side = connection.puts if end.site.transfer.put else connection.gets.setdefault(end.indices, [])
             side.append(end)
-    return list(found.values())
+    return [
+        link
+        for connection in found.values()
+        for link in (
+            _links(connection) if design.channels[connection.channel].kind == "cascade" else [connection]
+        )
+    ]
+
+
+def _links(cascade: Connection) -> list[Connection]:
+    """A cascade is a wire between neighbours, so pairs of cores that use one index have a wire each."""
+    gets = [end for ends in cascade.gets.values() for end in ends]
+    senders, receivers = ({end.core for end in ends if end.core} for ends in (cascade.puts, gets))
+    pairs = [(a, b) for a in sorted(senders) for b in receivers if abs(a[0] - b[0]) + abs(a[1] - b[1]) == 1]
+    one_to_one = (
+        len(pairs) == len(senders) == len(receivers) == len(dict(pairs)) == len({b for _, b in pairs})
+    )
+    if len(pairs) < 2 or not one_to_one or not all(end.core for end in cascade.ends):
+        return [cascade]
+    return [
+        cascade._replace(
+            puts=[end for end in cascade.puts if end.core == sender],
+            gets={
+                index: [end for end in ends if end.core == receiver] for index, ends in cascade.gets.items()
+            },
+        )
+        for sender, receiver in pairs
+    ]
 
 
 def pair_ends(design: Design, configuration: Configuration) -> None:

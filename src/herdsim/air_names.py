@@ -1,4 +1,4 @@
-"""Serves the names `air` and `aie`, so that scripts written for MLIR-AIR and for IRON run unchanged."""
+"""Serves the names `air`, `aie` and `pyxrt`, so that scripts written for MLIR-AIR and for IRON run unchanged."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from typing import Any
 
 
 def _is_air(name: str) -> bool:
-    return name.partition(".")[0] == "air"
+    return name.partition(".")[0] in ("air", "pyxrt")
 
 
 def _is_aie(name: str) -> bool:
@@ -20,7 +20,7 @@ def _is_aie(name: str) -> bool:
 
 
 class _Alias:
-    """Finds and loads `air.x` as the very module that `herdsim.air.x` is."""
+    """Finds and loads `air.x` as the very module that `herdsim.air.x` is, and `pyxrt` likewise."""
 
     def find_spec(
         self, name: str, path: Sequence[str] | None, target: ModuleType | None = None

@@ -6,9 +6,11 @@ Hosts read an instruction file as 32-bit words, so spaces pad it to a multiple o
 from __future__ import annotations
 
 import os
+import tempfile
 from collections.abc import Iterable, Sequence
 
-from herdsim.simulator.diagnostics import Location, error
+from herdsim.compiler.frontend.source import user_location
+from herdsim.simulator.diagnostics import HerdsimError, Location, error
 from herdsim.simulator.files import StrPath, write_text
 from herdsim.simulator.program.model import Program
 from herdsim.simulator.program.storage import load_program, program_to_json
@@ -30,6 +32,19 @@ def written_at(path: StrPath) -> int:
         raise error(
             "input", f"cannot read the file: {problem.strerror}", Location(str(path)), hint=_REBUILD
         ) from None
+
+
+def design_in(contents: bytes) -> Program:
+    """The design in the contents of one of these files, which a host has read for itself."""
+    with tempfile.TemporaryDirectory(prefix="herdsim-") as folder:
+        path = os.path.join(folder, "instructions")
+        with open(path, "wb") as file:
+            file.write(contents)
+        try:
+            return read_design([path])
+        except HerdsimError as problem:
+            message = f"the buffer of instructions does not hold a whole instruction file\n{problem.diagnostic.message}"
+            raise error(problem.diagnostic.code, message, user_location(), hint=_REBUILD) from None
 
 
 def read_design(paths: Sequence[StrPath]) -> Program:

@@ -8,9 +8,6 @@ from herdsim.simulator.diagnostics import UNKNOWN, Diagnostic, HerdsimError, Loc
 
 OUT_OF_MEMORY = "this machine ran out of memory"
 
-_TOOLCHAIN: dict[str | None, str] = {
-    "pyxrt": "the binding to the NPU's driver",
-}
 _MOST_CALLERS = 7
 _MACHINERY = tuple(
     os.path.realpath(os.path.join(os.path.dirname(__file__), part))
@@ -42,10 +39,6 @@ def diagnose(problem: Exception, *, in_script: bool = False) -> tuple[Diagnostic
     callers = tuple(
         Related(at, f"called from here, in {function}") for at, function in others[:_MOST_CALLERS]
     )
-    if isinstance(problem, ModuleNotFoundError) and problem.name in _TOOLCHAIN:
-        message = f"the script imports {problem.name}, {_TOOLCHAIN[problem.name]}, which is not modelled"
-        hint = "run the module with XRTRunner.run_test or XRTBackend.compile_and_load"
-        return (Diagnostic("error", "unsupported", message, place, callers, hint),)
     if isinstance(problem, MemoryError) or is_own_fault(problem):
         return (own_fault(problem, place),)
     return (Diagnostic("error", "script", _described(problem), place, callers),)

@@ -1,5 +1,3 @@
-import sys
-
 import ml_dtypes
 import numpy as np
 import pytest
@@ -10,7 +8,6 @@ from herdsim.air.backend.xrt_runner import XRTRunner
 from herdsim.air.ir import Module
 from herdsim.session import Session
 from support.air_text import alloc, dealloc, dma, in_herd, loop
-from support.command import run_with_report
 
 
 def copier(element="i32", shape=(1, 1)):
@@ -101,14 +98,6 @@ def test_a_chosen_device_wins_over_the_script_s_and_a_timing_loop_is_one_run(cap
     (result,) = session.runs.latest
     assert (result.program.device.name, [d.code for d in session.diagnostics]) == ("npu2", ["device"])
     assert f"Latency (us): {result.latency_us:.1f}" in capsys.readouterr().out
-
-
-def test_a_script_that_drives_the_npu_itself_is_unsupported(tmp_path, monkeypatch):
-    monkeypatch.setitem(sys.modules, "pyxrt", None)
-    (tmp_path / "host.py").write_text("import numpy\nimport pyxrt\n")
-    done, report = run_with_report(tmp_path, tmp_path / "host.py")
-    (found,) = report["diagnostics"]
-    assert (done.exit_code, found["code"], found["line"]) == (3, "unsupported", 2)
 
 
 def delay_line():

@@ -135,7 +135,9 @@ def lower_channel_op(emitter: Emitter, op: Op) -> None:
     if padding and not put:
         raise error("unsupported", "padding on a get is not modelled; pad on the put", op.location)
     after, token = emitter.after(op.operands), emitter.token(op)
-    transfer = Transfer(put, name, False, indices, view, op.location, padding, after, token, bool(token))
+    # air.api gives a token only to add order, and leaves the rest of the order for the compiler to infer.
+    is_async = bool(token) and "herdsim.keeps_order" not in op.attributes
+    transfer = Transfer(put, name, False, indices, view, op.location, padding, after, token, is_async)
     # Outside a core, a get may stand above the segment that feeds it, so channel ops never block their issuer.
     transfer.ahead = emitter.herd is None
     _emit(emitter, op, transfer)

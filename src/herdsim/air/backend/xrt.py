@@ -5,6 +5,7 @@ import inspect
 import operator
 import os
 import re
+import sys
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
@@ -92,7 +93,7 @@ def get_shared_device(index: int = 0) -> object:
 
 @dataclass
 class XRTCompileArtifact:
-    """Stands where the binary would be. No file is written, and `program` is what runs."""
+    """Stands where the binary would be. `program` is what runs, and without one it is read from the files."""
 
     output_binary: str = ""
     kernel: str = ""
@@ -104,6 +105,12 @@ class XRTCompileArtifact:
     optional: int = 0
     """How many of the last arguments a caller may leave out: unused scalars, and what the function returned."""
     unloadable: tuple[toolchain.Rejection, ...] = ()
+
+    @property
+    def files(self) -> list[str]:
+        """An ELF has its instructions in it."""
+        has_instructions = self.insts and not str(self.output_binary).endswith(".elf")
+        return [self.output_binary, *([str(self.insts)] if has_instructions else [])]
 
 
 class XRTBackend(AirBackend, PublicObject):
@@ -152,6 +159,17 @@ class XRTBackend(AirBackend, PublicObject):
         output_binary_name: str = "air",
         kernel: str = toolchain.DEFAULT_KERNEL,
         insts: str = "air.insts.bin",
+    ) -> XRTCompileArtifact:
+        """The artifact's files are written where a host may load them: under `herdsim exec`, or beside `pyxrt`."""
+        artifact = self._compile(air_module, output_binary_name, kernel, insts)
+        if artifact.program and (os.environ.get("HERDSIM_EXEC") or "pyxrt" in sys.modules):
+            from herdsim.artifacts import write_design
+
+            write_design(artifact.program, artifact.files)
+        return artifact
+
+    def _compile(
+        self, air_module: Any, output_binary_name: str, kernel: str, insts: str
     ) -> XRTCompileArtifact:
         module, session = module_of(air_module), Session.current()
         narrowed = re.fullmatch(r"(npu\d)_(\d)col", self.target_device or "")
@@ -205,6 +223,14 @@ class XRTBackend(AirBackend, PublicObject):
         call to the next, until `unload`.
         """
         program = getattr(artifact, "program", None)
+        if (
+            program is None
+            and isinstance(artifact, XRTCompileArtifact)
+            and all(map(os.path.isfile, artifact.files))
+        ):
+            from herdsim.artifacts import read_design
+
+            program = Session.current().compiled(read_design(artifact.files))
         if not isinstance(program, Program):
             message = "only what this backend compiled can be loaded; herdsim does not run NPU binaries"
             raise unsupported(message)
@@ -237,7 +263,7 @@ class XRTBackend(AirBackend, PublicObject):
         return invoke
 
     def compile_and_load(self, module: Any) -> Callable[..., tuple[Any, ...]]:
-        return self.load(self.compile(module))
+        return self.load(self._compile(module, "air", toolchain.DEFAULT_KERNEL, "air.insts.bin"))
 
     def compile_from_torch_mlir(self, *args: Any, **kwargs: Any) -> None:
         raise unsupported("compiling from torch-mlir is not modelled")
