@@ -59,7 +59,7 @@ def execute(
         raise error("input", f"only a script takes arguments, and {program} got {' '.join(script_args)}")
     if save and session.timing_only:
         raise error("input", "--save needs the data, which --timing-only skips")
-    with session.opened(), _kernels(session, kernels):
+    with session.opened(), stand_ins(session, kernels):
         if kind == "script":
             run_script(session, path, script_args)
             compiled = _design_left_by_script(session, function, has_files=bool(args_file or save))
@@ -88,8 +88,8 @@ def _design_left_by_script(session: Session, function: str | None, *, has_files:
 
 
 @contextmanager
-def _kernels(session: Session, files: Sequence[str]) -> Iterator[None]:
-    """What these files and the script declare is forgotten afterwards."""
+def stand_ins(session: Session, files: Sequence[str]) -> Iterator[None]:
+    """Declare the kernels of these files. They, and the script's own, are forgotten afterwards."""
     with registry_scope():
         for path in files:
             declare_kernels(session, path)
@@ -145,12 +145,10 @@ def _as_module(path: str, arguments: Sequence[str], name: str) -> Iterator[types
         os.chdir(before[3])
 
 
-def load_arguments(path: str, program: Program) -> list[Any]:
-    """`arg0`, `arg1`, ... from an .npz file. Those left out are None."""
-    names = [f"arg{position}" for position in range(len(program.arguments))]
+def read_arrays(path: str) -> dict[str, Any]:
     try:
         with open(path, "rb") as file, np.lib.npyio.NpzFile(file) as archive:
-            arrays = {name: archive[name] for name in archive.files}
+            return {name: archive[name] for name in archive.files}
     except OSError as problem:
         raise error("input", f"cannot read the file: {problem.strerror or problem}", Location(path)) from None
     except (zipfile.BadZipFile, ValueError, EOFError) as problem:
@@ -158,6 +156,11 @@ def load_arguments(path: str, program: Program) -> list[Any]:
         raise error(
             "input", f"not an .npz file of plain arrays: {problem}", Location(path), hint=hint
         ) from None
+
+
+def load_arguments(path: str, program: Program) -> list[Any]:
+    """`arg0`, `arg1`, ... from an .npz file. Those left out are None."""
+    names, arrays = [f"arg{position}" for position in range(len(program.arguments))], read_arrays(path)
     # What `--save` wrote can be given again, results and all.
     for name in arrays:
         if name not in names and not name.startswith("result"):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import re
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from herdsim.compiler.frontend.outside.exchange import export, origin_in, read_back, without_marks
 from herdsim.compiler.frontend.outside.messages import Source, failure, read_messages
@@ -16,6 +16,9 @@ from herdsim.compiler.ir.ops import Block, Op
 from herdsim.compiler.ir.printer import print_op
 from herdsim.simulator.diagnostics import HerdsimError, Related
 
+listeners: list[Callable[[Op, str | Op], None]] = []
+"""Each is told of a module, and of the pipeline or the transform script that is about to change it."""
+
 _SCRIPT = "transform.mlir"
 _AIR_PASS = re.compile(r"(?<![\w./=-])(?:air|airrt|aie)-[\w-]+")
 _AIR_TRANSFORM = re.compile(r"(?m)^[^/\n]*?\b(transform\.air\.\w+)")
@@ -23,11 +26,15 @@ _AIR_TRANSFORM = re.compile(r"(?m)^[^/\n]*?\b(transform\.air\.\w+)")
 
 def run_pipeline(module: Op, pipeline: str, flags: Sequence[str] = ()) -> None:
     """`pipeline` is in MLIR's syntax, as in `builtin.module(canonicalize,cse)`."""
+    for listener in listeners:
+        listener(module, pipeline)
     air_pass = _AIR_PASS.search(re.sub(r"\{[^}]*\}", "", pipeline))
     _apply(find_tool(air_pass[0] if air_pass else ""), module, [f"--pass-pipeline={pipeline}", *flags], {})
 
 
 def run_transform(script: Op, module: Op) -> None:
+    for listener in listeners:
+        listener(module, script)
     kept = verbatim_of(script)
     source = Source(
         kept.text if kept else print_op(script), "the transform script", kept.file if kept else ""

@@ -17,6 +17,7 @@ _COMMANDS = {
     "exec": "Run a command, such as `make run`, as if the toolchain and an NPU were there.",
     "compile": "Print the program of each tile.",
     "opt": "Run passes on MLIR text, and print it.",
+    "bisect": "Find the compiler pass at which a program's values or verdict change.",
     "dma": "Cost one access pattern.",
     "sweep": "Rank a grid of a program's flags or of device fields.",
     "compare": "Show what changed between two JSON reports.",
