@@ -20,7 +20,11 @@ def module_of(source: Any, device: Device | None = None) -> Op:
     if isinstance(source, str | os.PathLike):
         from herdsim.compiler.frontend.parser import parse
 
-        is_text = isinstance(source, str) and "func.func" in source and not os.path.exists(source)
+        is_text = (
+            isinstance(source, str)
+            and any(op in source for op in ("func.func", "aie.device"))
+            and not os.path.exists(source)
+        )
         return parse(str(source)) if is_text else parse(read_text(source), os.fspath(source))
     if hasattr(source, "build"):
         source = source.build(target=target_name(device)) if device else source.build()

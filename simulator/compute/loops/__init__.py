@@ -27,7 +27,12 @@ class WholeLoopInterpreter(Interpreter):
         reference = super().loop(instruction)
         if any(inner.opcode not in PLANNABLE for inner in instruction.walk()):
             return reference
-        return _Nest(self, instruction, reference).run
+        nest = _Nest(self, instruction, reference).run
+        if self._with_data and any(inner.opcode == "contract" for inner in instruction.walk()):
+            from herdsim.simulator.compute.loops.products import ProductNest, is_candidate
+
+            return ProductNest(self, instruction, nest).run if is_candidate(instruction, self.types) else nest
+        return nest
 
 
 class _Nest:
