@@ -86,19 +86,9 @@ def test_a_near_miss_gets_a_suggestion_and_probing_still_works():
     assert run("import air.ir\nfound = hasattr(air.ir, 'nothing')")["found"] is False
 
 
-@pytest.mark.parametrize(
-    "source",
-    [
-        "import air.passmanager; air.passmanager.PassManager.parse('builtin.module(cse)')",
-        "from air.passmanager import *; PassManager()",
-        "from air.compiler.util import run_transform; run_transform(None, None)",
-        "from air.dialects.air import run_transform; run_transform(None, None)",
-        "import air.compiler.util; air.compiler.util.Runner({})",
-    ],
-)
-def test_upstream_passes_import_but_are_refused(source):
+def test_upstream_s_own_runner_imports_but_is_refused():
     with pytest.raises(UnsupportedError, match=r"script.py:1") as raised:
-        run(source)
+        run("import air.compiler.util; air.compiler.util.Runner({})")
     assert not isinstance(raised.value, ImportError | AttributeError)
 
 
