@@ -12,6 +12,8 @@ from herdsim.compiler.passes.buffer_pipeline import manage_buffers
 from herdsim.compiler.passes.inline import inline_calls
 from herdsim.compiler.passes.normalise import normalise
 from herdsim.compiler.restrictions.air import check_air
+from herdsim.compiler.restrictions.core import check_cores
+from herdsim.compiler.restrictions.rule import Target
 from herdsim.simulator.device.model import Device
 from herdsim.simulator.diagnostics import error
 from herdsim.simulator.program.model import Program
@@ -76,6 +78,7 @@ def compile_module(module: Op, device: Device, options: Options) -> Program:
     program = Program("", device, (), (), [], [], module.location, stack_bytes)
     design = Design(program, options.columns or device.columns)
     if any(op.name == "aie.device" for op in module.walk()):
+        design.diagnostics += check_cores(module.walk(), Target(device))
         return _compile_iron(module, design, options.function)
     name = entry_function(module, options.function).attr("sym_name")
     notes = manage_buffers(module, entry=name, lifetimes=options.reuse_buffers)

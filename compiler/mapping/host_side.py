@@ -1,11 +1,9 @@
-"""Warns of transfers whose addresses the real compiler rejects.
+"""Warns of transfers whose sizes or addresses the real compiler rejects.
 
-The rules are facts of upstream's AIRVerifyHierarchyLocality.cpp and AIRRtToNpuPass.cpp.
+The rules are facts of upstream's AIRVerifyHierarchyLocality.cpp, AIRRtToNpuPass.cpp and AIRToAIEPass.cpp.
 """
 
-from collections.abc import Iterator
-
-from herdsim.compiler.mapping.design import Design, Site, transfers
+from herdsim.compiler.mapping.design import Design, Site, allocations, transfers
 from herdsim.compiler.toolchain import REFERENCE
 from herdsim.simulator.diagnostics import Diagnostic
 from herdsim.simulator.program import expr as ex
@@ -15,42 +13,57 @@ from herdsim.simulator.program.queries import static_dims
 
 def check_host_side(design: Design, configuration: Configuration) -> None:
     every = [] if design.device.free_placement else transfers(configuration)
-    for site in every:
-        for what, hint in _problems(design, site, every):
-            design.report(
-                Diagnostic(
-                    "warning", "toolchain", f"{REFERENCE} rejects {what}", site.transfer.location, hint=hint
-                )
-            )
-
-
-def _problems(design: Design, site: Site, every: list[Site]) -> Iterator[tuple[str, str]]:
-    transfer, view = site.transfer, site.transfer.view
-    if transfer.padding and static_dims(view) is None:
-        yield (
-            "padding on a transfer whose sizes are not constants",
-            "write the last, short tile out by itself",
-        )
-    if design.level(view) != "L3":
-        return
     given = {name for argument in design.program.arguments for name in (argument.register, *argument.sizes)}
-    if design.device.architecture != "aie1":
-        if not given.isdisjoint(ex.variables(*view.strides)):
-            yield "a stride in L3 that is known only at run time", "compile a design for each stride"
-        elif sum(not given.isdisjoint(ex.variables(size)) for size in view.sizes) > 1:
-            yield "a transfer in L3 with two sizes that are known only at run time", "merge them, or fix one"
-    for launch in (parent for parent in site.parents if isinstance(parent, Launch) and not transfer.put):
-        # The verifier lets a buffer pass if the point chooses the channel of any of its transfers.
-        indices = (
-            i
-            for other in every
-            if other.transfer.view.buffers == view.buffers
-            for i in other.transfer.indices
-        )
-        used = ex.variables(*indices, *expressions(transfer))
+    by_buffer: dict[int, list[Site]] = {}
+    for site in every:
+        view = site.transfer.view
+        if site.transfer.padding and static_dims(view) is None:
+            _reject(
+                design,
+                site,
+                "padding on a transfer whose sizes are not constants",
+                "pad a short tile by itself",
+            )
+        if design.level(view) != "L3":
+            continue
+        by_buffer.setdefault(view.buffers[0], []).append(site)
+        if design.device.architecture == "aie1":
+            continue
+        if given & ex.variables(*view.strides):
+            _reject(
+                design,
+                site,
+                "a stride in L3 that is known only at run time",
+                "compile a design for each stride",
+            )
+        elif sum(bool(given & ex.variables(size)) for size in view.sizes) > 1:
+            _reject(design, site, "two sizes in L3 that are known only at run time", "merge them, or fix one")
+    for number in sorted(by_buffer.keys() - allocations(configuration).keys()):
+        _check_launch_points(design, by_buffer[number], given)
+
+
+def _check_launch_points(design: Design, uses: list[Site], given: set[str]) -> None:
+    """Each id of a launch has to be in the address of a write, unless the point chooses one of its channels."""
+    choosing = ex.variables(*(index for site in uses for index in site.transfer.indices))
+    for site in uses:
+        transfer = site.transfer
+        launch = next((parent for parent in site.parents if isinstance(parent, Launch)), None)
+        if transfer.put or launch is None or choosing.intersection(launch.ids):
+            continue
+        used = ex.variables(*expressions(transfer))
         # A register that a loop carries, or that a core works out, may hide an id.
-        is_plain = used <= {view.register, *transfer.after, *site.ranges, *given}
-        fixed = {id for id, size in zip(launch.ids, launch.shape, strict=True) if isinstance(size, int)}
-        if is_plain and fixed - used and set(launch.ids).isdisjoint(ex.variables(*transfer.indices)):
-            what = f"a launch whose points write the same place in {design.buffers[view.buffers[0]].name}"
-            yield what, "use each of the launch's ids in the offsets, or repeat with scf.for"
+        is_plain = used <= {
+            design.buffers[transfer.view.buffers[0]].register,
+            *transfer.after,
+            *site.ranges,
+            *given,
+        }
+        if is_plain and any(id in site.ranges and id not in used for id in launch.ids):
+            what = f"a launch whose points write the same place in {design.buffers[transfer.view.buffers[0]].name}"
+            _reject(design, site, what, "use each of the launch's ids in the offsets, or repeat with scf.for")
+
+
+def _reject(design: Design, site: Site, what: str, hint: str) -> None:
+    design.report(
+        Diagnostic("warning", "toolchain", f"{REFERENCE} rejects {what}", site.transfer.location, hint=hint)
+    )

@@ -143,8 +143,10 @@ def _check_one_route(design: Design, connection: Connection) -> bool:
     receivers = list(connection.gets.values()) if channel.kind in ("stream", "packet") else []
     for side in [connection.puts] * (channel.kind == "stream") + receivers:
         ends = [end for end in side if _is_certain(end) and design.buffers[end.buffer].level == "L1"]
-        cores = {end.core for end in ends if end.site.segment is ends[0].site.segment}
-        if len(cores) > 1 and ends[0].site.segment and not ends[0].site.transfer.is_dma:
+        # The real compiler gives a herd outside any segment a segment of its own.
+        scopes = [end.site.segment or end.site.herd for end in ends]
+        cores = {end.core for end, scope in zip(ends, scopes, strict=True) if scope is scopes[0]}
+        if len(cores) > 1 and not ends[0].site.transfer.is_dma:
             verb = "put to" if ends[0].site.transfer.put else "get from"
             message = (
                 f"{len(cores)} cores {verb} the same index of {channel.label}, and a stream has one fixed route\n"

@@ -7,17 +7,14 @@ from herdsim.compiler.restrictions.rule import Rule, Target
 from herdsim.simulator.diagnostics import Diagnostic, Related
 
 _MOST_RELATED = 4
+_SYMBOLS = {"func.call": "callee", "air.channel.put": "chan_name", "air.channel.get": "chan_name"}
 
 
 def reachable(root: Op) -> list[Op]:
     """The ops under `root`, those of the functions that they call, and the channels that they name."""
     found, seen = list(root.walk()), set[Op]()
     for op in found:
-        name = (
-            op.attr("callee")
-            if op.name == "func.call"
-            else op.attributes.get("chan_name") and op.attr("chan_name")
-        )
+        name = op.attr(_SYMBOLS[op.name]) if op.name in _SYMBOLS else None
         if name and (symbol := lookup(op, name)) and symbol not in seen:
             seen.add(symbol)
             found += symbol.walk()

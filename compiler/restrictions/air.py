@@ -10,9 +10,9 @@ from collections.abc import Callable, Iterator
 from herdsim.compiler.ir import effects
 from herdsim.compiler.ir.dialects.air import Respelt
 from herdsim.compiler.ir.ops import Op, Value, constant_of, lookup
-from herdsim.compiler.ir.types import L1, L2, L3
+from herdsim.compiler.ir.types import L1, L2, L3, MemRefType, StridedLayout
 from herdsim.compiler.restrictions import broken_rules, reachable
-from herdsim.compiler.restrictions.core import CORE_RULES
+from herdsim.compiler.restrictions.core import check_cores
 from herdsim.compiler.restrictions.rule import AIE2, BF16_EMULATION, Rule, Target
 from herdsim.compiler.toolchain import REFERENCE
 from herdsim.simulator.device.model import Device
@@ -34,8 +34,7 @@ def check_air(module: Op, function: Op, device: Device) -> Iterator[Diagnostic]:
     if not device.free_placement:
         target, ops = Target(device, BF16_EMULATION in module.attributes), reachable(function)
         yield from broken_rules(AIR_RULES, ops, target)
-        in_cores = [inner for op in ops if op.name == "air.herd" for inner in reachable(op)]
-        yield from broken_rules(CORE_RULES, in_cores, target)
+        yield from check_cores(ops, target)
 
 
 def _outer(value: Value) -> Value:
@@ -57,6 +56,11 @@ def _origin(memref: Value) -> str:
 
 def _memref(op: Op) -> Value:
     return (effects.reads(op) or effects.writes(op))[0]
+
+
+def _space(value: Value) -> object:
+    """The memory space, or None for a tensor."""
+    return getattr(value.type, "space", None)
 
 
 def _channel(op: Op) -> Op:
@@ -82,14 +86,14 @@ def _is_loaded(value: Value) -> bool:
 
 
 def _allocates_too_far_out(op: Op, _: Target) -> bool:
-    least = L1 if op.enclosing("air.herd") else L2 if op.enclosing("air.segment") else L3
-    return op.result.type.space < least
+    too_far = (L3, L2) if op.enclosing("air.herd") else (L3,) if op.enclosing("air.segment") else ()
+    return _space(op.result) in too_far
 
 
 def _reaches_outer_global(op: Op, _: Target) -> bool:
     """A core's access to any other buffer outside L1 is a `scope` warning already."""
     memref = _memref(op)
-    outside = getattr(memref.type, "space", L1) != L1 and op.enclosing("air.herd") is not None
+    outside = _space(memref) in (L3, L2) and op.enclosing("air.herd") is not None
     return outside and _origin(memref) == "memref.get_global"
 
 
@@ -108,10 +112,15 @@ def _is_outside(number: object, count: int) -> bool:
 def _is_strided_cascade(op: Op, target: Target) -> bool:
     """A transfer of more than one cascade word is cut up as if its memref were row-major."""
     type = _memref(op).type
-    if _kind(op) != "cascade" or type.layout is None or not type.is_static:
-        return _kind(op) == "cascade" and not type.is_static
+    if (
+        _kind(op) != "cascade"
+        or not isinstance(type, MemRefType)
+        or not isinstance(type.layout, StridedLayout)
+    ):
+        return False
     size_bytes = math.prod(type.shape) * dtypes.itemsize(str(type.element))
-    return "strided" in str(type) and size_bytes > target.device.streams.cascade_bytes_per_cycle
+    is_identity = (type.layout.strides, type.layout.offset) == ((1,), 0)
+    return not is_identity and size_bytes > target.device.streams.cascade_bytes_per_cycle
 
 
 def _rejects(ops: str, is_broken: Callable[[Op, Target], object], what: str, hint: str) -> Rule:
@@ -178,34 +187,33 @@ AIR_RULES = (
     _rejects(
         _PUT,
         lambda op, _: (
-            _kind(op) == "mmio"
-            and (_memref(op).type.space != L3 or _origin(_memref(op)) != "memref.get_global")
+            _kind(op) == "mmio" and (_space(_memref(op)) != L3 or _origin(_memref(op)) != "memref.get_global")
         ),
         "an mmio put of anything but a global in L3",
         "the data becomes the first contents of the core's buffer, so put a memref.get_global, or use a DMA channel",
     ),
     _rejects(
         _GET,
-        lambda op, _: _kind(op) == "mmio" and _memref(op).type.space != L1,
+        lambda op, _: _kind(op) == "mmio" and _space(_memref(op)) != L1,
         "an mmio get into a buffer that is not in L1",
         "use a DMA channel",
     ),
     _rejects(
         _ENDS,
-        lambda op, _: _kind(op) == "cascade" and _memref(op).type.space != L1,
+        lambda op, _: _kind(op) == "cascade" and _space(_memref(op)) != L1,
         "a cascade from or to a buffer that is not in L1",
         "a cascade joins two cores; use a DMA channel",
     ),
     _rejects(
         _ENDS,
         _is_strided_cascade,
-        "a cascade of a memref that has a strided layout or no constant shape",
+        "a cascade of a memref that has a strided layout",
         "send a whole buffer, and not a subview",
     ),
     _rejects(
         _GET,
         lambda op, _: (
-            _memref(op).type.space == L3
+            _space(_memref(op)) == L3
             and math.prod(_channel(op).attr("broadcast_shape") or ())
             > math.prod(_channel(op).attr("size", ()))
         ),

@@ -4,12 +4,14 @@ The rules for Peano, the core compiler, are the failures that MLIR-AIR's authors
 examples and in air.api's types. They are not all that Peano rejects.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 
 from herdsim.compiler.ir.ops import Op, Value
 from herdsim.compiler.ir.types import VectorType
+from herdsim.compiler.restrictions import broken_rules, reachable
 from herdsim.compiler.restrictions.rule import AIE2, Rule, Target
 from herdsim.compiler.toolchain import REFERENCE
+from herdsim.simulator.diagnostics import Diagnostic
 
 _ONLY_MOVES = frozenset(
     "arith.constant arith.select arith.bitcast linalg.yield linalg.generic linalg.map linalg.reduce "  # noqa: SIM905
@@ -17,6 +19,12 @@ _ONLY_MOVES = frozenset(
 )
 _CONVERT_IF_NEEDED = ("linalg.fill", "linalg.copy")
 _VECTOR_ARITHMETIC = ("fma", "contract", "reduction", "multi_reduction", "outerproduct")
+
+
+def check_cores(ops: Iterable[Op], target: Target) -> Iterator[Diagnostic]:
+    """Warnings on the code of the herds and cores among some ops."""
+    in_cores = [inner for op in ops if op.name in ("air.herd", "aie.core") for inner in reachable(op)]
+    return broken_rules(CORE_RULES, in_cores, target)
 
 
 def _element(value: Value) -> str:
@@ -47,11 +55,8 @@ def _is_constant(value: Value) -> bool:
 
 def _is_vector(op: Op, element: str, lanes: int | None = None) -> bool:
     type = op.result.type
-    return (
-        isinstance(type, VectorType)
-        and _element(op.result) == element
-        and lanes in (None, *type.shape[: type.rank == 1])
-    )
+    has_lanes = isinstance(type, VectorType) and (lanes is None or type.shape == (lanes,))
+    return has_lanes and _element(op.result) == element
 
 
 def _is_scalar(op: Op, element: str) -> bool:
@@ -80,7 +85,7 @@ def _peano(
     return Rule(
         ops,
         is_broken,
-        f"the core compiler of {REFERENCE} (Peano) cannot lower {{op}} {what}",
+        f"Peano, as {REFERENCE} uses it, cannot lower {{op}} {what}",
         hint,
         architectures,
     )

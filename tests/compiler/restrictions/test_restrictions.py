@@ -179,3 +179,20 @@ def test_a_rule_of_air(rule, case):
     assert warning.message.startswith("MLIR-AIR of August 2026")
     assert warning.message.endswith(rule.message.rpartition("}")[2])
     assert not warnings(case[1])
+
+
+def test_the_cores_of_an_iron_design_are_held_to_the_same_rules():
+    text = """aie.device(npu2) {
+      %tile = aie.tile(0, 2)
+      %m = aie.buffer(%tile) {sym_name = "m"} : memref<16xf16>
+      %core = aie.core(%tile) {
+        %c0 = arith.constant 0 : index
+        %v = memref.load %m[%c0] : memref<16xf16>
+        %w = arith.addf %v, %v : f16
+        memref.store %w, %m[%c0] : memref<16xf16>
+        aie.end
+      }
+      aie.runtime_sequence(%a: memref<16xi32>) {
+      }
+    }"""
+    assert [d.code for d in warnings(Module.parse(text))] == ["hardware"]

@@ -47,7 +47,7 @@ def test_each_single_change_makes_it_fit():
     assert 'omit_pingpong="L1"' in hint and "--without double-buffer-l1" in hint
     assert findings(text, without=["double-buffer-l1"]) == []
     elements = number(r"shrink weights to ([\d,]+) bytes", hint) // 4
-    assert findings(looping(elements, 1984)) == []
+    assert findings(looping(elements, 1984), stack_bytes=1024) == []
     refusal(looping(elements + 1, 1984))
     assert findings(text, stack_bytes=number(r"stack_size to ([\d,]+)", hint)) == []
 
