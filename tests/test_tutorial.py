@@ -18,10 +18,12 @@ PAGE = DOCS / "tutorial.md"
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("tutorial")
-    (script,), (edit,) = blocks(PAGE, "python"), blocks(PAGE, "diff")
-    old, new = (line[1:] for line in edit.splitlines())
+    (script,), (kernel,) = blocks(PAGE, "python"), blocks(PAGE, "cpp")
     (folder / "blend.py").write_text(script)
-    (folder / "broken.py").write_text(script.replace(old, new))
+    (folder / "blend.cc").write_text(kernel)
+    for name, edit in zip(("broken.py", "calling.py"), blocks(PAGE, "diff"), strict=True):
+        old, new = (line[1:] for line in edit.splitlines())
+        (folder / name).write_text(script.replace(old, new))
     return folder
 
 
@@ -42,9 +44,10 @@ def test_the_page_shows_the_real_output(steps):
     assert blocks(PAGE, "console") == real
 
 
-def test_only_the_broken_kernel_fails(steps):
-    assert [done.exit_code for done in steps] == [0, 1, 0, 0, 0]
-    assert [done.stdout.startswith("PASS!") for done in steps] == [True, False, False, True, False]
+def test_only_the_broken_kernels_fail(steps):
+    assert [done.exit_code for done in steps] == [0, 1, 0, 0, 0, 0, 1]
+    assert [step for step, done in enumerate(steps) if done.stdout.startswith("PASS!")] == [0, 3, 5]
+    assert "blend.cc:7: error[out-of-bounds]: @blend_tile writes element 128" in steps[6].stderr
 
 
 def test_the_diagnosis_names_the_store_and_the_columns_that_it_misses(folder, steps):

@@ -18,7 +18,7 @@ _MOST_CALLERS = 4
 _NEAR_BYTES = 1 << 30
 
 
-class _Fault(NamedTuple):
+class Fault(NamedTuple):
     code: str
     problem: str
     hint: str = ""
@@ -85,7 +85,7 @@ def _access(outcome: Any) -> tuple[str, int, int]:
     )
 
 
-def _out_of_bounds(outcome: Any, operands: _Operands) -> _Fault:
+def _out_of_bounds(outcome: Any, operands: _Operands) -> Fault:
     verb, offset, size = _access(outcome)
     if outcome["detail"] or (buffer := operands.nearest(offset)) is None:
         array = (
@@ -95,17 +95,17 @@ def _out_of_bounds(outcome: Any, operands: _Operands) -> _Fault:
             if outcome["detail"]
             else "any buffer"
         )
-        return _Fault(
+        return Fault(
             "out-of-bounds", f"{verb} {size} bytes outside {array}", "check the index against its size"
         )
     name, start, size_bytes, element = buffer
     # The compiler joins the accesses of a loop, so only the first element outside is sure to be the source's.
     count, first = size_bytes // element, start // element
     problem = f"{verb} element {first if first < 0 else max(first, count)} of {name}, which has {count}"
-    return _Fault("out-of-bounds", problem, "make the loop bounds, the -D sizes and the buffers agree")
+    return Fault("out-of-bounds", problem, "make the loop bounds, the -D sizes and the buffers agree")
 
 
-def _misaligned(outcome: Any, operands: _Operands) -> _Fault:
+def _misaligned(outcome: Any, operands: _Operands) -> Fault:
     verb, offset, size = _access(outcome)
     name, start, _, element = operands.nearest(offset) or ("", 0, 0, 1)
     problem = (
@@ -113,32 +113,32 @@ def _misaligned(outcome: Any, operands: _Operands) -> _Fault:
         f"its address has to be a multiple of {outcome['detail']}, and is {offset % int(outcome['detail'])} past one; "
         "the core would silently drop that part"
     )
-    return _Fault(
+    return Fault(
         "misaligned", problem, "move by whole vectors, or use load_unaligned_v and store_unaligned_v"
     )
 
 
-def _signal(outcome: Any, operands: _Operands) -> _Fault:
+def _signal(outcome: Any, operands: _Operands) -> Fault:
     number = signal.Signals(int(outcome["detail"]))
     if number == signal.SIGFPE:
-        return _Fault("division-by-zero", "divides an integer by zero", "check the divisor")
+        return Fault("division-by-zero", "divides an integer by zero", "check the divisor")
     if number not in (signal.SIGSEGV, signal.SIGBUS):
-        return _Fault("kernel", f"crashes with {number.name}", "look for an abort, or a missing return")
+        return Fault("kernel", f"crashes with {number.name}", "look for an abort, or a missing return")
     if outcome["size"]:
-        return _Fault(
+        return Fault(
             "kernel", "runs out of stack", "look for a recursion without an end, or a huge local array"
         )
     where = "through a null pointer" if 0 <= outcome["address"] < 4096 else "that belongs to no buffer"
-    return _Fault(
+    return Fault(
         "out-of-bounds", f"touches memory {where}", "check the pointer, and the index that is added to it"
     )
 
 
-def _endless(outcome: Any, operands: _Operands) -> _Fault:
+def _endless(outcome: Any, operands: _Operands) -> Fault:
     problem = (
         f"has not returned after {seconds_for_a_call():g} s of the host's processor, and is at this line"
     )
-    return _Fault(
+    return Fault(
         "kernel", problem, "check that the loop ends; if it is only slow, raise HERDSIM_KERNEL_SECONDS"
     )
 
@@ -149,19 +149,19 @@ def _text(outcome: Any) -> str:
 
 # In the order of `Status` in worker.cc.
 _FAULTS: Sequence[Any] = (
-    lambda outcome, _: _Fault(
+    lambda outcome, _: Fault(
         "kernel", "ended its process without a trace", "look for a write past a local array"
     ),
     _out_of_bounds,
     _misaligned,
     _signal,
     _endless,
-    lambda outcome, _: _Fault("kernel", f"breaks a rule: {_text(outcome)}"),
-    lambda outcome, _: _Fault(
+    lambda outcome, _: Fault("kernel", f"breaks a rule: {_text(outcome)}"),
+    lambda outcome, _: Fault(
         "unsupported", f"uses {_text(outcome)}, which is not modelled", "write a stand-in"
     ),
-    lambda outcome, _: _Fault("assertion", f"fails the assertion {_text(outcome)}"),
-    lambda outcome, _: _Fault(
+    lambda outcome, _: Fault("assertion", f"fails the assertion {_text(outcome)}"),
+    lambda outcome, _: Fault(
         "unsupported", f"cannot be loaded: {_text(outcome)}", "compile the program again"
     ),
     _out_of_bounds,
