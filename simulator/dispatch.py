@@ -12,7 +12,7 @@ from herdsim.simulator.engine.allocator import OnChip
 from herdsim.simulator.engine.arguments import Arguments, read_results, take_arguments
 from herdsim.simulator.engine.binary import Binary
 from herdsim.simulator.engine.context import Log, Options
-from herdsim.simulator.engine.estimate import count_events, too_many_events
+from herdsim.simulator.engine.estimate import check_work, count_events, too_many_events
 from herdsim.simulator.engine.facts import Halt
 from herdsim.simulator.engine.machine import Machine
 from herdsim.simulator.engine.trace import Trace
@@ -104,6 +104,8 @@ class LoadedDesign:
             self._expected_events = count_events(program.body, once_if_repeating=options.skips_repeats)
             if self._expected_events > MAX_EVENTS:
                 raise too_many_events(program.location)
+            if not options.timing_only:
+                check_work(program.body)
             binary = Binary(program, timing_only=options.timing_only)
             self._loaded = binary, OnChip(binary.kernels)
         return self._loaded

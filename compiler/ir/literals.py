@@ -119,4 +119,4 @@ def format_attribute(attribute: Any, *, bare: bool = False) -> str:
         attribute = attribute.value
     if bare and type(attribute) is int:
         return str(attribute)
-    return _FORMATS.get(type(attribute), str)(attribute)
+    return _FORMATS.get(str if isinstance(attribute, str) else type(attribute), str)(attribute)

@@ -85,8 +85,7 @@ def _integer(name: str, dtype: str) -> Function:
 
         def divide(a: Any, b: Any) -> Any:
             if not b.all():
-                hint = "guard the division, or make sure that the divisor is set"
-                raise Fault("division-by-zero", "an integer is divided by zero", hint)
+                raise Fault.division_by_zero()
             return wrap(function(read(a), read(b)))
 
         return divide

@@ -16,6 +16,7 @@ from herdsim.simulator.compute import arithmetic, contraction, lanes, memory
 from herdsim.simulator.compute.arithmetic import Function
 from herdsim.simulator.compute.fault import Fault
 from herdsim.simulator.compute.memory import Caches, Ref
+from herdsim.simulator.compute.work import NestSize
 from herdsim.simulator.program.code import (
     PURE,
     QUERIES,
@@ -81,6 +82,19 @@ def _trips(lower: int, upper: int, step: int) -> range:
             "invalid-loop", f"the loop from {lower} to {upper} has the step {step}", "make it positive"
         )
     return range(lower, upper, step)
+
+
+def check_shapes(name: str, spec: Contraction | None, refs: Sequence[Ref]) -> None:
+    """Hold the operands of a matmul to its loops, or those of a copy to one shape."""
+    shapes = [list(ref.shape) for ref in refs]
+    if spec is None and shapes[0] != shapes[1]:
+        raise Fault(
+            "size-mismatch", f"{name} copies a memref of shape {shapes[0]} to one of shape {shapes[1]}"
+        )
+    if spec is not None:
+        sizes = set(zip(spec.a + spec.b + spec.c, shapes[0] + shapes[1] + shapes[2], strict=True))
+        if len(sizes) != len(dict(sizes)):
+            raise Fault("size-mismatch", f"the shapes {', '.join(map(str, shapes))} do not fit {name}")
 
 
 def _mover(targets: Sequence[int], values: Sequence[int]) -> Step:
@@ -245,8 +259,7 @@ class Interpreter:
 
         def step(r: Registers) -> None:
             if r[source].shape != r[target].shape:
-                shapes = f"{list(r[source].shape)} to one of shape {list(r[target].shape)}"
-                raise Fault("size-mismatch", f"{instruction.attributes[0]} copies a memref of shape {shapes}")
+                check_shapes(instruction.attributes[0], None, (r[source], r[target]))
             r[target].array("written")[...] = r[source].array("read")
 
         return step
@@ -258,10 +271,7 @@ class Interpreter:
         known = self.caches.new()
 
         def arrays(a: Ref, b: Ref, c: Ref) -> tuple[Array, ...]:
-            sizes = set(zip(spec.a + spec.b + spec.c, a.shape + b.shape + c.shape, strict=True))
-            if len(sizes) != len(dict(sizes)):
-                shapes = ", ".join(str(list(ref.shape)) for ref in (a, b, c))
-                raise Fault("size-mismatch", f"the shapes {shapes} do not fit {instruction.attributes[-1]}")
+            check_shapes(instruction.attributes[-1], spec, (a, b, c))
             return a.array("read"), b.array("read"), c.array("written")
 
         def step(r: Registers) -> None:
@@ -286,7 +296,7 @@ class Interpreter:
     def _assert(self, instruction: CoreInstruction) -> Step:
         def step(r: Registers) -> None:
             if not r[instruction.operands[0]]:
-                raise Fault("assertion", f"an assertion fails: {instruction.attributes[0]}")
+                raise Fault.assertion(*instruction.attributes)
 
         return step
 
@@ -334,11 +344,13 @@ class Interpreter:
     def _for(self, instruction: CoreInstruction) -> Step:
         carried, bounds = instruction.blocks[0].args[1:], getter(instruction.operands[:3])
         enter, leave = _mover(carried, instruction.operands[3:]), _mover(instruction.results, carried)
-        loop = self.loop(instruction)
-        if not carried:
+        loop, size = self.loop(instruction), NestSize(instruction, self.registers)
+        if not carried and size.is_small:
             return lambda r: loop(r, _trips(*bounds(r)))
 
         def step(r: Registers) -> None:
+            if not size.is_small:
+                size.check(r)
             enter(r)
             loop(r, _trips(*bounds(r)))
             leave(r)
@@ -357,10 +369,8 @@ class Interpreter:
                     if again:
                         again(r)
             except Fault as fault:
-                trip, name = (r[index] - r[lower]) // r[stride] + 1, self.names[index] or "its index"
-                fault.trips.append(
-                    f"on trip {trip} of the loop at {instruction.location}, where {name} is {r[index]}"
-                )
+                trip = (r[index] - r[lower]) // r[stride] + 1
+                fault.add_trip(instruction.location, trip, self.names[index], r[index])
                 raise
 
         return run

@@ -11,12 +11,14 @@ import simpy
 from herdsim.simulator.device.model import Tile
 from herdsim.simulator.diagnostics import HerdsimError
 from herdsim.simulator.engine.context import Context
+from herdsim.simulator.engine.estimate import too_many_cycles
 from herdsim.simulator.engine.facts import ParameterChanged, Report, UnwrittenUse
 from herdsim.simulator.engine.memory import Handle, Place
 from herdsim.simulator.engine.operands import BoundCode
 from herdsim.simulator.engine.tasks import Access, Task
 from herdsim.simulator.engine.trace import Track
 from herdsim.simulator.engine.trips import describe, in_context
+from herdsim.simulator.limits import MAX_CYCLES
 
 
 class Cell(NamedTuple):
@@ -79,7 +81,7 @@ class Work(Access):
         values = self.values() if self.cells else tuple(self.arguments)
         try:
             if context.options.timing_only:
-                self.results, cycles = code.run_without_data(values)
+                self.results, cycles = code.run_without_data(values, self.places)
                 return cycles
             unclean = False
             for place in self.places:
@@ -147,6 +149,8 @@ class CoreProcess:
             self._start = start = scheduler.now
             try:
                 cycles = work.execute(context) + work.overhead
+                if start + cycles > MAX_CYCLES:
+                    raise too_many_cycles(work.site.location)
             except Exception as problem:
                 raise Failure(problem) from None
             yield env.timeout(cycles)

@@ -1,9 +1,11 @@
 """Counts the events of a run before it starts, for the progress display and for the limit."""
 
 import math
+from collections.abc import Callable
 
+from herdsim.simulator.compute.work import constant_trips, too_many_trips
 from herdsim.simulator.diagnostics import HerdsimError, Location, error
-from herdsim.simulator.limits import MAX_CYCLES, MAX_EVENTS, MAX_OPEN_EVENTS
+from herdsim.simulator.limits import MAX_CYCLES, MAX_EVENTS, MAX_OPEN_EVENTS, MAX_TRIPS
 from herdsim.simulator.program.model import (
     Acquire,
     Break,
@@ -24,7 +26,9 @@ FEW_TRIPS = 1000
 """So few that a loop or a launch is not worth counting again as it begins."""
 
 
-def count_events(body: list[Instruction], *, once_if_repeating: bool) -> int:
+def count_events(
+    body: list[Instruction], *, once_if_repeating: bool, weight: Callable[[Compute], int] = lambda _: 1
+) -> int:
     """A loop whose trips are not known counts once, as does one that may run until its input stops."""
 
     def count(block: list[Instruction]) -> int:
@@ -33,7 +37,10 @@ def count_events(body: list[Instruction], *, once_if_repeating: bool) -> int:
             inner = [count(nested) for nested in bodies(instruction)]
             # A trip takes time to simulate even if it issues nothing.
             each = max(min(inner, default=0), isinstance(instruction, Loop | Launch))
-            total += isinstance(instruction, Transfer | Compute) + times(instruction) * each
+            own = (
+                weight(instruction) if isinstance(instruction, Compute) else isinstance(instruction, Transfer)
+            )
+            total += own + times(instruction) * each
         return total
 
     def times(instruction: Instruction) -> int:
@@ -69,6 +76,15 @@ def check_size(scope: Loop | Launch, *, may_skip: bool) -> None:
     """Refuse a loop or a launch whose trips are known only now that it begins, if it is too long to simulate."""
     if count_events([scope], once_if_repeating=may_skip) > MAX_EVENTS:
         raise too_many_events(scope.location)
+
+
+def check_work(body: list[Instruction]) -> None:
+    """Refuse a run with data whose core code, over all the times that it runs, certainly makes too many trips."""
+    trips = {entry: constant_trips(entry.code) for entry in walk(body) if isinstance(entry, Compute)}
+    if (count := count_events(body, once_if_repeating=False, weight=trips.__getitem__)) > MAX_TRIPS:
+        fault = too_many_trips(count)
+        fault.location = max(trips, key=trips.__getitem__).location
+        raise fault.as_error()
 
 
 def too_many_events(location: Location) -> HerdsimError:

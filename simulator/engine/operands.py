@@ -1,5 +1,6 @@
 """Runs of core code, bound to their evaluators and to the places of their operands."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -68,8 +69,19 @@ class BoundCode:
         self._timing_inputs = self.routine.timing_inputs if on_core else ()
         self._unknown_results = (None,) * len(compute.results)
 
-    def run_without_data(self, arguments: tuple[Any, ...]) -> tuple[tuple[Any, ...], int]:
-        """The results, each None unless it steers the run, and the cycles."""
+    @functools.cached_property
+    def _rehearsals(self) -> Any:
+        from herdsim.simulator.compute.rehearsal import Rehearsals
+
+        return Rehearsals(self.compute.code)
+
+    def run_without_data(
+        self, arguments: tuple[Any, ...], places: list[Place]
+    ) -> tuple[tuple[Any, ...], int]:
+        """The results, each None unless it steers the run, and the cycles. Raises the faults that need no data."""
+        if (rehearsals := self._rehearsals).needed:
+            memrefs = tuple([(place.layout.shape[:-1], place.layout.strides[:-1]) for place in places])
+            rehearsals.check(tuple([arguments[position] for position in rehearsals.inputs]), memrefs)
         for position in self._timing_inputs:
             if arguments[position] is None:
                 raise needs_data(self.compute.location)
