@@ -78,6 +78,12 @@ def _term_bounds(term: Expr, ranges: Ranges) -> Bounds | None:
 
 def phase_bounds(address: Expr, ranges: Ranges, period: int) -> Bounds | None:
     """An interval that holds `address` modulo `period`, if there is one that does not wrap round."""
+    known = bounds_modulo(address, ranges, period)
+    return known and phase(known, period)
+
+
+def bounds_modulo(address: Expr, ranges: Ranges, period: int) -> Bounds | None:
+    """An interval that holds `address`, less the terms that only add whole periods."""
     terms, constant = ex.linear(address)
     moving: dict[Expr, int] = {}
     for term, factor in terms.items():
@@ -86,10 +92,13 @@ def phase_bounds(address: Expr, ranges: Ranges, period: int) -> Bounds | None:
             constant += factor * values.start
         elif factor % period:
             moving[term] = factor
-    known = bounds(ex.from_linear(moving, constant), ranges)
-    if known is None or known[0] // period != known[1] // period:
-        return None
-    return known[0] % period, known[1] % period
+    return bounds(ex.from_linear(moving, constant), ranges)
+
+
+def phase(interval: Bounds, period: int) -> Bounds | None:
+    """An interval modulo `period`, unless it wraps round."""
+    low, high = interval
+    return (low % period, high % period) if low // period == high // period else None
 
 
 def always_multiple(expr: Expr, ranges: Ranges, divisor: int) -> bool:

@@ -1,8 +1,9 @@
 """Decides what L1 that is allocated outside a herd means: a slice for each core, a copy for each, or shared."""
 
+import functools
 import itertools
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from herdsim.compiler.mapping.design import (
@@ -14,7 +15,7 @@ from herdsim.compiler.mapping.design import (
     returned,
     users_of,
 )
-from herdsim.compiler.mapping.ranges import phase_bounds
+from herdsim.compiler.mapping.ranges import Bounds, Ranges, bounds_modulo, phase
 from herdsim.simulator.device.model import Tile
 from herdsim.simulator.program import dtypes
 from herdsim.simulator.program import expr as ex
@@ -83,24 +84,46 @@ def _communicate(uses: list[Use], written: dict[Tile, Box], has_barrier: bool) -
 
 
 def uses_of(design: Design, number: int, users: list[Site]) -> list[Use]:
-    return [
-        Use(herd, core, touch, _box(design.buffers[number], site, touch, ids))
-        for site in users
-        for touch in design.touches[site.instruction]
-        for core, ids in site.issuers()
-        if (herd := site.herd) and core and number in touch.view.buffers and may_hold(touch.guards, ids)
+    found = []
+    for site in users:
+        herd, issuers = site.herd, list(site.issuers())
+        for touch in design.touches[site.instruction]:
+            if herd is not None and number in touch.view.buffers:
+                cores = {core: ids for core, ids in issuers if core and may_hold(touch.guards, ids)}
+                boxes = _boxes_of(design.buffers[number], *touch.every_byte(site), herd, cores.values())
+                found += (Use(herd, core, touch, box) for core, box in zip(cores, boxes, strict=True))
+    return found
+
+
+def _boxes_of(
+    buffer: Buffer, address: Expr, ranges: Ranges, herd: Herd, cores: Iterable[dict[str, Expr]]
+) -> Iterator[Box]:
+    """For each core, the lowest and highest index that it reaches along each dimension.
+
+    Where its ids only shift the address, the rest of it is worked out once for all the cores.
+    """
+    strides = [
+        math.prod(buffer.shape[i + 1 :]) * dtypes.itemsize(buffer.dtype) for i in range(len(buffer.shape))
     ]
+    dims = list(zip(buffer.shape, strides, strict=True))
+    terms, constant = ex.linear(address)
+    own = {term: terms.pop(term) for term in list(terms) if ex.variables(term).intersection(herd.ids)}
+    common, by_id = ex.from_linear(terms, constant), ex.from_linear(own, 0)
 
+    @functools.cache
+    def spans(moving: Expr) -> list[Bounds | None]:
+        return [
+            bounds_modulo(moving, ranges, size * stride) if size * stride else None for size, stride in dims
+        ]
 
-def _box(buffer: Buffer, site: Site, touch: Touch, ids: dict[str, Expr]) -> Box:
-    """The lowest and highest index that a core reaches along each dimension."""
-    address, ranges = touch.every_byte(site)
-    address, stride, box = ex.substitute(address, ids), dtypes.itemsize(buffer.dtype), []
-    for size in reversed(buffer.shape):
-        reach = phase_bounds(address, ranges, stride * size) if size and stride else None
-        box.append((reach[0] // stride, reach[1] // stride) if reach else (0, size - 1))
-        stride *= size
-    return tuple(reversed(box))
+    for ids in cores:
+        part = ex.substitute(by_id, ids)
+        shift, moving = (part, common) if isinstance(part, int) else (0, ex.add(common, part))
+        box = []
+        for (size, stride), span in zip(dims, spans(moving), strict=True):
+            reach = span and phase((span[0] + shift, span[1] + shift), size * stride)
+            box.append((reach[0] // stride, reach[1] // stride) if reach else (0, size - 1))
+        yield tuple(box)
 
 
 def _boxes(uses: Iterable[Use]) -> dict[Tile, Box]:
