@@ -59,7 +59,7 @@ def warned():
         ({"output_format": "txn"}, "cannot load"),
         ({"output_format": "none"}, "cannot load"),
         ({"output_format": "exe"}, "no output_format 'exe'"),
-        ({"emit_txn_cpp": True}, "at e972f29 cannot load"),
+        ({"emit_txn_cpp": True}, "cannot load what it compiled with emit_txn_cpp"),
         ({"kernel_name": "mine"}, "no kernel 'MLIR_AIE'"),
         ({"num_device_cols": 8}, "the whole of npu2"),
         ({"num_device_cols": 4, "target_device": "npu1"}, "the whole of npu1"),
