@@ -115,13 +115,6 @@ CORE_RULES = (
         "arith.addi", lambda op, _: _is_vector(op, "i32", 8), "on 8 lanes of i32", "use 16 lanes", ("aie2",)
     ),
     _peano(
-        "arith.addf arith.mulf",
-        lambda op, _: _is_vector(op, "bf16", 8),
-        "on 8 lanes of bf16",
-        "use 16 or 32 lanes",
-        ("aie2p",),
-    ),
-    _peano(
         "arith.xori",
         lambda op, _: _is_vector(op, "i32"),
         "on vectors of i32 for AIE2",

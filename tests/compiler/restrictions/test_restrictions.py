@@ -50,7 +50,6 @@ CORE_CASES = [
     (CHAIN, "vector<16xf32>", "npu2", "vector<16xbf16>", "npu2"),
     ("%w = arith.addf %v, %v : @", "vector<8xf32>", "npu1", "vector<16xf32>", "npu1"),
     ("%w = arith.addi %v, %v : @", "vector<8xi32>", "npu1", "vector<16xi32>", "npu1"),
-    ("%w = arith.mulf %v, %v : @", "vector<8xbf16>", "npu2", "vector<32xbf16>", "npu2"),
     ("%w = arith.xori %v, %v : @", "vector<16xi32>", "npu1", "vector<16xi32>", "npu2"),
     ("%w = math.tanh %v : @", "f32", "npu2", "vector<16xbf16>", "npu2"),
     ("%w = math.tanh %v : @", "vector<16xbf16>", "npu1", "vector<16xbf16>", "npu2"),
