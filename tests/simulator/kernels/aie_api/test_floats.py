@@ -101,12 +101,46 @@ CASES = [
          tolerance=0.03),
     Case("", "getErfBf16(v8bfloat16(0.25f, -0.5f, 3))", lambda: np.array([0.276, -0.52, 1, *[0] * 5], bfloat16),
          tolerance=0.01),
+    # Complex lanes.
+    Case(HALVES, "mul(a.cast_to<cbfloat16>(), b.cast_to<cbfloat16>()).to_vector<cbfloat16>()",
+         lambda a, b, c, m: m.bfloat16((a.view(complex) * b.view(complex)).view(float)), modes=True),
+    Case(FLOATS, "to_float(to_fixed<cint16>(a.cast_to<cfloat>(), 4), 4)", lambda a, b: f32(np.rint(a * 16) / 16)),
+    Case(FLOATS, "to_float(to_fixed(cfloat{pa[0], pa[1]}))", lambda a, b: f32(np.rint(a[:2]) + 0)),
+    Case("float:32", "return fft(pa, false);", lambda a: f32(np.fft.fft(a.view(complex)).view(float)), tolerance=1e-4),
+    Case("float:32", "return fft(pa, true);", lambda a: f32(np.fft.ifft(16 * a.view(complex)).view(float)),
+         tolerance=1e-4),
     # Block floats.
-    Case("float:64", "to_v64bfp16ebs8(a)", block_bytes, modes=True),
+    Case("float:64", "in_memory(to_v64bfp16ebs8(a))", block_bytes, modes=True),
     Case("bfloat16:64", "v64accfloat(to_v64bfp16ebs8(ups(a)))", lambda a, m: f32(m.in_blocks(a)), modes=True),
-    Case("", "set_rnd(rnd_conv_even); return to_v64bfp16ebs8(v64float(127.5f, 3, -1e-30f)).data[0];",
-         lambda: np.uint8([134, 64, 2, 0, 0, 0, 0, 0, 0])),
-    Case("", "to_v64bfp16ebs8(v64float(127.5f, 3, -1e-30f)).data[0]", lambda: np.uint8([133, 127, 3, 255, *[0] * 5])),
+    Case("", "set_rnd(rnd_conv_even); return in_memory(to_v64bfp16ebs8(v64float(127.5f, 3, -1e-30f)));",
+         lambda: np.uint8([134, 64, 2, *[0] * 69])),
+    Case("", "in_memory(to_v64bfp16ebs8(v64float(127.5f, 3, -1e-30f)))",
+         lambda: np.uint8([133, 127, 3, 255, *[0] * 68])),
+    Case("float:64", "to_v64bfp16ebs8(a).grow<128>(1).extract<32>(3).expand()", lambda a: f32(FLOOR.in_blocks(a)[32:])),
 ]  # fmt: skip
 
-test_each_operation_agrees_with_numpy = checker(CASES, "#include <lut_based_ops.h>\n#include <vec_math.h>\n")
+PREAMBLE = """
+#include <lut_based_ops.h>
+#include <vec_math.h>
+auto in_memory(const v64bfp16ebs8 &v) {
+  struct { bfp16ebs8 bytes[72]; } memory;
+  block_vector_output_buffer_stream<bfp16ebs8, 64>(memory.bytes) << v;
+  return memory;
+}
+// 16 points, by stages of radix 2, 4 and 2.
+vector<cfloat, 16> fft(const float *points, bool inverse) {
+  cfloat turns[4][8];
+  const int sixteenths[] = {4, 2, 6, 1};
+  for (int i = 0; i < 32; ++i) {
+    const double angle = -M_PI / 8 * sixteenths[i / 8] * (i % 8);
+    turns[i / 8][i % 8] = {float(std::cos(angle)), float(std::sin(angle))};
+  }
+  vector<cfloat, 16> odd, even;
+  fft_dit_r2_stage<8>((const cfloat *)points, turns[0], 16, inverse, &odd[0]);
+  fft_dit_r4_stage<2>(&odd[0], turns[0], turns[1], turns[2], 16, 0, 0, inverse, &even[0]);
+  fft_dit_r2_stage<1>(&even[0], turns[3], 16, inverse, &odd[0]);
+  return odd;
+}
+"""
+
+test_each_operation_agrees_with_numpy = checker(CASES, PREAMBLE)

@@ -50,6 +50,8 @@ MOVES = {
     "shuffle(a, b, DINTLV_lo_32o64)": lambda a, b: np.r_[a, b].reshape(-1, 2)[::2],
     "shuffle(a, shuffle_T16_8x2)": lambda a, b: flipped(a, 8, 2),
     "insert(set_v32int16(0, extract_v16int16(a, 1)), 1, extract_v16int16(b, 0))": lambda a, b: np.r_[a[16:], b[:16]],
+    "broadcast_elem_128(a, 2)": lambda a, b: np.tile(a[16:24], 4),
+    "shiftl_elem(shiftr_elem(shiftr_elem(a, 1), 2), 3)": lambda a, b: np.r_[1, a[:30], 3],
     "load_unaligned_v<8>(pa + 3)": lambda a, b: a[3:11],
     "load_floor_v<8>(pa + 11)": lambda a, b: a[8:16],
     "store_unaligned_v(pa + 1, b.extract<8>(0)); return load_v(pa);": lambda a, b: np.r_[a[0], b[:8], a[9:]],
@@ -60,6 +62,16 @@ MOVES = {
     "*begin_unaligned_vector<8>(pa + 1) = *cbegin_unaligned_vector<8>(pb + 2); return pa[8];": lambda a, b: b[9],
     "auto in = make_vector_input_buffer_stream<8>(pb); auto to = make_vector_output_buffer_stream<8>(pa);"
     " in.pop(); to << in.pop(); return load_v<8>(pa);": lambda a, b: b[8:16],
+    "auto s = make_tensor_buffer_stream(pa, make_tensor_descriptor<int16, 8>(tensor_dim(2, 1), tensor_dim(2, 2)));"
+    " v8int16 w, x, y; s >> w >> x >> y; return concat(w, x, y, s.pop());":
+        lambda a, b: a.reshape(4, 8)[[0, 2, 1, 3]],
+    "const tensor_dim one(1, 0); auto d = make_tensor_descriptor<int16, 8>(one, one, tensor_dim(2, 1), "
+    " tensor_dim(2, 2)); auto s = make_tensor_buffer_stream(pa, d); s.pop();"
+    " auto inner = s.pop(); inner.pop(); return inner.pop();":
+        lambda a, b: a[24:],
+    "auto it = begin_pattern<2>(pa, 3, -1); it++; ++it; ++it; return *it;": lambda a, b: a[5],
+    "addr_t i = 0, j = 0; int16 *p = pa; for (int n = 0; n < 5; ++n) p = add_3d_ptr(p, 10, 1, i, 1, 1, j, 3);"
+    " return *p;": lambda a, b: a[16],
     "int16 sum = 0; unroll_times<4>([&](auto i) { constexpr unsigned n = i; sum += a[n]; }); return sum;":
         lambda a, b: a[:4].sum(),
 }  # fmt: skip
@@ -104,7 +116,7 @@ def lookups(architecture):
     run = 8 if architecture == 20 else 16
     inputs = "int16:64 int16:16"
     # The repeats are made to agree with their originals.
-    lay_out = f"for (int i = 0; i < 64; ++i) pa[i] = pa[i & ~{run}]; using L = lut<4, int16>;"
+    lay_out = f"for (int i = 0; i < 64; ++i) pa[i] = pa[i & ~{run}]; using L [[maybe_unused]] = lut<4, int16>;"
 
     def lines(a, b):
         slope, offset = table(a, architecture, 2)[np.clip((b >> 11) + 8, 0, 15)].T
@@ -116,6 +128,8 @@ def lookups(architecture):
         "parallel_lookup<uint16, L, lut_oor_policy::truncate>(L(32, pa, pa), 2).fetch(b.cast_to<uint16>())":
             lambda a, b: i16(table(a, architecture)[b >> 2 & 31]),
         "linear_approx<int16, L>(L(16, pa, pa), 11, 8, 3).compute(b)": lines,
+        "[&] { v32int16 x, y; load_lut_2x_int32(pa, pa, (b & 127).unpack(), x, y); return concat(x, y); }()":
+            lambda a, b: i16(table(a, architecture, 4)[(b & 127) >> 4]),
     }  # fmt: skip
     return [Case(inputs, f"{lay_out} return {body};", f, only=architecture) for body, f in bodies.items()]
 

@@ -12,7 +12,8 @@
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
-#if __has_include(<__algorithm/clamp.h>) // libc++'s whole <algorithm> and <array> would double the time of a build
+#if __has_include(                                                                                           \
+    <__algorithm/clamp.h>) // libc++'s whole <algorithm> and <array> would double the time of a build
 #include <__algorithm/clamp.h>
 #include <__algorithm/max.h>
 #include <__algorithm/min.h>
@@ -21,9 +22,8 @@
 #include <array>
 #endif
 
+#include "../herdsim/fft.h"
 #include "../herdsim/iterators.h"
-#include "../herdsim/lookup.h"
 #include "../herdsim/mmul.h"
 #include "../herdsim/reduce.h"
-#include "../herdsim/sliding.h"
 #include "../herdsim/utilities.h"

@@ -16,30 +16,32 @@ template <class T, class R> HERDSIM_INLINE auto shift_down(const R &source, int 
   const rounder<int64_t> round(clamped(shift, 0, 62), herdsim_core.rounding);
   const saturator limit(type_bits_v<part_t<T>>, is_signed);
   const int up = clamped(-shift, 0, 62);
-  return compute<vector<T, R::size()>>(HERDSIM_LANE(i) {
-    return on_parts(source.lane(i), HERDSIM_OF(int64_t x) { return limit(round(x << up)); });
-  });
+  return compute<vector<T, R::size()>>(
+      HERDSIM_LANE(
+              i) { return on_parts(source.lane(i), HERDSIM_OF(int64_t x) { return limit(round(x << up)); }); });
 }
 
 // Widen and shift, reading each lane as signed or as unsigned.
-template <class R, class T, unsigned N> HERDSIM_INLINE R shift_up(const vector<T, N> &v, int shift, bool is_signed) {
+template <class R, class T, unsigned N>
+HERDSIM_INLINE R shift_up(const vector<T, N> &v, int shift, bool is_signed) {
   using wide = part_t<typename R::element_type>;
   constexpr unsigned bits = type_bits_v<part_t<T>>;
   constexpr int64_t all = (int64_t(1) << bits) - 1;
   const int64_t sign = is_signed ? int64_t(1) << (bits - 1) : 0;
   const saturator limit(8 * sizeof(wide), true);
   const int up = clamped(shift, 0, 63), down = clamped(-shift, 0, 63);
-  return compute<R>(HERDSIM_LANE(i) {
+  return compute<R>(
+      HERDSIM_LANE(i) {
     return on_parts(v.lane(i), HERDSIM_OF(int64_t x) { return limit((((x & all) ^ sign) - sign) << up >> down); });
   });
 }
 
-// Floats and integers are never converted to each other here. A float in an acc32 keeps its bits.
+// Floats and integers are never converted to each other here. A 32-bit lane of the other kind keeps its bits.
 template <class Lane, class T> constexpr bool keeps_bits() {
-  constexpr bool keeps = std::is_same_v<Lane, int32> && std::is_same_v<T, float>;
-  static_assert(keeps || is_floating_point_v<Lane> == is_floating_point_v<T>,
+  constexpr bool alike = is_floating_point_v<Lane> == is_floating_point_v<T>;
+  static_assert(alike || (sizeof(Lane) == 4 && sizeof(T) == 4),
                 "Floats and integers do not share accumulators. Use aie::to_float or aie::to_fixed.");
-  return keeps;
+  return !alike;
 }
 
 template <class R, class T, unsigned N> HERDSIM_OP R widen(const vector<T, N> &v, int shift, bool is_signed) {
@@ -66,7 +68,8 @@ public:
     requires(detail::is_floating_point_v<T> == detail::is_floating_point_v<lane_type>)
   HERDSIM_INLINE explicit accum(const vector<T, N> &v, int shift = 0)
       : accum(detail::widen<accum>(v, shift, detail::is_signed_v<T>)) {}
-  template <class T> HERDSIM_INLINE explicit accum(const block_vector<T, N> &v, int = 0) : accum(v.expand()) {}
+  template <class T>
+  HERDSIM_INLINE explicit accum(const block_vector<T, N> &v, int = 0) : accum(v.expand()) {}
 
   template <class T> HERDSIM_INLINE accum &operator=(const vector<T, N> &v) {
     return *this = detail::widen<accum>(v, 0, detail::is_signed_v<T>);
@@ -76,7 +79,8 @@ public:
   static HERDSIM_INLINE constexpr unsigned value_bits() { return 8 * sizeof(lane_type); }
 
   template <class V> HERDSIM_INLINE void from_vector(const V &v, int shift = 0) { *this = accum(v, shift); }
-  template <class T> HERDSIM_INLINE void from_vector_sign(const vector<T, N> &v, bool is_signed, int shift = 0) {
+  template <class T>
+  HERDSIM_INLINE void from_vector_sign(const vector<T, N> &v, bool is_signed, int shift = 0) {
     *this = detail::widen<accum>(v, shift, is_signed);
   }
 
@@ -106,7 +110,8 @@ public:
   }
 };
 
-template <class Tag, unsigned N, Accum... Rest> HERDSIM_INLINE auto concat(const accum<Tag, N> &first, const Rest &...rest) {
+template <class Tag, unsigned N, Accum... Rest>
+HERDSIM_INLINE auto concat(const accum<Tag, N> &first, const Rest &...rest) {
   return detail::join<accum<Tag, (N + ... + Rest::size())>>(first, rest...);
 }
 
@@ -133,7 +138,8 @@ template <class T, class Source> HERDSIM_INLINE auto to_vector(const Source &sou
   return source.template to_vector<T>(shift);
 }
 
-template <class Tag, class T, unsigned N> HERDSIM_INLINE accum<Tag, N> from_vector(const vector<T, N> &v, int shift = 0) {
+template <class Tag, class T, unsigned N>
+HERDSIM_INLINE accum<Tag, N> from_vector(const vector<T, N> &v, int shift = 0) {
   return accum<Tag, N>(v, shift);
 }
 

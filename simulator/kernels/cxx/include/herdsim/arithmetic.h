@@ -38,7 +38,8 @@ template <class A, class B, class F> HERDSIM_INLINE auto zip_bits(const A &a, co
   using word = integer_t<(type_bits_v<T> < 8 ? 8 : type_bits_v<T>), false>;
   const auto words_of = HERDSIM_OF(const auto &x) {
     if constexpr (Vector<decltype(x)>)
-      return [&v = reading(x)](unsigned i) __attribute__((always_inline)) { return __builtin_bit_cast(word, v.stored(i)); };
+      return [&v = reading(x)](unsigned i)
+                 __attribute__((always_inline)) { return __builtin_bit_cast(word, v.stored(i)); };
     else
       return [w = __builtin_bit_cast(word, T(x))](unsigned) __attribute__((always_inline)) { return w; };
   };
@@ -53,14 +54,16 @@ HERDSIM_BINARY(add, zip, x + y)
 HERDSIM_BINARY(sub, zip, x - y)
 HERDSIM_BINARY(saturating_add, zip, detail::saturated<detail::common_vector_t<A, B>>(int64_t(x) + y))
 HERDSIM_BINARY(saturating_sub, zip, detail::saturated<detail::common_vector_t<A, B>>(int64_t(x) - y))
-HERDSIM_BINARY(bit_and, zip_bits, x & y)
+HERDSIM_BINARY(bit_and, zip_bits, (x & y))
 HERDSIM_BINARY(bit_or, zip_bits, x | y)
 HERDSIM_BINARY(bit_xor, zip_bits, x ^ y)
 
-template <class Tag, unsigned N, detail::Addend<N> X> HERDSIM_OP accum<Tag, N> add(const accum<Tag, N> &acc, const X &other) {
+template <class Tag, unsigned N, detail::Addend<N> X>
+HERDSIM_OP accum<Tag, N> add(const accum<Tag, N> &acc, const X &other) {
   return detail::accumulate_with(acc, other, HERDSIM_OF(auto x, auto y) { return x + y; });
 }
-template <class Tag, unsigned N, detail::Addend<N> X> HERDSIM_OP accum<Tag, N> sub(const accum<Tag, N> &acc, const X &other) {
+template <class Tag, unsigned N, detail::Addend<N> X>
+HERDSIM_OP accum<Tag, N> sub(const accum<Tag, N> &acc, const X &other) {
   return detail::accumulate_with(acc, other, HERDSIM_OF(auto x, auto y) { return x - y; });
 }
 
@@ -86,14 +89,19 @@ template <Vector V> HERDSIM_OP V upshift(const V &v, unsigned shift) {
 template <Vector V> HERDSIM_OP V downshift(const V &v, unsigned shift) {
   return detail::shift_down<typename V::value_type>(detail::reading(v), shift, V::is_signed());
 }
-template <class T, unsigned N> HERDSIM_INLINE vector<T, N> logical_downshift(const vector<T, N> &v, unsigned shift) {
+template <class T, unsigned N>
+HERDSIM_INLINE vector<T, N> logical_downshift(const vector<T, N> &v, unsigned shift) {
   using unsigned_type = detail::integer_t<detail::type_bits_v<detail::part_t<T>>, false>;
   return downshift(v.template cast_to<unsigned_type>(), shift).template cast_to<T>();
 }
 
 template <Vector V> HERDSIM_INLINE auto unpack(const V &v) { return v.unpack(); }
 template <Vector V> HERDSIM_INLINE auto pack(const V &v) { return v.pack(); }
-template <class V> HERDSIM_INLINE auto unpack(const detail::with_sign<V> &v) { return v.value.unpack_sign(v.is_signed); }
-template <class V> HERDSIM_INLINE auto pack(const detail::with_sign<V> &v) { return v.value.pack_sign(v.is_signed); }
+template <class V> HERDSIM_INLINE auto unpack(const detail::with_sign<V> &v) {
+  return v.value.unpack_sign(v.is_signed);
+}
+template <class V> HERDSIM_INLINE auto pack(const detail::with_sign<V> &v) {
+  return v.value.pack_sign(v.is_signed);
+}
 
 } // namespace aie

@@ -13,7 +13,8 @@
 using bfloat16 = __bf16;
 
 #if defined(__AVX512BF16__) || defined(__AVXNECONVERT__)
-#error "Build for a CPU without bfloat16 instructions, such as x86-64-v4: they ignore the core's rounding mode."
+#error                                                                                                       \
+    "Build for a CPU without bfloat16 instructions, such as x86-64-v4: they ignore the core's rounding mode."
 #endif
 
 // On x86 the compiler narrows by calling these two. The result is the low half of a float register.

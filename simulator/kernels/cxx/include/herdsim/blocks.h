@@ -4,10 +4,10 @@
 
 #include "accum.h"
 
-// One block as it lies in memory.
+// In memory a block is its exponent and then its mantissas, in 9 bytes. Peano steps a pointer to blocks by
+// single bytes, so this type has the size of one.
 struct bfp16ebs8 {
-  uint8_t exponent;
-  int8_t mantissas[8];
+  uint8_t first_byte;
 };
 
 namespace aie {
@@ -87,20 +87,21 @@ public:
     carry_ = to_seven_bits.positive + to_seven_bits.odd;
   }
 
-  HERDSIM_INLINE bfp16ebs8 compress(eight_floats block) const {
+  // Stores the mantissas, and gives the exponent.
+  HERDSIM_INLINE uint8_t compress(eight_floats block, int8_t *mantissas) const {
     const eight_ints exponent = exponent_of(block);
-    const eight_ints mantissas = __builtin_convertvector(scaled(block, exponent) / step, eight_ints);
-    bfp16ebs8 result = {uint8_t(exponent[0] >> 23), {}};
-    const auto bytes = __builtin_convertvector(mantissas, host_t<int8_t, 8>);
-    __builtin_memcpy(result.mantissas, &bytes, 8);
-    return result;
+    const eight_ints wide = __builtin_convertvector(scaled(block, exponent) / step, eight_ints);
+    const auto bytes = __builtin_convertvector(wide, host_t<int8_t, 8>);
+    __builtin_memcpy(mantissas, &bytes, 8);
+    return exponent[0] >> 23;
   }
 
-  static HERDSIM_INLINE eight_floats expand(const bfp16ebs8 &block) {
+  static HERDSIM_INLINE eight_floats expand(const int8_t *mantissas, uint8_t exponent) {
     host_t<int8_t, 8> bytes;
-    __builtin_memcpy(&bytes, block.mantissas, 8);
-    const eight_floats mantissas = __builtin_convertvector(__builtin_convertvector(bytes, eight_ints), eight_floats);
-    return mantissas * (step / 2) * __builtin_bit_cast(float, block.exponent << 23);
+    __builtin_memcpy(&bytes, mantissas, 8);
+    const eight_floats wide =
+        __builtin_convertvector(__builtin_convertvector(bytes, eight_ints), eight_floats);
+    return wide * (step / 2) * __builtin_bit_cast(float, exponent << 23);
   }
 
   // These two round a matrix of eight columns in place. A block is a row, or a column of eight rows.
@@ -126,13 +127,14 @@ public:
   using value_type = T;
   using native_type = block_vector;
 
-  T data[N / 8];
+  vector<int8, N> mantissa;
+  vector<int8, N / 8> exponent;
 
   static HERDSIM_INLINE constexpr unsigned size() { return N; }
   static HERDSIM_INLINE constexpr unsigned block_size() { return 8; }
   static HERDSIM_INLINE constexpr unsigned blocks() { return N / 8; }
-  static HERDSIM_INLINE constexpr unsigned memory_bytes() { return sizeof(data); }
-  static HERDSIM_INLINE constexpr unsigned memory_bits() { return 8 * sizeof(data); }
+  static HERDSIM_INLINE constexpr unsigned memory_bytes() { return N / 8 * 9; }
+  static HERDSIM_INLINE constexpr unsigned memory_bits() { return 8 * memory_bytes(); }
   static HERDSIM_INLINE constexpr unsigned bytes() { return memory_bytes(); }
   static HERDSIM_INLINE constexpr unsigned bits() { return memory_bits(); }
 
@@ -140,14 +142,16 @@ public:
     const detail::block_rounder round;
     block_vector result;
     for (unsigned block = 0; block < N / 8; ++block)
-      result.data[block] = round.compress(((const detail::eight_floats *)values.data)[block]);
+      result.exponent.data[block] = round.compress(((const detail::eight_floats *)values.data)[block],
+                                                   result.mantissa.data + 8 * block);
     detail::issue(N, 64);
     return result;
   }
 
   HERDSIM_INLINE void to_floats(float *values) const {
     for (unsigned block = 0; block < N / 8; ++block)
-      ((detail::eight_floats *)values)[block] = detail::block_rounder::expand(data[block]);
+      ((detail::eight_floats *)values)[block] =
+          detail::block_rounder::expand(mantissa.data + 8 * block, exponent.data[block]);
   }
 
   HERDSIM_OP accum<accfloat, N> expand() const {
@@ -158,34 +162,45 @@ public:
   }
 
   template <unsigned Size> HERDSIM_INLINE block_vector<T, Size> extract(unsigned index) const {
-    return detail::extract<block_vector<T, Size>>(*this, index);
+    return {mantissa.template extract<Size>(index), exponent.template extract<Size / 8>(index)};
   }
-  template <unsigned Size> HERDSIM_INLINE block_vector &insert(unsigned index, const block_vector<T, Size> &part) {
-    return detail::insert(*this, index, part);
+  template <unsigned Size>
+  HERDSIM_INLINE block_vector &insert(unsigned index, const block_vector<T, Size> &part) {
+    mantissa.insert(index, part.mantissa);
+    exponent.insert(index, part.exponent);
+    return *this;
   }
   template <unsigned Size> HERDSIM_INLINE block_vector<T, Size> grow(unsigned index = 0) const {
-    return detail::grow<block_vector<T, Size>>(*this, index);
+    return {mantissa.template grow<Size>(index), exponent.template grow<Size / 8>(index)};
   }
 };
 
 // Block vectors move to and from memory only through streams.
 template <class T, unsigned N, aie_dm_resource = aie_dm_resource::none> class block_vector_buffer_stream {
   using item = block_vector<T, N>;
-  item *next_;
+  int8_t *next_;
 
 public:
-  HERDSIM_INLINE block_vector_buffer_stream(const T *base) : next_((item *)base) {}
+  HERDSIM_INLINE block_vector_buffer_stream(const T *base) : next_((int8_t *)base) {}
 
   // Skips so many vectors.
-  HERDSIM_INLINE void seek(int vectors) { next_ += vectors; }
+  HERDSIM_INLINE void seek(int vectors) { next_ += vectors * int(item::memory_bytes()); }
 
   HERDSIM_OP item pop() {
-    herdsim_read(next_, sizeof(item), 1, HERDSIM_CALLER);
-    return *next_++;
+    herdsim_read(next_, item::memory_bytes(), 1, HERDSIM_CALLER);
+    item v;
+    for (unsigned block = 0; block < N / 8; ++block, next_ += 9) {
+      v.exponent.data[block] = next_[0];
+      __builtin_memcpy(v.mantissa.data + 8 * block, next_ + 1, 8);
+    }
+    return v;
   }
   HERDSIM_OP void push(const item &v) {
-    herdsim_write(next_, sizeof(item), 1, HERDSIM_CALLER);
-    *next_++ = v;
+    herdsim_write(next_, item::memory_bytes(), 1, HERDSIM_CALLER);
+    for (unsigned block = 0; block < N / 8; ++block, next_ += 9) {
+      next_[0] = v.exponent.data[block];
+      __builtin_memcpy(next_ + 1, v.mantissa.data + 8 * block, 8);
+    }
   }
   HERDSIM_INLINE item pop_seek(int vectors) {
     const item v = pop();
@@ -197,7 +212,8 @@ public:
 };
 
 #define HERDSIM_BLOCK_STREAM(name)                                                                           \
-  template <class T, unsigned N, aie_dm_resource = aie_dm_resource::none> using name = block_vector_buffer_stream<T, N>;
+  template <class T, unsigned N, aie_dm_resource = aie_dm_resource::none>                                    \
+  using name = block_vector_buffer_stream<T, N>;
 HERDSIM_BLOCK_STREAM(block_vector_input_buffer_stream)
 HERDSIM_BLOCK_STREAM(block_vector_output_buffer_stream)
 HERDSIM_BLOCK_STREAM(block_vector_restrict_input_buffer_stream)

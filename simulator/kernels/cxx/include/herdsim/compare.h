@@ -21,8 +21,12 @@ template <Elem T> HERDSIM_INLINE bool lt(T a, T b) { return a < b; }
 template <Elem T> HERDSIM_INLINE bool le(T a, T b) { return a <= b; }
 template <Elem T> HERDSIM_INLINE bool gt(T a, T b) { return a > b; }
 template <Elem T> HERDSIM_INLINE bool ge(T a, T b) { return a >= b; }
-template <Elem A, Elem B> HERDSIM_INLINE auto max(A a, B b) { return a < b ? decltype(a + b)(b) : decltype(a + b)(a); }
-template <Elem A, Elem B> HERDSIM_INLINE auto min(A a, B b) { return a < b ? decltype(a + b)(a) : decltype(a + b)(b); }
+template <Elem A, Elem B> HERDSIM_INLINE auto max(A a, B b) {
+  return a < b ? decltype(a + b)(b) : decltype(a + b)(a);
+}
+template <Elem A, Elem B> HERDSIM_INLINE auto min(A a, B b) {
+  return a < b ? decltype(a + b)(a) : decltype(a + b)(b);
+}
 template <Elem T> HERDSIM_INLINE T max(T a, T b) { return a < b ? b : a; }
 template <Elem T> HERDSIM_INLINE T min(T a, T b) { return a < b ? a : b; }
 
@@ -47,17 +51,26 @@ HERDSIM_WITH_SIGN(maxdiff)
 #undef HERDSIM_WITH_SIGN
 
 // The mask has a bit set where the lane came from `b`.
-template <Vector V> HERDSIM_INLINE auto max_cmp(const V &a, const V &b) { return std::tuple(max(a, b), lt(a, b)); }
-template <Vector V> HERDSIM_INLINE auto min_cmp(const V &a, const V &b) { return std::tuple(min(a, b), ge(a, b)); }
+template <Vector V> HERDSIM_INLINE auto max_cmp(const V &a, const V &b) {
+  return std::tuple(max(a, b), lt(a, b));
+}
+template <Vector V> HERDSIM_INLINE auto min_cmp(const V &a, const V &b) {
+  return std::tuple(min(a, b), ge(a, b));
+}
 
-template <Vector V, class Low, class High> HERDSIM_INLINE V clamp(const V &v, const Low &low, const High &high) {
+template <Vector V, class Low, class High>
+HERDSIM_INLINE V clamp(const V &v, const Low &low, const High &high) {
   return min(max(v, low), high);
 }
 
-template <class A, class B> requires detail::Alike<A, B> HERDSIM_INLINE bool equal(const A &a, const B &b) {
+template <class A, class B>
+  requires detail::Alike<A, B>
+HERDSIM_INLINE bool equal(const A &a, const B &b) {
   return eq(a, b).full();
 }
-template <class A, class B> requires detail::Alike<A, B> HERDSIM_INLINE bool not_equal(const A &a, const B &b) {
+template <class A, class B>
+  requires detail::Alike<A, B>
+HERDSIM_INLINE bool not_equal(const A &a, const B &b) {
   return !equal(a, b);
 }
 template <Elem T, Vector V> HERDSIM_INLINE bool contains(T x, const V &v) { return !eq(x, v).empty(); }
@@ -67,15 +80,18 @@ template <class T, unsigned N>
 HERDSIM_OP vector<T, N> select(const vector<T, N> &a, const vector<T, N> &b, const mask<N> &from_b) {
   detail::reading(a);
   detail::reading(b);
-  return detail::arrange<vector<T, N>>(HERDSIM_LANE(i) {
+  return detail::arrange<vector<T, N>>(
+      HERDSIM_LANE(i) {
     const auto x = a.stored(i), y = b.stored(i);
     return from_b.test(i) ? y : x;
   });
 }
-template <class T, unsigned N, Elem X> HERDSIM_INLINE auto select(X a, const vector<T, N> &b, const mask<N> &from_b) {
+template <class T, unsigned N, Elem X>
+HERDSIM_INLINE auto select(X a, const vector<T, N> &b, const mask<N> &from_b) {
   return select(broadcast<T, N>(a), b, from_b);
 }
-template <class T, unsigned N, Elem X> HERDSIM_INLINE auto select(const vector<T, N> &a, X b, const mask<N> &from_b) {
+template <class T, unsigned N, Elem X>
+HERDSIM_INLINE auto select(const vector<T, N> &a, X b, const mask<N> &from_b) {
   return select(a, broadcast<T, N>(b), from_b);
 }
 template <Elem T, unsigned N> HERDSIM_INLINE auto select(T a, T b, const mask<N> &from_b) {

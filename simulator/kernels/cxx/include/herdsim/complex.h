@@ -7,8 +7,12 @@ namespace aie {
 
 template <class Part> HERDSIM_INLINE Part real(detail::complex<Part> z) { return z.real; }
 template <class Part> HERDSIM_INLINE Part imag(detail::complex<Part> z) { return z.imag; }
-template <class Part> HERDSIM_INLINE Part abs_square(detail::complex<Part> z) { return z.real * z.real + z.imag * z.imag; }
-template <class Part> HERDSIM_INLINE detail::complex<Part> conj(detail::complex<Part> z) { return {z.real, Part(-z.imag)}; }
+template <class Part> HERDSIM_INLINE Part abs_square(detail::complex<Part> z) {
+  return z.real * z.real + z.imag * z.imag;
+}
+template <class Part> HERDSIM_INLINE detail::complex<Part> conj(detail::complex<Part> z) {
+  return {z.real, Part(-z.imag)};
+}
 
 template <class Part, unsigned N> HERDSIM_OP vector<Part, N> real(const vector<detail::complex<Part>, N> &v) {
   detail::reading(v);
@@ -28,7 +32,8 @@ HERDSIM_OP auto abs_square(const vector<detail::complex<Part>, N> &v, int shift 
   using tag = std::conditional_t<floating, accfloat, acc64>;
   detail::reading(v);
   const auto sums = detail::compute<accum<tag, N>>(
-      HERDSIM_LANE(i) { return abs_square(detail::convert<detail::complex<typename tag::lane>>(v.lane(i))); });
+      HERDSIM_LANE(
+              i) { return abs_square(detail::convert<detail::complex<typename tag::lane>>(v.lane(i))); });
   return sums.template to_vector<std::conditional_t<floating, float, T>>(shift);
 }
 

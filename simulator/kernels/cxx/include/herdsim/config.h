@@ -23,7 +23,8 @@
 
 // A kernel is built with a check on every access, and these headers must not be. So each operation is a
 // HERDSIM_OP: a function that is never inlined and never instrumented, and that announces its own accesses.
-// Its return address is the kernel's line. Whatever an operation calls is HERDSIM_INLINE, and becomes part of it.
+// Its return address is the kernel's line. Whatever an operation calls is HERDSIM_INLINE, and becomes part of
+// it.
 #ifdef __clang__
 #define HERDSIM_OP __attribute__((noinline, nomerge, no_sanitize("address", "kernel-address"))) inline
 #define HERDSIM_INLINE __attribute__((always_inline, nodebug)) inline

@@ -7,7 +7,9 @@ namespace aie {
 
 namespace detail {
 
-HERDSIM_INLINE constexpr double power_of_two(int n) { return __builtin_bit_cast(double, uint64_t(1023 + n) << 52); }
+HERDSIM_INLINE constexpr double power_of_two(int n) {
+  return __builtin_bit_cast(double, uint64_t(1023 + n) << 52);
+}
 
 // e to the x, to about 12 digits, for |x| < 700. It needs no library, and can build tables at compile time.
 HERDSIM_INLINE constexpr double exponential(double x) {
@@ -25,7 +27,9 @@ HERDSIM_INLINE constexpr double hyperbolic_tangent(double x) {
   return 1 - 2 / (exponential(2 * clamped(x, -20.0, 20.0)) + 1);
 }
 
-HERDSIM_INLINE constexpr float nearest_bfloat16(float x) { return float_of_bfloat16(bfloat16_rounder(rnd_conv_even)(x)); }
+HERDSIM_INLINE constexpr float nearest_bfloat16(float x) {
+  return float_of_bfloat16(bfloat16_rounder(rnd_conv_even)(x));
+}
 
 HERDSIM_INLINE float truncated_to_bfloat16(float x) {
   return float_of_bfloat16(__builtin_bit_cast(uint32_t, x) >> 16);
@@ -41,7 +45,8 @@ HERDSIM_INLINE uint16_t core_exp2(float x) {
   return argument != argument ? 0x7fc0 : bits < 0x80 ? 0 : bits > 0x7f80 ? 0x7f80 : bits;
 }
 
-// AIE2P's tanh returns its argument up to 0.5. Its table beyond that is not published, so the true value stands in.
+// AIE2P's tanh returns its argument up to 0.5. Its table beyond that is not published, so the true value
+// stands in.
 HERDSIM_INLINE float core_tanh(float x) {
   const float argument = truncated_to_bfloat16(x);
   const float size = __builtin_fabsf(argument);
@@ -56,7 +61,9 @@ template <class T> struct newton {
 
   HERDSIM_INLINE newton() {}
   HERDSIM_INLINE float step(float x) const { return lane_of_stored<T>(narrow(x)); }
-  static HERDSIM_INLINE constexpr float constant(float x) { return type_bits_v<T> == 16 ? nearest_bfloat16(x) : x; }
+  static HERDSIM_INLINE constexpr float constant(float x) {
+    return type_bits_v<T> == 16 ? nearest_bfloat16(x) : x;
+  }
 
   HERDSIM_INLINE float reciprocal(float x) const {
     constexpr int32_t seed = type_bits_v<T> == 16 ? 0x7eb50000 : 0x7eb53567;
@@ -118,7 +125,9 @@ template <Elem T> HERDSIM_INLINE auto invsqrt(T x) {
 template <Elem T> HERDSIM_INLINE T sqrt(T x) { return T(__builtin_sqrtf(x)); }
 
 // A quotient is a product with the reciprocal.
-template <class A, class B> requires detail::Operands<A, B> HERDSIM_INLINE auto div(const A &a, const B &b) {
+template <class A, class B>
+  requires detail::Operands<A, B>
+HERDSIM_INLINE auto div(const A &a, const B &b) {
   return mul(a, inv(b));
 }
 template <detail::Real T> HERDSIM_INLINE T div(T a, T b) { return a * inv(b); }
@@ -126,7 +135,8 @@ template <detail::Real T> HERDSIM_INLINE T div(T a, T b) { return a * inv(b); }
 #if __AIE_ARCH__ == 21
 template <class T = bfloat16, unsigned N> HERDSIM_OP vector<T, N> exp2(const vector<float, N> &v) {
   detail::reading(v);
-  return detail::compute<vector<T, N>>(HERDSIM_LANE(i) { return detail::float_of_bfloat16(detail::core_exp2(v.lane(i))); });
+  return detail::compute<vector<T, N>>(
+      HERDSIM_LANE(i) { return detail::float_of_bfloat16(detail::core_exp2(v.lane(i))); });
 }
 template <class T = bfloat16, unsigned N> HERDSIM_OP vector<T, N> tanh(const vector<float, N> &v) {
   detail::reading(v);
@@ -143,30 +153,44 @@ HERDSIM_OP auto to_float(const X &fixed, int shift = 0) {
   if constexpr (Accum<X>) {
     return detail::compute<vector<T, X::size()>>(HERDSIM_LANE(i) { return float(x(i)) * scale; });
   } else {
-    using result = std::conditional_t<detail::is_complex_v<detail::element_t<X>>, cfloat, T>;
+    using result =
+        std::conditional_t<detail::is_complex_v<detail::element_t<X>>, detail::complex<detail::part_t<T>>, T>;
     return detail::compute<vector<result, detail::operand<X>::size>>(
-        HERDSIM_LANE(i) { return detail::on_parts(x(i), HERDSIM_OF(auto part) { return float(part) * scale; }); });
+        HERDSIM_LANE(
+                i) { return detail::on_parts(x(i), HERDSIM_OF(auto part) { return float(part) * scale; }); });
   }
 }
 template <class T = float> HERDSIM_INLINE T to_float(int fixed, int shift = 0) {
   return T(float(fixed) * float(detail::power_of_two(-shift)));
 }
 
-// A float rounds to the nearest even number, and saturates. A bfloat16 goes to 16 or 32 signed bits by another
-// instruction, which rounds down and saturates at 32 bits.
+// A float rounds to the nearest even number, and saturates. A bfloat16 goes to 16 or 32 signed bits by
+// another instruction, which rounds down and saturates at 32 bits.
 template <class T = int32, detail::Real From, unsigned N>
 HERDSIM_OP vector<T, N> to_fixed(const vector<From, N> &v, int shift = 0) {
   detail::reading(v);
   const double scale = detail::power_of_two(shift);
-  return detail::compute<vector<T, N>>(HERDSIM_LANE(i) {
+  return detail::compute<vector<T, N>>(
+      HERDSIM_LANE(i) {
     if constexpr (std::is_same_v<From, bfloat16> && detail::is_one_of<T, int16, int32>)
       return detail::saturate_whole<int32>(__builtin_floor(v.lane(i) * scale));
     else
       return detail::saturate_whole<T>(__builtin_rint(v.lane(i) * scale));
   });
 }
+template <class T = cint32, detail::Real Part, unsigned N>
+HERDSIM_INLINE vector<T, N> to_fixed(const vector<detail::complex<Part>, N> &v, int shift = 0) {
+  return to_fixed<detail::part_t<T>>(v.template cast_to<Part>(), shift).template cast_to<T>();
+}
 template <class T = int32> HERDSIM_OP T to_fixed(float x, int shift = 0) {
   return T(detail::saturate_whole<T>(__builtin_rint(x * detail::power_of_two(shift))));
+}
+
+template <class T = cint32> HERDSIM_INLINE T to_fixed(cfloat z, int shift = 0) {
+  return {to_fixed<detail::part_t<T>>(z.real, shift), to_fixed<detail::part_t<T>>(z.imag, shift)};
+}
+template <class T = cfloat, class Part> HERDSIM_INLINE T to_float(detail::complex<Part> z, int shift = 0) {
+  return {to_float<detail::part_t<T>>(z.real, shift), to_float<detail::part_t<T>>(z.imag, shift)};
 }
 
 } // namespace aie

@@ -52,6 +52,7 @@ using uint4 = aie::detail::nibble<false>;
 using cint16 = aie::detail::complex<int16>;
 using cint32 = aie::detail::complex<int32>;
 using cfloat = aie::detail::complex<float>;
+using cbfloat16 = aie::detail::complex<bfloat16>;
 using int4_t = int4;
 using uint4_t = uint4;
 using cint16_t = cint16;
@@ -101,7 +102,7 @@ template <bool Signed> struct element<nibble<Signed>> : element<uint8_t> {
   static constexpr bool is_signed = Signed;
 };
 template <class Part> struct element<complex<Part>> : element<Part> {
-  using stored = complex<Part>;
+  using stored = complex<typename element<Part>::stored>;
   using lane = complex<typename element<Part>::lane>;
   static constexpr unsigned bits = 16 * sizeof(Part);
 };
@@ -116,8 +117,8 @@ template <class T> inline constexpr bool is_floating_point_v = is_one_of<part_t<
 template <class T> inline constexpr bool is_integral_v = !is_floating_point_v<T>;
 
 template <class T>
-concept Element =
-    std::is_arithmetic_v<T> || std::is_enum_v<T> || is_one_of<T, bfloat16, int4, uint4, cint16, cint32, cfloat>;
+concept Element = std::is_arithmetic_v<T> || std::is_enum_v<T> ||
+                  is_one_of<T, bfloat16, int4, uint4, cint16, cint32, cfloat, cbfloat16>;
 
 template <unsigned Bits, bool Signed> auto integer_of() {
   if constexpr (Bits == 4)
@@ -169,6 +170,8 @@ template <class T> HERDSIM_INLINE constexpr stored_t<T> stored_of(const T &x) {
 template <class T> HERDSIM_INLINE constexpr lane_t<T> lane_of_stored(stored_t<T> x) {
   if constexpr (std::is_same_v<T, bfloat16>)
     return float_of_bfloat16(x);
+  else if constexpr (std::is_same_v<T, cbfloat16>)
+    return {float_of_bfloat16(x.real), float_of_bfloat16(x.imag)};
   else
     return convert<lane_t<T>>(__builtin_bit_cast(T, x));
 }
@@ -185,6 +188,12 @@ template <class T> struct narrower {
 template <> struct narrower<bfloat16> : bfloat16_rounder {
   HERDSIM_INLINE narrower() {}
 };
+template <> struct narrower<cbfloat16> {
+  bfloat16_rounder round;
+
+  HERDSIM_INLINE narrower() {}
+  HERDSIM_INLINE stored_t<cbfloat16> operator()(cfloat x) const { return {round(x.real), round(x.imag)}; }
+};
 
 template <class T, class X> HERDSIM_INLINE T narrow(X x) { return __builtin_bit_cast(T, narrower<T>()(x)); }
 
@@ -195,6 +204,7 @@ namespace aie {
 inline constexpr unsigned vector_decl_align = AIE_VECTOR_LDST_ALIGN;
 template <class T> inline constexpr unsigned native_vector_length_v = 512 / detail::type_bits_v<T>;
 template <class Lane>
-inline constexpr unsigned native_vector_length_v<detail::accumulator_tag<Lane>> = std::is_same_v<Lane, int32> ? 32 : 16;
+inline constexpr unsigned native_vector_length_v<detail::accumulator_tag<Lane>> =
+    std::is_same_v<Lane, int32> ? 32 : 16;
 
 } // namespace aie

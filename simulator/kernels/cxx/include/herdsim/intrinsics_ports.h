@@ -6,7 +6,9 @@
 
 namespace aie::detail {
 
-template <class Result = void> HERDSIM_OP Result refuse(const char *feature) { herdsim_refuse(feature, HERDSIM_CALLER); }
+template <class Result = void> HERDSIM_OP Result refuse(const char *feature) {
+  herdsim_refuse(feature, HERDSIM_CALLER);
+}
 
 } // namespace aie::detail
 

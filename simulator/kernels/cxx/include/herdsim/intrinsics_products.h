@@ -3,6 +3,7 @@
 
 #include "matrix.h"
 #include "native_types.h"
+#include "sliding.h"
 
 namespace aie::detail {
 
@@ -15,7 +16,8 @@ template <unsigned Lanes, unsigned Terms> struct elementwise_shape {
   // AIE2 has 1024 bits of accumulator for a product and AIE2P has 2048, which 16-bit operands fill.
   template <class A, class B>
   using tag = product_tag_t<
-      std::conditional_t<(A::is_integral() && A::type_bits() == 16 && Lanes * 2 <= vector_decl_align), acc64, accauto>,
+      std::conditional_t<(A::is_integral() && A::type_bits() == 16 && Lanes * 2 <= vector_decl_align), acc64,
+                         accauto>,
       element_t<A>, element_t<B>>;
 
   template <class R, class A, class B> static HERDSIM_INLINE R add(R sum, const A &a, const B &b) {
@@ -29,12 +31,20 @@ template <unsigned M, unsigned K, unsigned N> struct matrix_shape {
   static constexpr unsigned size = M * N;
 
   template <class A, class B>
-  using tag = product_tag_t<std::conditional_t<(A::is_integral() && M * N * 2 <= vector_decl_align), acc64, accauto>,
-                            element_t<A>, element_t<B>>;
+  using tag =
+      product_tag_t<std::conditional_t<(A::is_integral() && M * N * 2 <= vector_decl_align), acc64, accauto>,
+                    element_t<A>, element_t<B>>;
 
   template <class R, class A, class B> static HERDSIM_INLINE R add(R sum, const A &a, const B &b) {
     multiply_matrices<M, K, N, false>(sum, false, a, b);
     return sum;
+  }
+};
+
+// Lane i adds a[i + p] * b[p] over the points p.
+template <unsigned Lanes, unsigned Points> struct convolution_shape : matrix_shape<1, Points, Lanes> {
+  template <class R, class A, class B> static HERDSIM_INLINE R add(const R &sum, const A &a, const B &b) {
+    return sliding_mac<Lanes, Points>(sum, b, 0, a, 0);
   }
 };
 
@@ -55,7 +65,8 @@ template <class Shape, class A, class B> HERDSIM_INLINE auto product(const A &a,
 }
 
 template <class Shape, class A, class B, class R>
-HERDSIM_INLINE R configured(const A &a, const B &b, const R &acc, bool zero, bool negate_product, bool negate_acc) {
+HERDSIM_INLINE R configured(const A &a, const B &b, const R &acc, bool zero, bool negate_product,
+                            bool negate_acc) {
   const R start = op_zero(negate_acc != negate_product ? neg(acc) : R(acc), zero);
   return negate_product ? neg(Shape::add(start, a, b)) : Shape::add(start, a, b);
 }
@@ -76,20 +87,32 @@ template <Accum R> HERDSIM_OP R shifted_by_16(const R &acc, bool shift) {
   template <class A, class B> HERDSIM_INLINE auto mul_##name##_conf(const A &a, const B &b, int negate) {    \
     return negate ? negmul_##name(a, b) : mul_##name(a, b);                                                  \
   }                                                                                                          \
-  template <class A, class B, aie::Accum R> HERDSIM_INLINE R mac_##name(const A &a, const B &b, const R &acc) { \
+  template <class A, class B, aie::Accum R>                                                                  \
+  HERDSIM_INLINE R mac_##name(const A &a, const B &b, const R &acc) {                                        \
     return aie::detail::__VA_ARGS__::add(acc, a, b);                                                         \
   }                                                                                                          \
-  template <class A, class B, aie::Accum R> HERDSIM_INLINE R msc_##name(const A &a, const B &b, const R &acc) { \
+  template <class A, class B, aie::Accum R>                                                                  \
+  HERDSIM_INLINE R msc_##name(const A &a, const B &b, const R &acc) {                                        \
     return aie::neg(mac_##name(a, b, aie::neg(acc)));                                                        \
   }                                                                                                          \
   template <class A, class B, aie::Accum R>                                                                  \
-  HERDSIM_INLINE R mac_##name##_conf(const A &a, const B &b, const R &acc, int zero, int negate_product, int negate_acc) { \
+  HERDSIM_INLINE R addmac_##name(const A &a, const B &b, const R &acc, const R &other) {                     \
+    return mac_##name(a, b, aie::add(acc, other));                                                           \
+  }                                                                                                          \
+  template <class A, class B, aie::Accum R>                                                                  \
+  HERDSIM_INLINE R mac_##name##_conf(const A &a, const B &b, const R &acc, int zero, int negate_product,     \
+                                     int negate_acc) {                                                       \
     return aie::detail::configured<aie::detail::__VA_ARGS__>(a, b, acc, zero, negate_product, negate_acc);   \
   }                                                                                                          \
   template <class A, class B, aie::Accum R>                                                                  \
-  HERDSIM_INLINE R mac_##name##_conf(const A &a, const B &b, const R &acc, int zero, int shift, int negate_product, \
-                                     int negate_acc) {                                                       \
-    return mac_##name##_conf(a, b, aie::detail::shifted_by_16(acc, shift), zero, negate_product, negate_acc); \
+  HERDSIM_INLINE R mac_##name##_conf(const A &a, const B &b, const R &acc, int zero, int shift,              \
+                                     int negate_product, int negate_acc) {                                   \
+    return mac_##name##_conf(a, b, aie::detail::shifted_by_16(acc, shift), zero, negate_product,             \
+                             negate_acc);                                                                    \
+  }                                                                                                          \
+  template <class A, class B, aie::Accum R, class... Flags>                                                  \
+  HERDSIM_INLINE R msc_##name##_conf(const A &a, const B &b, const R &acc, Flags... flags) {                 \
+    return aie::neg(mac_##name##_conf(a, b, aie::neg(acc), flags...));                                       \
   }
 #define HERDSIM_MATRIX(m, k, n) HERDSIM_PRODUCTS(m##x##k##_##k##x##n, matrix_shape<m, k, n>)
 
@@ -99,6 +122,10 @@ HERDSIM_PRODUCTS(elem_64, elementwise_shape<64, 1>)
 HERDSIM_PRODUCTS(elem_16_2, elementwise_shape<16, 2>)
 HERDSIM_PRODUCTS(elem_32_2, elementwise_shape<32, 2>)
 HERDSIM_PRODUCTS(elem_64_2, elementwise_shape<64, 2>)
+HERDSIM_PRODUCTS(conv_16x4, convolution_shape<16, 4>)
+HERDSIM_PRODUCTS(conv_32x4, convolution_shape<32, 4>)
+HERDSIM_PRODUCTS(conv_32x8, convolution_shape<32, 8>)
+HERDSIM_PRODUCTS(conv_64x8, convolution_shape<64, 8>)
 HERDSIM_PRODUCTS(8x8_8x8T, block_shape)
 HERDSIM_MATRIX(2, 4, 8)
 HERDSIM_MATRIX(2, 8, 8)
@@ -117,9 +144,11 @@ HERDSIM_MATRIX(8, 8, 8)
 #undef HERDSIM_MATRIX
 
 // The most exact of the core's ways to multiply floats.
-template <class V> HERDSIM_INLINE auto mul_elem_16_accuracy_safe(const V &a, const V &b) { return mul_elem_16(a, b); }
+template <class V> HERDSIM_INLINE auto mul_elem_16_accuracy_safe(const V &a, const V &b) {
+  return mul_elem_16(a, b);
+}
 template <class V, class R>
-HERDSIM_INLINE R mac_elem_16_accuracy_safe(const V &a, const V &b, const R &acc, int zero = 0, int negate_product = 0,
-                                           int negate_acc = 0) {
+HERDSIM_INLINE R mac_elem_16_accuracy_safe(const V &a, const V &b, const R &acc, int zero = 0,
+                                           int negate_product = 0, int negate_acc = 0) {
   return mac_elem_16_conf(a, b, acc, zero, negate_product, negate_acc);
 }

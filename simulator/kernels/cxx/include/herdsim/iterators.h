@@ -58,7 +58,8 @@ public:
 
 // A vector of T that is const if T is.
 template <class T, unsigned N>
-using vector_of = std::conditional_t<std::is_const_v<T>, const vector<std::remove_const_t<T>, N>, vector<T, N>>;
+using vector_of =
+    std::conditional_t<std::is_const_v<T>, const vector<std::remove_const_t<T>, N>, vector<T, N>>;
 
 template <class V, bool Aligned> class buffer_stream {
   cursor<V, false, Aligned> next_;
@@ -79,10 +80,14 @@ public:
 
 // Defines the type `name`, its const form, and the functions begin_`suffix` and cbegin_`suffix`.
 #define HERDSIM_VECTOR_ITERATOR(name, suffix, aligned)                                                       \
-  template <class T, unsigned N, HERDSIM_BANK> using name = detail::cursor<detail::vector_of<T, N>, false, aligned>; \
+  template <class T, unsigned N, HERDSIM_BANK>                                                               \
+  using name = detail::cursor<detail::vector_of<T, N>, false, aligned>;                                      \
   template <class T, unsigned N, HERDSIM_BANK> using const_##name = name<const T, N>;                        \
-  template <unsigned N, HERDSIM_BANK, class T> HERDSIM_INLINE name<T, N> begin_##suffix(T *base) { return base; } \
-  template <unsigned N, HERDSIM_BANK, class T> HERDSIM_INLINE name<const T, N> cbegin_##suffix(const T *base) { \
+  template <unsigned N, HERDSIM_BANK, class T> HERDSIM_INLINE name<T, N> begin_##suffix(T *base) {           \
+    return base;                                                                                             \
+  }                                                                                                          \
+  template <unsigned N, HERDSIM_BANK, class T>                                                               \
+  HERDSIM_INLINE name<const T, N> cbegin_##suffix(const T *base) {                                           \
     return base;                                                                                             \
   }
 HERDSIM_VECTOR_ITERATOR(vector_iterator, vector, true)
@@ -100,13 +105,16 @@ HERDSIM_VECTOR_ITERATOR(unaligned_vector_iterator, unaligned_vector, false)
   template <HERDSIM_BANK, class T, size_t Length> HERDSIM_INLINE auto of_elements(Const T(&base)[Length]) {  \
     return of_elements(base, Length);                                                                        \
   }                                                                                                          \
-  template <unsigned N, HERDSIM_BANK, class T> HERDSIM_INLINE auto of_vectors(Const T *base, size_t length) { \
+  template <unsigned N, HERDSIM_BANK, class T>                                                               \
+  HERDSIM_INLINE auto of_vectors(Const T *base, size_t length) {                                             \
     return detail::cursor<detail::vector_of<Const T, N>, true>(base, length / N);                            \
   }                                                                                                          \
-  template <unsigned N, size_t Length, HERDSIM_BANK, class T> HERDSIM_INLINE auto of_vectors(Const T *base) { \
+  template <unsigned N, size_t Length, HERDSIM_BANK, class T>                                                \
+  HERDSIM_INLINE auto of_vectors(Const T *base) {                                                            \
     return of_vectors<N>(base, Length);                                                                      \
   }                                                                                                          \
-  template <unsigned N, HERDSIM_BANK, class T, size_t Length> HERDSIM_INLINE auto of_vectors(Const T(&base)[Length]) { \
+  template <unsigned N, HERDSIM_BANK, class T, size_t Length>                                                \
+  HERDSIM_INLINE auto of_vectors(Const T(&base)[Length]) {                                                   \
     return of_vectors<N>(base, Length);                                                                      \
   }
 HERDSIM_CIRCULAR(begin_circular, begin_vector_circular, )
@@ -115,8 +123,11 @@ HERDSIM_CIRCULAR(begin_random_circular, begin_vector_random_circular, )
 HERDSIM_CIRCULAR(cbegin_random_circular, cbegin_vector_random_circular, const)
 
 #define HERDSIM_BUFFER_STREAM(name, Const, aligned)                                                          \
-  template <class T, unsigned N, HERDSIM_BANK> using name = detail::buffer_stream<detail::vector_of<Const T, N>, aligned>; \
-  template <unsigned N, HERDSIM_BANK, class T> HERDSIM_INLINE name<T, N> make_##name(Const T *base) { return base; }
+  template <class T, unsigned N, HERDSIM_BANK>                                                               \
+  using name = detail::buffer_stream<detail::vector_of<Const T, N>, aligned>;                                \
+  template <unsigned N, HERDSIM_BANK, class T> HERDSIM_INLINE name<T, N> make_##name(Const T *base) {        \
+    return base;                                                                                             \
+  }
 HERDSIM_BUFFER_STREAM(vector_input_buffer_stream, const, true)
 HERDSIM_BUFFER_STREAM(vector_output_buffer_stream, , true)
 HERDSIM_BUFFER_STREAM(unaligned_vector_input_buffer_stream, const, false)

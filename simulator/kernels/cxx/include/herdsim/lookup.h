@@ -11,11 +11,11 @@ namespace detail {
 
 // So that four lanes can read at once, a table is kept in two copies, and each copy repeats every run of
 // this many bytes: the width of a memory bank.
-inline constexpr unsigned bank_bytes = vector_decl_align / 2;
+inline constexpr int bank_bytes = vector_decl_align / 2;
 
-HERDSIM_INLINE constexpr unsigned table_offset(unsigned index, unsigned entry_bytes, bool repeat) {
-  const unsigned plain = index * entry_bytes;
-  return plain + plain / bank_bytes * bank_bytes + (repeat ? bank_bytes : 0);
+HERDSIM_INLINE constexpr int table_offset(int index, int entry_bytes, bool repeat) {
+  const int plain = index * entry_bytes;
+  return plain + (plain & -bank_bytes) + (repeat ? bank_bytes : 0);
 }
 
 } // namespace detail
@@ -32,7 +32,8 @@ template <unsigned Accesses, class Offset, class Slope = Offset> struct lut {
 
   // Each of four neighbouring lanes has a place of its own for an entry.
   template <class Entry> HERDSIM_INLINE Entry read(unsigned lane, int index) const {
-    const char *address = (const char *)copies[lane / 2 % 2] + detail::table_offset(index, sizeof(Entry), lane % 2);
+    const char *address =
+        (const char *)copies[lane / 2 % 2] + detail::table_offset(index, sizeof(Entry), lane % 2);
     herdsim_read(address, sizeof(Entry), 1, HERDSIM_CALLER);
     Entry entry;
     __builtin_memcpy(&entry, address, sizeof entry);
@@ -40,7 +41,8 @@ template <unsigned Accesses, class Offset, class Slope = Offset> struct lut {
   }
 };
 
-// Lane i gets entry (input[i] >> step_bits) + bias. Beyond the table, the index saturates or loses its top bits.
+// Lane i gets entry (input[i] >> step_bits) + bias. Beyond the table, the index saturates or loses its top
+// bits.
 template <class T, class Table, lut_oor_policy Policy = lut_oor_policy::saturate> class parallel_lookup {
   using value = typename Table::offset_type;
   using entry = std::conditional_t<sizeof(value) == 1, int16, detail::stored_t<value>>;
@@ -95,11 +97,13 @@ public:
     for (unsigned i = 0; i < V::size(); ++i) {
       const auto x = input.lane(i);
       if constexpr (floating) {
-        const line l = entry(i, detail::saturate_whole<int32>(__builtin_floor(x * detail::power_of_two(-step_bits_))));
+        const line l =
+            entry(i, detail::saturate_whole<int32>(__builtin_floor(x * detail::power_of_two(-step_bits_))));
         result.put(i, detail::truncated_to_bfloat16(l.slope) * x + l.offset);
       } else {
         const line l = entry(i, x >> step_bits_);
-        result.put(i, int64_t(l.slope) * (x & ((1 << step_bits_) - 1)) + (int64_t(l.offset) << offset_shift_));
+        result.put(i,
+                   int64_t(l.slope) * (x & ((1 << step_bits_) - 1)) + (int64_t(l.offset) << offset_shift_));
       }
     }
     detail::issue(V::size(), 4);
@@ -113,3 +117,21 @@ private:
 };
 
 } // namespace aie
+
+// The intrinsics read an Entry for each of 16 offsets, which count twice the bytes of the entries before it.
+// Each entry fills 64 bits of the results.
+#define HERDSIM_LOAD_LUT(name, Entry)                                                                        \
+  template <aie::Vector Offsets, aie::Vector V>                                                              \
+  HERDSIM_OP void load_lut_2x_##name(const void *ab, const void *cd, const Offsets &offsets, V &low,         \
+                                     V &high) {                                                              \
+    const aie::lut<4, Entry> table(0, ab, cd);                                                               \
+    for (unsigned i = 0; i < 16; ++i)                                                                        \
+      ((uint64_t *)(i < 8 ? low : high).data)[i % 8] =                                                       \
+          table.read<Entry>(i, int(offsets.lane(i)) >> __builtin_ctz(2 * sizeof(Entry)));                    \
+    aie::detail::issue(4, 1);                                                                                \
+  }
+HERDSIM_LOAD_LUT(int8, uint16_t)
+HERDSIM_LOAD_LUT(int16, uint32_t)
+HERDSIM_LOAD_LUT(int32, uint64_t)
+HERDSIM_LOAD_LUT(float, uint64_t)
+#undef HERDSIM_LOAD_LUT

@@ -31,7 +31,8 @@ public:
       word = all_set ? full_word : 0;
   }
   template <class... Rest>
-  HERDSIM_INLINE constexpr explicit mask(unsigned first, Rest... rest) : words_{first & full_word, uint32_t(rest)...} {}
+  HERDSIM_INLINE constexpr explicit mask(unsigned first, Rest... rest)
+      : words_{first & full_word, uint32_t(rest)...} {}
 
   template <class... Rest> static HERDSIM_INLINE constexpr mask from_uint32(unsigned first, Rest... rest) {
     return mask(first, rest...);
@@ -40,13 +41,16 @@ public:
     const uint64_t given[(N + 63) / 64] = {first, uint64_t(rest)...};
     return of(HERDSIM_LANE(i) { return given[i / 64] >> (i % 64) & 1; });
   }
-  template <unsigned Size, class... Rest> static constexpr mask from_masks(const mask<Size> &first, const Rest &...rest) {
+  template <unsigned Size, class... Rest>
+  static constexpr mask from_masks(const mask<Size> &first, const Rest &...rest) {
     const mask<Size> given[N / Size] = {first, rest...};
     return of(HERDSIM_LANE(i) { return given[i / Size].test(i % Size); });
   }
 
   static HERDSIM_INLINE constexpr unsigned size() { return N; }
-  HERDSIM_INLINE constexpr bool test(unsigned i) const { return words_[N <= 32 ? 0 : i / 32] >> (i % 32) & 1; }
+  HERDSIM_INLINE constexpr bool test(unsigned i) const {
+    return words_[N <= 32 ? 0 : i / 32] >> (i % 32) & 1;
+  }
   HERDSIM_INLINE constexpr void set(unsigned i) { words_[i / 32] |= 1u << (i % 32); }
   HERDSIM_INLINE constexpr void clear(unsigned i) { words_[i / 32] &= ~(1u << (i % 32)); }
 
@@ -58,7 +62,9 @@ public:
   template <unsigned Size> constexpr mask<Size> extract(unsigned index) const {
     return mask<Size>::of(HERDSIM_LANE(i) { return test(index * Size + i); });
   }
-  template <unsigned Size> constexpr mask<Size> get_submask(unsigned index) const { return extract<Size>(index); }
+  template <unsigned Size> constexpr mask<Size> get_submask(unsigned index) const {
+    return extract<Size>(index);
+  }
   template <unsigned Size> constexpr mask &insert(unsigned index, const mask<Size> &part) {
     return *this = of(HERDSIM_LANE(i) { return i / Size == index ? part.test(i % Size) : test(i); });
   }
@@ -93,8 +99,12 @@ public:
   }
   constexpr mask operator&(mask other) const { return other &= *this; }
   constexpr mask operator|(const mask &other) const { return ~(~*this & ~other); }
-  constexpr mask operator<<(unsigned n) const { return of(HERDSIM_LANE(i) { return i >= n && test(i - n); }); }
-  constexpr mask operator>>(unsigned n) const { return of(HERDSIM_LANE(i) { return n < N - i && test(i + n); }); }
+  constexpr mask operator<<(unsigned n) const {
+    return of(HERDSIM_LANE(i) { return i >= n && test(i - n); });
+  }
+  constexpr mask operator>>(unsigned n) const {
+    return of(HERDSIM_LANE(i) { return n < N - i && test(i + n); });
+  }
   constexpr mask &operator|=(const mask &other) { return *this = *this | other; }
   constexpr mask &operator<<=(unsigned n) { return *this = *this << n; }
   constexpr mask &operator>>=(unsigned n) { return *this = *this >> n; }

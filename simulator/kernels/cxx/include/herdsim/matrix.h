@@ -13,7 +13,8 @@ template <class X> inline constexpr bool is_transposed = false;
 template <class X> inline constexpr bool is_transposed<transposed<X>> = true;
 
 // Widens a matrix of Rows by Columns into `out`, row by row.
-template <unsigned Rows, unsigned Columns, class Lane, class X> HERDSIM_INLINE void unpack_matrix(const X &x, Lane *out) {
+template <unsigned Rows, unsigned Columns, class Lane, class X>
+HERDSIM_INLINE void unpack_matrix(const X &x, Lane *out) {
   if constexpr (is_transposed<X>) {
     alignas(64) Lane flipped[Rows * Columns];
     unpack_matrix<Columns, Rows>(x.value, flipped);
@@ -46,7 +47,8 @@ template <class A, class B> constexpr unsigned products_per_cycle(bool in_blocks
 // operands that are not block floats are first rounded to them, eight values along K to a block.
 template <unsigned M, unsigned K, unsigned N, bool InBlocks, class R, class A, class B>
 HERDSIM_OP void multiply_matrices(R &sum, bool replace, const A &a, const B &b) {
-  static_assert(!InBlocks || (K == 8 && (N == 8 || !Operand<B>)), "Block floats are multiplied eight by eight.");
+  static_assert(!InBlocks || (K == 8 && (N == 8 || !Operand<B>)),
+                "Block floats are multiplied eight by eight.");
   using lane = typename R::element_type;
   alignas(64) lane left[M * K];
   alignas(64) lane right[K * N];

@@ -7,7 +7,8 @@ namespace aie {
 
 namespace detail {
 
-#if __AIE_ARCH__ == 21 && defined(AIE_API_EMULATE_BFLOAT16_MMUL_WITH_BFP16) && AIE_API_EMULATE_BFLOAT16_MMUL_WITH_BFP16 + 0
+#if __AIE_ARCH__ == 21 && defined(AIE_API_EMULATE_BFLOAT16_MMUL_WITH_BFP16) &&                               \
+    AIE_API_EMULATE_BFLOAT16_MMUL_WITH_BFP16 + 0
 inline constexpr bool bfloat16_in_blocks = true;
 #else
 inline constexpr bool bfloat16_in_blocks = false;
@@ -24,7 +25,8 @@ template <unsigned K, class A, class B, class Tag> auto matrix_tag() {
 
 } // namespace detail
 
-template <unsigned Rows, unsigned Inner, unsigned Columns, class A, class B = A, class Tag = accauto> class mmul {
+template <unsigned Rows, unsigned Inner, unsigned Columns, class A, class B = A, class Tag = accauto>
+class mmul {
 public:
   static constexpr unsigned M = Rows;
   static constexpr unsigned K = Inner;
@@ -47,22 +49,27 @@ public:
 
   HERDSIM_INLINE accum_type to_accum() const { return sum_; }
   HERDSIM_INLINE operator accum_type() const { return sum_; }
-  template <class T> HERDSIM_INLINE auto to_vector(int shift = 0) const { return sum_.template to_vector<T>(shift); }
+  template <class T> HERDSIM_INLINE auto to_vector(int shift = 0) const {
+    return sum_.template to_vector<T>(shift);
+  }
 
   template <class X, class Y> HERDSIM_INLINE void mul(const X &a, const Y &b) { multiply(true, a, b); }
   template <class X, class Y> HERDSIM_INLINE void mac(const X &a, const Y &b) { multiply(zero, a, b); }
 
 private:
   static constexpr bool in_blocks =
-      detail::is_block_type<B> || (detail::bfloat16_in_blocks && std::is_same_v<A, bfloat16> && K == 8 && N == 8);
+      detail::is_block_type<B> ||
+      (detail::bfloat16_in_blocks && std::is_same_v<A, bfloat16> && K == 8 && N == 8);
 
   accum_type sum_;
 
   template <class X, class Y> HERDSIM_INLINE void multiply(bool replace, const X &a, const Y &b) {
     if constexpr (Vector<X>)
-      static_assert(std::is_same_v<X, vector<A, size_A>>, "The first operand is not an M by K vector of the first type.");
+      static_assert(std::is_same_v<X, vector<A, size_A>>,
+                    "The first operand is not an M by K vector of the first type.");
     if constexpr (Vector<Y>)
-      static_assert(std::is_same_v<Y, vector<B, size_B>>, "The second operand is not a K by N vector of the second type.");
+      static_assert(std::is_same_v<Y, vector<B, size_B>>,
+                    "The second operand is not a K by N vector of the second type.");
     detail::multiply_matrices<M, K, N, in_blocks>(sum_, replace, a, b);
     zero = false;
   }

@@ -38,11 +38,14 @@ template <class X> HERDSIM_INLINE X op_abs(const X &x) { return abs(x); }
 template <class X> HERDSIM_INLINE X op_conj(const X &x) { return conj(x); }
 template <Vector V> HERDSIM_INLINE V op_max(const V &a, const V &b) { return max(a, b); }
 template <Vector V> HERDSIM_INLINE V op_min(const V &a, const V &b) { return min(a, b); }
-template <Vector V> HERDSIM_INLINE detail::with_sign<V> op_sign(const V &v, bool is_signed) { return {v, is_signed}; }
+template <Vector V> HERDSIM_INLINE detail::with_sign<V> op_sign(const V &v, bool is_signed) {
+  return {v, is_signed};
+}
 template <class X> HERDSIM_INLINE detail::transposed<X> op_transpose(const X &x) { return {x}; }
 template <Accum R> HERDSIM_INLINE R op_add(const R &acc) { return acc; }
 template <Accum R> HERDSIM_INLINE detail::subtracting<R> op_sub(const R &acc) { return {acc}; }
-template <class Tag, unsigned N> HERDSIM_INLINE accum<Tag, N> op_zero(const accum<Tag, N> &acc, bool to_zero) {
+template <class Tag, unsigned N>
+HERDSIM_INLINE accum<Tag, N> op_zero(const accum<Tag, N> &acc, bool to_zero) {
   return to_zero ? zeros<Tag, N>() : accum<Tag, N>(acc);
 }
 
@@ -72,7 +75,8 @@ HERDSIM_OP accum<Tag, N> msc(const accum<Tag, N> &acc, const A &a, const B &b) {
   return detail::multiply<accum<Tag, N>>(a, b, HERDSIM_OF(unsigned i, auto p) { return acc.lane(i) - p; });
 }
 
-template <class R, class A, class B> HERDSIM_INLINE R mac(const detail::subtracting<R> &acc, const A &a, const B &b) {
+template <class R, class A, class B>
+HERDSIM_INLINE R mac(const detail::subtracting<R> &acc, const A &a, const B &b) {
   return msc(acc, a, b);
 }
 
@@ -80,7 +84,9 @@ template <Elem A, Elem B> HERDSIM_INLINE auto mul(A a, B b) { return a * b; }
 template <Elem C, Elem A, Elem B> HERDSIM_INLINE C mac(C c, A a, B b) { return c + a * b; }
 template <Elem C, Elem A, Elem B> HERDSIM_INLINE C msc(C c, A a, B b) { return c - a * b; }
 
-template <AccumElemBaseType Tag = accauto, Vector V> HERDSIM_INLINE auto mul_square(const V &v) { return mul<Tag>(v, v); }
+template <AccumElemBaseType Tag = accauto, Vector V> HERDSIM_INLINE auto mul_square(const V &v) {
+  return mul<Tag>(v, v);
+}
 template <Accum R, Vector V> HERDSIM_INLINE R mac_square(const R &acc, const V &v) { return mac(acc, v, v); }
 template <Accum R, Vector V> HERDSIM_INLINE R msc_square(const R &acc, const V &v) { return msc(acc, v, v); }
 
@@ -92,10 +98,12 @@ HERDSIM_INLINE accum<Tag, Lanes> accumulate(const accum<Tag, Lanes> &acc, const 
   ((sum = mac(sum, coefficients.get(start++), data.template grow_extract<Lanes>(0))), ...);
   return sum;
 }
-template <unsigned Lanes, AccumElemBaseType Tag = accauto, class C, unsigned Count, class D, unsigned N, Vector... Data>
-HERDSIM_INLINE auto accumulate(const vector<C, Count> &coefficients, unsigned start, const vector<D, N> &first,
-                               const Data &...rest) {
-  return accumulate<Lanes>(zeros<detail::product_tag_t<Tag, C, D>, Lanes>(), coefficients, start, first, rest...);
+template <unsigned Lanes, AccumElemBaseType Tag = accauto, class C, unsigned Count, class D, unsigned N,
+          Vector... Data>
+HERDSIM_INLINE auto accumulate(const vector<C, Count> &coefficients, unsigned start,
+                               const vector<D, N> &first, const Data &...rest) {
+  return accumulate<Lanes>(zeros<detail::product_tag_t<Tag, C, D>, Lanes>(), coefficients, start, first,
+                           rest...);
 }
 
 } // namespace aie

@@ -16,7 +16,9 @@ template <class R, class X> HERDSIM_OP R splat(X x) {
 // The functions are templates only so that a kernel pays for none but those it calls.
 #define HERDSIM_NATIVE(Class, kind, lanes)                                                                   \
   using v##lanes##kind = aie::Class<kind, lanes>;                                                            \
-  template <class R = v##lanes##kind> HERDSIM_INLINE R undef_v##lanes##kind() { return aie::detail::splat<R>(0); } \
+  template <class R = v##lanes##kind> HERDSIM_INLINE R undef_v##lanes##kind() {                              \
+    return aie::detail::splat<R>(0);                                                                         \
+  }                                                                                                          \
   template <class R = v##lanes##kind> HERDSIM_INLINE R broadcast_zero_to_v##lanes##kind() {                  \
     return aie::detail::splat<R>(0);                                                                         \
   }                                                                                                          \
@@ -26,10 +28,12 @@ template <class R, class X> HERDSIM_OP R splat(X x) {
   template <class X, class R = v##lanes##kind> HERDSIM_INLINE R broadcast_to_v##lanes##kind(X x) {           \
     return aie::detail::splat<R>(x);                                                                         \
   }                                                                                                          \
-  template <class Whole, class R = v##lanes##kind> HERDSIM_INLINE R extract_v##lanes##kind(const Whole &whole, int index) { \
+  template <class Whole, class R = v##lanes##kind>                                                           \
+  HERDSIM_INLINE R extract_v##lanes##kind(const Whole &whole, int index) {                                   \
     return aie::detail::extract<R>(whole, index);                                                            \
   }                                                                                                          \
-  template <class Part, class R = v##lanes##kind> HERDSIM_INLINE R set_v##lanes##kind(int index, const Part &part) { \
+  template <class Part, class R = v##lanes##kind>                                                            \
+  HERDSIM_INLINE R set_v##lanes##kind(int index, const Part &part) {                                         \
     return aie::detail::grow<R>(part, index);                                                                \
   }
 #define HERDSIM_NATIVE_SIZES(Class, kind, a, b, c, d, e)                                                     \
@@ -62,7 +66,9 @@ using v128bfp16ebs8 = aie::block_vector<bfp16ebs8, 128>;
 
 // The broadcasts that are named after an element type fill 512 bits.
 #define HERDSIM_BROADCAST(suffix, kind)                                                                      \
-  template <class T = kind> HERDSIM_INLINE auto broadcast_##suffix(std::type_identity_t<T> x) { return aie::broadcast<T>(x); } \
+  template <class T = kind> HERDSIM_INLINE auto broadcast_##suffix(std::type_identity_t<T> x) {              \
+    return aie::broadcast<T>(x);                                                                             \
+  }                                                                                                          \
   template <class T = kind> HERDSIM_INLINE auto broadcast_zero_##suffix() { return aie::zeros<T>(); }        \
   template <class T = kind> HERDSIM_INLINE auto broadcast_one_##suffix() { return aie::broadcast<T>(1); }
 HERDSIM_BROADCAST(s8, int8)

@@ -15,7 +15,8 @@ template <class V> struct with_sign {
 // `type` is an operand's element type. `size` is its number of lanes, and 0 for a scalar.
 template <class X> struct operand {};
 template <Element X> struct operand<X> {
-  using type = std::conditional_t<std::is_same_v<X, double>, float, std::conditional_t<std::is_enum_v<X>, int, X>>;
+  using type =
+      std::conditional_t<std::is_same_v<X, double>, float, std::conditional_t<std::is_enum_v<X>, int, X>>;
   static constexpr unsigned size = 0;
 };
 template <class T, unsigned N> struct operand<vector<T, N>> {

@@ -1,4 +1,5 @@
-// C++ operators on vectors. The native vector types have them, so they need no `using namespace aie::operators`.
+// C++ operators on vectors. The native vector types have them, so they need no `using namespace
+// aie::operators`.
 #pragma once
 
 #include "multiply.h"
@@ -14,7 +15,9 @@ inline namespace operators {
   }
 #define HERDSIM_ASSIGNING_OPERATOR(op, name)                                                                 \
   HERDSIM_OPERATOR(op, name)                                                                                 \
-  template <detail::Register A, class B> HERDSIM_INLINE A &operator op##=(A & a, const B & b) { return a = name(a, b); }
+  template <detail::Register A, class B> HERDSIM_INLINE A &operator op## = (A & a, const B &b) {             \
+    return a = name(a, b);                                                                                   \
+  }
 
 HERDSIM_ASSIGNING_OPERATOR(+, add)
 HERDSIM_ASSIGNING_OPERATOR(-, sub)

@@ -37,9 +37,13 @@
 #undef V
 #undef X
 
+#include "addressing.h"
+#include "intrinsics_conversions.h"
 #include "intrinsics_lanes.h"
 #include "intrinsics_ports.h"
 #include "intrinsics_products.h"
+#include "intrinsics_shuffles.h"
+#include "lookup.h"
 #include "operators.h"
 #include "tile.h"
 

@@ -23,6 +23,10 @@ concept Accum = is_accum_v<std::remove_cvref_t<X>>;
 template <class X>
 concept Elem = detail::Element<std::remove_cvref_t<X>>;
 template <class X>
+concept RealVector = Vector<X> && std::remove_cvref_t<X>::is_real();
+template <class X>
+concept ComplexVector = Vector<X> && std::remove_cvref_t<X>::is_complex();
+template <class X>
 concept ElemBaseType = Elem<X>;
 template <class X>
 concept AccumElemBaseType = std::is_same_v<X, accauto> || requires { typename X::lane; };
@@ -62,7 +66,9 @@ template <class R> HERDSIM_INLINE R &writing(R &r) {
 }
 
 // Counts the instructions for an operation on `work` units, of which one instruction does `width`.
-HERDSIM_INLINE void issue(unsigned work, unsigned width) { herdsim_core.vector_ops += (work + width - 1) / width; }
+HERDSIM_INLINE void issue(unsigned work, unsigned width) {
+  herdsim_core.vector_ops += (work + width - 1) / width;
+}
 
 template <class T, unsigned N> struct lanes {
   static constexpr bool packed = type_bits_v<T> == 4;

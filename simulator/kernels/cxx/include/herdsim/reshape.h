@@ -27,7 +27,8 @@ template <class V> HERDSIM_OP V window(const V &low, const V &high, unsigned sta
 }
 
 HERDSIM_INLINE void check_chunk(unsigned chunk, unsigned limit) {
-  require(is_power_of_two(chunk) && chunk <= limit, "A chunk of lanes is a power of two that fits in the result.");
+  require(is_power_of_two(chunk) && chunk <= limit,
+          "A chunk of lanes is a power of two that fits in the result.");
 }
 
 // Where lane i of the even chunks, or of the odd ones, lies among all the lanes.
@@ -35,7 +36,8 @@ HERDSIM_INLINE unsigned among_chunks(unsigned i, unsigned chunk, bool odd) {
   return i + (i & -chunk) + (odd ? chunk : 0);
 }
 
-template <class T, unsigned N> HERDSIM_OP vector<T, N / 2> filter(const vector<T, N> &v, unsigned chunk, bool odd) {
+template <class T, unsigned N>
+HERDSIM_OP vector<T, N / 2> filter(const vector<T, N> &v, unsigned chunk, bool odd) {
   check_chunk(chunk, N / 2);
   if (chunk == 1) // the usual case, with a stride that the compiler can see
     return permute<vector<T, N / 2>>(v, HERDSIM_LANE(i) { return 2 * i + odd; });
@@ -70,8 +72,12 @@ template <class T, unsigned N> HERDSIM_INLINE auto shuffle_down(const vector<T, 
 template <class T, unsigned N> HERDSIM_INLINE auto shuffle_up(const vector<T, N> &v, unsigned n) {
   return shuffle_up_fill(v, zeros<T, N>(), n);
 }
-template <Vector V> HERDSIM_INLINE V shuffle_down_rotate(const V &v, unsigned n) { return shuffle_down_fill(v, v, n); }
-template <Vector V> HERDSIM_INLINE V shuffle_up_rotate(const V &v, unsigned n) { return shuffle_up_fill(v, v, n); }
+template <Vector V> HERDSIM_INLINE V shuffle_down_rotate(const V &v, unsigned n) {
+  return shuffle_down_fill(v, v, n);
+}
+template <Vector V> HERDSIM_INLINE V shuffle_up_rotate(const V &v, unsigned n) {
+  return shuffle_up_fill(v, v, n);
+}
 template <class T, unsigned N> HERDSIM_INLINE auto shuffle_down_replicate(const vector<T, N> &v, unsigned n) {
   return shuffle_down_fill(v, broadcast<T, N>(v.get(N - 1)), n);
 }
@@ -85,15 +91,29 @@ template <Vector V> HERDSIM_OP V reverse(const V &v) {
 
 // `v` is a matrix, row by row.
 template <Vector V> HERDSIM_OP V transpose(const V &v, unsigned rows, unsigned columns) {
-  detail::require(rows * columns == V::size(), "The rows and columns of a transpose must cover the vector exactly.");
+  detail::require(rows * columns == V::size(),
+                  "The rows and columns of a transpose must cover the vector exactly.");
   if (rows == 8) // the usual case, with a pattern that the compiler can see
     return detail::permute<V>(v, HERDSIM_LANE(i) { return i % 8 * (V::size() / 8) + i / 8; });
   const unsigned row_bits = __builtin_ctz(rows);
   return detail::permute<V>(v, HERDSIM_LANE(i) { return (i & (rows - 1)) * columns + (i >> row_bits); });
 }
 
-template <Vector V> HERDSIM_INLINE auto filter_even(const V &v, unsigned chunk = 1) { return detail::filter(v, chunk, false); }
-template <Vector V> HERDSIM_INLINE auto filter_odd(const V &v, unsigned chunk = 1) { return detail::filter(v, chunk, true); }
+// Kernels have copied this private name from the API's own matrix products.
+namespace detail {
+template <class T, unsigned N> struct transpose {
+  static HERDSIM_INLINE auto run(const vector<T, N> &v, unsigned rows, unsigned columns) {
+    return aie::transpose(v, rows, columns);
+  }
+};
+} // namespace detail
+
+template <Vector V> HERDSIM_INLINE auto filter_even(const V &v, unsigned chunk = 1) {
+  return detail::filter(v, chunk, false);
+}
+template <Vector V> HERDSIM_INLINE auto filter_odd(const V &v, unsigned chunk = 1) {
+  return detail::filter(v, chunk, true);
+}
 
 // Takes a chunk from each vector in turn.
 template <Vector V> HERDSIM_INLINE std::pair<V, V> interleave_zip(const V &a, const V &b, unsigned chunk) {

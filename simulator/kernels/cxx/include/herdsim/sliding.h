@@ -16,13 +16,15 @@ HERDSIM_OP R slide(const R &acc, const C &coefficients, unsigned c, const D &dat
   const auto sample = own_lanes(data);
   reading(acc);
   issue(R::size() * Points, 128);
-  return compute<R>(HERDSIM_LANE(i) {
+  return compute<R>(
+      HERDSIM_LANE(i) {
     const unsigned output = i / Channels, channel = i % Channels;
     lane sum = acc.lane(i);
     for (unsigned p = 0; p < Points; ++p) {
       const unsigned at_weight = (c + p * CoeffStep) * Channels + channel;
       const unsigned at_sample = (d + output * StepY + p * StepX) * Channels + channel;
-      sum = sum + convert<lane>(weight(at_weight % operand<C>::size)) * convert<lane>(sample(at_sample % operand<D>::size));
+      sum = sum + convert<lane>(weight(at_weight % operand<C>::size)) *
+                      convert<lane>(sample(at_sample % operand<D>::size));
     }
     return sum;
   });
@@ -30,8 +32,8 @@ HERDSIM_OP R slide(const R &acc, const C &coefficients, unsigned c, const D &dat
 
 } // namespace detail
 
-template <unsigned Outputs, unsigned Channels, unsigned Points, int CoeffStep, int StepX, int StepY, class Coeff,
-          class Data, class Tag = accauto>
+template <unsigned Outputs, unsigned Channels, unsigned Points, int CoeffStep, int StepX, int StepY,
+          class Coeff, class Data, class Tag = accauto>
 struct sliding_mul_ch_ops {
   using coeff_type = Coeff;
   using data_type = Data;
@@ -44,53 +46,61 @@ struct sliding_mul_ch_ops {
     return detail::slide<Channels, Points, CoeffStep, StepX, StepY>(acc, coefficients, c, data, d);
   }
   template <class R, class C, class D>
-  static HERDSIM_INLINE R mac(const detail::subtracting<R> &acc, const C &coefficients, unsigned c, const D &data, unsigned d) {
+  static HERDSIM_INLINE R mac(const detail::subtracting<R> &acc, const C &coefficients, unsigned c,
+                              const D &data, unsigned d) {
     return neg(mac(neg<R>(acc), coefficients, c, data, d));
   }
-  template <class C, class D> static HERDSIM_INLINE accum_type mul(const C &coefficients, unsigned c, const D &data, unsigned d) {
+  template <class C, class D>
+  static HERDSIM_INLINE accum_type mul(const C &coefficients, unsigned c, const D &data, unsigned d) {
     return mac(zeros<typename accum_type::value_type, lanes>(), coefficients, c, data, d);
   }
-  template <class C, class D> static HERDSIM_INLINE accum_type negmul(const C &coefficients, unsigned c, const D &data, unsigned d) {
+  template <class C, class D>
+  static HERDSIM_INLINE accum_type negmul(const C &coefficients, unsigned c, const D &data, unsigned d) {
     return neg(mul(coefficients, c, data, d));
   }
 };
 
-template <unsigned Lanes, unsigned Points, int CoeffStep, int StepX, int StepY, class Coeff, class Data, class Tag = accauto>
+template <unsigned Lanes, unsigned Points, int CoeffStep, int StepX, int StepY, class Coeff, class Data,
+          class Tag = accauto>
 using sliding_mul_ops = sliding_mul_ch_ops<Lanes, 1, Points, CoeffStep, StepX, StepY, Coeff, Data, Tag>;
 
 // The x, y and xy forms take one step, for the axes in their name.
 #define HERDSIM_SLIDING_AXES(axes, x, y)                                                                     \
-  template <unsigned Lanes, unsigned Points, int CoeffStep, int Step, class Coeff, class Data, class Tag = accauto> \
-  using sliding_mul_##axes##_ops = sliding_mul_ops<Lanes, Points, CoeffStep, x, y, Coeff, Data, Tag>;        \
-  template <unsigned Outputs, unsigned Channels, unsigned Points, int CoeffStep, int Step, class Coeff, class Data, \
+  template <unsigned Lanes, unsigned Points, int CoeffStep, int Step, class Coeff, class Data,               \
             class Tag = accauto>                                                                             \
-  using sliding_mul_ch_##axes##_ops = sliding_mul_ch_ops<Outputs, Channels, Points, CoeffStep, x, y, Coeff, Data, Tag>;
+  using sliding_mul_##axes##_ops = sliding_mul_ops<Lanes, Points, CoeffStep, x, y, Coeff, Data, Tag>;        \
+  template <unsigned Outputs, unsigned Channels, unsigned Points, int CoeffStep, int Step, class Coeff,      \
+            class Data, class Tag = accauto>                                                                 \
+  using sliding_mul_ch_##axes##_ops =                                                                        \
+      sliding_mul_ch_ops<Outputs, Channels, Points, CoeffStep, x, y, Coeff, Data, Tag>;
 HERDSIM_SLIDING_AXES(x, Step, 1)
 HERDSIM_SLIDING_AXES(y, 1, Step)
 HERDSIM_SLIDING_AXES(xy, Step, Step)
 #undef HERDSIM_SLIDING_AXES
 
-template <unsigned Outputs, unsigned Channels, unsigned Points, int CoeffStep = 1, int StepX = 1, int StepY = StepX,
-          class Tag = accauto, class C, class D>
+template <unsigned Outputs, unsigned Channels, unsigned Points, int CoeffStep = 1, int StepX = 1,
+          int StepY = StepX, class Tag = accauto, class C, class D>
 HERDSIM_INLINE auto sliding_mul_ch(const C &coefficients, unsigned c, const D &data, unsigned d) {
   return sliding_mul_ch_ops<Outputs, Channels, Points, CoeffStep, StepX, StepY, detail::element_t<C>,
                             detail::element_t<D>, Tag>::mul(coefficients, c, data, d);
 }
 
-template <unsigned Outputs, unsigned Channels, unsigned Points, int CoeffStep = 1, int StepX = 1, int StepY = StepX,
-          class R, class C, class D>
-HERDSIM_INLINE auto sliding_mac_ch(const R &acc, const C &coefficients, unsigned c, const D &data, unsigned d) {
+template <unsigned Outputs, unsigned Channels, unsigned Points, int CoeffStep = 1, int StepX = 1,
+          int StepY = StepX, class R, class C, class D>
+HERDSIM_INLINE auto sliding_mac_ch(const R &acc, const C &coefficients, unsigned c, const D &data,
+                                   unsigned d) {
   return sliding_mul_ch_ops<Outputs, Channels, Points, CoeffStep, StepX, StepY, detail::element_t<C>,
                             detail::element_t<D>>::mac(acc, coefficients, c, data, d);
 }
 
-template <unsigned Lanes, unsigned Points, int CoeffStep = 1, int StepX = 1, int StepY = StepX, class Tag = accauto,
-          class C, class D>
+template <unsigned Lanes, unsigned Points, int CoeffStep = 1, int StepX = 1, int StepY = StepX,
+          class Tag = accauto, class C, class D>
 HERDSIM_INLINE auto sliding_mul(const C &coefficients, unsigned c, const D &data, unsigned d) {
   return sliding_mul_ch<Lanes, 1, Points, CoeffStep, StepX, StepY, Tag>(coefficients, c, data, d);
 }
 
-template <unsigned Lanes, unsigned Points, int CoeffStep = 1, int StepX = 1, int StepY = StepX, class R, class C, class D>
+template <unsigned Lanes, unsigned Points, int CoeffStep = 1, int StepX = 1, int StepY = StepX, class R,
+          class C, class D>
 HERDSIM_INLINE auto sliding_mac(const R &acc, const C &coefficients, unsigned c, const D &data, unsigned d) {
   return sliding_mac_ch<Lanes, 1, Points, CoeffStep, StepX, StepY>(acc, coefficients, c, data, d);
 }

@@ -23,7 +23,8 @@ inline bfloat16 getInvBf16(float x) {
   const uint32_t rounded = (__builtin_bit_cast(uint32_t, x) + 0x8000) >> 16;
   const uint32_t mantissa = rounded & 0x7f, exponent = rounded >> 7 & 0xff;
   const uint32_t inverse_exponent = (mantissa == 0 ? 254 : 253) - exponent;
-  return __builtin_bit_cast(bfloat16, uint16_t(inverse_exponent << 7 | aie::detail::reciprocal_mantissa(mantissa)));
+  return __builtin_bit_cast(bfloat16,
+                            uint16_t(inverse_exponent << 7 | aie::detail::reciprocal_mantissa(mantissa)));
 }
 
 template <class Coefficient = float> v16bfloat16 getTanhBf16(v16bfloat16 x) {

@@ -11,14 +11,18 @@ constexpr uint16_t table_bits(double x) {
 }
 
 // e to the x is a product of two entries, for the whole part of x as a signed byte and for its 256ths.
-constexpr uint16_t exp_of_whole(unsigned byte) { return table_bits(exponential(clamped<int>(int8_t(byte), -128, 88))); }
+constexpr uint16_t exp_of_whole(unsigned byte) {
+  return table_bits(exponential(clamped<int>(int8_t(byte), -128, 88)));
+}
 constexpr uint16_t exp_of_fraction(unsigned byte) { return table_bits(exponential(byte / 256.0)); }
 
 // The mantissa of the reciprocal of a bfloat16, from its mantissa.
-constexpr uint8_t reciprocal_mantissa(unsigned mantissa) { return int(256.0 * 128 / (128 + mantissa) + 0.5) % 128; }
+constexpr uint8_t reciprocal_mantissa(unsigned mantissa) {
+  return int(256.0 * 128 / (128 + mantissa) + 0.5) % 128;
+}
 
-// tanh is 32 straight lines over [-4, 4), whose slopes and offsets alternate. Each is the tangent at the middle
-// of its step, except that the outermost are flat and the innermost are y = x.
+// tanh is 32 straight lines over [-4, 4), whose slopes and offsets alternate. Each is the tangent at the
+// middle of its step, except that the outermost are flat and the innermost are y = x.
 constexpr float tanh_coefficient(unsigned index) {
   const int step = int(index / 2) - 16;
   const bool is_slope = index % 2 == 0;

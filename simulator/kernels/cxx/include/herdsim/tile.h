@@ -53,7 +53,7 @@ struct tile {
 };
 
 struct arch {
-  enum ArchVersion : unsigned { AIE = 10, AIE_ML = 20, XDNA_1 = 20, XDNA_2 = 21 };
+  enum ArchVersion : unsigned { AIE = 10, AIE_ML = 20, XDNA_1 = 20, XDNA_2 = 21, XDNA1 = 20, XDNA2 = 21 };
   enum ArchGeneration : unsigned { Gen1 = 1, Gen2 = 2 };
   static constexpr ArchVersion version = ArchVersion(__AIE_ARCH__);
   static constexpr ArchGeneration generation = Gen2;

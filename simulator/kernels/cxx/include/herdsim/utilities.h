@@ -15,7 +15,8 @@ template <class T, T Start, T End, T Value, T Step = 1> struct unroll_context {
   static constexpr T max() { return End - 1; }
 };
 
-template <class T, T Start, T End, T Step = 1, T Value = Start, class F> HERDSIM_INLINE void unroll_for(F &&body) {
+template <class T, T Start, T End, T Step = 1, T Value = Start, class F>
+HERDSIM_INLINE void unroll_for(F &&body) {
   if constexpr (Step > 0 ? Value < End : Value > End) {
     if constexpr (std::is_invocable_v<F>)
       body();
@@ -24,7 +25,9 @@ template <class T, T Start, T End, T Step = 1, T Value = Start, class F> HERDSIM
     unroll_for<T, Start, End, Step, Value + Step>(body);
   }
 }
-template <unsigned Times, class F> HERDSIM_INLINE void unroll_times(F &&body) { unroll_for<unsigned, 0, Times>(body); }
+template <unsigned Times, class F> HERDSIM_INLINE void unroll_times(F &&body) {
+  unroll_for<unsigned, 0, Times>(body);
+}
 
 namespace utils {
 using aie::unroll_for;

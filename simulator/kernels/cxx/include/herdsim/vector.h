@@ -97,7 +97,8 @@ public:
     constexpr int64_t all = (int64_t(1) << element_bits) - 1;
     const int64_t sign = is_signed ? int64_t(1) << (element_bits - 1) : 0;
     const detail::saturator limit(detail::type_bits_v<U>, is_signed);
-    return detail::compute<vector<U, N>>(HERDSIM_LANE(i) { return limit(((this->lane(i) & all) ^ sign) - sign); });
+    return detail::compute<vector<U, N>>(
+        HERDSIM_LANE(i) { return limit(((this->lane(i) & all) ^ sign) - sign); });
   }
   template <class U = resized<element_bits / 2>> HERDSIM_INLINE vector<U, N> pack() const {
     return pack_sign<U>(element_signed);
@@ -135,7 +136,8 @@ public:
   }
 };
 
-template <class T, unsigned N, Vector... Rest> HERDSIM_INLINE auto concat(const vector<T, N> &first, const Rest &...rest) {
+template <class T, unsigned N, Vector... Rest>
+HERDSIM_INLINE auto concat(const vector<T, N> &first, const Rest &...rest) {
   return detail::join<vector<T, (N + ... + Rest::size())>>(first, rest...);
 }
 

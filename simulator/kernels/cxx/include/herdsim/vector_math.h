@@ -30,7 +30,8 @@ template <unsigned N> auto getErfBf16(const aie::detail::bfloats<N> &x) {
   using aie::detail::rounded;
   const aie::vector<bfloat16, 8> terms(1.1283792f, -0.37612639f, 0.11283792f);
   const auto square = rounded(x, x);
-  const auto series = aie::accumulate<N>(terms, 0, x, rounded(square, x), rounded(rounded(square, square), x));
+  const auto series =
+      aie::accumulate<N>(terms, 0, x, rounded(square, x), rounded(rounded(square, square), x));
   return aie::clamp(series.template to_vector<bfloat16>(), -1, 1);
 }
 

@@ -9,7 +9,8 @@ extern "C" void rgba2grayLine(uint8_t *rgba, uint8_t *grey, int32_t width) {
   const auto half = broadcast_to_v32acc32(1 << 14);
   for (int at = 0; at + 32 <= width; at += 32) {
     const colours c(rgba + 4 * at);
-    aie::store_v(grey + at, aie::accumulate<32>(half, weights, 0, c.red, c.green, c.blue).to_vector<uint8>(15));
+    aie::store_v(grey + at,
+                 aie::accumulate<32>(half, weights, 0, c.red, c.green, c.blue).to_vector<uint8>(15));
   }
 }
 

@@ -16,6 +16,8 @@ extern "C" void vector_scalar_mul_scalar(scaled_type *in, scaled_type *out, int3
 
 extern "C" void vector_scalar_mul_vector(scaled_type *in, scaled_type *out, int32_t *factor, int32_t length) {
   constexpr int lanes = aie::native_vector_length_v<scaled_type>;
-  const auto scale = [by = scaled_type(*factor)](const auto &x) { return aie::to_vector<scaled_type>(aie::mul(x, by)); };
+  const auto scale = [by = scaled_type(*factor)](const auto &x) {
+    return aie::to_vector<scaled_type>(aie::mul(x, by));
+  };
   by_vectors<lanes>(length - length % lanes, out, scale, in);
 }

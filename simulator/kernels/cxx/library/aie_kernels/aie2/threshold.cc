@@ -1,4 +1,5 @@
-// Compares pixels with a limit. The kinds, 0 to 4, are OpenCV's: binary, its inverse, truncate, to zero, its inverse.
+// Compares pixels with a limit. The kinds, 0 to 4, are OpenCV's: binary, its inverse, truncate, to zero, its
+// inverse.
 
 #include <aie_kernels/shared/pixels.h>
 
@@ -6,7 +7,8 @@ using namespace herdsim_streaming;
 
 using pixels = aie::vector<pixel>;
 
-static void apply_limits(pixel *in, pixel *out, int length, const pixels &limit, const pixels &high, int kind) {
+static void apply_limits(pixel *in, pixel *out, int length, const pixels &limit, const pixels &high,
+                         int kind) {
   const auto choose = [&](const pixels &x) {
     const auto above = aie::gt(x, limit);
     if (kind == 2 || kind > 4)
@@ -20,7 +22,8 @@ extern "C" void thresholdLine(pixel *in, pixel *out, int32_t width, pixel limit,
   apply_limits(in, out, width, aie::broadcast(limit), aie::broadcast(high), kind);
 }
 
-extern "C" void thresholdTile(pixel *in, pixel *out, int32_t height, int32_t width, pixel limit, pixel high, uint8_t kind) {
+extern "C" void thresholdTile(pixel *in, pixel *out, int32_t height, int32_t width, pixel limit, pixel high,
+                              uint8_t kind) {
   thresholdLine(in, out, height * width, limit, high, kind);
 }
 
@@ -30,8 +33,9 @@ extern "C" void threshold(pixel *in, pixel *out, int32_t limit, int32_t high, in
 
 #if BIT_WIDTH == 8
 // Each of four channels has a limit and a high value of its own.
-extern "C" void threshold4ChLine(pixel *in, pixel *out, int32_t width, pixel limit0, pixel limit1, pixel limit2, pixel limit3,
-                                 pixel high0, pixel high1, pixel high2, pixel high3, uint8_t kind) {
+extern "C" void threshold4ChLine(pixel *in, pixel *out, int32_t width, pixel limit0, pixel limit1,
+                                 pixel limit2, pixel limit3, pixel high0, pixel high1, pixel high2,
+                                 pixel high3, uint8_t kind) {
   using channels = aie::vector<pixel, 4>;
   apply_limits(in, out, width, channels(limit0, limit1, limit2, limit3).grow_replicate<pixel_lanes>(),
                channels(high0, high1, high2, high3).grow_replicate<pixel_lanes>(), kind);

@@ -7,8 +7,8 @@
 #include <aie_api/aie.hpp>
 
 extern "C" void conv2dk14_i8(uint8_t *input, int8_t *weights, int8_t *output, int32_t input_width,
-                             [[maybe_unused]] int32_t input_channels, int32_t output_channels, int32_t patch_width,
-                             int32_t scale) {
+                             [[maybe_unused]] int32_t input_channels, int32_t output_channels,
+                             int32_t patch_width, int32_t scale) {
   const int pairs = patch_width * patch_width / 2;
   aie::set_saturation(aie::saturation_mode::saturate);
 #ifdef SCALAR

@@ -9,7 +9,8 @@ template <class T> static void normalise(T *in, T *out, int32_t length) {
   const float mean = sum_of(in, whole, [](const auto &x) { return x; }) / length;
   // As in mlir-aie, only floats are centred before they are squared.
   const T centre = std::is_same_v<T, float> ? mean : 0;
-  const float squares = sum_of(in, whole, [&](const auto &x) { return aie::mul_square(x - centre); }) / length;
+  const float squares =
+      sum_of(in, whole, [&](const auto &x) { return aie::mul_square(x - centre); }) / length;
   const T scale = aie::invsqrt(squares - (mean - centre) * (mean - centre) + 1e-5f);
   by_vectors<16>(whole, out, [scale, by = T(mean)](const auto &x) { return aie::mul(x - by, scale); }, in);
 }

@@ -22,7 +22,9 @@ extern "C" void matmul_vectorized_bfp16(bfp16ebs8 *a, bfp16ebs8 *b, bfp16ebs8 *c
   constexpr int depth = DIM_K / 8, across = DIM_N / 8;
   for (int row = 0; row < DIM_M / 8; row += 2) {
     for (int column = 0; column < across; column += 2) {
-      const auto result = [&](int corner) { return tile_at(c, (row + corner / 2) * across + column + corner % 2); };
+      const auto result = [&](int corner) {
+        return tile_at(c, (row + corner / 2) * across + column + corner % 2);
+      };
       v64accfloat sums[4];
       for (int corner = 0; corner < 4; ++corner)
         sums[corner].from_vector(result(corner).pop());
@@ -53,7 +55,7 @@ extern "C" void scalar_shuffle(uint8_t *in, uint8_t *out, uint32_t width, uint32
   const unsigned across = width / 8;
   for (unsigned plain = 0; plain < height * across; ++plain) {
     const unsigned row = plain / across, tiled = (row / 8 * across + plain % across) * 8 + row % 8;
-    ((bfp16ebs8 *)out)[undo ? plain : tiled] = ((bfp16ebs8 *)in)[undo ? tiled : plain];
+    memcpy(out + 9 * (undo ? plain : tiled), in + 9 * (undo ? tiled : plain), 9);
   }
 }
 #endif

@@ -5,4 +5,6 @@
 
 using namespace herdsim_streaming;
 
-extern "C" void exp_bf16_1024(bfloat16 *in, bfloat16 *out) { by_vectors<16>(tile_length, out, natural_exp, in); }
+extern "C" void exp_bf16_1024(bfloat16 *in, bfloat16 *out) {
+  by_vectors<16>(tile_length, out, natural_exp, in);
+}

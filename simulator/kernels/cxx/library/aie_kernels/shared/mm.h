@@ -1,8 +1,8 @@
 // C += A B, where A is DIM_M by DIM_K and B is DIM_K by DIM_N.
 //
-// matmul_IN_OUT takes each matrix as small tiles, one after another and row by row: r by s for A, s by t for B
-// and r by t for C. matmul_scalar_IN_OUT takes plain matrices. With -DB_COL_MAJ or -DC_COL_MAJ, that matrix is
-// transposed. A flag such as -Dbf16_f32_ONLY chooses one pair of types.
+// matmul_IN_OUT takes each matrix as small tiles, one after another and row by row: r by s for A, s by t for
+// B and r by t for C. matmul_scalar_IN_OUT takes plain matrices. With -DB_COL_MAJ or -DC_COL_MAJ, that matrix
+// is transposed. A flag such as -Dbf16_f32_ONLY chooses one pair of types.
 #pragma once
 
 #include "sizes.h"
@@ -37,7 +37,8 @@ template <class T, int Rows, int Columns, int Height, int Width, bool Transposed
   T *base;
 
   T *place(int row, int column) const {
-    return base + (Transposed ? column * (Rows / Height) + row : row * (Columns / Width) + column) * Height * Width;
+    return base +
+           (Transposed ? column * (Rows / Height) + row : row * (Columns / Width) + column) * Height * Width;
   }
   auto load(int row, int column) const {
     if constexpr (Transposed)
@@ -58,9 +59,12 @@ template <class In, class Out> void multiply_tiles(In *left, In *right, Out *res
   constexpr int r = product::M, s = product::K, t = product::N;
   // mlir-aie's kernels work on groups of tiles, and refuse to build for other sizes.
   constexpr bool aie2 = __AIE_ARCH__ == 20, floats = std::is_same_v<In, bfloat16>;
-  constexpr int group_rows = aie2 && !std::is_same_v<In, int16> ? 4 : 2, group_columns = aie2 && floats ? 4 : 2;
-  static_assert(DIM_M % (group_rows * r) == 0, "DIM_M is not a whole number of this kernel's groups of tiles.");
-  static_assert(DIM_N % (group_columns * t) == 0, "DIM_N is not a whole number of this kernel's groups of tiles.");
+  constexpr int group_rows = aie2 && !std::is_same_v<In, int16> ? 4 : 2,
+                group_columns = aie2 && floats ? 4 : 2;
+  static_assert(DIM_M % (group_rows * r) == 0,
+                "DIM_M is not a whole number of this kernel's groups of tiles.");
+  static_assert(DIM_N % (group_columns * t) == 0,
+                "DIM_N is not a whole number of this kernel's groups of tiles.");
 
   const tiled<In, DIM_M, DIM_K, r, s, false> a{left};
   const tiled<In, DIM_K, DIM_N, s, t, b_transposed> b{right};
@@ -80,7 +84,8 @@ template <class In, class Out> void multiply_tiles(In *left, In *right, Out *res
           sums[corner / 2][corner % 2].mac(rows[corner / 2], columns[corner % 2]);
       }
       for (int corner = 0; corner < 4; ++corner)
-        c.store(row + corner / 2, column + corner % 2, sums[corner / 2][corner % 2].template to_vector<Out>());
+        c.store(row + corner / 2, column + corner % 2,
+                sums[corner / 2][corner % 2].template to_vector<Out>());
     }
   }
   aie::set_rounding(callers);

@@ -13,7 +13,9 @@ extern "C" void softmax_bf16(bfloat16 *in, bfloat16 *out, int32_t length) {
   const auto power = natural_exp;
 #else
   const bfloat16 base = log2_of_e;
-  const auto scaled_max = [&](const values &top, const values &x) { return aie::max(top, values(aie::mul(x, base))); };
+  const auto scaled_max = [&](const values &top, const values &x) {
+    return aie::max(top, values(aie::mul(x, base)));
+  };
   const bfloat16 top = aie::reduce_max(fold_vectors<bfloat16>(in, length, -32768.0f, scaled_max));
   const auto power = [&](const values &x) { return exp2(aie::mul(x, base) - top); };
 #endif

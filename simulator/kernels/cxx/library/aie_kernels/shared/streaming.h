@@ -8,8 +8,10 @@ namespace herdsim_streaming {
 // The length of the kernels that are not told one.
 constexpr int tile_length = 1024;
 
-// Stores `f` of each vector of the inputs. A length that is not a multiple of Lanes is overrun, as on the core.
-template <unsigned Lanes, class Out, class F, class... In> void by_vectors(int length, Out *out, F f, const In *...in) {
+// Stores `f` of each vector of the inputs. A length that is not a multiple of Lanes is overrun, as on the
+// core.
+template <unsigned Lanes, class Out, class F, class... In>
+void by_vectors(int length, Out *out, F f, const In *...in) {
   for (int at = 0; at < length; at += Lanes)
     aie::store_v(out + at, aie::vector<Out, Lanes>(f(aie::load_v<Lanes>(in + at)...)));
 }

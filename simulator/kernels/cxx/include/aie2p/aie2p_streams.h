@@ -1,0 +1,4 @@
+// The intrinsics, which every kernel has already.
+#pragma once
+
+#include "../herdsim/prelude.h"
