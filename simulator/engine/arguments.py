@@ -79,6 +79,9 @@ def take_arguments(program: Program, given: Sequence[Any], *, raw: bool, timing_
         buffer = program.buffers[parameter.buffer]
         array, shape = _checked(program, position, buffer, value, raw)
         size_bytes = buffer.size_bytes or math.prod(shape) * dtypes.itemsize(buffer.dtype)
+        if array is not None and raw and program.iron:
+            # The types of a runtime sequence bind nobody: its transfers reach as far as the host's memory does.
+            size_bytes = array.nbytes
         data = None
         if not timing_only:
             data = (
@@ -139,7 +142,7 @@ def _checked(
         )
     needed = buffer.size_bytes or math.prod(shape) * itemsize
     fits = (
-        array.nbytes >= needed
+        array.nbytes >= needed or program.iron
         if raw
         else array.nbytes == needed
         and (array.ndim <= 1 or _squeezed(array.shape) == _squeezed(shape) or len(shape) <= 1)

@@ -26,7 +26,7 @@ def checked_place(
     values: tuple[int, ...],
 ) -> Place:
     """`values` are those of the view's registers, which the message needs if the view leaves its buffer."""
-    size_bytes = storage.buffer.size_bytes or storage.contents.size_bytes
+    size_bytes = storage.contents.size_bytes if storage.buffer.level == "L3" else storage.buffer.size_bytes
     if min(layout.shape) < 0 or (layout.size_bytes and not -layout.low <= address < size_bytes - layout.high):
         raise Halt(BadAddress(site, view, storage.buffer, size_bytes, values))
     return Place(storage, layout, address, writes)

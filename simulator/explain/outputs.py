@@ -30,12 +30,14 @@ def unwritten_outputs(program: Program, writes: list[Move]) -> Iterator[Diagnost
             if operand.reads or isinstance(entry, Compute):
                 by_buffer.pop(program.buffers[operand.view.buffers[0]], None)
     for buffer, moves in by_buffer.items():
-        # The host may pass more bytes than the type has, and those are not the program's to write.
-        written = np.zeros(buffer.size_bytes or moves[0].place.contents.size_bytes, np.bool_)
+        written = np.zeros(moves[0].place.contents.size_bytes, np.bool_)
         for move in moves:
             move.place.layout.last_pass.view(written, move.place.address)[...] = True
+        # The host may pass more bytes than the type has, and those are not the program's to write.
+        itemsize = dtypes.itemsize(buffer.dtype)
+        written = written[: min(buffer.size_bytes or written.size, written.size // itemsize * itemsize)]
         if not written.all():
-            missing = np.flatnonzero(~written.reshape(-1, dtypes.itemsize(buffer.dtype)).all(axis=1))
+            missing = np.flatnonzero(~written.reshape(-1, itemsize).all(axis=1))
             message = f"nothing wrote {elements_of(buffer.shape, missing)} of the output {buffer.name}"
             hint = "if they are meant to be written, check the offsets, the sizes and the loop bounds"
             yield Diagnostic("note", "unwritten-output", message, moves[0].site.location, (), hint)

@@ -46,8 +46,10 @@ def range_(
             hint = "divide with `//`" if isinstance(bound, float) else ""
             raise wrong("a bound of range_", "an integer", bound, hint)
     first = [] if iter_args is None else listed(iter_args)
-    limits = [as_index(limit, "a bound of range_") for limit in (*bounds, 1 if step is None else step)]
-    loop = scf.ForOp(*limits, _bare(first), **where)
+    lower, upper, stride = [
+        as_index(limit, "a bound of range_") for limit in (*bounds, 1 if step is None else step)
+    ]
+    loop = scf.ForOp(lower, upper, stride, _bare(first), **where)
 
     def dressed(values: Any) -> Any:
         pairs = zip(first, values, strict=True)

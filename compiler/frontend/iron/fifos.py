@@ -357,8 +357,9 @@ class ObjectFifoHandle(View):
     ) -> ObjectFifo:
         """A new fifo that carries the same data on, from a memtile unless `tile` is another."""
         self._require(False, "forward")
-        shapes = [[given] for given in (depth or None, obj_type, name, dims_to_stream, dims_from_stream)]
-        (onward,) = self.split([0], tile, *shapes, plio, [repeat_count], [pad_dimensions], [pad_value])
+        each = depth or None, obj_type, name, dims_to_stream, dims_from_stream
+        lists: list[Any] = [*([given] for given in each), plio, [repeat_count], [pad_dimensions], [pad_value]]
+        (onward,) = self.split([0], tile, *lists)
         onward.name = name or f"{self.name}_fwd"
         return onward
 
@@ -399,5 +400,5 @@ class ObjectFifoLink(Endpoint, Part):
         return [handle._object_fifo for handle in (*self._srcs, *self._dsts)]
 
     def _build(self) -> Any:
-        sides = ([handle.op for handle in side] for side in (self._srcs, self._dsts))
-        return object_fifo_link(*sides, *self._offsets)
+        ins, outs = ([handle.op for handle in side] for side in (self._srcs, self._dsts))
+        return object_fifo_link(ins, outs, *self._offsets)

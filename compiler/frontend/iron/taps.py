@@ -57,7 +57,7 @@ class _Accesses:
             return
         from matplotlib.figure import Figure
 
-        maps = {"order of the last access": np.ma.masked_less(self.access_order(), 0)}
+        maps: dict[str, Any] = {"order of the last access": np.ma.masked_less(self.access_order(), 0)}
         if plot_access_count:
             maps["number of accesses"] = self.access_count()
         figure = Figure(figsize=(6, 4 * len(maps)), layout="constrained")

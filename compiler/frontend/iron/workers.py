@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from herdsim.compiler.frontend import ambient
 from herdsim.compiler.frontend.builders.errors import View, as_list, misuse, wrong
 from herdsim.compiler.frontend.iron.calls import accepts, flattened
 from herdsim.compiler.frontend.iron.control import range_
@@ -19,7 +20,8 @@ from herdsim.compiler.frontend.iron.fifos import ObjectFifo, ObjectFifoHandle
 from herdsim.compiler.frontend.iron.functions import call_body
 from herdsim.compiler.frontend.iron.types import array_type, dtype_of, shape_of
 from herdsim.compiler.frontend.iron.values import traced
-from herdsim.compiler.frontend.source import assigned_name
+from herdsim.compiler.frontend.source import assigned_name, user_location
+from herdsim.simulator.diagnostics import Diagnostic
 
 
 class Buffer(NamedPart):
@@ -66,7 +68,14 @@ class Buffer(NamedPart):
         return self.op[index]
 
     def __setitem__(self, index: Any, source: Any) -> None:
-        self.op[index] = source
+        if self.tile is not None or enclosing("aie.runtime_sequence") is None:
+            self.op[index] = source
+            return
+        message = (
+            f"no worker has the buffer `{self.name}`, so this writes nothing; IRON rejects it since late 2025"
+        )
+        hint = "pass the buffer to the Worker that is to read it"
+        ambient.record(Diagnostic("warning", "toolchain", message, user_location(), hint=hint))
 
 
 @accepts()

@@ -14,7 +14,7 @@ from herdsim.simulator.diagnostics import error
 
 # For each kind of output: the flags that ask for it, the flag that names it, and its name otherwise.
 _OUTPUTS = (
-    ("xclbin", "xclbin-name", "final.xclbin"),
+    ("xclbin cdo", "xclbin-name", "final.xclbin"),
     ("npu-insts npu", "npu-insts-name", "npu_insts.bin"),
     ("elf", "elf-name", "design.elf"),
     ("full-elf", "full-elf-name", "aie.elf"),

@@ -138,7 +138,7 @@ transform_parallel_binary = _transform("transform_parallel_binary", 2, True)
 def for_each(func: Any, tensor_ty: Any, *params: Any, tile_size: int = 16) -> Module:
     """Replace each element of one tensor."""
     if params and is_array_type(tensor_ty):
-        params, tile_size = (), params[0]
+        return _tiled(func, [tensor_ty], 1, params[0], in_place=True)
     return _tiled(func, (tensor_ty, *params), 1, tile_size, in_place=True)
 
 

@@ -12,8 +12,12 @@ from herdsim.aie import host
 from herdsim.compiler.frontend.builders.errors import as_list, misuse
 from herdsim.compiler.frontend.iron.calls import accepts
 from herdsim.compiler.frontend.iron.functions import Kernel
+from herdsim.simulator.diagnostics import UNKNOWN
 from herdsim.simulator.kernels.cxx.paths import digest, install_dir
 from herdsim.simulator.kernels.registry import Source, declare_source
+
+
+_TREE = "mlir-aie"
 
 
 def root_path() -> str:
@@ -24,7 +28,7 @@ def root_path() -> str:
     shared = os.environ.get("MLIR_AIE_INSTALL_DIR", "")
     if shared and Path(shared, "include", "herdsim").is_dir():
         return shared
-    tree = host.scratch_folder() / "mlir-aie"
+    tree = host.scratch_folder() / _TREE
     if not tree.exists():
         shutil.copytree(install_dir(), tree)
     return str(tree)
@@ -52,6 +56,23 @@ def kernel_source(arch: str, subdir: str, filename: str) -> Path:
 
 def default_source_path(filename: str, subdir: str | None = None) -> Path:
     return kernel_source(detect_arch(), subdir or detect_arch(), filename)
+
+
+def _declare(source: Source) -> None:
+    """Declare a source. Paths into the run's own tree become paths into a lasting tree with the same contents.
+
+    That lets builds be cached from run to run, and messages quote the files after the run has ended.
+    """
+    scratch = host.state().scratch
+    if scratch is not None and (own := scratch / _TREE).is_dir():
+        lasting = install_dir(own)
+        if all((lasting / path.relative_to(own)).exists() for path in own.rglob("*.*")):
+            path, text, *flags = (
+                words and words.replace(str(own), str(lasting))
+                for words in (source.path, source.text, *source.flags)
+            )
+            source = source._replace(path=path or "", text=text, flags=tuple(map(str, flags)))
+    declare_source(source)
 
 
 class ExternalFunction(Kernel):
@@ -84,15 +105,15 @@ class ExternalFunction(Kernel):
             location=self.location,
         )
         # A plain Kernel may name the same object file, and this one may never be called.
-        declare_source(self._source)
+        _declare(self._source)
 
     def _identity(self) -> Any:
-        return super()._identity(), self._source._replace(location=None)
+        return super()._identity(), self._source._replace(location=UNKNOWN)
 
     def _link(self, variant: int) -> tuple[str, str]:
         """A second kernel of one name gets a prefix, on its symbol and on its object file."""
         mark = f"v{variant}_" if variant else ""
-        declare_source(
+        _declare(
             self._source._replace(object_file=mark + self.object_file_name, prefix=mark + self._source.prefix)
         )
         return mark + self.name, mark + self.object_file_name
@@ -101,7 +122,7 @@ class ExternalFunction(Kernel):
         """Another function of the same object file."""
         other = ExternalFunction(name, self.object_file_name, self._source.path, self._source.text, arg_types)
         other._source = self._source
-        declare_source(self._source)
+        _declare(self._source)
         return other
 
     def __eq__(self, other: object) -> bool:

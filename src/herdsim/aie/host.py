@@ -18,10 +18,10 @@ from herdsim.aie.tensors import Tensor, bytes_of
 from herdsim.compiler.frontend.builders.errors import View, expect, is_integer, misuse, wrong
 from herdsim.compiler.frontend.iron.calls import accepts
 from herdsim.compiler.frontend.iron.devices import Device, from_name
-from herdsim.compiler.frontend.iron.dialect.enums import AIEArch
+from herdsim.compiler.frontend.iron.dialect.enums import AIEArch, AIEDevice
 from herdsim.loaded import Loaded
 from herdsim.session import Session
-from herdsim.simulator.program.model import Program, operands, walk
+from herdsim.simulator.program.model import Program
 
 _MOST_LOADED = 32
 """How many designs stay loaded. Past this, the one that was used longest ago starts afresh when it is next called."""
@@ -71,17 +71,20 @@ def get_current_device() -> Device:
     return state().device or attached_device()
 
 
-def set_current_device(device: Device | None) -> Device:
+def _as_device(given: Any) -> Device | None:
+    if isinstance(given, AIEDevice):
+        return Device(given)
+    return None if given is None else expect(given, Device, "the device", "a device, such as NPU2()")
+
+
+def set_current_device(device: Any) -> Device:
     """Build for this device from here on. Returns the one that was current."""
-    before = get_current_device()
-    state().device = (
-        None if device is None else expect(device, Device, "the device", "a device, such as NPU2()")
-    )
+    before, state().device = get_current_device(), _as_device(device)
     return before
 
 
 def resolve_target_arch(device: Any = None) -> str:
-    described = device if isinstance(device, Device | None) else Device(device)
+    described = _as_device(device)
     return "aie2p" if described and described.arch == AIEArch.AIE2p else "aie2"
 
 
@@ -106,13 +109,11 @@ class LoadedKernel(View):
     def __init__(self, program: Program) -> None:
         self.program = program
         self._loaded = Loaded(program)
-        touched = (operand.view.buffers for entry in walk(program.body) for operand in operands(entry))
-        self._used_buffers = {number for numbers in touched for number in numbers}
 
     def dispatch(self, arguments: Sequence[Any]) -> KernelResult:
         """Run the sequence once on tensors, which it updates.
 
-        As on the device, a tensor is only bytes. One that no transfer touches may have any size, or be left out.
+        As on the device, a tensor is only bytes, and needs only those that the transfers touch.
         """
         session, parameters = Session.current(), self.program.arguments
         given = [*arguments[: len(parameters)], *[None] * (len(parameters) - len(arguments))]
@@ -130,14 +131,13 @@ class LoadedKernel(View):
         return KernelResult(round(result.latency_us * 1000))
 
     def _bound(self, position: int, argument: Any) -> Any:
-        parameter, what = self.program.arguments[position], f"argument {position} of the runtime sequence"
-        if parameter.buffer is None:
+        if self.program.arguments[position].buffer is None:
             return argument
-        if parameter.buffer not in self._used_buffers:
-            return None
+        if argument is None:
+            return np.zeros(0, np.uint8)
         if not isinstance(argument, Tensor):
-            is_array = isinstance(argument, np.ndarray)
-            raise wrong(what, "a tensor", argument, "make one with iron.tensor(array)" if is_array else "")
+            hint = "make one with iron.tensor(array)" if isinstance(argument, np.ndarray) else ""
+            raise wrong(f"argument {position} of the runtime sequence", "a tensor", argument, hint)
         return argument.data
 
     def _describe(self) -> str:

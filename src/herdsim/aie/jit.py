@@ -113,6 +113,9 @@ def _key(value: Any) -> Hashable:
 class CallableDesign(View):
     """Calling it builds the design for these compile-time values, if that is not loaded, and dispatches it once."""
 
+    mlir_generator: Any
+    compile_kwargs: dict[str, Any]
+
     def __init__(self, mlir_generator: Any, *, compile_kwargs: Any = None, **keywords: Any) -> None:
         if isinstance(mlir_generator, CallableDesign):
             compile_kwargs = {**mlir_generator.compile_kwargs, **(compile_kwargs or {})}

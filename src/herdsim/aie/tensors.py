@@ -196,6 +196,8 @@ def rand(*size: Any, out: Any = None, dtype: Any = None, device: Any = None, gen
     return _holding(values, dtype, device, out)
 
 
-FACTORIES = {maker.__name__: maker for maker in (full, zeros, ones, zeros_like, arange, randint, rand)}
+FACTORIES: dict[str, Any] = {
+    maker.__name__: maker for maker in (full, zeros, ones, zeros_like, arange, randint, rand)
+}
 for _name, _maker in FACTORIES.items():
     setattr(Tensor, _name, staticmethod(_maker))

@@ -20,9 +20,9 @@ _READING = "parse_trace get_cycles get_cycles_summary print_cycles_summary get_v
 class TraceConfig(View):
     def __init__(self, trace_size: int, trace_file: str = "trace.txt", *_: object, **options: Any) -> None:
         self.trace_size, self.trace_file = as_int(trace_size, "`trace_size`", 1), trace_file
-        self.physical_mlir_path = None
         vars(self).update({"reuse_output_buffer": False, "enable_ctrl_pkts": False, "ddr_id": 4} | options)
 
+    physical_mlir_path = property(refused("physical_mlir_path", *_NO_RECORD))
     read_trace = refused("read_trace", *_NO_RECORD)
     trace_to_json = refused("trace_to_json", *_NO_RECORD)
 

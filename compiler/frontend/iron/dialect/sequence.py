@@ -168,9 +168,10 @@ def shim_dma_bd(
     offset, sizes, strides = _pattern(tap, offset, sizes, strides)
     if transfer_len is None:
         transfer_len = functools.reduce(operator.mul, sizes[1:])
-    layout = ([], []) if is_flat else (sizes, strides)
+    if is_flat:
+        sizes, strides = [], []
     start = 0 if offset is None else offset
-    dma_bd(mem, *layout, start, transfer_len, burst_length=burst_length, packet=packet)
+    dma_bd(mem, sizes, strides, start, transfer_len, burst_length=burst_length, packet=packet)
 
 
 def _as_word(value: Any) -> Any:
