@@ -20,6 +20,8 @@ TRAFFIC = {
     "broadcast": {"L3->L1": (128 + 4 * 4) * KIB, "L1->L3": 128 * KIB},
     "cascade_reduction": {"L3->L1": 16 * KIB, "L1->L1": 12 * KIB, "L1->L3": 4 * KIB},
     "gemm": {"L3->L2": 2048 * KIB, "L2->L1": 8192 * KIB, "L1->L2": 1024 * KIB, "L2->L3": 1024 * KIB},
+    "iron_vector_add": {"L3->L1": 512 * KIB, "L1->L3": 256 * KIB},
+    "iron_gemm": {"L3->L2": 3072 * KIB, "L2->L1": 12288 * KIB, "L1->L2": 1024 * KIB, "L2->L3": 1024 * KIB},
 }
 SMALL_GEMM = "--m 64 --n 96 --k 128 --tile-m 16 --tile-n 24 --tile-k 32 --panel-k 64 --herd-m 2 --herd-n 2"
 
@@ -56,6 +58,11 @@ def test_an_example_passes_and_moves_what_it_should(run, name, device):
         ("gemm", "npu1", f"{SMALL_GEMM} --dtype i8"),
         ("gemm", "npu2", f"{SMALL_GEMM} --dtype i16"),
         ("gemm", "npu2", "--m 256 --n 128 --k 64 --tile-m 32 --tile-n 32 --herd-m 8"),
+        (
+            "iron_gemm",
+            "npu2",
+            "--m 192 --n 256 --k 32 --tile-m 16 --tile-n 16 --tile-k 16 --columns 8 --dtype i8",
+        ),
         ("tiled_copy", "npu1", "--rows 24 --columns 70 --tile-rows 8 --tile-columns 10"),
         ("transpose", "npu2", "--rows 64 --columns 24 --tile 8"),
         ("channel_pipeline", "npu1", "--chunks 3 --chunk 50"),
