@@ -16,7 +16,7 @@ from herdsim.simulator.diagnostics import UNKNOWN, Location, error
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-CXX_SUFFIXES = (".cc", ".cpp", ".cxx", ".c")
+CXX_SUFFIXES = (".cc", ".cpp", ".cxx")
 OBJECT_SUFFIXES = (".o", ".a")
 
 

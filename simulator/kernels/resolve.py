@@ -69,7 +69,7 @@ def _sources(link_with: str, declared: registry.Registry, folder: Path | None) -
     if folder is None:
         return named
     folders = [Path(), Path("air_project"), folder, *(Path(script).parent for script in _command_line()[:1])]
-    places = [link_with, *(place / object_file for place in folders)]
+    places = [Path(link_with), *(place / object_file for place in folders)]
     built = next((str(place) for place in places if os.path.isfile(place)), None) if object_file else None
     return named + ([registry.Source(object_file, built)] if built else [])
 

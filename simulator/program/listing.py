@@ -24,6 +24,8 @@ def format_program(program: Program) -> str:
         f"program {program.name}({', '.join(arguments)}) for {program.device.name}",
         f"passes: {', '.join(program.passes) or 'none'}",
     ]
+    for record in program.kernels:
+        lines += [f"native code: {', '.join(record.functions)}"] * bool(record.code)
     every = configurations(program)
     for number, configuration in enumerate(every):
         lines += ["", f"configuration {number} (line {configuration.location.line})"] * (len(every) > 1)

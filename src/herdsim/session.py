@@ -16,6 +16,7 @@ from herdsim.compiler.frontend import ambient
 from herdsim.compiler.frontend.source import user_location
 from herdsim.compiler.pipeline import Options, compile_module
 from herdsim.faults import is_own_fault, own_fault
+from herdsim.journal import Journal
 from herdsim.loaded import Loaded
 from herdsim.runs import Runs
 from herdsim.simulator.device.load import PRESETS, load_device
@@ -34,7 +35,8 @@ class Session:
     """Every front end compiles and runs through a session, so that its options and its verdict cover them all.
 
     `device` is None unless the user chose one, which then wins over the one that a script asks for.
-    `default_device` is for a script that asks for none; it starts as AIR_TARGET_DEVICE.
+    `default_device` is for a script that asks for none; it starts as AIR_TARGET_DEVICE. Under `herdsim exec`, all
+    that is recorded goes to the `journal` too.
     """
 
     device: Device | None = None
@@ -53,6 +55,7 @@ class Session:
     diagnostics: list[Diagnostic] = field(default_factory=list)
     failed_result: Result | None = None
     outputs_compared: int = 0
+    journal: Journal | None = field(default_factory=Journal.of_this_process)
     _exported_target: str | None = None
 
     @staticmethod
@@ -87,7 +90,10 @@ class Session:
         return _preset_for(self.device_for())
 
     def record(self, *diagnostics: Diagnostic) -> None:
-        self.diagnostics += [entry for entry in dict.fromkeys(diagnostics) if entry not in self.diagnostics]
+        new = [entry for entry in dict.fromkeys(diagnostics) if entry not in self.diagnostics]
+        self.diagnostics += new
+        if self.journal is not None:
+            self.journal.add_diagnostics(*new)
 
     @contextmanager
     def recording_errors(self, place: Location, *, counts: bool = True) -> Iterator[None]:
@@ -101,6 +107,8 @@ class Session:
             if counts:
                 self.record(*problem.diagnostics)
             self.failed_result = getattr(problem, "result", None)
+            if self.journal is not None and self.failed_result is not None:
+                self.journal.add_stalled(self.failed_result)
             raise
         except Exception as problem:
             if not (isinstance(problem, MemoryError) or is_own_fault(problem)):
@@ -170,6 +178,8 @@ class Session:
         result.diagnostics += tuple(_past_the_timeout(result))
         self.failed_result = None
         self.runs.add(result)
+        if self.journal is not None:
+            self.journal.add_run(self.runs.latest[-1])
         self.record(*result.diagnostics)
         if self.max_cycles is not None and result.cycles > self.max_cycles:
             self.record(_over_budget(result, self.max_cycles))

@@ -99,7 +99,7 @@ def test_the_reports_cover_every_process_and_the_tools_join_and_rename(herdsim, 
     $tools/llvm-objcopy --prefix-symbols=other_ one.o two.o
     $tools/llvm-ar rcs both.a two.o
     $tools/ld.lld -r -o bump.o one.o both.a
-    python design.py bump
+    python -m herdsim run design.py -- bump | head -1
     python -c 'import subprocess, sys; subprocess.check_call([sys.executable, "design.py", "other_bump"], env={})'
     exit 7"""
     done, report = herdsim(

@@ -14,6 +14,7 @@ TRAFFIC = {
     "segment_alloc": {"L3->L2": 32 * KIB, "L2->L1": 32 * KIB, "L1->L3": 32 * KIB},
     "async_tokens": {"L3->L2": 16 * KIB, "L2->L1": 16 * KIB, "L1->L3": 16 * KIB},
     "vector_add": {"L3->L1": 512 * KIB, "L1->L3": 256 * KIB},
+    "scale_kernel": {"L3->L1": 128 * KIB, "L1->L3": 128 * KIB},
     "tiled_copy": {"L3->L1": 256 * KIB, "L1->L3": 256 * KIB},
     "transpose": {"L3->L1": 128 * KIB, "L1->L3": 128 * KIB},
     "channel_pipeline": {"L3->L1": 64 * KIB, "L1->L1": 128 * KIB, "L1->L3": 64 * KIB},

@@ -139,8 +139,8 @@ def _undefined(symbols: list[str], units: Sequence[Unit]) -> HerdsimError:
 
 def worker_library() -> bytes:
     """The worker's own code, which is built on first use."""
-    compiler, source = find_compiler(), HERE / "worker.cc"
-    files = (source, INCLUDE / "herdsim" / "hooks.h", HERE / "compilers.py")
+    compiler, source = find_compiler(), HERE / "runtime" / "worker.cc"
+    files = (*sorted(source.parent.iterdir()), INCLUDE / "herdsim" / "hooks.h", HERE / "compilers.py")
     key = digest(compiler.identity, *(cache.file_digest(str(path)) for path in files))
     if (known := cache.fetch(key)) is None:
         with scratch_dir() as scratch:

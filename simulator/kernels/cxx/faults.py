@@ -147,7 +147,7 @@ def _text(outcome: Any) -> str:
     return str(outcome["text"].item().partition(b"\0")[0].decode(errors="replace"))
 
 
-# In the order of `Status` in worker.cc.
+# In the order of `Status` in runtime/protocol.h.
 _FAULTS: Sequence[Any] = (
     lambda outcome, _: Fault(
         "kernel", "ended its process without a trace", "look for a write past a local array"

@@ -12,7 +12,7 @@ import numpy as np
 from herdsim.simulator.diagnostics import error
 from herdsim.simulator.program.dtypes import Array
 
-# worker.cc has the same layout. Only the pages that are touched take room.
+# runtime/protocol.h has the same layout. Only the pages that are touched take room.
 _DATA_BYTES = 1 << 30
 _OUTCOME_BYTES = 1 << 20
 _WORDS = """status printed_bytes result address size is_write detail
@@ -68,7 +68,7 @@ class SharedMemory:
 
     def mirror(self, block: Block) -> tuple[Array, Array]:
         """The bytes of a buffer that lives elsewhere, and of its copy here."""
-        original = block.original and block.original()
+        original = block.original() if block.original else None
         assert original is not None
         return original.reshape(-1, order="A").view(np.uint8), self.data[
             block.begin : block.begin + block.size

@@ -8,7 +8,8 @@ from pathlib import Path
 
 from herdsim.simulator.diagnostics import Diagnostic, Location, Related, error
 from herdsim.simulator.kernels.cxx import build, cache, flags
-from herdsim.simulator.kernels.cxx.objects import Unit, read_units
+from herdsim.simulator.kernels.cxx.compilers import machines
+from herdsim.simulator.kernels.cxx.objects import INTERFACE, Unit, read_units
 from herdsim.simulator.kernels.registry import CXX_SUFFIXES, Source
 from herdsim.simulator.program.kernels import KernelObject
 
@@ -19,7 +20,7 @@ def native_objects(
     object_file: str, wanted: Mapping[str, Location], sources: Sequence[Source], architecture: str
 ) -> tuple[list[KernelObject], list[Diagnostic]]:
     """The records for those of the `wanted` functions that the sources account for, and warnings about them."""
-    records, warnings, left = [], [], dict(wanted)
+    records, warnings, left = [], list[Diagnostic](), dict(wanted)
     for source in sources:
         units = units_of(source, architecture) if left else []
         defined = {name: symbol for unit in reversed(units) for name, symbol in unit.symbols.items()}
@@ -48,6 +49,9 @@ def units_of(source: Source, architecture: str) -> list[Unit]:
     elif not (units := read_units(Path(path))) and source.location.file:
         hint = "name its C++ source, or build it under `herdsim exec`"
         raise error("input", "the object file was not built by herdsim", Location(path), hint=hint)
+    if any(unit.interface != INTERFACE or unit.machine not in machines() for unit in units):
+        message = "the object file was built by another version of herdsim, or on another kind of processor"
+        raise error("input", message, Location(path), hint="delete it, and build it again")
     return [unit.renamed(source.prefix) for unit in units]
 
 

@@ -1,4 +1,4 @@
-"""Starts the process that runs a design's kernels, and talks to it. worker.cc is the other side."""
+"""Starts the process that runs a design's kernels, and talks to it. runtime/worker.cc is the other side."""
 
 from __future__ import annotations
 

@@ -1,7 +1,6 @@
 """`herdsim exec`."""
 
 import os
-import pickle
 import signal
 import subprocess
 import sys
@@ -18,12 +17,13 @@ from herdsim.cli.console import render, say, show_diagnostics
 from herdsim.cli.options import check_outputs, device_option, notes_option
 from herdsim.cli.views import Views
 from herdsim.faults import diagnose
+from herdsim.journal import Journal
 from herdsim.runs import KEPT_RUNS
 from herdsim.session import Session
 from herdsim.simulator.device.load import load_device
 from herdsim.simulator.diagnostics import Diagnostic, error, exception_for
 from herdsim.simulator.files import write_json
-from herdsim.toolchain import environment, journal
+from herdsim.toolchain import environment
 
 # As a shell has them.
 _NOT_FOUND, _NOT_STARTED, _SIGNALLED = 127, 126, 128
@@ -72,11 +72,11 @@ def command(
         ending.uninterrupted(),
         tempfile.TemporaryDirectory(prefix="herdsim-", ignore_cleanup_errors=True) as name,
     ):
-        folder = Path(name)
-        journal.Settings(place, timing_only, not no_checks, keeps).write(folder)
-        status = _run(words, environment.prepare(folder, session.target()), session)
-        events = journal.events(folder)
-        _merge(events, folder, session)
+        journal = Journal(name, place, timing_only, not no_checks, keeps)
+        journal.begin()
+        status = _run(words, environment.prepare(Path(name), session.target()), session)
+        events = journal.events()
+        _merge(events, journal, session)
         failed_strictly = not status and strict and bool(session.exit_status)
         status, remarks, known = status or int(failed_strictly), [], len(session.diagnostics)
         with _recording(session):
@@ -119,18 +119,18 @@ def _run(words: Sequence[str], variables: Mapping[str, str], session: Session) -
     return _SIGNALLED - status if status < 0 else status
 
 
-def _merge(events: list[dict[str, Any]], folder: Path, session: Session) -> None:
+def _merge(events: list[dict[str, Any]], journal: Journal, session: Session) -> None:
     """Record in one session what every process did."""
     session.record(*(Diagnostic.from_json(event["diagnostic"]) for event in events if "diagnostic" in event))
     runs = [event for event in events if "run" in event]
     for event in runs:
         if event["result"] and (session.runs.keep_all or event is runs[-1]):
-            session.runs.add(pickle.loads((folder / event["result"]).read_bytes()))
+            session.runs.add(journal.result(event["result"]))
         else:
             session.runs.add_entry(event["run"])
-    last = next((event for event in reversed(events) if "diagnostic" not in event), {})
+    last: dict[str, Any] = next((event for event in reversed(events) if "diagnostic" not in event), {})
     if last.get("stalled"):
-        session.failed_result = pickle.loads((folder / last["stalled"]).read_bytes())
+        session.failed_result = journal.result(last["stalled"])
 
 
 def _show(events: list[dict[str, Any]], session: Session, all_notes: bool) -> None:

@@ -6,8 +6,8 @@ import shutil
 import sys
 from pathlib import Path
 
+from herdsim.journal import FOLDER_VARIABLE
 from herdsim.simulator.kernels.cxx.paths import install_dir
-from herdsim.toolchain.journal import FOLDER_VARIABLE
 from herdsim.toolchain.tools import PEANO_TOOLS, TOOLS
 
 _SITE = Path(__file__).resolve().parent / "site"

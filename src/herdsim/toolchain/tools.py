@@ -1,12 +1,10 @@
 """The programs that `herdsim exec` supplies. Each is a script that runs this module with its own name."""
 
-import os
 import sys
 from importlib import import_module
-from pathlib import Path
 
+from herdsim.journal import Journal
 from herdsim.simulator.diagnostics import HerdsimError, error
-from herdsim.toolchain import journal
 
 # Each has a function from its arguments to its exit status. These are in $PEANO_INSTALL_DIR/bin.
 PEANO_TOOLS = {
@@ -38,7 +36,8 @@ def main(name: str, *words: str) -> int:
         from herdsim.cli.console import show_diagnostics
 
         show_diagnostics(problem.diagnostics)
-        journal.add_diagnostics(Path(os.environ[journal.FOLDER_VARIABLE]), *problem.diagnostics, shown=True)
+        if journal := Journal.of_this_process():
+            journal.add_diagnostics(*problem.diagnostics, shown=True)
         return problem.exit_status
     except KeyboardInterrupt:
         return 130

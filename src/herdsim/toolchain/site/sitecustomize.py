@@ -11,16 +11,15 @@ _SERVED = ("air", "aie", "pyxrt", "herdsim.air", "herdsim.aie", "herdsim.api", "
 class _FirstUse:
     """Opens the process's session when a served name is first imported, and leaves the import to that."""
 
-    def __init__(self, folder: str) -> None:
-        self._folder = folder
+    is_waiting = True
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
-        if name not in _SERVED or not self._folder:
+        if name not in _SERVED or not self.is_waiting:
             return None
-        folder, self._folder = self._folder, ""
+        self.is_waiting = False
         from herdsim.toolchain.served import serve
 
-        serve(folder)
+        serve()
         return next(filter(None, (finder.find_spec(name, path, target) for finder in sys.meta_path)), None)
 
 
@@ -28,7 +27,7 @@ def _start() -> None:
     here = os.path.dirname(os.path.abspath(__file__))
     folder = os.environ.get("HERDSIM_EXEC", "")
     if os.path.isdir(folder):
-        sys.meta_path.insert(0, _FirstUse(folder))
+        sys.meta_path.insert(0, _FirstUse())
         # This one is served even if a script gives it another environment.
         if sys.prefix == os.environ.get("HERDSIM_EXEC_PREFIX"):
             sys.executable = os.path.join(folder, "bin", "python")

@@ -1,0 +1,76 @@
+"""How the processes of one `herdsim exec` tell it of their runs and diagnostics.
+
+Each process adds lines of JSON to a file of its own as things happen, so one that is killed loses nothing.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import pickle
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+if TYPE_CHECKING:
+    from herdsim.simulator.diagnostics import Diagnostic
+    from herdsim.simulator.report.result import Result
+
+FOLDER_VARIABLE = "HERDSIM_EXEC"
+
+
+class Journal(NamedTuple):
+    """The command's folder and options. `keeps` says which results are wanted whole: none, the last, or all."""
+
+    folder: str
+    device: str | None
+    timing_only: bool
+    checks: bool
+    keeps: str
+
+    def begin(self) -> None:
+        Path(self.folder, "options.json").write_text(json.dumps(self._asdict()))
+
+    @staticmethod
+    def of_this_process() -> Journal | None:
+        """None, unless it runs under `herdsim exec`."""
+        folder = os.environ.get(FOLDER_VARIABLE)
+        if folder and (path := Path(folder, "options.json")).is_file():
+            return Journal(**json.loads(path.read_text()))
+        return None
+
+    def add_diagnostics(self, *diagnostics: Diagnostic, shown: bool = False) -> None:
+        for diagnostic in diagnostics:
+            self._add(diagnostic=diagnostic.to_json(), shown=shown)
+
+    def add_run(self, result: Result) -> None:
+        name = str(time.monotonic_ns()) if self.keeps == "all" else "last"
+        self._add(run=result.to_dict(), summary=str(result), result=self._kept(result, name))
+
+    def add_stalled(self, result: Result) -> None:
+        """Add the part of a run that came before a deadlock."""
+        self._add(stalled=self._kept(result, "stalled"))
+
+    def events(self) -> list[dict[str, Any]]:
+        """Those of all processes, in the order in which they happened."""
+        paths = Path(self.folder).glob("*.journal")
+        lines = (line for path in paths for line in path.read_text().split("\n")[:-1])
+        return sorted(map(json.loads, lines), key=lambda event: event["time"])
+
+    def result(self, name: str) -> Result:
+        """A result that an event names."""
+        kept: Result = pickle.loads(Path(self.folder, name).read_bytes())
+        return kept
+
+    def _add(self, **event: Any) -> None:
+        # A process that outlives the command has nobody left to tell.
+        if os.path.isdir(self.folder):
+            with Path(self.folder, f"{os.getpid()}.journal").open("a") as file:
+                file.write(json.dumps({"time": time.monotonic_ns(), **event}) + "\n")
+
+    def _kept(self, result: Result, name: str) -> str | None:
+        if self.keeps == "none" or not os.path.isdir(self.folder):
+            return None
+        path = Path(self.folder, f"{os.getpid()}-{name}.result")
+        path.with_suffix(".part").write_bytes(pickle.dumps(result._without_data()))
+        return path.with_suffix(".part").replace(path).name
