@@ -6,9 +6,11 @@ from typing import NamedTuple
 from herdsim.compiler.ir.ops import Op
 from herdsim.compiler.ir.verifier import verify
 from herdsim.compiler.lowering.air.instructions import lower_function
+from herdsim.compiler.lowering.unread import attributes_kept, attributes_read
 from herdsim.compiler.mapping.design import Design
 from herdsim.compiler.mapping.table import PASSES, STATED_PASSES, map_design
 from herdsim.compiler.passes.buffer_pipeline import manage_buffers
+from herdsim.compiler.passes.calls import reachable
 from herdsim.compiler.passes.inline import inline_calls
 from herdsim.compiler.passes.normalise import normalise
 from herdsim.compiler.restrictions.air import check_air
@@ -81,15 +83,21 @@ def compile_module(module: Op, device: Device, options: Options) -> Program:
         design.diagnostics += check_cores(module.walk(), Target(device))
         return _compile_iron(module, design, options.function)
     name = entry_function(module, options.function).attr("sym_name")
-    notes = manage_buffers(module, entry=name, lifetimes=options.reuse_buffers)
-    notes += inline_calls(module, entry=name)
+    with attributes_kept(module, _ops_of(entry_function(module, name))):
+        notes = manage_buffers(module, entry=name, lifetimes=options.reuse_buffers)
+        notes += inline_calls(module, entry=name)
     function = entry_function(module, name)
     program.name, program.location, program.passes = name, function.location, passes
     design.diagnostics += notes
     design.is_stack_given = options.stack_bytes is not None
-    lower_function(design, function)
+    with attributes_read(_ops_of(function), design.diagnostics):
+        lower_function(design, function)
     design.diagnostics += check_air(written, entry_function(written, name), device)
     return map_design(design, PASSES)
+
+
+def _ops_of(function: Op) -> list[Op]:
+    return [op for called in reachable(function) for op in called.walk()]
 
 
 def _compile_iron(module: Op, design: Design, name: str | None) -> Program:

@@ -114,6 +114,12 @@ class OpRecord:
         self.effects, self.builder = effects, builder
 
     @functools.cached_property
+    def defined(self) -> frozenset[str]:
+        """The names of the attributes that MLIR gives the op."""
+        static = (f"static_{group[:-1]}" for group in self.groups if group[-1] == "*")
+        return frozenset({*(word.partition(":")[0].rstrip("?") for word in self.attributes.split()), *static})
+
+    @functools.cached_property
     def groups(self) -> tuple[str, ...]:
         """The names of its operand groups, with `*` after each mixed one. A flat list of operands has none."""
         slots = [slot.partition(":") for slot in self.signature.partition("->")[0].split()]

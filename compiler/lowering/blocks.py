@@ -8,6 +8,7 @@ from herdsim.compiler.lowering import code_runs, control_flow
 from herdsim.compiler.lowering.code_runs import ALLOCS
 from herdsim.compiler.lowering.emitter import Emitter, is_memref
 from herdsim.compiler.lowering.symbols import INTEGER_OPS, dtype_of, is_integer
+from herdsim.compiler.lowering.unread import never_runs
 from herdsim.compiler.mapping.design import Design
 from herdsim.simulator.diagnostics import Location, error
 from herdsim.simulator.program import expr as ex
@@ -54,11 +55,22 @@ class BlockLowering:
         elif op.name == "arith.select" and is_memref(op.result):
             control_flow.select_buffer(self.emitter, op)
         elif op.name in control_flow.FLOW_OPS and self.is_control(op):
-            control_flow.FLOW_OPS[op.name](self.emitter, op, self.block)
+            self._control(op)
         elif self.is_sequenced(op):
             raise error("unsupported", f"{op.name} is not modelled", op.location)
         else:
             self.emitter.defer(op)
+
+    def _control(self, op: Op) -> None:
+        skipped = set(op.blocks)
+
+        def lower(block: Block) -> Sequence[Value]:
+            skipped.discard(block)
+            return self.block(block)
+
+        control_flow.FLOW_OPS[op.name](self.emitter, op, lower)
+        for block in skipped:
+            never_runs(block)
 
     def argument(self, position: int, arg: Value, location: Location) -> Parameter:
         register = f"a{position}"

@@ -300,9 +300,9 @@ define("affine.if", "index* -> any*", lambda op: _applies(op, "condition", len(o
     builder="results_:types operands_:indices condition:set thenRegion:region elseRegion:region")
 define("affine.yield", "any*", terminator=True, effects=NO_EFFECTS, syntax=YIELD, builder="operands_:values")
 define("affine.delinearize_index", "index index* -> index index*", _basis, effects=PURE,
-    syntax="$index into <mixed basis (> {} : <types result>",
+    attributes="static_basis?:any", syntax="$index into <mixed basis (> {} : <types result>",
     builder="multi_index:types linear_index:index dynamic_basis:indices static_basis:dense")
 define("affine.linearize_index", "indices:index* basis:mixed -> index", _basis, effects=PURE,
     syntax="<flag disjoint> [$indices*] by <mixed basis (> {} : <type result>",
-    finish=_finish_linearize, has_generic_form=False,
+    finish=_finish_linearize, has_generic_form=False, harmless="disjoint",
     builder="multi_index:indices dynamic_basis:indices static_basis:dense disjoint:unit -> index")

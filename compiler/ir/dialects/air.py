@@ -241,15 +241,16 @@ define("air.execute_terminator", "any*", terminator=True, effects=NO_EFFECTS,
 define("air.wait_all", "dependencies:token* -> token?", effects=NO_EFFECTS,
     syntax="<async> {}", segments=lambda count: (count,), builder=_ASYNC)
 define("air.custom", "dependencies:token* operands:any* -> token?", attributes="sym_name?:string",
+    harmless="symbol",
     syntax=Syntax(_parse_custom, _print_custom), builder=f"{_ASYNC} symbol:symbol? custom_operands:values")
 define("air.dma_memcpy_nd", f"dependencies:token* {_DST} {_SRC} -> token?", _patterns,
-    attributes=_PADDING, effects=_receiving,
+    attributes=f"{_PADDING} src_rank?:any dst_rank?:any", effects=_receiving,
     syntax=f"<async> ({_DST_TEXT}, {_SRC_TEXT}) {{}} : (<type dst>, <type src>)",
     builder=f"{_ASYNC} {_DST_VALUES} {_SRC_VALUES} {_DST_NUMBERS} {_SRC_NUMBERS} {_PADDING_ARGUMENTS}"
         " src_rank:int? dst_rank:int?")
 define("air.channel", "", _channel, effects=NO_EFFECTS,
     attributes="sym_name:string size:integers broadcast_shape?:integers channel_type?:string"
-        " buffer_resources?:integer",
+        " buffer_resources?:integer packet_ids?:any keep_pkt_header?:any",
     syntax="<name sym_name> <attribute size> {}", finish=_finish_channel,
     builder="sym_name:string size:ints? channel_type:string?")
 define("air.channel.put", f"dependencies:token* indices:index* {_SRC} dest:index? -> token?", _patterns,

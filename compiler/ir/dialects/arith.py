@@ -215,7 +215,8 @@ def _comparison(name: str, kind: str, predicates: tuple[str, ...], flags: str, b
 _FASTMATH = "fastmath:fastmath?"
 
 # fmt: off
-define("arith.constant", "-> any", _constant, attributes="value:any", effects=PURE,
+# Nothing reads the value of a constant that nothing uses.
+define("arith.constant", "-> any", _constant, attributes="value:any", harmless="value", effects=PURE,
     syntax=Syntax(_parse_constant, _print_constant), finish=_finish_constant,
     builder="value:attribute -> of_value")
 _uniform("arith.addI subI mulI shLI", "integers", "lhs rhs", "overflowFlags:overflow?")
@@ -259,5 +260,5 @@ _cast("arith.SIToFP UIToFP", "integers -> floats")
 _cast("arith.FPToSI FPToUI", "floats -> integers")
 _cast("arith.index_cast index_castUI", "integers -> integers", "in_:bound")
 _cast("arith.bitcast", "any -> any", result="as wide as")
-define("ub.poison", "-> any", effects=PURE,
+define("ub.poison", "-> any", harmless="value", effects=PURE,
     syntax="{} : <type result>", finish=_finish_poison, builder="result:type value:attribute?")

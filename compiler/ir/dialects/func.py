@@ -105,7 +105,7 @@ define("builtin.module", "", takes_no_arguments, attributes="sym_name?:string", 
     builder="sym_name:string? sym_visibility:string? bodyRegion:region")
 define("builtin.unrealized_conversion_cast", "any* -> any any*",
     syntax="<typed inputs> to <types result> {}", builder="outputs:types inputs:values")
-define("func.func", "", _function, effects=NO_EFFECTS,
+define("func.func", "", _function, harmless="function_type", effects=NO_EFFECTS,
     blocks=1, jumps=True, ends_with="func.return", isolated=True,
     attributes="sym_name:string function_type:signature sym_visibility?:string arg_attrs?:dictionaries"
         " res_attrs?:dictionaries",

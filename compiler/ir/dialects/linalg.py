@@ -291,8 +291,10 @@ def structured_effects(op: Op, *, in_step: bool = False, accumulates: bool = Fal
 
 
 def define_structured(name: str, *checks: Check, attributes: str = "", **fields: Any) -> None:
+    # The loops run in order whatever their kinds, and a library call computes what the op does.
+    fields["harmless"] = f"iterator_types doc library_call {fields.get('harmless', '')}"
     fields.setdefault("effects", structured_effects)
-    attributes = f"indexing_maps?:maps iterator_types?:enums {attributes}"
+    attributes = f"indexing_maps?:maps iterator_types?:enums cast?:enum fun?:enum {attributes}"
     define(name, "inputs:any* outputs:array* -> tensor*", *checks, _results, attributes=attributes, **fields)
 
 
@@ -305,6 +307,7 @@ _PERMUTING: dict[str, Any] = {
 _PACKING: dict[str, Any] = {
     "attributes": "inner_dims_pos:integers outer_dims_perm?:integers",
     "effects": lambda op: copying(op)._replace(copies=None),
+    "harmless": "static_inner_tiles",  # The packed operand's shape has them.
     "finish": _finish_packing,
 }
 _TILES_TEXT = (

@@ -159,6 +159,7 @@ def _named(
     *checks: Check,
     builder: str | None = "",
     attributes: str = "",
+    harmless: str = "",
     **how: bool,
 ) -> None:
     """`builder` has the builder's arguments after the operands, and `how` those of `structured_effects`."""
@@ -170,6 +171,7 @@ def _named(
         counts(inputs),
         *checks,
         attributes=attributes,
+        harmless=harmless,
         syntax=Syntax(_parse_named, _print_named),
         finish=_finish_named,
         has_generic_form=False,
@@ -188,7 +190,8 @@ _STRIDED: dict[str, Any] = {
 _named("abs ceil erf exp floor log negF reciprocal round rsqrt sqrt square tanh", 1, elementwise, in_step=True)
 _named("add sub mul div div_unsigned max min powF", 2, elementwise, in_step=True)
 _named("select", 3, elementwise, in_step=True)
-_named("copy", 1, elementwise, builder="cast:cast?", in_step=True)
+# A copy between buffers of one type, which may be a DMA, casts nothing.
+_named("copy", 1, elementwise, builder="cast:cast?", harmless="cast", in_step=True)
 _named("fill", 1, _fill, in_step=True)
 _named("fill_rng_2d", 3, accumulates=True)
 _named("elementwise", None, elementwise, attributes="kind:enum", builder="kind:elementwise indexing_maps:maps?")

@@ -187,7 +187,7 @@ define("memref.realloc", "memref index? -> memref", keeps_elements, same_space, 
     syntax=f"$source<?($size*)?> {TO}",
     builder="result:memref_type source:memref dynamicResultSize:index? alignment:int?")
 define("memref.prefetch", "memref index*", lambda op: indexed(op.operands[0], len(op.operands) - 1),
-    attributes="isWrite:flag localityHint:integer isDataCache:flag",
+    attributes="isWrite:flag localityHint:integer isDataCache:flag", harmless="isWrite localityHint isDataCache",
     syntax="$memref[$indices*], <access>, <locality>, <cache> {} : <type memref>", own=_OWN,
     builder="memref:memref indices:indices isWrite:bool localityHint:int32 isDataCache:bool")
 define("memref.copy", "anymemref anymemref", same_contents, effects=copying,
@@ -216,8 +216,9 @@ define("memref.extract_aligned_pointer_as_index", "anymemref -> index", effects=
 define("memref.assume_alignment", "memref -> memref?", all_alike, attributes="alignment:integer",
     effects=VIEW, syntax="$memref, <alignment> {} : <type memref result>", own=_OWN,
     builder="memref:memref alignment:int32 -> first")
-define("memref.global", "", _global, attributes="sym_name:string type:type sym_visibility?:string",
-    effects=NO_EFFECTS, syntax=Syntax(_parse_global, _print_global),
+define("memref.global", "", _global, harmless="type constant", effects=NO_EFFECTS,
+    attributes="sym_name:string type:type sym_visibility?:string initial_value?:any constant?:flag",
+    syntax=Syntax(_parse_global, _print_global),
     builder="sym_name:string sym_visibility:string? type_:type_attribute initial_value:attribute?"
         " constant:unit? alignment:int?")
 define("memref.get_global", "-> memref", attributes="name:symbol", effects=PURE,

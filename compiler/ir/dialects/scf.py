@@ -248,7 +248,7 @@ def _switch(op: Op) -> None:
 
 
 # fmt: off
-define("scf.for", "integer integer integer any* -> any*", _for, effects=looping,
+define("scf.for", "integer integer integer any* -> any*", _for, attributes="unsignedCmp?:flag", effects=looping,
     blocks=1, ends_with="scf.yield?", syntax=Syntax(_parse_for, _print_for),
     builder="results_:types lowerBound:bound upperBound:bound step:bound initArgs:values unsignedCmp:unit?"
         " region:region")
@@ -267,6 +267,7 @@ define("scf.reduce.return", "any", terminator=True, effects=NO_EFFECTS,
 define("scf.forall", "lowerBound:mixed upperBound:mixed step:mixed outputs:tensor* -> tensor*", _forall,
     effects=lambda op: looping(op)._replace(regions="parallel"), blocks=1,
     ends_with="scf.forall.in_parallel?", syntax=Syntax(_parse_forall, _print_forall), renamed=_STATIC_BOUNDS,
+    harmless="mapping",
     builder="results_:types dynamicLowerBound:indices dynamicUpperBound:indices dynamicStep:indices"
         " staticLowerBound:dense staticUpperBound:dense staticStep:dense outputs:values mapping:attribute?"
         " region:region")

@@ -161,7 +161,7 @@ def define_reshapes(kind: str, result: str, source: str) -> None:
         attributes="reassociation:groups", syntax=f"$source <attribute reassociation> {_INTO}",
         builder=regrouping)
     define(f"{kind}.expand_shape", f"{kind} index* -> {kind}", _regroups, same_space, effects=VIEW,
-        attributes="reassociation:groups", finish=_finish_expand,
+        attributes="reassociation:groups static_output_shape?:any", finish=_finish_expand,
         syntax=f"$source <attribute reassociation> <?output_shape <mixed output_shape>?> {_INTO}",
         builder=f"{regrouping} output_shape:indices static_output_shape:dense")
     define(f"{kind}.reshape", f"any{kind} {kind} -> any{kind}", _reshapes,

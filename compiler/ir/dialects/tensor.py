@@ -207,7 +207,7 @@ define("tensor.generate", "index* -> tensor", _sized_by_operands, _by_index, eff
     blocks=1, ends_with="tensor.yield", syntax="$sizes* <region> {} : <type result>",
     builder="result:tensor_type dynamicExtents:indices body:region")
 define("tensor.pad", "source:tensor low:mixed high:mixed -> tensor", _pad, _by_index,
-    effects=_copying_into_new, blocks=1, ends_with="tensor.yield",
+    harmless="nofold", effects=_copying_into_new, blocks=1, ends_with="tensor.yield",
     syntax=f"$source <flag nofold> low<mixed low> high<mixed high> <region> {TO}",
     builder="result:tensor_type source:tensor low:indices high:indices static_low:dense static_high:dense"
         " nofold:unit? region:region")
@@ -215,7 +215,7 @@ define("tensor.yield", "any", terminator=True, effects=NO_EFFECTS,
     syntax="$value {} : <type value>", builder="value")
 
 define("bufferization.alloc_tensor", "sizes:index* copy:tensor? size_hint:index? -> tensor", _alloc_tensor,
-    effects=_copying_into_new,
+    attributes="memory_space?:any", effects=_copying_into_new,
     syntax="($sizes*) <?copy($copy)?> <?size_hint = $size_hint?> {} : <type result>",
     builder="result:tensor_type dynamic_sizes:indices copy:tensor? size_hint:index? memory_space:attribute?")
 define("bufferization.dealloc_tensor", "anytensor",

@@ -269,7 +269,7 @@ _OWN = {
     ),
 }
 _KIND = "<enum kind vector.kind>"
-_STRIDED = "offsets:integers strides:integers"
+_STRIDED = "offsets:integers strides:integers"  # The strides can only be 1.
 _pure = functools.partial(define, effects=PURE, own=_OWN)
 
 # fmt: off
@@ -288,17 +288,18 @@ _pure("vector.multi_reduction", "vector any -> any", _multi_reduction, _combines
     syntax=f"{_KIND}, $source, $acc {{}} <integers reduction_dims> : <type source> to <type acc result>",
     builder="MultiDimReductionOp kind:kind source:vector acc reduction_dims:dense -> second")
 _pure("vector.contract", "vector vector any -> any", _contract, _combines,
-    attributes="indexing_maps:maps iterator_types:enums kind?:enum", finish=_finish_contract,
+    attributes="indexing_maps:maps iterator_types:enums kind?:enum", harmless="iterator_types",
+    finish=_finish_contract,
     syntax="<traits> $lhs, $rhs, $acc <rest> : <type lhs>, <type rhs> into <type acc result>",
     builder="ContractionOp result:type lhs:vector rhs:vector acc indexing_maps:maps iterator_types:iterators"
         " kind:kind?")
 _pure("vector.outerProduct", "vector any vector? -> vector", _outer_product, _combines,
     attributes="kind?:enum", syntax="$lhs, $rhs<?, $acc*?> {} : <type lhs>, <type rhs>", result=_outer_type,
     builder="result:type lhs:vector rhs acc? kind:kind?")
-_pure("vector.extract", "vector index* -> any", _at_position,
+_pure("vector.extract", "vector index* -> any", _at_position, attributes="static_position?:any",
     syntax="$source<mixed position> {} : <extracted>",
     builder="source:vector dynamic_position:indices static_position:dense -> extracted")
-_pure("vector.insert", "any vector index* -> vector", _at_position,
+_pure("vector.insert", "any vector index* -> vector", _at_position, attributes="static_position?:any",
     syntax="$value, $dest <mixed position> {} : <type value> into <type dest result>",
     builder="valueToStore dest:vector dynamic_position:indices static_position:dense -> second")
 _pure("vector.extractelement", "vector integer? -> any", _at_element,
@@ -307,9 +308,10 @@ _pure("vector.insertelement", "any vector integer? -> vector", _at_element,
     lambda op: alike(op.operands[1], op.result),
     syntax="$value, $dest[<typed position>] {} : <type dest result>")
 _pure("vector.extract_strided_slice", "vector -> vector", _strided, attributes=f"{_STRIDED} sizes:integers",
-    syntax=CAST, builder="result:type source:vector offsets:ints sizes:ints strides:ints")
+    harmless="strides", syntax=CAST,
+    builder="result:type source:vector offsets:ints sizes:ints strides:ints")
 _pure("vector.insert_strided_slice", "vector vector -> vector", _strided, attributes=_STRIDED,
-    syntax="$value, $dest {} : <type value> into <type dest result>",
+    harmless="strides", syntax="$value, $dest {} : <type value> into <type dest result>",
     builder="valueToStore:vector dest:vector offsets:ints strides:ints -> second")
 _pure("vector.transpose", "vector -> vector", _transpose, attributes="permutation:integers",
     syntax=f"$source, <integers permutation> {TO}", builder="result:type vector:vector permutation:dense")

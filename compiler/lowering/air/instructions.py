@@ -160,7 +160,6 @@ class _FunctionLowering(BlockLowering):
         self, op: Op, scope: Launch | Segment | Herd, ids: Sequence[ex.Expr], sizes: Sequence[ex.Expr]
     ) -> None:
         emitter = self.emitter
-        transfers.refuse_attributes(op)
         outer = op.enclosing(*HIERARCHY)
         if outer is not None and (outer.name == "air.herd" or op.name == "air.launch"):
             raise error("unsupported", f"{op.name} inside {outer.name} is not modelled", op.location)

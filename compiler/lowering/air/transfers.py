@@ -19,14 +19,6 @@ _KINDS: dict[str, ChannelKind] = {
     "cascade": "cascade",
     "mmio": "mmio",
 }
-# These change what a transfer does, and running without them would be a guess.
-_NOT_MODELLED = ("src_rank", "dst_rank", "air.refeed_count")
-
-
-def refuse_attributes(op: Op) -> None:
-    for name in _NOT_MODELLED:
-        if name in op.attributes:
-            raise error("unsupported", f"{op.name} with the attribute {name} is not modelled", op.location)
 
 
 def _pattern(emitter: Emitter, op: Op, side: str) -> View:
@@ -59,7 +51,6 @@ def _padding(op: Op, view: View) -> Padding:
 
 
 def lower_dma(emitter: Emitter, op: Op) -> None:
-    refuse_attributes(op)
     source = _pattern(emitter, op, "src")
     _emit_dma(emitter, op, source, _pattern(emitter, op, "dst"), _padding(op, source))
 
@@ -102,7 +93,6 @@ def _declare(op: Op, name: str) -> Channel:
     declaration = lookup(op, name)
     if declaration is None or declaration.name != "air.channel":
         raise error("invalid", f"the channel @{name} is not declared", op.location)
-    refuse_attributes(declaration)
     kind = declaration.attr("channel_type", "dma_stream").removeprefix("npu_")
     if kind not in _KINDS:
         raise error("unsupported", f"channels of type {kind} are not modelled", declaration.location)
@@ -113,11 +103,15 @@ def _declare(op: Op, name: str) -> Channel:
     if any(n < 1 or m % n or m < 1 for n, m in zip(size, broadcast, strict=True)):
         message = f"the channel @{name} of size {list(size)} cannot broadcast to {list(broadcast)}"
         raise error("invalid", message, declaration.location)
+    # With either of these the sender writes a header, which is data like any other unless it chooses the receiver.
+    ids, keeps_header = declaration.attr("packet_ids"), "keep_pkt_header" in declaration.attributes
+    if (keeps_header or (isinstance(ids, tuple) and ids[1:])) and max(broadcast, default=1) > 1:
+        message = f"the channel @{name} is routed by the headers of its packets, which is not modelled"
+        raise error("unsupported", message, declaration.location)
     return Channel(f"@{name}", size, broadcast, _KINDS[kind], declaration.attr("buffer_resources", 1))
 
 
 def lower_channel_op(emitter: Emitter, op: Op) -> None:
-    refuse_attributes(op)
     put, name, channels = op.name == "air.channel.put", f"@{op.attr('chan_name')}", emitter.design.channels
     if put and op.group("dest"):
         raise error(

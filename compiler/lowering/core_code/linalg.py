@@ -6,6 +6,7 @@ from herdsim.compiler.ir.affine import AffineMap
 from herdsim.compiler.ir.dialects.linalg_named import CONTRACTIONS, CONVOLUTIONS, POOLS, QUANTIZED, WINDOWS
 from herdsim.compiler.ir.ops import Op, Value
 from herdsim.compiler.lowering.core_code.writer import CodeWriter, Handler, loops_of
+from herdsim.compiler.lowering.unread import never_runs
 from herdsim.simulator.program import expr
 from herdsim.simulator.program.code import DYNAMIC_SIZE, Contraction, ValueType
 from herdsim.simulator.program.dtypes import is_float
@@ -166,6 +167,8 @@ def _generic(e: CodeWriter, op: Op) -> None:
     maps, unsigned = op.attributes["indexing_maps"], _multiply_add(op)
     if unsigned is None or not _matmul(e, op, maps, unsigned):
         _loops(e, op, maps, lambda values: e.inline(op.body, values))
+    else:
+        never_runs(op.body)
 
 
 def _casts(e: CodeWriter, op: Op, values: list[int]) -> list[int]:

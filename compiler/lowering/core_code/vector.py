@@ -115,10 +115,11 @@ def _outer_product(e: CodeWriter, op: Op) -> int:
     if len(type.shape) == 2:
         a = e.value("reshape", [a], type._replace(shape=(type.shape[0], 1)))
     a, b = e.broadcast(a, type.shape), e.broadcast(b, type.shape)
-    if start and _combiner(op, type) == "addf":
+    combiner = _combiner(op, type)
+    if start and combiner == "addf":
         return e.compute("fma", a, b, *start)
     product = e.compute("mulf" if is_float(type.dtype) else "muli", a, b)
-    return e.compute(_combiner(op, type), product, *start) if start else product
+    return e.compute(combiner, product, *start) if start else product
 
 
 def _contract(e: CodeWriter, op: Op) -> int:
