@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from herdsim.simulator.compute.footprint import Footprint
-from herdsim.simulator.compute.memory import Cache
 from herdsim.simulator.kernels.call import Touched
 from herdsim.simulator.kernels.linker import Kernels
 
@@ -17,6 +16,7 @@ Args = tuple[Any, ...]
 
 # A watched call takes several times as long as another.
 _UNASKED_FOR_A_CORE = 8
+_MOST_KEPT_RUNS = 1024
 
 
 class Watcher:
@@ -28,7 +28,7 @@ class Watcher:
 
     def __init__(self, kernels: Kernels) -> None:
         self._kernels = kernels
-        self._seen = Cache()
+        self._seen: dict[Args, tuple[dict[int, Touched], Args]] = {}
         self._unasked: Counter[Any] = Counter()
 
     def is_curious(self, args: Args) -> bool:
@@ -43,7 +43,9 @@ class Watcher:
             outcome = run(args)
             seen = {i: touched(value) for i, value in enumerate(args) if isinstance(value, np.ndarray)}
         # The arguments are kept too, so that no other array can take the id of one.
-        self._seen.keep(self._key(args), (seen, args))
+        self._seen[self._key(args)] = seen, args
+        if len(self._seen) > _MOST_KEPT_RUNS:
+            del self._seen[next(iter(self._seen))]
         return outcome
 
     def complete(self, footprints: Sequence[Footprint], args: Args) -> list[Footprint]:

@@ -16,7 +16,7 @@ from typing import NamedTuple
 from herdsim.simulator.diagnostics import error
 from herdsim.simulator.kernels.cxx.paths import cache_dir
 
-# The address of the byte that says whether the eight at address 0 may be touched. runtime/protocol.h has the same figure.
+# The address of the byte that says whether the eight at address 0 may be touched. It is also in runtime/protocol.h.
 _SHADOW_OFFSET = "0x100000000000"
 _INSTALL = "pip install 'herdsim[cxx]', or install clang++ or g++ (version 12 or later)"
 
