@@ -110,11 +110,14 @@ class Work(Access):
             (place, handle.buffer, footprint)
             for place, handle, footprint in zip(self.places, self.handles, footprints, strict=False)
             if place.clean != place.contents.epoch
+            and (place.settled[0] is not footprint or place.settled[1] != place.contents.epoch)
         ]
         for place, buffer, footprint in unclean:
             if footprint.needed is not None and (missing := ~place.marks().all(-1) & footprint.needed).any():
                 origin = place.contents.origin or (buffer, None)
                 report(UnwrittenUse(self, place, buffer, missing, footprint, origin))
+            else:
+                place.settled = footprint, place.contents.epoch
         for place, _, footprint in unclean:
             if footprint.written is not None:
                 place.marks()[... if footprint.written is True else footprint.written] = True

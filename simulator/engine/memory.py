@@ -90,9 +90,12 @@ class Handle:
 
 
 class Place:
-    """A layout at an address of some storage, resolved once. `clean` is the epoch in which it was all written."""
+    """A layout at an address of some storage, resolved once. `clean` is the epoch in which it was all written.
 
-    __slots__ = ("address", "clean", "contents", "layout", "region", "view")
+    `settled` is the last footprint that found all that it needs here, with the epoch in which it did.
+    """
+
+    __slots__ = ("address", "clean", "contents", "layout", "region", "settled", "view")
 
     def __init__(self, storage: Storage, layout: Layout, address: int, writes: bool) -> None:
         self.contents, self.layout, self.address = storage.contents, layout, address
@@ -100,6 +103,7 @@ class Place:
             storage.region(layout, address, writes) if storage.tracked and layout.size_bytes else None
         )
         self.clean = 0 if storage.contents.written is None else -1
+        self.settled: tuple[Any, int] = None, -1
         self.view: Any = None
 
     def marks(self) -> Array:

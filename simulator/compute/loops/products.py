@@ -8,6 +8,7 @@ a run is a gather, one `np.matmul` and a scatter, with each contraction rounded 
 
 from __future__ import annotations
 
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -268,30 +269,63 @@ class _Plan:
         self._factors = _converter(a.conversions), _converter(b.conversions)
         self._steps = [None if isinstance(entry, _Addition) else _converter([entry]) for entry in history]
 
-    def bind(self, values: Sequence[Any]) -> Loop:
-        a, b, start, target = (values[slot].buffer.flat for slot in self._slots)
+    def bind(self, values: Sequence[Any], shifts: Sequence[int]) -> Loop | None:
+        """Each memref's addresses move by its shift. There is no loop if some then leave their buffer."""
+        flats = [values[slot].buffer.flat for slot in self._slots]
+        moved = [
+            addresses + shifts[slot] if shifts[slot] else addresses
+            for addresses, slot in zip(
+                (self._a, self._b, self._start, self._target), self._slots, strict=True
+            )
+        ]
+        if any(at.min() < 0 or at.max() >= flat.size for at, flat in zip(moved, flats, strict=True)):
+            return None
+        (a, b, start, target), (in_a, in_b, in_start, in_target) = flats, moved
         (left, right), raw = self._factors, target.view(f"u{target.itemsize}")
 
         def run(r: Registers, trips: range) -> None:
-            sums = iter(self._sums(left(a.take(self._a)), right(b.take(self._b))))
-            c = start.take(self._start)
+            sums = iter(self._sums(left(a.take(in_a)), right(b.take(in_b))))
+            c = start.take(in_start)
             for convert in self._steps:
                 c = self._add(c, next(sums)) if convert is None else convert(c)
-            raw[self._target] = c.view(raw.dtype)
+            raw[in_target] = c.view(raw.dtype)
 
         return run
+
+
+def _shifters(loop: CoreInstruction, free: Sequence[int]) -> dict[int, dict[int, int]]:
+    """The memrefs from outside that are only loaded and stored, each with the indices that only move all of that.
+
+    Such an index, given by dimension, is the same register in each access and has no other use. A core's position
+    in an accumulator of the whole herd is one, and leaving it out lets one plan serve every core.
+    """
+    uses: Counter[int] = Counter()
+    accesses: dict[int, list[Sequence[int]]] = defaultdict(list)
+    for instruction in loop.blocks[0].walk():
+        uses.update((*instruction.operands, *(r for block in instruction.blocks for r in block.yields)))
+        if instruction.opcode in ("load", "store"):
+            memref, *indices = instruction.operands[instruction.opcode == "store" :]
+            accesses[memref].append(indices)
+    return {
+        memref: {
+            dim: column[0]
+            for dim, column in enumerate(zip(*found, strict=True))
+            if column[0] in free and uses[column[0]] == column.count(column[0]) == len(found)
+        }
+        for memref, found in accesses.items()
+        if memref in free and uses[memref] == len(found)
+    }
 
 
 class ProductNest:
     """Runs a loop that `is_candidate` as one product where it is one, and else by `otherwise`."""
 
     def __init__(self, interpreter: Interpreter, loop: CoreInstruction, otherwise: Loop) -> None:
-        self._code = Code(loop.blocks[0], interpreter.types, interpreter.names)
+        self._code, types = Code(loop.blocks[0], interpreter.types, interpreter.names), interpreter.types
         self._loop, self._otherwise = loop, otherwise
         free = flow.free_registers(loop._replace(operands=()))
-        self._key = getter(
-            [r for r in free if interpreter.types[r].kind == "memref" or is_int(interpreter.types[r])]
-        )
+        self._free = [r for r in free if types[r].kind == "memref" or is_int(types[r])]
+        self._key, self._shifters = getter(self._free), _shifters(loop, self._free)
         self._bound, self._plans = interpreter.caches.new(), memory.Cache()
         self._runs = self._made = 0
         self._is_hopeless = False
@@ -301,9 +335,23 @@ class ProductNest:
             return self._otherwise(r, trips)
         self._runs += 1
         key = self._key(r), trips
-        return (self._bound.get(key) or self._bound.keep(key, self._bind(r, *key)))(r, trips)
+        return (self._bound.get(key) or self._bound.keep(key, self._bind(r.copy(), trips)))(r, trips)
 
-    def _bind(self, r: Registers, values: tuple[Any, ...], trips: range) -> Loop:
+    def _shift_to_start(self, r: Registers, register: int) -> int:
+        """Set the registers as if a memref's accesses began at address 0, and say how far that moved them."""
+        ref, indices = r[register], self._shifters.get(register)
+        others = (r[other] for other in self._free if other != register and isinstance(r[other], Ref))
+        if indices is None or any(other.buffer.overlaps(ref.buffer) for other in others):
+            return 0
+        shift = ref.offset + sum(r[index] * ref.strides[dim] for dim, index in indices.items())
+        r[register] = Ref(ref.buffer, 0, ref.shape, ref.strides)
+        for index in indices.values():
+            r[index] = 0
+        return int(shift)
+
+    def _bind(self, r: Registers, trips: range) -> Loop:
+        shifts = [self._shift_to_start(r, register) for register in self._free]
+        values = self._key(r)
         key = memory.geometry(values), trips
         if key not in self._plans:
             self._made += 1
@@ -315,10 +363,10 @@ class ProductNest:
                 self._is_hopeless = True
                 return self._otherwise
         plan: _Plan = self._plans[key]
-        return plan.bind(values)
+        return plan.bind(values, shifts) or self._otherwise
 
     def _plan(self, r: Registers, values: tuple[Any, ...], trips: range) -> _Plan:
         walk = _Walk(self._code, {}, memory.Caches(), with_data=False)
         walk.start()
-        walk.loop(self._loop)(r.copy(), trips)
+        walk.loop(self._loop)(r, trips)
         return _Plan(walk, [value.buffer if isinstance(value, Ref) else None for value in values])
