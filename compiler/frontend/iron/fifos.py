@@ -261,24 +261,18 @@ class ObjectFifoHandle(View):
         self._require(False, "drain")
         return OpenSequence.around("drain").transfer(self, dest, tap, wait, **options)
 
-    def _parts(self, verb: str, count: int, **lists: Any) -> list[ObjectFifo]:
-        """The fifos of a split or a join. `lists` has, for arguments of ObjectFifo, None or a value for each part."""
-        stated = {
-            key: as_list(given, f"the lists of {verb}") for key, given in lists.items() if given is not None
-        }
-        for key, entries in stated.items():
-            if len(entries) != count:
-                raise misuse(f"{verb} has {count} offsets, and {len(entries)} values for `{key}`")
-        parts = []
-        for position in range(count):
-            own = {key: entries[position] for key, entries in stated.items() if entries[position] is not None}
-            parts.append(ObjectFifo(**{"obj_type": self.obj_type, "depth": self.depth} | own))
-            if not parts[-1].is_named:
-                parts[-1].name = f"{self.name}_{verb}{position}"
-        return parts
+    def split(self, *args: Any, **keywords: Any) -> list[ObjectFifo]:
+        """New fifos that each carry the part of every object that starts at one of the offsets."""
+        self._require(False, "split")
+        return self.split_or_join(*args, **keywords)
+
+    def join(self, *args: Any, **keywords: Any) -> list[ObjectFifo]:
+        """New fifos whose objects make up each of this fifo's, each at its offset."""
+        self._require(True, "join")
+        return self.split_or_join(*args, **keywords)
 
     @accepts(placement="tile", to_stream="dims_to_stream", from_stream="dims_from_stream")
-    def split(
+    def split_or_join(
         self,
         offsets: Any,
         tile: Tile | None = None,
@@ -292,53 +286,34 @@ class ObjectFifoHandle(View):
         pad_dimensions: Any = None,
         pad_value: Any = None,
     ) -> list[ObjectFifo]:
-        """New fifos that each carry the part of every object that starts at one of the offsets."""
-        self._require(False, "split")
-        starts = as_ints(offsets, "`offsets`")
-        parts = self._parts(
-            "split",
-            len(starts),
-            depth=depths,
-            obj_type=obj_types,
-            name=names,
-            dims_to_stream=dims_to_stream,
-            dims_from_stream_per_cons=dims_from_stream,
-            plio=[plio] * len(starts),
-            repeat_count=repeat_counts,
-            pad_dimensions=pad_dimensions,
-            pad_value=pad_value,
-        )
-        ObjectFifoLink(self, [part.prod() for part in parts], tile, (), starts)
-        return parts
-
-    @accepts(placement="tile", to_stream="dims_to_stream", from_stream="dims_from_stream")
-    def join(
-        self,
-        offsets: Any,
-        tile: Tile | None = None,
-        depths: Any = None,
-        obj_types: Any = None,
-        names: Any = None,
-        dims_to_stream: Any = None,
-        dims_from_stream: Any = None,
-        plio: bool = False,
-        repeat_counts: Any = None,
-    ) -> list[ObjectFifo]:
-        """New fifos whose objects make up each of this fifo's, each at its offset."""
-        self._require(True, "join")
-        starts = as_ints(offsets, "`offsets`")
-        parts = self._parts(
-            "join",
-            len(starts),
-            depth=depths,
-            obj_type=obj_types,
-            name=names,
-            dims_to_stream=dims_to_stream,
-            dims_from_stream_per_cons=dims_from_stream,
-            plio=[plio] * len(starts),
-            repeat_count=repeat_counts,
-        )
-        ObjectFifoLink([part.cons() for part in parts], self, tile, starts, ())
+        """Link a new fifo to this end for each offset. Each list that is given has an entry for each of them."""
+        verb, starts = "join" if self._is_prod else "split", as_ints(offsets, "`offsets`")
+        lists = {
+            "depth": depths,
+            "obj_type": obj_types,
+            "name": names,
+            "dims_to_stream": dims_to_stream,
+            "dims_from_stream_per_cons": dims_from_stream,
+            "repeat_count": repeat_counts,
+            "pad_dimensions": pad_dimensions,
+            "pad_value": pad_value,
+        }
+        arguments: list[Any] = [
+            {"obj_type": self.obj_type, "depth": self.depth, "plio": plio} for _ in starts
+        ]
+        for key, given in lists.items():
+            entries = [None] * len(starts) if given is None else as_list(given, f"each list of a {verb}")
+            if len(entries) != len(starts):
+                raise misuse(f"{verb} has {len(starts)} offsets, and {len(entries)} values for `{key}`")
+            for own, entry in zip(arguments, entries, strict=True):
+                own |= {} if entry is None else {key: entry}
+        parts = [ObjectFifo(**own) for own in arguments]
+        for position, part in enumerate(parts):
+            part.name = part.name if part.is_named else f"{self.name}_{verb}{position}"
+        if self._is_prod:
+            ObjectFifoLink([part.cons() for part in parts], self, tile, src_offsets=starts)
+        else:
+            ObjectFifoLink(self, [part.prod() for part in parts], tile, dst_offsets=starts)
         return parts
 
     @accepts(placement="tile", to_stream="dims_to_stream", from_stream="dims_from_stream")
