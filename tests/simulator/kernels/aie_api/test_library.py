@@ -20,14 +20,14 @@ both = pytest.mark.parametrize("architecture", [20, 21])
 
 @functools.cache
 def library(architecture):
-    """Every kernel in one unit. mv.cc is apart, because two of its symbols are also those of mm.cc."""
+    """Every kernel in one unit. Two files are left out, because they have symbols of mm.cc and conv2dk1.cc."""
     folders = ["aie2", "generic", *["aie2p"] * (architecture == 21)]
     files = {
         path.name: path
         for folder in folders
         for path in sorted((LIBRARY / "aie_kernels" / folder).glob("*.cc"))
     }
-    del files["mv.cc"]
+    del files["mv.cc"], files["conv2dk1_i8.cc"]
     sizes = [f"-DDIM_M={M}", f"-DDIM_K={K}", f"-DDIM_N={N}"]
     source = "".join(f'#include "{path}"\n' for path in files.values())
     return Library(source, "", architecture, [*sizes, *OPTIONS[architecture]])
@@ -107,6 +107,43 @@ def test_patch_convolution(rng):
         "gipv,civo->cgpo", widened(patches).reshape(2, 8, 8, 8), widened(weights).reshape(3, 8, 8, 8)
     )
     assert np.array_equal(found, Modes("symmetric_inf", "saturate").integer(sums, "int8", 9).ravel())
+
+
+def test_line_convolutions(rng):
+    def inputs(kind, *shape):
+        return random_values(rng, kind, np.prod(shape)).reshape(shape)
+
+    def pointwise(line, weights):
+        return np.einsum("gxi,hgio->hxo", widened(line), widened(weights))
+
+    code, nearest = library(20), Modes("positive_inf", "saturate")
+    lines, weights, skip = inputs("uint8", 3, 2, 8, 8), inputs("int8", 3, 2, 8, 8), inputs("uint8", 3, 8, 8)
+    sums = pointwise(lines[0], weights)
+    found = output(code, "conv2dk1_ui8", [lines[0], weights], np.uint8, skip.shape, 8, 16, 24, 8)
+    assert np.array_equal(found, nearest.integer(sums, "uint8", 8))
+    found = output(
+        code, "conv2dk1_skip_ui8", [*lines[0], weights], np.uint8, skip.shape, skip, 8, 16, 24, 9, 1
+    )
+    assert np.array_equal(
+        found, nearest.integer(nearest.integer(sums, "int8", 9) + widened(skip), "uint8", 1)
+    )
+
+    signed, line = (
+        Library("#include <aie_kernels/aie2p/conv2dk1_i8.cc>\n", "", 21, ["-DINT8_ACT"]),
+        np.int8(lines[0]),
+    )
+    found = output(signed, "conv2dk1_i8", [aligned(line), weights], np.int8, skip.shape, 8, 16, 24, 8)
+    assert np.array_equal(
+        found, Modes("symmetric_inf", "saturate").integer(pointwise(line, weights), "int8", 8)
+    )
+
+    weights, padded = inputs("int8", 3, 2, 3, 3, 8, 8), np.pad(lines, ((0, 0), (0, 0), (1, 1), (0, 0)))
+    for region, rows in enumerate([(1, 2), (0, 1, 2), (0, 1)]):
+        sums = sum(pointwise(padded[y, :, x : x + 8], weights[1:, :, y, x]) for y in rows for x in range(3))
+        found = output(
+            code, "conv2dk3_ui8", [*lines, weights], np.uint8, sums.shape, 8, 16, 16, 3, 3, region, 10, 8
+        )
+        assert np.array_equal(found, nearest.integer(sums, "uint8", 10))
 
 
 def silu(x):

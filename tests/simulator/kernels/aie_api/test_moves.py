@@ -116,7 +116,9 @@ def lookups(architecture):
     run = 8 if architecture == 20 else 16
     inputs = "int16:64 int16:16"
     # The repeats are made to agree with their originals.
-    lay_out = f"for (int i = 0; i < 64; ++i) pa[i] = pa[i & ~{run}]; using L [[maybe_unused]] = lut<4, int16>;"
+    lay_out = (
+        f"for (int i = 0; i < 64; ++i) pa[i] = pa[i & ~{run}]; using L [[maybe_unused]] = lut<4, int16>;"
+    )
 
     def lines(a, b):
         slope, offset = table(a, architecture, 2)[np.clip((b >> 11) + 8, 0, 15)].T
