@@ -11,20 +11,21 @@ HERDSIM_INLINE constexpr double power_of_two(int n) {
   return __builtin_bit_cast(double, uint64_t(1023 + n) << 52);
 }
 
-// e to the x, to about 12 digits, for |x| < 700. It needs no library, and can build tables at compile time.
-HERDSIM_INLINE constexpr double exponential(double x) {
-  constexpr double ln2 = 0.6931471805599453;
-  const int twos = int(x * (1 / ln2) + (x < 0 ? -0.5 : 0.5));
-  const double rest = x - twos * ln2;
-  double series = 1;
+// e to the x, for |x| < 700, to about 12 digits or as many as X has. It needs no library, so it vectorises
+// and can build tables at compile time.
+template <class X> HERDSIM_INLINE constexpr X exponential(X x) {
+  constexpr X ln2 = 0.6931471805599453;
+  const int twos = int(x * (1 / ln2) + (x < 0 ? X(-0.5) : X(0.5)));
+  const X rest = x - twos * ln2;
+  X series = 1;
 #pragma GCC unroll 10
   for (int term = 10; term > 0; --term)
-    series = 1 + series * rest * (1.0 / term);
-  return series * power_of_two(twos);
+    series = 1 + series * rest * (X(1) / term);
+  return series * X(power_of_two(twos));
 }
 
-HERDSIM_INLINE constexpr double hyperbolic_tangent(double x) {
-  return 1 - 2 / (exponential(2 * clamped(x, -20.0, 20.0)) + 1);
+template <class X> HERDSIM_INLINE constexpr X hyperbolic_tangent(X x) {
+  return 1 - 2 / (exponential(2 * x) + 1);
 }
 
 HERDSIM_INLINE constexpr float nearest_bfloat16(float x) {
@@ -50,7 +51,7 @@ HERDSIM_INLINE uint16_t core_exp2(float x) {
 HERDSIM_INLINE float core_tanh(float x) {
   const float argument = truncated_to_bfloat16(x);
   const float size = __builtin_fabsf(argument);
-  const float curve = nearest_bfloat16(float(hyperbolic_tangent(size < 20 ? size : 20)));
+  const float curve = nearest_bfloat16(hyperbolic_tangent(size < 20 ? size : 20));
   return size > 0.5f ? __builtin_copysignf(curve > 0.5f ? curve : 0.5f, argument) : argument;
 }
 

@@ -167,6 +167,13 @@ template <class T> HERDSIM_INLINE constexpr stored_t<T> stored_of(const T &x) {
   return __builtin_bit_cast(stored_t<T>, x);
 }
 
+// Clang makes a vector of bfloat16 by converting each lane to float and back, so the type is hidden from it.
+HERDSIM_INLINE uint16_t stored_of(const bfloat16 &x) {
+  uint16_t bits = __builtin_bit_cast(uint16_t, x);
+  asm("" : "+r"(bits));
+  return bits;
+}
+
 template <class T> HERDSIM_INLINE constexpr lane_t<T> lane_of_stored(stored_t<T> x) {
   if constexpr (std::is_same_v<T, bfloat16>)
     return float_of_bfloat16(x);

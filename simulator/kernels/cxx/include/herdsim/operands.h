@@ -47,7 +47,7 @@ inline constexpr unsigned common_size = operand<A>::size ? operand<A>::size : op
 // A function from an index to that lane of the operand. A scalar is first converted to T.
 template <class T, class X> HERDSIM_INLINE auto lanes_of(const X &x) {
   if constexpr (Register<X>) {
-    return [&v = reading(x)](unsigned i) __attribute__((always_inline)) { return v.lane(i); };
+    return reading(x).reader();
   } else if constexpr (Element<X>) {
     lane_t<T> value;
     if constexpr (std::is_same_v<X, T>)

@@ -92,6 +92,20 @@ template <class T, unsigned N> struct lanes {
   }
   HERDSIM_INLINE lane_t<T> lane(unsigned i) const { return lane_of_stored<T>(stored(i)); }
 
+  // A function from an index to that lane. It first spreads 4-bit lanes out, so that a loop over it
+  // vectorises.
+  HERDSIM_INLINE auto reader() const {
+    if constexpr (packed) {
+      lanes<uint16_t, N / 2> pairs;
+      pairs.fill(HERDSIM_LANE(i) { return (data[i] & 15) | (data[i] >> 4) << 8; });
+      return [pairs](unsigned i) __attribute__((always_inline)) {
+        return lane_of_stored<T>(((const uint8_t *)pairs.data)[i]);
+      };
+    } else {
+      return HERDSIM_LANE(i) { return lane(i); };
+    }
+  }
+
   HERDSIM_INLINE void put(unsigned i, stored_t<T> x) {
     if constexpr (packed)
       data[i / 2] = (data[i / 2] & (i % 2 ? 0x0f : 0xf0)) | (x & 15) << (i % 2 * 4);

@@ -12,7 +12,7 @@ constexpr uint16_t table_bits(double x) {
 
 // e to the x is a product of two entries, for the whole part of x as a signed byte and for its 256ths.
 constexpr uint16_t exp_of_whole(unsigned byte) {
-  return table_bits(exponential(clamped<int>(int8_t(byte), -128, 88)));
+  return table_bits(exponential(clamped<double>(int8_t(byte), -128, 88)));
 }
 constexpr uint16_t exp_of_fraction(unsigned byte) { return table_bits(exponential(byte / 256.0)); }
 

@@ -82,10 +82,10 @@ public:
 
   // Widens each lane, reading it as signed or as unsigned.
   template <class U = resized<2 * element_bits>> HERDSIM_OP vector<U, N> unpack_sign(bool is_signed) const {
-    detail::reading(*this);
+    const auto lane_at = detail::reading(*this).reader();
     constexpr int32_t all = (1 << element_bits) - 1;
     const int32_t sign = is_signed ? 1 << (element_bits - 1) : 0;
-    return detail::compute<vector<U, N>>(HERDSIM_LANE(i) { return ((this->lane(i) & all) ^ sign) - sign; });
+    return detail::compute<vector<U, N>>(HERDSIM_LANE(i) { return ((lane_at(i) & all) ^ sign) - sign; });
   }
   template <class U = resized<2 * element_bits>> HERDSIM_INLINE vector<U, N> unpack() const {
     return unpack_sign<U>(element_signed);
@@ -142,7 +142,8 @@ HERDSIM_INLINE auto concat(const vector<T, N> &first, const Rest &...rest) {
 }
 
 template <Elem T, unsigned N = native_vector_length_v<T>> HERDSIM_OP vector<T, N> broadcast(T x) {
-  return detail::arrange<vector<T, N>>(HERDSIM_LANE(i) { return detail::stored_of(x); });
+  const auto stored = detail::stored_of(x);
+  return detail::arrange<vector<T, N>>(HERDSIM_LANE(i) { return stored; });
 }
 
 template <Elem T, unsigned N = native_vector_length_v<T>> HERDSIM_OP vector<T, N> zeros() {
