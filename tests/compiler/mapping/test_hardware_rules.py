@@ -71,6 +71,20 @@ def test_pinned_herds_are_held_to_their_places():
     assert (len(warnings(pair(2))), len(warnings(pair(4)))) == (0, 1)
 
 
+def test_pairs_of_neighbours_that_use_one_index_have_a_cascade_each():
+    row = "memref<2x16xi32>"
+    load, store = (
+        dma("%p", l1(16), "%a[%x, 0] [1, 16] [16, 1]", row),
+        dma("%b[%x, 0] [1, 16] [16, 1]", row, "%p", l1(16)),
+    )
+    sends, takes = load + put("link", "%p", l1(16)), get("link", "%p", l1(16)) + store
+    body = f"%top = arith.cmpi eq, %y, %c1 : index\nscf.if %top {{\n{sends}}} else {{\n{takes}}}\n"
+    text = in_herd(alloc("p", l1(16)) + body, (2, 2), LINK, a=row, b=row)
+    data = np.arange(32, dtype=np.int32).reshape(2, 16)
+    assert not warnings(text)
+    assert np.array_equal(herdsim.run(text, data, 0 * data).arguments[1], data)
+
+
 def test_a_core_has_one_cascade_out():
     body = on_core(0, 1, put("link[%c0]", "%p", TILE) + put("link[%c1]", "%p", TILE))
     body += on_core(1, 1, get("link[%c0]", "%p", TILE)) + on_core(0, 0, get("link[%c1]", "%p", TILE))
