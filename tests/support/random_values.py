@@ -4,6 +4,15 @@ import math
 import random
 import struct
 
+from herdsim.compiler.ir.dialects.linalg_named import (
+    CONTRACTIONS,
+    CONVOLUTIONS,
+    INPUTS,
+    POOLS,
+    QUANTIZED,
+    WINDOWS,
+)
+
 INTEGERS = ("i4", "i8", "i16", "i32", "i64")
 FLOATS = ("bf16", "f16", "f32", "f64")
 _INTEGER_OPS = "addi subi muli andi ori xori maxsi maxui minsi minui"
@@ -328,6 +337,70 @@ def views(b):
     b.lines.append("}")
 
 
+def indices(b):
+    x, y = (b.constant(b.random.randrange(-50, 50)) for _ in "xy")
+    size = b.random.randint(2, 9)
+    terms = f"a floordiv {size} - b, (a * 3 + b) mod {size}, (b - a) ceildiv {size}"
+    b.show(
+        b.let(f"affine.{b.random.choice(['min', 'max'])} affine_map<(a)[b] -> ({terms})>({x})[{y}]"), "index"
+    )
+    digits = b.let(
+        f"affine.delinearize_index {b.constant(b.random.randrange(99))} into ({size}, 3) : index, index, index",
+        3,
+    )
+    b.show(
+        b.let(f"affine.linearize_index [{digits}#2, {digits}#0, {digits}#1] by (4, 5, {size}) : index"),
+        "index",
+    )
+
+
+_LOOPS = CONTRACTIONS | CONVOLUTIONS | {name: letters for name, (letters, _) in POOLS.items()}
+NAMED = [name for name in (*_LOOPS, *QUANTIZED) if name in INPUTS and name != "contract"]
+
+
+def named_linalg(b):
+    """Each named product, convolution and pooling in turn, on bytes. Its result is stirred into one number."""
+    name = NAMED[len(b.labels) % len(NAMED)]
+    operands = _LOOPS[QUANTIZED.get(name, name)].split(",")
+    sizes = {letter: b.random.randint(1, 3) for letter in sorted(set(",".join(operands).lower()))}
+    windows, is_plain = (
+        [letter for letter in operands[0] if letter in WINDOWS],
+        name in ("conv_1d", "conv_2d", "conv_3d"),
+    )
+    strides, dilations = ([1 if is_plain else b.random.randint(1, 2) for _ in windows] for _ in "sd")
+    for letter, stride, dilation in zip(windows, strides, dilations, strict=True):
+        outer, inner = (sizes[loop] - 1 for loop in WINDOWS[letter])
+        sizes[letter] = outer * stride + inner * dilation + 1
+    attributes = "cast = #linalg.type_fn<cast_unsigned>" if name == "matmul" else ""
+    if windows and not is_plain:
+        type = f"tensor<{len(windows)}xi64>"
+        attributes = f"strides = dense<{strides}> : {type}, dilations = dense<{dilations}> : {type}"
+    given = []
+    for letters, element in zip(operands, ("i8", "i8", "i32"), strict=True):
+        shape = [sizes[letter] for letter in letters]
+        flat, flat_type = _numbered(b, math.prod(shape), element)
+        type = f"memref<{''.join(f'{size}x' for size in shape)}{element}SPACE>"
+        text = (
+            f"memref.expand_shape {flat} {[[*range(len(shape))]]} output_shape {shape}"
+            if shape
+            else f"memref.collapse_shape {flat} []"
+        )
+        given.append((flat if len(shape) == 1 else b.let(f"{text} : {flat_type} into {type}"), type))
+    *inputs, (output, output_type) = given
+    inputs += [(b.constant(number, "i32"), "i32") for number in (3, -2) if name in QUANTIZED]
+    names, types = (", ".join(part) for part in zip(*inputs, strict=True))
+    b.lines.append(
+        label := f"linalg.{name} {{{attributes}}} ins({names} : {types}) outs({output} : {output_type})"
+    )
+    start, factor, n = b.constant(0, "i32"), b.constant(31, "i32"), len(b.lines)
+    total = f"""affine.for %i{n} = 0 to {math.prod(shape)} iter_args(%s{n} = {start}) -> i32 {{
+        %x{n} = memref.load {flat}[%i{n}] : {flat_type}
+        %m{n} = arith.muli %s{n}, {factor} : i32
+        %t{n} = arith.addi %m{n}, %x{n} : i32
+        affine.yield %t{n} : i32 }}"""
+    b.show(b.let(total), "i32", label=label)
+
+
 def branches(b):
     """Blocks that jump anywhere, and stir a number on the way, until their fuel is gone."""
     count, n = b.random.randint(2, 4), len(b.lines)
@@ -365,6 +438,8 @@ FAMILIES = {
     transfers: 8,
     packed_lanes: 8,
     views: 20,
+    indices: 20,
+    named_linalg: len(NAMED),
     branches: 12,
 }
 
