@@ -84,7 +84,7 @@ def _communicate(uses: list[Use], written: dict[Tile, Box], has_barrier: bool) -
 
 
 def uses_of(design: Design, number: int, users: list[Site]) -> list[Use]:
-    found = []
+    found: list[Use] = []
     for site in users:
         herd, issuers = site.herd, list(site.issuers())
         for touch in design.touches[site.instruction]:
