@@ -68,4 +68,4 @@ def test_a_misuse_stops_the_kernel(statement):
 
 
 def test_modes_and_place_belong_to_the_core():
-    assert run(STATE)[:6].tolist() == [13, 1, 3, 3, 2, 4]
+    assert run(STATE)[:6].tolist() == [13, 1, 3, 3, 1, 4]

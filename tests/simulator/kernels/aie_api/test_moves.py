@@ -42,7 +42,7 @@ MOVES = {
     "filter_even(a)": lambda a, b: a[::2],
     "filter_odd(a, 4)": lambda a, b: a.reshape(-1, 4)[1::2],
     "concat(interleave_zip(a, b, 1))": lambda a, b: zipped(a, b, 1),
-    "concat(interleave_zip(a, b, 8))": lambda a, b: zipped(a, b, 8),
+    "concat(interleave_zip(a, b, interleave_zip_mode<int16, 32>(8)))": lambda a, b: zipped(a, b, 8),
     "concat(interleave_unzip(a, b, 2))": lambda a, b: np.r_[a, b].reshape(-1, 2, 2).transpose(1, 0, 2),
     "shift(a, b, 7)": lambda a, b: np.r_[a[7:], b[:7]],
     "shift_bytes(a, b, 6)": lambda a, b: np.r_[a[3:], b[:3]],

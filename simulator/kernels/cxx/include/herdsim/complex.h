@@ -32,8 +32,9 @@ HERDSIM_OP auto abs_square(const vector<detail::complex<Part>, N> &v, int shift 
   using tag = std::conditional_t<floating, accfloat, acc64>;
   detail::reading(v);
   const auto sums = detail::compute<accum<tag, N>>(
-      HERDSIM_LANE(
-              i) { return abs_square(detail::convert<detail::complex<typename tag::lane>>(v.lane(i))); });
+      HERDSIM_LANE(i) {
+    return abs_square(detail::convert<detail::complex<typename tag::lane>>(v.lane(i)));
+  });
   return sums.template to_vector<std::conditional_t<floating, float, T>>(shift);
 }
 

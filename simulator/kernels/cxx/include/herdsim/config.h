@@ -11,6 +11,8 @@
 #define __AIE_ARCH_NAME_STR__ "AIE2P"
 #define AIE_VECTOR_LDST_ALIGN 64
 #define AIE_API_ML_VERSION 210
+#define __AIE_HAS_BFP16__ 1
+#define __AIE_HAS_ACC2048__ 1
 #else
 #error "Define __AIE_ARCH__ as 20 (AIE2) or 21 (AIE2P)."
 #endif
@@ -19,6 +21,13 @@
 #endif
 #ifndef __AIENGINE__
 #define __AIENGINE__ 1
+#endif
+
+// A kernel that has another version for the host must still take the branch that Peano takes.
+#define __aie__ 1
+#define __PEANO__ 1
+#ifndef __AIECC__
+#define __AIECC__ 1
 #endif
 
 // A kernel is built with a check on every access, and these headers must not be. So each operation is a

@@ -115,6 +115,14 @@ template <Vector V> HERDSIM_INLINE auto filter_odd(const V &v, unsigned chunk = 
   return detail::filter(v, chunk, true);
 }
 
+// A chunk size that is chosen ahead of its use.
+template <class T, unsigned N> struct interleave_zip_mode {
+  unsigned chunk;
+  constexpr explicit interleave_zip_mode(unsigned chunk) : chunk(chunk) {}
+  constexpr operator unsigned() const { return chunk; }
+};
+template <class T, unsigned N> using interleave_unzip_mode = interleave_zip_mode<T, N>;
+
 // Takes a chunk from each vector in turn.
 template <Vector V> HERDSIM_INLINE std::pair<V, V> interleave_zip(const V &a, const V &b, unsigned chunk) {
   return {detail::zip_half(a, b, chunk, false), detail::zip_half(a, b, chunk, true)};

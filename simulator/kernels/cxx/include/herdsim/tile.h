@@ -42,8 +42,8 @@ struct tile {
   static tile current() { return {}; }
 
   tile_id global_id() const { return {uint16_t(get_coreid()), uint16_t(get_coreid() >> 16)}; }
-  // Rows are counted from the first row of cores, which is above the shim and the memory tiles.
-  tile_id id() const { return {uint16_t(global_id().row - 2), global_id().col}; }
+  // The API takes 3 from the row on every device, although the cores of an NPU start at row 2.
+  tile_id id() const { return {uint16_t(global_id().row - 3), global_id().col}; }
   uint64_t cycles() const { return get_cycles(); }
 
   rounding_mode get_rounding() const { return aie::get_rounding(); }
