@@ -196,8 +196,9 @@ class Fifos:
             room = full = None
             if not (constant or fifo.attr("disable_synchronization")):
                 free, held = (count - len(contents)) * repeats, len(contents) * repeats
-                room = fabric.lock(CountingLock(end.name, tile, free, fifo.location, True, numbers))
-                full = fabric.lock(CountingLock(end.name, tile, held, fifo.location, False, numbers))
+                name = f"{end.name} (part {len(parts)}, " if offsets[1:] else f"{end.name} ("
+                room = fabric.lock(CountingLock(f"{name}free)", tile, free, fifo.location, True, numbers))
+                full = fabric.lock(CountingLock(f"{name}full)", tile, held, fifo.location, False, numbers))
             parts.append(Part(start, stop - start, room, full))
         return Pool(end.name, objects, parts, repeats)
 

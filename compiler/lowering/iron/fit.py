@@ -162,7 +162,7 @@ def _check_descriptors(fabric: Fabric) -> None:
 def _check_locks(fabric: Fabric) -> None:
     tiles: dict[Tile, Counter[tuple[str, Location]]] = {}
     for lock in fabric.design.program.locks:
-        tiles.setdefault(lock.tile, Counter())[lock.name, lock.location] += 1
+        tiles.setdefault(lock.tile, Counter())[lock.name.partition(" (")[0], lock.location] += 1
     for tile, needs in tiles.items():
         available = fabric.device.limits(fabric.device.kind_of(tile)).locks
         if needs.total() > available:

@@ -71,18 +71,10 @@ def _never_acquired(fifo: Fifo, end: FifoEnd) -> Verdict:
     return Verdict(message, fifo.location, "have it acquire and release each object, or take that end away")
 
 
-def _name(state: Standstill, party: Party) -> str:
-    """The fifo, the stream or the lock that a party waits on."""
-    if isinstance(party, Move):
-        return str(party.site.channel)
-    found = state.taker(party.counter.number)
-    return found[0].name if found else party.counter.lock.name
-
-
 def _cycle(state: Standstill, cause: Cause) -> Verdict:
     parties = cause.parties[cause.start :]
     workers = [party for party in parties if party.issuer.tile is not None]
-    names = ", ".join(dict.fromkeys(_name(state, party) for party in parties))
+    names = ", ".join(dict.fromkeys(state.name_of(party) for party in parties))
     first = (workers or parties)[0]
     lines = [f"the waits on {names} form a cycle: {waits_for(state, first)}"]
     for party in parties:
@@ -90,7 +82,7 @@ def _cycle(state: Standstill, cause: Cause) -> Verdict:
             lock = party.counter.lock
             place = f"{state.machine.program.device.kind_of(lock.tile)} {lock.tile}"
             lines.append(
-                f"{lock.name} has {counted(len(lock.buffers), 'buffer')} on {place}, and too few are free"
+                f"{state.name_of(party)} has {counted(len(lock.buffers), 'buffer')} on {place}, and too few are free"
             )
     hint = "change the order of the acquires, so that each worker releases what another needs before it waits"
     return Verdict("\n".join(lines), first.site.location, hint)
@@ -133,7 +125,7 @@ def _host(state: Standstill, cause: Cause) -> Verdict:
 
 
 def _ended(state: Standstill, cause: Cause) -> Verdict:
-    scope, waited_on = cause.culprit, _name(state, cause.parties[-1])
+    scope, waited_on = cause.culprit, state.name_of(cause.parties[-1])
     assert isinstance(scope, Herd | Ring)
     if isinstance(scope, Ring):
         message = f"the DMA for {scope.name} has made all its trips ({scope.upper}), and more are needed"

@@ -66,6 +66,14 @@ class Standstill:
         """The worker's end of a fifo that takes its objects from a lock."""
         return next(((fifo, end) for fifo, end in self.ends() if end.worker and lock in end.takes), None)
 
+    def name_of(self, party: Party) -> str:
+        """The fifo, or else the stream or the lock, that a party waits on."""
+        if isinstance(party, Move):
+            return str(party.site.channel)
+        lock = party.counter
+        owners = (end.owner for _, end in self.ends() if lock.number in (*end.takes, *end.gives))
+        return next(owners, lock.lock.name)
+
     def acquired(self, end: FifoEnd) -> int:
         """How many objects a worker has acquired since the design was loaded."""
         return self.locks[end.takes[0]].taken // end.units if end.takes else 0
