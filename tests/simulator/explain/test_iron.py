@@ -3,10 +3,15 @@
 A test that names an issue or a pull request of Xilinx/mlir-aie is that report's mistake, in a design of our own.
 """
 
+import os
+import re
+from pathlib import Path
+
 import numpy as np
 import pytest
 
 from herdsim.simulator.diagnostics import HerdsimError
+from support.command import herdsim_command
 from support.iron_designs import (
     Buffer,
     N,
@@ -30,12 +35,14 @@ from support.iron_designs import (
     warnings,
     words,
 )
+from support.manual import blocks
+
+PAGE = Path(__file__).parents[3] / "docs" / "iron-diagnostics.md"
 
 
 def failure(code, action, *arguments):
     with pytest.raises(HerdsimError) as caught:
         action(*arguments)
-    print(caught.value)
     assert caught.value.diagnostic.code == code
     return caught.value.diagnostic
 
@@ -45,7 +52,6 @@ def hang(program, times=1):
 
 
 def only_warning(result):
-    print(*warnings(result), sep="\n")
     (found,) = warnings(result)
     return found
 
@@ -415,3 +421,33 @@ def test_a_buffer_that_a_core_cannot_reach():
     worker = Worker(body, [source.cons(), sink.prod(), table], tile=Tile(0, 2))
     found = failure("invalid", through, [worker], source, sink, N)
     assert found.message == "core (0, 2) cannot reach table, which is on core (1, 2)"
+
+
+def test_a_drain_that_nothing_waits_for():
+    source, sink = fifo("in"), fifo("out")
+
+    def sequence(runtime, a, b):
+        runtime.fill(source.prod(), a)
+        runtime.drain(sink.cons(), b)
+
+    found = only_warning(
+        *dispatches(compiled([Worker(adder, [source.cons(), sink.prod()])], (N, N), sequence), None)
+    )
+    assert "the dispatch ends before the drain of out has" in found.message and "wait=True" in found.hint
+
+
+def test_the_manual_s_hang_prints_what_the_page_shows_and_its_fix_works(tmp_path, monkeypatch):
+    """HERDSIM_UPDATE_DOCS=1 writes the output into the page."""
+    monkeypatch.chdir(tmp_path)
+    (script,), (shown,) = blocks(PAGE, "python"), blocks(PAGE, "console")
+    Path("rows.py").write_text(script)
+    real = "$ herdsim run rows.py\n" + re.sub(
+        r"cycle [\d,]+", "cycle N", herdsim_command("run", "rows.py").stderr
+    )
+    if os.environ.get("HERDSIM_UPDATE_DOCS"):
+        PAGE.write_text(PAGE.read_text().replace(shown, real))
+    assert blocks(PAGE, "console") == [real]
+    Path("rows.py").write_text(
+        script.replace("[rows.cons(), sums.cons()", "[rows.cons(depth=6), sums.cons()")
+    )
+    assert herdsim_command("run", "--strict", "rows.py").exit_code == 0
