@@ -41,6 +41,10 @@ class Findings:
                 self.diagnostics[handle.buffer] = _use_after_free(finding)
             case facts.TokenPassed() if self._is_first(*finding):
                 self._keep([_token_passed(finding)])
+            case facts.UnawaitedOutput(get) if self._checks and self._program.iron:
+                from herdsim.simulator.explain.iron.leftovers import unawaited_drain
+
+                self._keep([unawaited_drain(get.site)])
             case facts.UnawaitedOutput(get) if self._checks:
                 self._keep([unawaited_output(get)])
             case facts.Race():

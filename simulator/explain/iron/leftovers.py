@@ -26,6 +26,11 @@ def loose_ends(machine: Machine) -> Iterator[Diagnostic]:
         yield from _early_reuses(state.design.reuses, machine.controller.sequence)
 
 
+def unawaited_drain(drain: Transfer) -> Diagnostic:
+    message = f"the dispatch ends before {task_name(drain)} has, so the host may read its output too early"
+    return Diagnostic("warning", "race", message, drain.location, (), "wait for it, as with wait=True")
+
+
 def _makes_data(state: Standstill) -> bool:
     """Whether some objects come from no fill. Those wait at the outputs as soon as the design is loaded."""
     consuming = {end.worker for fifo in state.design.fifos for end in fifo.consumers}
