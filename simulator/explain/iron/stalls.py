@@ -8,7 +8,7 @@ from herdsim.simulator.engine.locks import Acquiring
 from herdsim.simulator.engine.machine import Machine
 from herdsim.simulator.engine.streams import Move
 from herdsim.simulator.explain.iron.depths import depths_that_clear
-from herdsim.simulator.explain.iron.standstill import Cause, Party, Standstill
+from herdsim.simulator.explain.iron.standstill import Cause, Standstill
 from herdsim.simulator.explain.iron.words import amount, task_name, waits_for, who
 from herdsim.simulator.explain.wording import counted
 from herdsim.simulator.program.fifos import Fifo, FifoEnd
