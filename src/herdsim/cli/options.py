@@ -30,7 +30,9 @@ def _together(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
 
 
 lowering_options = _together(
-    click.option("--function", metavar="NAME", help="For .mlir: the entry function, when there are several."),
+    click.option(
+        "--function", metavar="NAME", help="The entry function or sequence, when there are several."
+    ),
     click.option(
         "--without",
         metavar="PASS",
@@ -47,7 +49,7 @@ simulation_options = _together(
     click.option("--strict", is_flag=True, help="Warnings fail a run."),
     kernels_option,
     click.option(
-        "--args", "args_file", metavar="IN.npz", help="For .mlir: arg0, arg1, ...; by default zeros."
+        "--args", "args_file", metavar="IN.npz", help="Where no script gives them: arg0, arg1, ... or zeros."
     ),
 )
 

@@ -34,7 +34,9 @@ from herdsim.simulator.files import is_stream, write_json
 @simulation_options
 @click.option("--max-cycles", type=click.IntRange(min=0), metavar="N", help="A run of more cycles fails.")
 @click.option("--run-native-code", is_flag=True, help="Trust the compiled C++ that a saved program carries.")
-@click.option("--save", metavar="OUT.npz", help="For .mlir: every argument after the run, and result0, ...")
+@click.option(
+    "--save", metavar="OUT.npz", help="With no data from a script: every argument, and result0, ..."
+)
 @click.option(
     "--json", "json_file", metavar="FILE", help="Write the report as JSON, also when the run fails."
 )
