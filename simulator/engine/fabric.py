@@ -15,7 +15,7 @@ from herdsim.simulator.program.model import Configuration, Port, Transfer, walk
 class Fabric:
     def __init__(self, context: Context, configuration: Configuration) -> None:
         self._context, self.configuration = context, configuration
-        self.shims = Shims(context)
+        self.shims = Shims(context, configuration.is_resident)
         self.streams = [
             StreamProcess(context, entry, self.shims.end_transfer) for entry in configuration.streams
         ]

@@ -40,8 +40,8 @@ class Shims:
     `writes` has the gets that have ended, in a run with data and checks. `warm` has the channels that have read.
     """
 
-    def __init__(self, context: Context) -> None:
-        self.context = context
+    def __init__(self, context: Context, is_resident: bool) -> None:
+        self.context, self._is_resident = context, is_resident
         self.track = context.trace.track(Track(None))
         self.free_at = 0
         self.warm: set[int] = set()
@@ -71,7 +71,12 @@ class Shims:
             rates["aliased"] = peak * share
         endpoint.links += [(self._dram[name], 1 / rate) for name, rate in rates.items()]
         if gap_bytes and transfer.put:
-            endpoint.cycles += round(endpoint.layout.size_bytes / run_bytes * device.control.read_run_cycles)
+            cycles = round(endpoint.layout.size_bytes / run_bytes * device.control.read_run_cycles)
+            # A resident design's put holds many objects. AIR's pay at their start, which the calibration rests on.
+            if self._is_resident:
+                endpoint.spread_cycles = cycles
+            else:
+                endpoint.cycles += cycles
 
     def state(
         self, open_ones: Callable[..., tuple[object, ...]], shares: Mapping[Any, object]

@@ -26,7 +26,8 @@ from herdsim.simulator.program.model import Route, Stream, Transfer
 class Endpoint:
     """A transfer on one route. Endpoints with the same `chain` take their turns in order.
 
-    `links` are those that it shares with other streams, each with its cycles for a byte.
+    `links` are those that it shares with other streams, each with its cycles for a byte. A put takes `cycles` more
+    when it begins, and `spread_cycles` more over its length.
     """
 
     def __init__(
@@ -54,7 +55,7 @@ class Endpoint:
         self.routes = {level: f"{buffer.level}->{level}" for level in ("L1", "L2", "L3")}
         self.cycles = descriptors.size * device.streams.descriptor_cycles
         self.on_shim = buffer.level == "L3" and route.port.kind == "dma"
-        self.tasks = self.trips_left = 0
+        self.spread_cycles = self.tasks = self.trips_left = 0
         self.task_descriptors = transfer.task_descriptors if transfer.descriptors else descriptors.size
         self.links: list[tuple[SharedLink, float]] = []
         self.places: dict[tuple[Storage, int], Place] = {}
@@ -198,6 +199,9 @@ class StreamProcess:
             cycles += (self._latency if start != self.last_end else 0) + (
                 put.endpoint.cycles if put.began < 0 else 0
             )
+            if spread := put.endpoint.spread_cycles:
+                total = put.endpoint.layout.size_bytes
+                cycles += spread * put.remaining // total - spread * (put.remaining - size) // total
             links = put.endpoint.links
             for receiver in receivers:
                 if receiver.gets and receiver.gets[0].endpoint.links:
