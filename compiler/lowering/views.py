@@ -8,7 +8,7 @@ from functools import reduce
 from typing import Any, NamedTuple
 
 from herdsim.compiler.ir.ops import Op, Value
-from herdsim.compiler.ir.types import DYNAMIC, ShapedType, row_major_strides
+from herdsim.compiler.ir.types import DYNAMIC, MemRefType, row_major_strides
 from herdsim.simulator.program import expr as ex
 from herdsim.simulator.program.expr import Expr
 
@@ -33,7 +33,7 @@ class ViewStep(NamedTuple):
 
 def static_offset(memref: Value) -> int | None:
     """The offset that a memref's type states."""
-    layout = memref.type.layout if isinstance(memref.type, ShapedType) else DYNAMIC
+    layout = memref.type.layout if isinstance(memref.type, MemRefType) else DYNAMIC
     offset = 0 if layout is None else getattr(layout, "offset", DYNAMIC)
     return None if offset == DYNAMIC else offset
 

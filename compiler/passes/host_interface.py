@@ -72,17 +72,21 @@ def with_outputs_as_arguments(module: Op, function: Op) -> tuple[Op, int]:
 
     That is how the real compiler has the host receive them. The module that is given stays as it is.
     """
-    if not function.body.ops[-1].operands:
+    if not function.attr("function_type").results:
         return module, 0
     from herdsim.compiler.passes.buffer_flow import Flow
+    from herdsim.compiler.passes.calls import function_named
+    from herdsim.compiler.passes.normalise import normalise
     from herdsim.compiler.passes.out_params import buffer_results, obstacle, results_to_out_params
 
     verify(module)
+    given, module = module, module.clone()
+    normalise(module)
+    function = function_named(module, function.attr("sym_name"))
     flow, results = Flow(module), buffer_results(function)
     makers = [origin.value.op for i in results for origin in flow.origins[function.body.ops[-1].operands[i]]]
     is_new = all(op is not None and op.name == "memref.alloc" for op in makers)
     if not results or not is_new or any(map(obstacle, results.values())):
-        return module, 0
-    module = module.clone()
+        return given, 0
     results_to_out_params(module, hoist_static_allocs=True, functions=[function.attr("sym_name")])
     return module, len(results)

@@ -50,7 +50,7 @@ class _Part:
         self.loops = {a: [b for b in blocks if b in reached[a] and a in reached[b]] for a in blocks}
         self.joins: dict[Block, Block | None] = {}
         for block in sorted(blocks, key=lambda block: len(reached[block] | {block})):
-            first, *others = [self._onward(target) for target in self.exits(block)] or [[]]
+            first, *others = [self._onward(target) for target in self.exits(block)] or [{}]
             self.joins[block] = next((join for join in first if all(join in other for other in others)), None)
 
     def _reached_from(self, start: Block) -> set[Block]:

@@ -152,7 +152,7 @@ class Prices:
 
     def _reduction(self, opcode: str, source: ValueType) -> Cost:
         """A tree: at each level a shuffle brings the upper half of the lanes to the lower."""
-        name = ELEMENTWISE[opcode].cost if opcode in FLOAT_FOLDS else "integer"
+        name: OpClass = ELEMENTWISE[opcode].cost if opcode in FLOAT_FOLDS else "integer"
         level = self._operation(name, source, 0)
         levels = math.ceil(math.log2(source.shape[-1]))
         latency = levels * (self._vector("shuffle") + self._vector(name)) + level.busy

@@ -29,7 +29,7 @@ _MAY_FAULT = frozenset({*_ACCESSES, *DIVISIONS, *VIEWS, "assert", "copy", "matmu
 class _Loop(NamedTuple):
     instruction: CoreInstruction
     trip: Array
-    index: Array
+    counter: Array
 
 
 def _blank(count: int, dtype: str, name: str) -> Buffer:

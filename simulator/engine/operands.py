@@ -14,6 +14,7 @@ from herdsim.simulator.engine.memory import Place, Storage
 from herdsim.simulator.kernels.linker import Kernels
 from herdsim.simulator.program import dtypes
 from herdsim.simulator.program.model import Compute, Operand, Transfer, View
+from herdsim.simulator.program.queries import static_dims
 
 
 def checked_place(
@@ -82,6 +83,8 @@ class BoundCode:
         if (rehearsals := self._rehearsals).needed:
             memrefs = tuple([(place.layout.shape[:-1], place.layout.strides[:-1]) for place in places])
             rehearsals.check(tuple([arguments[position] for position in rehearsals.inputs]), memrefs)
+            views = (entry.view for entry in self.compute.inputs if isinstance(entry, Operand))
+            rehearsals.needed = bool(rehearsals.inputs) or any(static_dims(view) is None for view in views)
         for position in self._timing_inputs:
             if arguments[position] is None:
                 raise needs_data(self.compute.location)

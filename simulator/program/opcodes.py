@@ -67,7 +67,9 @@ def _opposite(test: Function) -> Function:
 ELEMENTWISE: dict[str, Opcode] = {}
 
 
-def _define(signature: str, cost: str, reading: Reading, takes_width: bool = False, **functions: Any) -> None:
+def _define(
+    signature: str, cost: str, reading: Reading, takes_width: bool = False, /, **functions: Any
+) -> None:
     for name, function in functions.items():
         ELEMENTWISE[name] = Opcode(signature, cost, reading, function, takes_width)
 

@@ -160,7 +160,7 @@ def _named(
     builder: str | None = "",
     attributes: str = "",
     harmless: str = "",
-    **how: bool,
+    **how: Any,
 ) -> None:
     """`builder` has the builder's arguments after the operands, and `how` those of `structured_effects`."""
     if builder is not None:

@@ -5,7 +5,6 @@ from functools import reduce
 from itertools import islice
 
 from herdsim.compiler.ir import ops as ir
-from herdsim.compiler.ir.dialects.affine import ATOMIC_KINDS
 from herdsim.compiler.ir.ops import Op, Value, lookup
 from herdsim.compiler.ir.types import DYNAMIC, TOKEN
 from herdsim.compiler.lowering.core_code.writer import CodeWriter, Handler
@@ -37,6 +36,8 @@ def _affine_for(e: CodeWriter, op: Op) -> list[int]:
 
 
 def _affine_parallel(e: CodeWriter, op: Op) -> list[int]:
+    from herdsim.compiler.ir.dialects.affine import ATOMIC_KINDS
+
     operands = iter(e.read(op.operands))
 
     def bounds(side: str, opcode: str) -> list[int]:

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import herdsim
+from herdsim.air.backend.xrt import XRTBackend
 from herdsim.simulator.diagnostics import HerdsimError
 from support import air_text
 from support.memref_machine import run
@@ -195,3 +196,15 @@ def test_a_masked_gather_and_outer_product_keep_their_other_lanes():
     }"""
     out = herdsim.run(text, np.arange(4, 8, dtype=np.int32)).arguments[1]
     assert out.tolist() == [[50, 1], [1, 9802], [7, 99]]
+
+
+def test_the_backend_gives_the_host_a_buffer_that_a_later_block_returns():
+    text = f"""func.func @main(%in: {M}) -> {M} {{
+      cf.br ^last(%in : {M})
+    ^last(%source: {M}):
+      %new = memref.alloc() : {M}
+      memref.copy %source, %new : {M} to {M}
+      return %new : {M}
+    }}"""
+    call = XRTBackend().compile_and_load(text)
+    assert call(np.int32([7]), np.int32([0]))[1].tolist() == [7]
