@@ -64,6 +64,7 @@ class Controller(Sequencer):
             return
         if self.history[-1:] != [configuration]:
             self.history.append(configuration)
+        self.context.trace.configurations.append(configuration)
         self.move_to(Fabric(self.context, configuration))
         self.allocator.configure(configuration)
         needs_order = self.context.races.needs_order(self.context.program, configuration)
@@ -79,7 +80,7 @@ class Controller(Sequencer):
     def end_configuration(self) -> None:
         """Drop whatever is left on the device, and go on."""
         scheduler, trace = self.scheduler, self.context.trace
-        trace.configuration_ends.append((trace.mark()[1], scheduler.now))
+        trace.end_configuration(scheduler.now)
         gate, self.drained = self.drained, None
         assert gate is not None
         for task in [task for task in scheduler.open if task not in (gate, self.hook)]:

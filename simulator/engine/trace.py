@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from herdsim.simulator.device.model import Tile
-from herdsim.simulator.program.model import Instruction, Port
+from herdsim.simulator.program.model import Configuration, Instruction, Port
 
 IDLE, BUSY, INPUT, ROOM, BARRIER = range(5)
 STATES = ("idle", "busy", "waiting for input", "waiting for room", "waiting at a barrier")
@@ -53,6 +53,15 @@ class Totals(NamedTuple):
     dram_cycles: dict[str, float]
 
 
+class ConfigurationEnd(NamedTuple):
+    """How many lifetimes and rows there were when a configuration ended, and how long DRAM had been busy."""
+
+    lives: int
+    cycle: int
+    rows: int
+    dram_cycles: dict[str, float]
+
+
 class Skip(NamedTuple):
     """A repeat that the clock did not wait for. It was found at the cycle `end`.
 
@@ -77,7 +86,8 @@ class Trace:
         self.sites: dict[Instruction, int] = {}
         self.slots: dict[Slot, int] = {}
         self.repeats: list[Repeat] = []
-        self.configuration_ends: list[tuple[int, int]] = []
+        self.configurations: list[Configuration] = []
+        self.configuration_ends: list[ConfigurationEnd] = []
         self.bytes_moved: dict[str, int] = {}
         self.dram_cycles: dict[str, float] = {}
         self.moves = 0
@@ -112,6 +122,10 @@ class Trace:
     def mark(self) -> tuple[int, int]:
         """How many rows and lifetimes there are."""
         return len(self.rows) // len(ROW_FIELDS), len(self.lives) // len(LIFE_FIELDS)
+
+    def end_configuration(self, cycle: int) -> None:
+        rows, lives = self.mark()
+        self.configuration_ends.append(ConfigurationEnd(lives, cycle, rows, dict(self.dram_cycles)))
 
     def totals(self, now: int) -> Totals:
         return Totals(now, self.mark(), dict(self.bytes_moved), dict(self.dram_cycles))
@@ -166,7 +180,7 @@ class Trace:
 
     def close(self, now: int) -> None:
         """End a snapshot at `now`, and count its times from the start of the dispatch."""
-        self.configuration_ends.append((self.mark()[1], now - self.origin))
+        self.end_configuration(now - self.origin)
         rows = np.frombuffer(self.rows, np.int64).reshape(-1, len(ROW_FIELDS))[:, 2:6]
         lives = np.frombuffer(self.lives, np.int64).reshape(-1, len(LIFE_FIELDS))[:, 1:3]
         for times in (rows, lives) if self.origin else ():

@@ -59,6 +59,7 @@ class _ExpectedError(_Part):
 class _Run(_Part):
     function: str = ""
     device: str
+    count: Count = 1
     cycles: Count
     latency_us: float
     bottleneck: str = ""
@@ -169,7 +170,10 @@ class Comparison:
         ]
         return {
             "format": COMPARISON_FORMAT,
-            "run_count": {"before": len(before.runs), "after": len(after.runs)},
+            "run_count": {
+                "before": sum(run.count for run in before.runs),
+                "after": sum(run.count for run in after.runs),
+            },
             "runs": [_compare_runs(*pair) for pair in zip(before.runs, after.runs, strict=False)],
             "diagnostics": _changes(*findings),
         }

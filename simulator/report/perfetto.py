@@ -14,8 +14,11 @@ from herdsim.simulator.engine.trace import BUSY, STATES, Track
 from herdsim.simulator.files import StrPath, replacing
 from herdsim.simulator.program.dtypes import Array
 from herdsim.simulator.report.formats import suffix_of
+from herdsim.simulator.report.launches import launch_names, turns_of
 from herdsim.simulator.report.names import site_location, site_name
+from herdsim.simulator.report.summary import counted, total_headline
 from herdsim.simulator.report.timeline import live_bytes
+from herdsim.simulator.report.total import Total
 
 if TYPE_CHECKING:
     from herdsim.simulator.report.result import Result
@@ -23,12 +26,13 @@ if TYPE_CHECKING:
 TRACE_FORMAT = 1
 # About 150 MB of JSON, which is as much as a viewer in a browser loads with ease.
 MOST_ROWS = 400_000
+_MOST_DESIGNS = 100
 
 
-def write_trace(result: Result, path: StrPath) -> int:
-    """Returns how many cycles, from the start of the run, the trace covers."""
+def write_trace(result: Result, path: StrPath, total: Total | None = None) -> int:
+    """Returns how many cycles, from the start of the run, the trace covers. `total` is that of the run's script."""
     opener: Any = gzip.open if suffix_of("trace", path) == "json.gz" else open
-    events = _Events(result)
+    events = _Events(result, total)
     about = {
         "format": TRACE_FORMAT,
         "function": result.program.name,
@@ -36,7 +40,8 @@ def write_trace(result: Result, path: StrPath) -> int:
         "clock_hz": result.program.device.clock_hz,
         "cycles": result.cycles,
         "traced_cycles": events.timeline.until,
-    }
+        "launches": [launch.to_json() for launch in result._launches],
+    } | ({"total": total} if total else {})
     with replacing(path) as scratch, opener(scratch, "wt", encoding="ascii") as file:
         file.write(f'{{"displayTimeUnit":"ns","otherData":{_json(about)},"traceEvents":[\n')
         for number, event in enumerate(events):
@@ -65,8 +70,8 @@ def _json(value: object) -> str:
 class _Events:
     """A tile is a process, and each of its tracks a thread. The many events are put together as text, for speed."""
 
-    def __init__(self, result: Result) -> None:
-        self.result, self.program = result, result.program
+    def __init__(self, result: Result, total: Total | None) -> None:
+        self.result, self.program, self.total = result, result.program, total
         self.timeline = timeline = result._timeline.first(MOST_ROWS)
         tiles = {track.tile for track in timeline.tracks} | {use.tile for use in result.memory}
         self.processes = {tile: pid for pid, tile in enumerate(sorted(tiles, key=lambda tile: tile or ()), 1)}
@@ -89,6 +94,10 @@ class _Events:
         for track in self.timeline.tracks:
             yield from self._slices(track)
         yield from self._arrows()
+        if self.total:
+            yield from self._script(self.total)
+        if len(self.result._trace.configurations) > 1:
+            yield from self._launches()
         bands = self.timeline.bands()
         for use in self.result.memory:
             yield from self._counter(use.tile, f"{use.level} live", *live_bytes(bands.get(use.tile, [])))
@@ -99,6 +108,34 @@ class _Events:
             name = "the trace stops here, and the run goes on" if is_cut else "deadlock"
             moment = float(self._nanoseconds(self.timeline.until)) / 1000
             yield _json({"ph": "i", "s": "g", "name": name, "pid": 1, "tid": 0, "ts": moment})
+
+    def _next_number(self) -> int:
+        self.last_thread += 1
+        return self.last_thread
+
+    def _script(self, total: Total) -> Iterator[str]:
+        """The other dispatches lie outside this run's time, so each design is a mark at its start."""
+        pid = self._next_number()
+        yield from _naming("process", f"script: {total_headline(total)}", pid, 0, order=-2)
+        for design in total["designs"][:_MOST_DESIGNS]:
+            tid, dispatches = self._next_number(), counted(design["dispatches"], "dispatch")
+            name = f"{design['name']}: {design['latency_us']:,.1f} us in {dispatches}"
+            yield from _naming("thread", name, pid, tid)
+            yield _json({"ph": "i", "s": "t", "name": name, "pid": pid, "tid": tid, "ts": 0, "args": design})
+
+    def _launches(self) -> Iterator[str]:
+        pid, tid, until = self._next_number(), self._next_number(), self.timeline.until
+        yield from _naming("process", "launches", pid, 0, order=-1)
+        yield from _naming("thread", "on the device", pid, tid)
+        names = launch_names(self.program)
+        limits = {launch.name: launch.bottleneck for launch in self.result._launches}
+        for configuration, start, end in turns_of(self.result._trace):
+            if start < until:
+                name, (begins, ends) = names[configuration], self._nanoseconds([start, min(end, until)])
+                about = {"source": str(configuration.location), "cycle": start, "cycles": end - start}
+                place = {"pid": pid, "tid": tid, "ts": begins / 1000, "dur": (ends - begins) / 1000}
+                arguments = about | {"bottleneck": limits[name]}
+                yield _json({"ph": "X", **place, "name": name, "cat": "launch", "args": arguments})
 
     def _slices(self, track: Track) -> Iterator[str]:
         """Slices of one thread have to nest, so streams that share a channel at the same time get a thread each."""
@@ -149,6 +186,6 @@ class _Events:
             )
 
 
-def _naming(what: str, name: str, pid: int, tid: int) -> Iterator[str]:
-    for key, arguments in (("name", {"name": name}), ("sort_index", {"sort_index": tid or pid})):
+def _naming(what: str, name: str, pid: int, tid: int, order: int = 0) -> Iterator[str]:
+    for key, arguments in (("name", {"name": name}), ("sort_index", {"sort_index": order or tid or pid})):
         yield _json({"ph": "M", "name": f"{what}_{key}", "pid": pid, "tid": tid, "args": arguments})

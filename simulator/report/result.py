@@ -12,6 +12,7 @@ from herdsim.simulator.engine.trace import Trace
 from herdsim.simulator.program.model import Program
 from herdsim.simulator.report.accuracy import ExpectedError, costs_of, expected_error
 from herdsim.simulator.report.bottleneck import name_bottleneck
+from herdsim.simulator.report.launches import LaunchTime, launch_times
 from herdsim.simulator.report.timeline import Activity, MemoryUse, Timeline
 
 if TYPE_CHECKING:
@@ -71,7 +72,7 @@ class Result:
 
     def _work_out(self) -> None:
         """Read the trace now, so that copies of this result share what comes of it."""
-        _ = self.activity, self.memory, self.expected_error
+        _ = self.activity, self.memory, self.expected_error, self._launches
 
     @property
     def latency_us(self) -> float:
@@ -101,6 +102,10 @@ class Result:
         """Every cycle of each core and channel in use."""
         return self._timeline.activity
 
+    @functools.cached_property
+    def _launches(self) -> tuple[LaunchTime, ...]:
+        return launch_times(self._timeline, self._trace)
+
     @property
     def _stalled(self) -> bool:
         """Whether this is the part of a run that came before a deadlock."""
@@ -124,6 +129,7 @@ class Result:
             "latency_us": self.latency_us,
             "expected_error": self.expected_error.to_json(),
             "bottleneck": self.bottleneck,
+            "launches": [launch.to_json() for launch in self._launches],
             "kernels": list(self._kernels),
             "bytes_moved": dict(self.bytes_moved),
             "memory": [use._asdict() | {"tile": list(use.tile)} for use in self.memory],

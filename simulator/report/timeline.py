@@ -19,6 +19,7 @@ from herdsim.simulator.engine.trace import (
     NEVER,
     ROOM,
     ROW_FIELDS,
+    STATES,
     Repeat,
     Trace,
     Track,
@@ -172,16 +173,25 @@ class Timeline:
 
     @functools.cached_property
     def activity(self) -> tuple[Activity, ...]:
-        weights, found = self._weights, []
+        return tuple(self.activity_by(np.zeros(len(self._rows), np.int64), [self.cycles])[0])
+
+    def activity_by(self, owners: Array, cycles: list[int]) -> list[list[Activity]]:
+        """The activity in each part of the run. `owners` has the part of each row, and `cycles` each part's length."""
+        found: list[list[Activity]] = [[] for _ in cycles]
         for track in self.tracks:
             rows, spans = self._stretches(track)
+            weights, parts = self._weights[rows], owners[rows]
             covered = np.concatenate([[0], np.maximum.accumulate(spans.end)[:-1]])
-            lengths = np.maximum(spans.end - np.maximum(spans.start, covered), 0) * weights[rows]
-            counts = [int(lengths[spans.state == state].sum()) for state in (BUSY, INPUT, ROOM, BARRIER)]
+            lengths = np.maximum(spans.end - np.maximum(spans.start, covered), 0) * weights
             kind = "controller" if track.tile is None else "core" if track.port is None else "channel"
-            moved = int((spans.size_bytes * weights[rows]).sum())
-            found.append(Activity(str(track), kind, track.tile, *counts, self.cycles - sum(counts), moved))  # type: ignore[call-arg]
-        return tuple(found)
+            totals, moved = np.zeros(len(cycles) * len(STATES), np.int64), np.zeros(len(cycles), np.int64)
+            np.add.at(totals, parts * len(STATES) + spans.state, lengths)
+            np.add.at(moved, parts, spans.size_bytes * weights)
+            by_state = totals.reshape(-1, len(STATES))[:, [BUSY, INPUT, ROOM, BARRIER]].tolist()
+            for part in np.flatnonzero(np.bincount(parts)).tolist():
+                counts = [*by_state[part], cycles[part] - sum(by_state[part]), int(moved[part])]
+                found[part].append(Activity(str(track), kind, track.tile, *counts))
+        return found
 
     def bands(self, *, with_repeats: bool = True) -> dict[Tile, list[Band]]:
         """A buffer that is never freed is live until its room is used again, or its configuration ends."""
@@ -191,7 +201,7 @@ class Timeline:
         touched = lives[:, 1] != NEVER
         counted = touched | ~np.isin(lives[:, 0], lives[touched, 0])
         lives[:, 1] = np.where(touched, lives[:, 1], lives[:, 2])
-        counts, ends = np.array([*trace.configuration_ends, (len(lives), self.cycles)]).T
+        counts, ends = np.array([*(end[:2] for end in trace.configuration_ends), (len(lives), self.cycles)]).T
         last = ends[np.searchsorted(counts, np.arange(len(lives)), side="right")]
         pieces = [np.column_stack([lives, last, counted])]
         for repeat in trace.repeats if with_repeats else ():

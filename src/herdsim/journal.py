@@ -12,11 +12,14 @@ import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from herdsim.simulator.report.total import design_of
+
 if TYPE_CHECKING:
     from herdsim.simulator.diagnostics import Diagnostic
     from herdsim.simulator.report.result import Result
 
 FOLDER_VARIABLE = "HERDSIM_EXEC"
+_TOLD: set[str] = set()
 
 
 class Journal(NamedTuple):
@@ -44,8 +47,15 @@ class Journal(NamedTuple):
             self._add(diagnostic=diagnostic.to_json(), shown=shown)
 
     def add_run(self, result: Result) -> None:
+        """A run that went like an earlier one of this process only names that, by a hash."""
+        import hashlib
+
         name = str(time.monotonic_ns()) if self.keeps == "all" else "last"
-        self._add(run=result.to_dict(), summary=str(result), result=self._kept(result, name))
+        run = {"design": design_of(result.program), "entry": result.to_dict()}
+        key = hashlib.sha256(json.dumps([self.folder, run]).encode()).hexdigest()
+        whole = {} if key in _TOLD else run | {"summary": str(result)}
+        _TOLD.add(key)
+        self._add(run=key, result=self._kept(result, name), **whole)
 
     def add_stalled(self, result: Result) -> None:
         """Add the part of a run that came before a deadlock."""
@@ -55,7 +65,9 @@ class Journal(NamedTuple):
         """Those of all processes, in the order in which they happened."""
         paths = Path(self.folder).glob("*.journal")
         lines = (line for path in paths for line in path.read_text().split("\n")[:-1])
-        return sorted(map(json.loads, lines), key=lambda event: event["time"])
+        events = sorted(map(json.loads, lines), key=lambda event: event["time"])
+        whole = {event["run"]: event for event in events if "entry" in event}
+        return [whole[event["run"]] | event if "run" in event else event for event in events]
 
     def result(self, name: str) -> Result:
         """A result that an event names."""

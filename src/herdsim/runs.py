@@ -5,9 +5,9 @@ import json
 from typing import Any, ClassVar
 
 from herdsim.simulator.report.result import Result
+from herdsim.simulator.report.total import Design, Dispatch, Entry, design_of, listed_runs, total_of
 
-Entry = dict[str, Any]
-"""A run as the JSON report has it: `Result.to_dict()`."""
+__all__ = ["KEPT_RUNS", "Entry", "Runs"]
 
 KEPT_RUNS = 3
 _MOST_GARBAGE_BYTES = 32 << 20
@@ -25,21 +25,28 @@ class Runs:
     def __init__(self) -> None:
         self.latest: list[Result] = []
         self.keep_all = False
-        self._earlier: list[Entry] = []
-        self._distinct: dict[str, Entry] = {}
+        self._earlier: list[Dispatch] = []
+        self._distinct: dict[tuple[Design, str], Dispatch] = {}
 
     def __len__(self) -> int:
         return len(self._earlier) + len(self.latest)
 
     def add(self, result: Result) -> None:
-        Runs._garbage_bytes += sum(getattr(array, "nbytes", 0) for array in result.arguments)
+        if result._was_simulated:
+            Runs._garbage_bytes += sum(getattr(array, "nbytes", 0) for array in result.arguments)
         self.latest.append(result._without_data())
         if len(self.latest) > KEPT_RUNS and not self.keep_all:
-            self.add_entry(self.latest.pop(0).to_dict())
+            self._earlier.append(self._dispatch_of(self.latest.pop(0)))
 
-    def add_entry(self, entry: Entry) -> None:
+    def add_entry(self, design: Design, entry: Entry) -> None:
         """Add a run that came before all of `latest`."""
-        self._earlier.append(self._distinct.setdefault(json.dumps(entry), entry))
+        self._earlier.append(self._shared(design, entry))
+
+    def _shared(self, design: Design, entry: Entry) -> Dispatch:
+        return self._distinct.setdefault((design, json.dumps(entry)), Dispatch(design, entry))
+
+    def _dispatch_of(self, result: Result) -> Dispatch:
+        return self._shared(design_of(result.program), result.to_dict())
 
     def free_earlier_data(self) -> None:
         """A finished engine is a cycle that holds its buffers, and Python's collector counts objects, not bytes."""
@@ -47,5 +54,17 @@ class Runs:
             gc.collect()
             Runs._garbage_bytes = 0
 
+    def _dispatches(self) -> list[Dispatch]:
+        return [*self._earlier, *map(self._dispatch_of, self.latest)]
+
     def entries(self) -> list[Entry]:
-        return [*self._earlier, *(result.to_dict() for result in self.latest)]
+        """One for every run."""
+        return [dispatch.entry for dispatch in self._dispatches()]
+
+    def total(self) -> dict[str, Any]:
+        return total_of(self._dispatches())
+
+    def report(self) -> dict[str, Any]:
+        """`total` and `runs` of the JSON report."""
+        dispatches = self._dispatches()
+        return {"total": total_of(dispatches), "runs": listed_runs(dispatches)}

@@ -38,6 +38,20 @@ def chain(sizes):
     return air.in_segment(staged + air.herd(steps, **both), **both)
 
 
+def launches(count, trips=4, only=None, rounds=1):
+    """Launches one after another, each with larger buffers. The odd ones compute, and the others only copy."""
+    whole, body = air.i32(64 * count), ""
+    both = {"a": whole, "b": whole}
+    for n in range(count) if only is None else [only]:
+        tile, part, into, out = air.l1(64 * (n + 1)), f"[0] [{64 * (n + 1)}] [1]", f"in{n}", f"out{n}"
+        trip = air.alloc(into, tile) + air.dma(f"%{into}", tile, f"%a{part}", whole)
+        trip += (air.alloc(out, tile) + air.add(out, into, into, tile)) * (n % 2)
+        trip += air.dma(f"%b{part}", whole, f"%{out if n % 2 else into}", tile) + air.dealloc(into, tile)
+        herd = air.herd(air.loop("trip", trips, trip + air.dealloc(out, tile) * (n % 2)), **both)
+        body += air.launch(air.segment(herd, name=f"stage{n}", **both), **both)
+    return air.function(air.loop("round", rounds, body) if rounds > 1 else body, **both)
+
+
 def broadcast():
     """One put goes to two cores."""
     tile = air.l1(64)

@@ -11,11 +11,12 @@ from xml.etree.ElementTree import Element
 from herdsim.simulator.diagnostics import Diagnostic
 from herdsim.simulator.files import StrPath, write_text
 from herdsim.simulator.report.formats import suffix_of
-from herdsim.simulator.report.page import verdict
+from herdsim.simulator.report.page import breakdown, verdict
 from herdsim.simulator.report.page.data import chart_data
 from herdsim.simulator.report.page.markup import section, tag, to_html
 from herdsim.simulator.report.page.tiles import Tiles, tile_key, traffic
 from herdsim.simulator.report.result import Result
+from herdsim.simulator.report.total import Total
 
 _FILE_DATA_BYTES = 6_000_000
 _NOTEBOOK_DATA_BYTES = 500_000
@@ -34,17 +35,18 @@ def write_page(
     diagnostics: Sequence[Diagnostic],
     *,
     runs: verdict.ScriptRuns = ((), 0),
+    total: Total | None = None,
     name: str = "",
     failed: bool = False,
 ) -> None:
     """`result` is None if nothing ran, and the page then goes by `name`."""
     suffix_of("report", path)
-    write_text(path, _render(result, diagnostics, runs, name, failed, _FILE_DATA_BYTES))
+    write_text(path, _render(result, diagnostics, runs, total, name, failed, _FILE_DATA_BYTES))
 
 
 def framed_page(result: Result) -> str:
     """The page for a notebook, in a frame that keeps its style and script to itself."""
-    page = _render(result, result.diagnostics, ((), 0), "", False, _NOTEBOOK_DATA_BYTES)
+    page = _render(result, result.diagnostics, ((), 0), None, "", False, _NOTEBOOK_DATA_BYTES)
     style = "width:100%;height:44rem;border:1px solid #8884;resize:vertical"
     return to_html(tag("iframe", srcdoc=page, sandbox="allow-scripts", title=repr(result), style=style))
 
@@ -57,6 +59,7 @@ def _render(
     result: Result | None,
     diagnostics: Sequence[Diagnostic],
     runs: verdict.ScriptRuns,
+    total: Total | None,
     name: str,
     failed: bool,
     most_bytes: int,
@@ -65,6 +68,7 @@ def _render(
     findings = verdict.list_of_diagnostics(diagnostics)
     is_urgent = any(diagnostic.severity != "note" for diagnostic in diagnostics)
     parts = [verdict.heading(name, result, diagnostics, failed), *[findings] * is_urgent]
+    parts += breakdown.sections(result, total)
     data = None
     if result is not None and (tiles := Tiles(result)).used:
         data = chart_data(result, most_bytes)

@@ -15,14 +15,14 @@ import click
 from herdsim.cli import ending
 from herdsim.cli.console import render, say, show_diagnostics
 from herdsim.cli.options import check_outputs, device_option, notes_option
-from herdsim.cli.views import Views
+from herdsim.cli.views import Views, summaries
 from herdsim.faults import diagnose
 from herdsim.journal import Journal
-from herdsim.runs import KEPT_RUNS
 from herdsim.session import Session
 from herdsim.simulator.device.load import load_device
 from herdsim.simulator.diagnostics import Diagnostic, error, exception_for
 from herdsim.simulator.files import write_json
+from herdsim.simulator.report.total import Design
 from herdsim.toolchain import environment
 
 # As a shell has them.
@@ -84,7 +84,10 @@ def command(
         with _recording(session):
             if json_file:
                 write_json(
-                    json_file, session.report() | {"exit_status": status or _own_status(session, known)}
+                    json_file,
+                    session.report()
+                    | session.runs.report()
+                    | {"exit_status": status or _own_status(session, known)},
                 )
         status = status or _own_status(session, known)
     _show(events, session, all_notes)
@@ -127,7 +130,7 @@ def _merge(events: list[dict[str, Any]], journal: Journal, session: Session) -> 
         if event["result"] and (session.runs.keep_all or event is runs[-1]):
             session.runs.add(journal.result(event["result"]))
         else:
-            session.runs.add_entry(event["run"])
+            session.runs.add_entry(Design(*event["design"]), event["entry"])
     last: dict[str, Any] = next((event for event in reversed(events) if "diagnostic" not in event), {})
     if last.get("stalled"):
         session.failed_result = journal.result(last["stalled"])
@@ -135,10 +138,7 @@ def _merge(events: list[dict[str, Any]], journal: Journal, session: Session) -> 
 
 def _show(events: list[dict[str, Any]], session: Session, all_notes: bool) -> None:
     """An error that a process has shown already comes last, in one line."""
-    summaries = [event["summary"] for event in events if "run" in event]
-    if len(summaries) > KEPT_RUNS:
-        say(f"{len(summaries) - KEPT_RUNS} earlier runs are not shown; --json has them all")
-    for summary in summaries[-KEPT_RUNS:]:
+    for summary in summaries(session.runs, [event["summary"] for event in events if "run" in event]):
         say(summary)
     shown = dict.fromkeys(Diagnostic.from_json(event["diagnostic"]) for event in events if event.get("shown"))
     show_diagnostics([entry for entry in session.diagnostics if entry not in shown], all_notes=all_notes)

@@ -17,9 +17,8 @@ from herdsim.cli.options import (
     notes_option,
     simulation_options,
 )
-from herdsim.cli.views import Views
+from herdsim.cli.views import Views, summaries
 from herdsim.faults import diagnose
-from herdsim.runs import KEPT_RUNS
 from herdsim.session import Session
 from herdsim.simulator.device.load import load_device
 from herdsim.simulator.diagnostics import Diagnostic
@@ -117,15 +116,12 @@ def _status(session: Session) -> int:
 def _write_report(session: Session, path: str | None) -> None:
     if path:
         with _recording(session):
-            write_json(path, session.report() | {"exit_status": _status(session)})
+            write_json(path, session.report() | session.runs.report() | {"exit_status": _status(session)})
 
 
 def _show(session: Session, all_notes: bool, remarks: list[str]) -> None:
-    hidden = len(session.runs) - KEPT_RUNS
-    if hidden > 0:
-        click.echo(f"{hidden} earlier runs are not shown; --json has them all")
-    for result in session.runs.latest[-KEPT_RUNS:]:
-        show(result)
+    for summary in summaries(session.runs, session.runs.latest):
+        show(summary)
     show_diagnostics(session.diagnostics, all_notes=all_notes)
     if not session.runs and not session.exit_status:
         say("The script ended without running a program, so nothing was simulated.")

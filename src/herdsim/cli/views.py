@@ -1,12 +1,23 @@
-"""The files of `herdsim run` that show a run: its plot, its trace and its page."""
+"""What `herdsim run` and `herdsim exec` show of their runs: the summaries, the plot, the trace and the page."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from herdsim.cli.options import check_outputs
+from herdsim.runs import KEPT_RUNS, Runs
 from herdsim.session import Session
 from herdsim.simulator.report.formats import suffix_of
+from herdsim.simulator.report.summary import summarise_total
 
 _NUMBER = "{run}"
+
+
+def summaries(runs: Runs, latest: Sequence[object]) -> Iterator[object]:
+    """What a terminal gets: each of a few runs or the last of many, and then their total."""
+    if len(runs) > KEPT_RUNS:
+        yield f"{len(runs) - 1:,} earlier runs are not shown; --json has them all"
+    yield from latest[-1:] if len(runs) > KEPT_RUNS else latest
+    if len(runs) > 1:
+        yield summarise_total(runs.total())
 
 
 class Views:
@@ -41,13 +52,16 @@ class Views:
         stalled = [session.failed_result] if session.failed_result else []
         count, kept = len(session.runs) + len(stalled), [*session.runs.latest, *stalled]
         entries = [*session.runs.entries(), *(run.to_dict() for run in stalled)] if count > 1 else []
+        total = session.runs.total() if len(session.runs) > 1 else None
         for kind, path, number in self._files(max(count, 1)):
             run = kept[number - count - 1] if kept else None
             if kind == "report":
                 from herdsim.simulator.report.page import write_page
 
                 failed, runs = bool(session.exit_status), (entries, number)
-                write_page(path, run, session.diagnostics, runs=runs, name=program, failed=failed)
+                write_page(
+                    path, run, session.diagnostics, runs=runs, total=total, name=program, failed=failed
+                )
             elif run is None:
                 remarks.append(f"{path} is not written, because no run finished.")
             elif kind == "plot":
@@ -55,7 +69,7 @@ class Views:
             else:
                 from herdsim.simulator.report.perfetto import write_trace
 
-                if (traced := write_trace(run, path)) < run.cycles:
+                if (traced := write_trace(run, path, total)) < run.cycles:
                     remarks.append(
                         f"{path} has only the first {traced:,} of {run.cycles:,} cycles, so that a viewer can load it."
                     )

@@ -84,7 +84,12 @@ def _judge(session: Session, compiled: bool, printed: list[str]) -> Outcome:
     # A script that does without `run_test` announces in this way that its own comparison held.
     announced = any(re.match(r"PASS(ED)?\b", line) for line in printed)
     checked = not session.timing_only and (session.outputs_compared > 0 or announced)
-    return Outcome(status="ok", figures=_figures(session.runs.entries()), checked=checked, warnings=codes)
+    return Outcome(
+        status="ok",
+        figures=_figures(session.runs.entries(), session.runs.total()["latency_us"]),
+        checked=checked,
+        warnings=codes,
+    )
 
 
 def _status(fault: Diagnostic, compiled: bool, ran: bool) -> Status:
@@ -106,14 +111,14 @@ def _reason(fault: Diagnostic, printed: list[str]) -> str:
     return one_line(f"{headline} ({os.path.basename(fault.file)}:{fault.line})" if fault.line else headline)
 
 
-def _figures(runs: Sequence[Entry]) -> Figures:
+def _figures(runs: Sequence[Entry], latency_us: float) -> Figures:
     def fullest(level: str) -> int:
         uses = (use for run in runs for use in run["memory"] if use["level"] == level)
         return max((use["reserved_bytes"] for use in uses), default=0)
 
     errors = [run["expected_error"] for run in runs]
     return Figures(
-        latency_us=sum(run["latency_us"] for run in runs),
+        latency_us=latency_us,
         cycles=sum(run["cycles"] for run in runs),
         memory_bytes=max(sum(use["reserved_bytes"] for use in run["memory"]) for run in runs),
         l1_bytes=fullest("L1"),

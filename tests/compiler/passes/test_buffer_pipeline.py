@@ -71,7 +71,9 @@ def test_it_imports_no_pass_for_such_a_program():
         "print(*(name for name in sys.modules if '.passes.' in name))"
     )
     printed = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
-    assert sorted(printed.split()) == [f"herdsim.compiler.passes.{name}" for name in ("buffer_pipeline", "host_interface")]
+    assert sorted(printed.split()) == [
+        f"herdsim.compiler.passes.{name}" for name in ("buffer_pipeline", "host_interface")
+    ]
 
 
 def test_lifetimes_are_opt_in():
