@@ -35,7 +35,8 @@ STOPS = {
 }
 STATE = """set_rounding(rounding_mode::conv_odd); set_symsat();
     p[0] = int(swap_rounding(rounding_mode::ceil)), p[1] = get_rnd(), p[2] = int(tile::current().get_saturation());
-    p[3] = tile::current().id().col, p[4] = tile::current().id().row, p[5] = tile::current().global_id().row;"""
+    p[3] = tile::current().id().col, p[4] = tile::current().id().row, p[5] = tile::current().global_id().row;
+    const auto start = get_cycles(); while (tile::current().cycles() < start + 9) ++p[6];"""
 STATEMENTS = [*ACCESSES, *STOPS, STATE]
 
 
@@ -67,5 +68,5 @@ def test_a_misuse_stops_the_kernel(statement):
         run(statement)
 
 
-def test_modes_and_place_belong_to_the_core():
-    assert run(STATE)[:6].tolist() == [13, 1, 3, 3, 1, 4]
+def test_modes_place_and_clock_belong_to_the_core():
+    assert run(STATE)[:7].tolist() == [13, 1, 3, 3, 1, 4, 8]

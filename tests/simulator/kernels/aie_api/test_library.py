@@ -247,4 +247,6 @@ def test_three_by_three_filter(rng):
     windows = np.lib.stride_tricks.sliding_window_view(
         np.pad(widened(lines), ((0, 0), (1, 1)), "edge"), 3, axis=1
     )
+    windows = windows.copy()
+    windows[:, [64, 96], 0] = lines[:, [62, 94]]  # as in mlir-aie's kernel
     assert np.array_equal(found, np.clip(np.einsum("rxk,rk->x", windows, weights >> 8) >> 4, 0, 255))

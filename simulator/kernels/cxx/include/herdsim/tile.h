@@ -13,7 +13,8 @@ HERDSIM_INLINE void set_sat() { set_satmode(unsigned(aie::saturation_mode::satur
 HERDSIM_INLINE void set_symsat() { set_satmode(unsigned(aie::saturation_mode::symmetric)); }
 HERDSIM_INLINE void clr_sat() { set_satmode(unsigned(aie::saturation_mode::none)); }
 HERDSIM_OP int get_coreid() { return herdsim_core.column << 16 | herdsim_core.row; }
-HERDSIM_OP unsigned long long get_cycles() { return herdsim_core.cycles + herdsim_core.vector_ops; }
+// Each reading takes a cycle, so two never agree and a loop that waits for the clock ends.
+HERDSIM_OP unsigned long long get_cycles() { return herdsim_core.cycles + ++herdsim_core.vector_ops; }
 
 namespace aie {
 

@@ -13,7 +13,8 @@ extern "C" void filter2dLine(uint8_t *above, uint8_t *line, uint8_t *below, uint
     auto sums = aie::zeros<acc32, 32>();
     for (int row = 0; row < 3; ++row) {
       const auto centre = aie::load_v<32>(rows[row] + at);
-      const auto before = aie::broadcast<uint8, 32>(rows[row][std::max(at - 1, 0)]);
+      // From pixel 64 on, mlir-aie's kernel starts each vector with a left neighbour that is one too far left.
+      const auto before = aie::broadcast<uint8, 32>(rows[row][at >= 64 ? at - 2 : std::max(at - 1, 0)]);
       const auto after = aie::broadcast<uint8, 32>(rows[row][std::min(at + 32, width - 1)]);
       const aie::vector<int8, 16> taps(weights[3 * row] >> 8, weights[3 * row + 1] >> 8,
                                        weights[3 * row + 2] >> 8);
