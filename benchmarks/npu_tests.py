@@ -43,6 +43,7 @@ NOT_RUN = {
 FAILURES = {
     "takes longer than the limit": r"^no answer",
     "its air-opt lacks a pass or an op": r"air-opt",
+    "its Makefile builds a C++ host program": r"^make.*exe\]",
     "uses something that is not modelled": r"error\[(unsupported|unknown-kernel)\]",
     "herdsim finds a fault in it": r"error\[",
     "something else goes wrong": "",

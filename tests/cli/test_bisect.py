@@ -1,9 +1,12 @@
 import json
+import os
+from pathlib import Path
 
 import pytest
 
 from support.air_text import alloc, dma, in_herd
 from support.command import herdsim_command
+from support.manual import DOCS, blocks
 from support.real_mlir import OPT, needs_mlir
 
 HOST, TILE = "memref<4x8xi32>", "memref<8xi32, 2>"
@@ -21,6 +24,21 @@ GOOD = in_herd(
 WRONG_ROW = GOOD.replace("%a_h[2, 0]", "%a_h[1, 0]")
 PAST_THE_END = GOOD.replace("%a_h[3, 0]", "%a_h[4, 0]")
 UNREADABLE = GOOD.replace("linalg.add", "airrt.add")
+TWO_ROWS = """!host = memref<2x8xi32>
+!tile = memref<8xi32, 2>
+func.func @copy(%a: !host, %b: !host) {
+  %c1 = arith.constant 1 : index
+  air.herd tile (%x, %y) in (%nx=%c1, %ny=%c1) args(%in=%a, %out=%b) : !host, !host {
+    %p = memref.alloc() : !tile
+    air.dma_memcpy_nd (%p[] [] [], %in[0, 0] [1, 8] [8, 1]) : (!tile, !host)
+    air.dma_memcpy_nd (%out[0, 0] [1, 8] [8, 1], %p[] [] []) : (!host, !tile)
+    air.dma_memcpy_nd (%p[] [] [], %in[ROW, 0] [1, 8] [8, 1]) : (!tile, !host)
+    air.dma_memcpy_nd (%out[1, 0] [1, 8] [8, 1], %p[] [] []) : (!host, !tile)
+    memref.dealloc %p : !tile
+  }
+  return
+}
+"""
 
 
 def bisect(folder, *words):
@@ -95,3 +113,18 @@ def test_one_module_needs_a_pipeline(tmp_path):
     (tmp_path / "double.mlir").write_text(GOOD)
     done = herdsim_command("bisect", tmp_path / "double.mlir")
     assert done.exit_code == 2 and "--pipeline" in done.output
+
+
+def test_the_manual_shows_real_output(tmp_path, monkeypatch):
+    """HERDSIM_UPDATE_DOCS=1 writes the output into the page."""
+    monkeypatch.chdir(tmp_path)
+    Path("dumps").mkdir()
+    for name, row in {"1_input": 1, "2_cse": 1, "3_fold": 0}.items():
+        Path("dumps", f"{name}.mlir").write_text(TWO_ROWS.replace("ROW", str(row)))
+    page, real = (
+        DOCS / "real-compiler.md",
+        f"$ herdsim bisect dumps\n{herdsim_command('bisect', 'dumps').output}",
+    )
+    if os.environ.get("HERDSIM_UPDATE_DOCS"):
+        page.write_text(page.read_text("utf-8").replace(blocks(page, "console")[0], real), "utf-8")
+    assert blocks(page, "console") == [real]

@@ -13,7 +13,9 @@ from herdsim.compiler.ir.ops import Op, TextLocation
 from herdsim.simulator.diagnostics import HerdsimError, Location, Related, error
 
 _MESSAGE = re.compile(r"(?m)^(?:(.*?):(\d+)(?::(\d+))?: )?(error|warning|note|remark): (.*)$")
-_UNKNOWN_TO_TOOL = re.compile(r"does not refer to a registered pass|custom op '.*' is unknown|no such option")
+_UNKNOWN_TO_TOOL = re.compile(
+    r"does not refer to a registered pass|custom op '.*' is unknown|no such option|not enabled in this build"
+)
 _LONGEST = 400
 
 
@@ -45,7 +47,7 @@ def read_messages(stderr: str, sources: Mapping[str, Source], origins: Sequence[
         elif source is not None:
             quoted = "".join(source.text.split("\n")[int(line) - 1 : int(line)])
             origin = origin_in(quoted, origins)
-            location = origin and origin.location
+            location = origin.location if origin else None
             text += f"\nline {line} of {source.what}: {without_marks(quoted).strip()[:_LONGEST]}"
         elif int(line or 0) and file != "<unknown>":
             location = TextLocation(file, int(line), int(column or 0))
@@ -74,4 +76,6 @@ def failure(tool: Tool, answer: Answer, messages: Sequence[Message]) -> HerdsimE
     if _UNKNOWN_TO_TOOL.search(first.text):
         code = "unsupported"
         hint = f"check the spelling, or name in {TOOL_VARIABLE} a build that has it; this one is {tool.path}"
+    elif first.text.startswith("expected "):
+        hint = f"MLIR's syntax changes; if this was written for another version, name its tool in {TOOL_VARIABLE}"
     return error(code, f"{tool.name}: {first.text}", first.location or here, related=related, hint=hint)

@@ -137,10 +137,10 @@ class ScriptWatcher(Session):
         raise _Dispatched
 
     def _note(self, module: Op, what: str | Op) -> None:
-        is_pipeline = isinstance(what, str)
-        steps = (
-            pipeline_steps(what) if is_pipeline else [("run_transform", partial(passes.run_transform, what))]
-        )  # type: ignore[arg-type]
+        if isinstance(what, str):
+            steps = pipeline_steps(what)
+        else:
+            steps = [("run_transform", partial(passes.run_transform, what))]
         self._applied.append((module, module.clone(), steps))
 
     def watch(self, path: str, arguments: Sequence[str]) -> None:

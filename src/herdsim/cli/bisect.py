@@ -69,7 +69,7 @@ def command(
     check_outputs([json_file], [program, device, args_file, *kernels])
     session = Session(load_device(device) if device else None)
     options = {"device": session.device_for(), "without": (), "reuse_buffers": False}
-    inputs = _inputs_in(args_file) if args_file else None
+    inputs: Sequence[Any] | None = _inputs_in(args_file) if args_file else None
     with session.opened(), launcher.stand_ins(session, kernels):
         steps = [] if pipeline is None else stages.pipeline_steps(pipeline)
         if not Path(program).is_dir() and (found := launcher.locate(program))[1] == "script":
