@@ -209,6 +209,11 @@ def packed_lanes(b):
     view, wide = b.let(f"memref.view {raw}[{b.constant(2)}][] : {raw_type} to {type}"), f"vector<{lanes}xi8>"
     value = b.let(f"vector.load {view}[{b.constant(b.random.randrange(3))}] : {type}, {vector}")
     b.show(b.let(f"arith.extsi {value} : {vector} to {wide}"), "i8", (lanes,), b.lines[-2])
+    if element != "i1":  # LLVM leaves open what one i1 is in a byte that has other bits set.
+        bits = f"vector<{lanes}xi1>"
+        mask, at = b.let(f"vector.create_mask {b.constant(3)} : {bits}"), b.constant(1)
+        some = f"vector.maskedload {view}[{at}], {mask}, {value} : {type}, {bits}, {vector} into {vector}"
+        b.show(b.let(f"arith.extsi {b.let(some)} : {vector} to {wide}"), "i8", (lanes,), some)
     b.lines.append(f"vector.store {value}, {view}[{b.constant(1)}] : {type}, {vector}")
     b.show(b.let(f"vector.load {raw}[{b.constant(0)}] : {raw_type}, vector<8xi8>"), "i8", (8,))
 

@@ -148,15 +148,11 @@ def _lane_indices(
     return lanes
 
 
-def _is_packed(type: ValueType) -> bool:
-    """As in LLVM, each element of a memref has a byte at least, but the lanes of a vector lie bit to bit."""
-    return bits(type.dtype) < 8 and bool(type.shape) and type.shape[-1] > 1
-
-
-def _refuse_packed(e: CodeWriter, type: ValueType) -> None:
-    if _is_packed(type):
-        hint = "move whole rows, marked in_bounds, or move bytes and use vector.bitcast"
-        raise e.unsupported(f"a masked or permuted access to {type}, whose lanes are less than a byte,", hint)
+def _is_packed(type: ValueType, place: list[int], dims: Sequence[int]) -> bool:
+    """As in LLVM, each element of a memref has a byte at least, but the lanes of one unmasked row lie bit to bit."""
+    return bits(type.dtype) < 8 and any(
+        dim == len(place) - 2 and n > 1 for dim, n in zip(dims, type.shape, strict=True)
+    )
 
 
 def _as_bytes(
@@ -165,7 +161,8 @@ def _as_bytes(
     """For a packed vector: its place among bytes, the type of its bytes, and its type with lanes to fill them."""
     (memref, *indices), (*rows, lanes) = place, type.shape
     if dims[-1] != len(indices) - 1 or 8 % bits(type.dtype):
-        _refuse_packed(e, type)
+        hint = "move whole rows of i1, i2 or i4, or move bytes and use vector.bitcast"
+        raise e.unsupported(f"this access to {type}, whose lanes are less than a byte,", hint)
     size = -(-lanes * bits(type.dtype) // 8)
     bytes = e.value("bytes", [memref], e.types[memref]._replace(dtype="i8"))
     filled = type._replace(shape=(*rows, size * 8 // bits(type.dtype)))
@@ -173,7 +170,7 @@ def _as_bytes(
 
 
 def _read(e: CodeWriter, place: list[int], type: ValueType, dims: Sequence[int]) -> int:
-    if not _is_packed(type):
+    if not _is_packed(type, place, dims):
         return e.value("load", place, type, dims)
     place, raw, filled = _as_bytes(e, place, type, dims)
     lanes = e.value("repack", [e.value("load", place, raw, dims)], filled)
@@ -181,7 +178,7 @@ def _read(e: CodeWriter, place: list[int], type: ValueType, dims: Sequence[int])
 
 
 def _write(e: CodeWriter, value: int, place: list[int], dims: Sequence[int]) -> list[int]:
-    if _is_packed(type := e.types[value]):
+    if _is_packed(type := e.types[value], place, dims):
         place, raw, filled = _as_bytes(e, place, type, dims)
         sources = [value] if filled == type else [value, e.constant(0, filled)]
         lanes = _shuffle(e, sources, filled, lambda *xs: np.concatenate(xs, -1)[..., : filled.shape[-1]])
@@ -207,7 +204,6 @@ def _transfer(e: CodeWriter, op: Op) -> list[int]:
     if not checked and not op.group("mask"):
         place = [memref, *indices]
         return [_read(e, place, type, dims)] if reading else _write(e, value, place, dims)
-    _refuse_packed(e, type)
     mask_type = type._replace(dtype="i1")
     mask = e.constant(1, mask_type)
     if op.group("mask"):  # Its dimensions are in the memref's order, without the repeated ones.
@@ -251,7 +247,6 @@ def _masked(e: CodeWriter, op: Op) -> list[int]:
     memref, *indices, mask, value = e.read(op.operands)
     type, contiguous = e.types[value], op.name in ("vector.maskedload", "vector.maskedstore")
     if contiguous:
-        _refuse_packed(e, type)
         indices = _lane_indices(e, indices, _minor_dims(e, memref, type), type.shape)
     else:
         packs = op.name in ("vector.expandload", "vector.compressstore")

@@ -1,4 +1,4 @@
-"""The whole-loop evaluator against the reference, on random loop nests."""
+"""The whole-loop evaluator against the reference, on random loop nests. A rehearsal fails only where they do."""
 
 import random
 
@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from herdsim.simulator.compute.loops import planner
+from herdsim.simulator.compute.rehearsal import Rehearsals
 from herdsim.simulator.diagnostics import HerdsimError
 from support.core_code import code_of, routine_of, same_bits
 from support.core_code_random import BUFFERS, DTYPES, RandomNest
@@ -20,6 +21,17 @@ def outcome(routine, args):
         return (), problem.diagnostic
 
 
+def fails_in_rehearsal(code, args):
+    rehearsals = Rehearsals(code)
+    try:
+        if rehearsals.needed:
+            memrefs = tuple((array.shape, array.strides) for array in args[:BUFFERS])
+            rehearsals.check(tuple(args[i] for i in rehearsals.inputs), memrefs)
+    except HerdsimError:
+        return True
+    return False
+
+
 def check(seed, dtype):
     nest = RandomNest(random.Random(seed), dtype)
     code = code_of(nest.signature, nest.body)
@@ -30,6 +42,7 @@ def check(seed, dtype):
         footprints = fast.footprint(fast_args)
         (outputs, ending), (fast_outputs, fast_ending) = outcome(reference, args), outcome(fast, fast_args)
         assert ending == fast_ending, nest.body
+        assert not isinstance(ending, int) or not fails_in_rehearsal(code, args), nest.body
         assert all(map(same_bits, (expected, *outputs), (memory, *fast_outputs))), nest.body
 
         for footprint in footprints[:BUFFERS]:
