@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
@@ -20,6 +21,10 @@ from herdsim.simulator.program.model import Buffer, Operand, Parameter, Program
 from herdsim.simulator.program.queries import type_of
 
 
+class InPlace(np.ndarray[Any, Any]):
+    """A contiguous array that a dispatch works on itself, and not on a copy. Two of them may share bytes."""
+
+
 class Arguments(NamedTuple):
     """The arguments of one dispatch, checked and copied.
 
@@ -33,7 +38,10 @@ class Arguments(NamedTuple):
 
     @property
     def key(self) -> object:
-        """All of them but their data."""
+        """All of them but their data. Arguments that share bytes are like no others, since a twin's would not."""
+        arrays = [one.data for one in self.contents.values() if one.data is not None]
+        if any(np.may_share_memory(*pair) for pair in itertools.combinations(arrays, 2)):
+            return object()
         scalars = [np.asarray(value).tobytes() for value in self.scalars.values()]
         return scalars, [
             (one.size_bytes, one.data is None or one.data.size) for one in self.contents.values()
@@ -87,7 +95,9 @@ def take_arguments(program: Program, given: Sequence[Any], *, raw: bool, timing_
             data = (
                 np.zeros(size_bytes, np.uint8)
                 if array is None
-                else np.array(array, order="C").reshape(-1).view(np.uint8)
+                else np.array(array, order="C", copy=not isinstance(value, InPlace))
+                .reshape(-1)
+                .view(np.uint8)
             )
             # Integers come back as signed or unsigned as they went in.
             dtype = array.dtype if array is not None and (raw or array.dtype.kind in "iu") else None

@@ -52,7 +52,8 @@ def _tiles(program: Program) -> list[dict[str, Any]]:
     ]
 
 
-def program_to_json(program: Program) -> str:
+def program_to_json(program: Program, **first: Any) -> str:
+    """`first` are further keys, which stand at the start of the file and which `load_program` passes over."""
     encoded = encode(program)
     document = {
         "kind": _KIND,
@@ -61,7 +62,7 @@ def program_to_json(program: Program) -> str:
         "tiles": _tiles(program),
         "checksum": _checksum(encoded),
     }
-    return json.dumps(document | {"program": encoded}) + "\n"
+    return json.dumps(first | document | {"program": encoded}) + "\n"
 
 
 def save_program(program: Program, path: StrPath) -> None:
@@ -79,6 +80,11 @@ def load_program(path: StrPath, *, run_native_code: bool = False) -> Program:
     except (ValueError, RecursionError) as problem:
         place = place._replace(line=getattr(problem, "lineno", 0))
         raise error("syntax", f"not valid JSON: {getattr(problem, 'msg', problem)}", place) from None
+    return program_in(document, place, run_native_code=run_native_code)
+
+
+def program_in(document: Any, place: Location, *, run_native_code: bool) -> Program:
+    """The Program that a file's JSON holds."""
     if not isinstance(document, dict) or document.get("kind") != _KIND:
         raise error(
             "input", "the file is not a saved program", place, hint="make one with `herdsim compile -o FILE`"

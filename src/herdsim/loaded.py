@@ -1,9 +1,10 @@
 """A program that stays on the device between dispatches."""
 
 import weakref
+from functools import cached_property
 
 from herdsim.simulator.dispatch import LoadedDesign
-from herdsim.simulator.program.model import Program
+from herdsim.simulator.program.model import Program, operands, walk
 
 
 class Loaded:
@@ -18,6 +19,14 @@ class Loaded:
         self._designs: dict[tuple[bool, bool], LoadedDesign] = {}
         # A design holds the processes of its kernels, and few scripts unload.
         weakref.finalize(self, _unload, self._designs)
+
+    @cached_property
+    def touched(self) -> dict[int, bool]:
+        """The numbers of the buffers that the program uses, and whether it writes each."""
+        found: dict[int, bool] = {}
+        for operand in (entry for step in walk(self.program.body) for entry in operands(step)):
+            found |= {number: operand.writes or found.get(number, False) for number in operand.view.buffers}
+        return found
 
     def design(self, *, timing_only: bool, checks: bool) -> LoadedDesign:
         if (options := (timing_only, checks)) not in self._designs:

@@ -5,9 +5,10 @@ A script knows nothing of herdsim: it calls `XRTRunner`, which finds the session
 
 from __future__ import annotations
 
+import functools
 import os
 from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -56,6 +57,8 @@ class Session:
     failed_result: Result | None = None
     outputs_compared: int = 0
     journal: Journal | None = field(default_factory=Journal.of_this_process)
+    at_end: ExitStack = field(default_factory=ExitStack)
+    """What is left to do when the script has ended."""
     _exported_target: str | None = None
 
     @staticmethod
@@ -77,7 +80,7 @@ class Session:
             # Some scripts refuse to start without the core compiler, which a simulation never calls.
             "PEANO_INSTALL_DIR": os.environ.get("PEANO_INSTALL_DIR") or "not-needed-by-herdsim",
         }
-        with _environment(for_scripts), ambient.entered(self), serving_air():
+        with _environment(for_scripts), ambient.entered(self), serving_air(), self.at_end:
             yield self
 
     def device_for(self, asked: Device | StrPath | None = None) -> Device:
@@ -94,6 +97,13 @@ class Session:
         self.diagnostics += new
         if self.journal is not None:
             self.journal.add_diagnostics(*new)
+
+    def warn(self, warning: Diagnostic) -> None:
+        """Record a warning, or print it where nothing will show it later."""
+        if self.is_open:
+            self.record(warning)
+        else:
+            _print_once(warning)
 
     @contextmanager
     def recording_errors(self, place: Location, *, counts: bool = True) -> Iterator[None]:
@@ -155,6 +165,14 @@ class Session:
             self.on_compile(program)
         return program
 
+    def stored(self, program: Program) -> Program:
+        """Take on a program that a script has read from a binary. It keeps the device that it was compiled for."""
+        if self.device and self.device != program.device:
+            message = f"{program.name} runs on the {program.device.name} that it was compiled for"
+            hint = "compile it again for the device that was chosen"
+            self.record(Diagnostic("note", "device", message, user_location(), hint=hint))
+        return self.compiled(program, is_saved=True)
+
     def run(
         self,
         program: Program | Loaded,
@@ -200,6 +218,11 @@ class Session:
             "diagnostics": [diagnostic.to_json() for diagnostic in self.diagnostics],
             "runs": self.runs.entries(),
         }
+
+
+@functools.cache
+def _print_once(warning: Diagnostic) -> None:
+    print(warning)
 
 
 def _preset_for(device: Device) -> str:

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import herdsim
+from support.binaries import RAMP, buffer, fetched, from_elf, from_xclbin
 
 VERSIONS = sorted(path for path in Path(__file__).parent.iterdir() if path.name.isdecimal())
 each_version = pytest.mark.parametrize("folder", VERSIONS, ids=lambda folder: folder.name)
@@ -35,3 +36,10 @@ def test_a_device_file_loads_with_its_calibration(folder):
     device = herdsim.load_device(folder / "device.toml")
     assert (device.columns, device.control.dispatch_us) == (8, 74.77)
     assert device.calibration is not None
+
+
+@pytest.mark.parametrize("folder", [f for f in VERSIONS if (f / "add.elf").exists()], ids=lambda f: f.name)
+def test_binaries_load_and_run(folder):
+    for add in (from_elf(folder / "add.elf"), from_xclbin(folder / "add.xclbin", folder / "add.insts.bin")):
+        add(buffer(RAMP), output := buffer())
+        assert np.array_equal(fetched(output), RAMP + 1)

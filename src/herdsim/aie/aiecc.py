@@ -28,24 +28,29 @@ _NOT_MODELLED = {
 }
 
 
-def _requested(argv: Sequence[str]) -> tuple[list[str], list[str]]:
-    """The files to read and those to write. Other flags steer the real compiler, and change nothing here."""
+def _requested(argv: Sequence[str]) -> tuple[list[str], list[str], list[str]]:
+    """The files to read, those to write, and the kernel's name if it is given.
+
+    Other flags steer the real compiler, and change nothing here.
+    """
     parser = argparse.ArgumentParser("aiecc", allow_abbrev=False)
     for kinds, naming, default in _OUTPUTS:
         flags = [prefix + kind for kind in kinds.split() for prefix in _ASKING]
         parser.add_argument(*flags, dest=f"wants {naming}", action="store_true")
         parser.add_argument(f"--{naming}", dest=naming, default=default)
+    parser.add_argument("--xclbin-kernel-name", dest="kernels", nargs=1, default=[])
     given, others = parser.parse_known_args(argv)
     for flag in (word.partition("=")[0] for word in others):
         if flag in _NOT_MODELLED:
             raise unsupported(f"`aiecc {flag}` {_NOT_MODELLED[flag]}, which is not modelled")
     outputs = [vars(given)[naming] for _, naming, _ in _OUTPUTS if vars(given)[f"wants {naming}"]]
-    return [word for word in others if word.endswith(".mlir") and not word.startswith("-")], outputs
+    sources = [word for word in others if word.endswith(".mlir") and not word.startswith("-")]
+    return sources, outputs, [] if vars(given)["wants full-elf-name"] else given.kernels
 
 
 def run(mlir_module: Any, args: Sequence[str] | None = None) -> None:
     """`aiecc`, for a module that is at hand."""
-    write_design(Session.current().compile(mlir_module), _requested(args or ())[1])
+    write_design(Session.current().compile(mlir_module), *_requested(args or ())[1:])
 
 
 def compile_mlir_module(
@@ -56,8 +61,8 @@ def compile_mlir_module(
 
 
 def main(argv: Sequence[str]) -> int:
-    sources, outputs = _requested(argv)
+    sources, outputs, kernels = _requested(argv)
     if len(sources) != 1:
         raise error("input", f"aiecc takes one .mlir file, and is given {len(sources)}")
-    write_design(Session.current().compile(Path(sources[0])), outputs)
+    write_design(Session.current().compile(Path(sources[0])), outputs, kernels)
     return 0

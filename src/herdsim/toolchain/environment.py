@@ -58,3 +58,6 @@ def _script(path: Path, command: str) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(f'#!/bin/sh\n{command} "$@"\n')
     path.chmod(0o755)
+    # Caches of builds tell toolchains apart by the time of their programs, so it is that of herdsim's installation.
+    installed = os.path.getmtime(__file__)
+    os.utime(path, (installed, installed))

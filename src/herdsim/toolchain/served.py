@@ -1,5 +1,6 @@
 """The session of a Python that runs under `herdsim exec`."""
 
+import atexit
 import contextlib
 import functools
 import sys
@@ -22,7 +23,8 @@ def serve() -> None:
     journal = Journal.of_this_process()
     if journal is not None and ambient.current() is None:
         device = load_device(journal.device) if journal.device else None
-        _OPEN.enter_context(Session(device, journal.timing_only, journal.checks).opened())
+        session = _OPEN.enter_context(Session(device, journal.timing_only, journal.checks).opened())
+        atexit.register(session.at_end.close)
         sys.excepthook = functools.partial(_on_uncaught, journal, sys.excepthook)
 
 

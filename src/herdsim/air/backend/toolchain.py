@@ -6,7 +6,6 @@ a function for each step at which a script would stop on hardware.
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -43,18 +42,10 @@ UNLOADED = Rejection("cannot call a design after unload()", "load it again, and 
 
 
 def warn(rejections: Iterable[Rejection]) -> None:
-    """Report at the script's current line. Where no session will show the warning later, print it."""
+    """Report at the script's current line."""
     for what, hint in rejections:
         warning = Diagnostic("warning", "toolchain", f"{REFERENCE} {what}", user_location(), hint=hint)
-        if (session := Session.current()).is_open:
-            session.record(warning)
-        else:
-            _print_once(warning)
-
-
-@functools.cache
-def _print_once(warning: Diagnostic) -> None:
-    print(warning)
+        Session.current().warn(warning)
 
 
 def of_options(backend: XRTBackend) -> Iterator[Rejection]:

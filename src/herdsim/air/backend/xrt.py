@@ -5,7 +5,6 @@ import inspect
 import operator
 import os
 import re
-import sys
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
@@ -27,7 +26,7 @@ from herdsim.compiler.pipeline import entry_function
 from herdsim.compiler.restrictions.rule import BF16_EMULATION
 from herdsim.loaded import Loaded
 from herdsim.session import Session
-from herdsim.simulator.diagnostics import Diagnostic
+from herdsim.simulator.diagnostics import Diagnostic, InputError
 from herdsim.simulator.program.model import Program
 from herdsim.simulator.report.result import Result
 from herdsim.sources import module_of, target_name
@@ -50,6 +49,7 @@ _WITHOUT_EFFECT = frozenset(
     trace_size kernel_name kernel_id xclbin_input debug_ir emit_txn_cpp bf16_emulation n_warmup_iters
     fuse_sequential_loops use_lock_race_condition_fix_auto allow_deadlock_prone_routing device""".split()  # noqa: SIM905
 )
+_HANDLES = ("device", "context", "kernel", "xclbin", "elf", "bo_instr", "instr_v")
 _PINGPONG = {"": (), "all": ("double-buffer",), "L1": ("double-buffer-l1",), "L2": ("double-buffer-l2",)}
 
 
@@ -88,12 +88,14 @@ def detect_target_device(verbose: bool = False, default: str = "npu1") -> str:
 @functools.cache
 def get_shared_device(index: int = 0) -> object:
     """The one handle on an NPU that backends may share through `device=`. They share the simulator regardless."""
-    return object()
+    from herdsim.pyxrt import device
+
+    return device(index)
 
 
 @dataclass
 class XRTCompileArtifact:
-    """Stands where the binary would be. `program` is what runs, and without one it is read from the files."""
+    """Names the compiled files. `program` is what runs, and without one it is read from the files."""
 
     output_binary: str = ""
     kernel: str = ""
@@ -105,6 +107,8 @@ class XRTCompileArtifact:
     optional: int = 0
     """How many of the last arguments a caller may leave out: unused scalars, and what the function returned."""
     unloadable: tuple[toolchain.Rejection, ...] = ()
+    written: int | None = None
+    """Stands for what was written to the files, to tell whether they still hold it."""
 
     @property
     def files(self) -> list[str]:
@@ -138,7 +142,7 @@ class XRTBackend(AirBackend, PublicObject):
         if omit_pingpong not in _PINGPONG:
             raise _misuse(f"omit_pingpong is {omit_pingpong!r}", 'give "", "L1", "L2" or "all"')
         self.runtime_loop_tiling_sizes = _tile_sizes(runtime_loop_tiling_sizes)
-        vars(self).update(others)
+        vars(self).update({name: value for name, value in others.items() if name != "device" or value})
         self.verbose, self.target_device = verbose, target_device
         self.omit_pingpong, self.omit_auto_broadcast = omit_pingpong, omit_auto_broadcast
         self.output_format, self.instance_name = output_format, instance_name
@@ -147,7 +151,14 @@ class XRTBackend(AirBackend, PublicObject):
         self.last_latency_us: float | None = None
         self.last_result: Result | None = None
         self._loaded: Loaded | None = None
+        self._make_handles: Callable[[], dict[str, Any]] = dict
         toolchain.warn(toolchain.of_options(self))
+
+    def __getattr__(self, name: str) -> Any:
+        """The handles of `pyxrt` are made when a script first asks for one. They are None while nothing is loaded."""
+        if name in _HANDLES:
+            return self._make_handles().get(name)
+        return super().__getattr__(name)
 
     @property
     def currently_loaded(self) -> bool:
@@ -160,12 +171,18 @@ class XRTBackend(AirBackend, PublicObject):
         kernel: str = toolchain.DEFAULT_KERNEL,
         insts: str = "air.insts.bin",
     ) -> XRTCompileArtifact:
-        """The artifact's files are written where a host may load them: under `herdsim exec`, or beside `pyxrt`."""
-        artifact = self._compile(air_module, output_binary_name, kernel, insts)
-        if artifact.program and (os.environ.get("HERDSIM_EXEC") or "pyxrt" in sys.modules):
-            from herdsim.artifacts import write_design
+        """Compile, and write the files that the artifact names. Another process can load them, or copies of them."""
+        from herdsim.air.backend import binaries
 
-            write_design(artifact.program, artifact.files)
+        artifact = self._compile(air_module, output_binary_name, kernel, insts)
+        assert artifact.program is not None
+        if self.output_format == "elf":
+            kernels = [f"main:{self.instance_name or artifact.program.name}"]
+        else:
+            own = vars(self).get("kernel_name") or toolchain.DEFAULT_KERNEL
+            kernels = [*binaries.kernels_in(vars(self).get("xclbin_input")), own]
+        if self.output_format != "none":
+            artifact.written = binaries.write(artifact.program, kernels, artifact.optional, artifact.files)
         return artifact
 
     def _compile(
@@ -222,25 +239,17 @@ class XRTBackend(AirBackend, PublicObject):
         A scalar argument is a Python int, and comes back as it is. What the tiles hold carries over from one
         call to the next, until `unload`.
         """
-        program = getattr(artifact, "program", None)
-        if (
-            program is None
-            and isinstance(artifact, XRTCompileArtifact)
-            and all(map(os.path.isfile, artifact.files))
-        ):
-            from herdsim.artifacts import read_design
-
-            program = Session.current().compiled(read_design(artifact.files))
-        if not isinstance(program, Program):
-            message = "only what this backend compiled can be loaded; herdsim does not run NPU binaries"
-            raise unsupported(message)
+        if not isinstance(artifact, XRTCompileArtifact):
+            raise unsupported("only an XRTCompileArtifact can be loaded", "pass what compile returns")
+        program, optional = _design_of(artifact)
         toolchain.warn([*[toolchain.STILL_LOADED] * self.currently_loaded, *artifact.unloadable])
         self._loaded = loaded = Loaded(program)
-        plain_xclbin = artifact.output_binary.endswith(".xclbin") and artifact.insts is not None
+        self._make_handles = functools.cache(lambda: _handles(loaded, optional, artifact.output_binary))
+        plain_xclbin = str(artifact.output_binary).endswith(".xclbin") and artifact.insts is not None
 
         def invoke(*arguments: Any) -> tuple[Any, ...]:
             session = Session.current()
-            if not 0 <= len(program.arguments) - len(arguments) <= artifact.optional:
+            if not 0 <= len(program.arguments) - len(arguments) <= optional:
                 names = (
                     a.register if a.buffer is None else program.buffers[a.buffer].name
                     for a in program.arguments
@@ -271,7 +280,30 @@ class XRTBackend(AirBackend, PublicObject):
     def unload(self) -> None:
         if self._loaded is not None:
             self._loaded.unload()
-        self._loaded = None
+        self._loaded, self._make_handles = None, dict
+
+
+def _design_of(artifact: XRTCompileArtifact) -> tuple[Program, int]:
+    """The program to run, and how many of its arguments are optional."""
+    if artifact.program is not None:
+        if artifact.written is not None:
+            from herdsim.air.backend.binaries import overwritten
+
+            toolchain.warn(overwritten(artifact.files, artifact.written))
+        return artifact.program, artifact.optional
+    from herdsim.artifacts import read_artifact
+
+    try:
+        stored = read_artifact(artifact.files)
+    except InputError as problem:
+        raise AirBackendError(problem.diagnostic) from None
+    return Session.current().stored(stored.program), stored.optional
+
+
+def _handles(loaded: Loaded, optional: int, binary: str) -> dict[str, Any]:
+    from herdsim.air.backend.binaries import handles
+
+    return handles(loaded, optional, is_elf=str(binary).endswith(".elf"))
 
 
 def check_options(owner: str, given: Iterable[str], own: Iterable[str] = ()) -> None:
