@@ -216,7 +216,7 @@ class Session:
         return {
             "format": REPORT_FORMAT,
             "diagnostics": [diagnostic.to_json() for diagnostic in self.diagnostics],
-            "runs": self.runs.entries(),
+            **self.runs.report(),
         }
 
 
