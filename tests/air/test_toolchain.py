@@ -162,9 +162,9 @@ def test_a_slip_in_an_option_gets_the_nearest_name():
     assert "report_precision" in refusal.value.diagnostic.hint
 
 
-def test_an_artifact_that_names_a_binary_cannot_be_loaded_and_nothing_is_cached():
+def test_an_artifact_whose_files_are_missing_cannot_be_loaded_and_nothing_is_cached():
     assert compile_cache.entry_for("module", [], "aircc", "peano", []) is None
-    with pytest.raises(herdsim.UnsupportedError, match="NPU binaries"):
+    with pytest.raises(herdsim.InputError, match="cannot read the file"):
         XRTBackend().load(XRTCompileArtifact("air.xclbin", "MLIR_AIE", "air.insts.bin", host_dir="host"))
 
 
