@@ -314,29 +314,38 @@ define("aie.device", "", lambda op: require(op.attr("device"), "needs the name o
     blocks=1, ends_with="aie.end?", holds_symbols=True, syntax=Syntax(_parse_device, _print_device))
 define("aie.end", "", terminator=True, effects=NO_EFFECTS, syntax="{}")
 define("aie.tile", "-> index", attributes="col:integer row:integer", effects=NO_EFFECTS,
-    syntax="(<integer col>, <integer row>) <rest>", own={"rest": rest("col row")}, result=_index)
+    syntax="(<integer col>, <integer row>) <rest>", own={"rest": rest("col row")}, result=_index,
+    harmless="controller_id allocation_scheme")
 define("aie.logical_tile", "-> index", attributes="tile_type:string col?:integer row?:integer",
-    effects=NO_EFFECTS, syntax=Syntax(_parse_logical_tile, _print_logical_tile))
+    effects=NO_EFFECTS, syntax=Syntax(_parse_logical_tile, _print_logical_tile),
+    harmless="controller_id allocation_scheme")
 define("aie.core", "index -> index", ON_TILES, IN_DEVICE, at_least(0, "stack_size"), _ends_each_block,
     attributes="link_with?:string stack_size?:integer", blocks=1, jumps=True, ends_with="aie.end",
-    syntax="($tile) <region> <rest>", own={"rest": rest()}, result=_index)
+    syntax="($tile) <region> <rest>", own={"rest": rest()}, result=_index,
+    harmless="dynamic_objfifo_lowering link_files emit_parameter_sync_preamble")
 define("aie.buffer", "index -> memref", ON_TILES, _buffer, attributes="sym_name?:string", effects=NO_EFFECTS,
-    syntax=Syntax(_parse_buffer, _print_buffer))
+    syntax=Syntax(_parse_buffer, _print_buffer),
+    harmless="address mem_bank aligned use_write_rtp")
 define("aie.lock", "index -> index", ON_TILES, at_least(0, "init", "lockID"),
     attributes="lockID?:integer init?:integer sym_name?:string", effects=NO_EFFECTS,
-    syntax="($tile<?, <integer lockID>?>) <rest>", own={"rest": rest("lockID")}, result=_index)
+    syntax="($tile<?, <integer lockID>?>) <rest>", own={"rest": rest("lockID")}, result=_index,
+    harmless="lockID")
 define("aie.use_lock", "index integer?", made_by("aie.lock", operands=slice(1)), at_least(0, "value"),
     one_of("action", "Acquire", "AcquireGreaterEqual", "Release"),
     attributes="action:string value?:integer blocking?:string", effects=_SYNCHRONISES,
     syntax=Syntax(_parse_use_lock, _print_use_lock))
-define("aie.event", "", attributes="val:integer", effects=NO_EFFECTS, syntax="(<integer val>) {}")
+define("aie.event", "", attributes="val:integer", effects=NO_EFFECTS, syntax="(<integer val>) {}",
+    harmless="val")
 define("aie.objectfifo", "index*", ON_TILES, IN_DEVICE, _fifo, at_least(1, "repeat_count", "iter_count"),
     attributes="sym_name:string elemNumber:any elemType:type consumerElemType?:type repeat_count?:integer"
         " iter_count?:integer padValue?:integer prod_dma_channel?:integer cons_dma_channels?:integers",
-    effects=NO_EFFECTS, syntax=Syntax(_parse_fifo, _print_fifo))
+    effects=NO_EFFECTS, syntax=Syntax(_parse_fifo, _print_fifo),
+    harmless="elemNumber via_DMA iter_count padDimensions padValue prod_dma_channel cons_dma_channels"
+        " disable_synchronization")
 define("aie.objectfifo.link", "", IN_DEVICE, _link, effects=NO_EFFECTS,
     attributes="fifoIns:any fifoOuts:any src_offsets?:integers dst_offsets?:integers",
-    syntax=Syntax(_parse_link, _print_link))
+    syntax=Syntax(_parse_link, _print_link),
+    harmless="src_offsets dst_offsets")
 define("aie.objectfifo.allocate", "index", ON_TILES, IN_DEVICE, attributes="objFifo_name:any",
     effects=NO_EFFECTS, syntax="<fifo>($tile) {}", own={"fifo": _FIFO_NAME})
 define("aie.objectfifo.acquire", "-> any", *_WINDOW, attributes=_WINDOW_ATTRIBUTES, effects=_SYNCHRONISES,
@@ -344,7 +353,9 @@ define("aie.objectfifo.acquire", "-> any", *_WINDOW, attributes=_WINDOW_ATTRIBUT
 define("aie.objectfifo.release", "", *_WINDOW, attributes=_WINDOW_ATTRIBUTES, effects=_SYNCHRONISES,
     syntax=Syntax(_parse_acquire, _print_acquire))
 define("aie.objectfifo.subview.access", "any -> memref", made_by("aie.objectfifo.acquire"), _access,
-    attributes="index:integer", effects=NO_EFFECTS, syntax=Syntax(_parse_access, _print_access))
+    attributes="index:integer", harmless="index",
+    effects=NO_EFFECTS, syntax=Syntax(_parse_access, _print_access))
 define("aie.runtime_sequence", "", IN_DEVICE, attributes="sym_name?:string", blocks=1,
-    syntax=Syntax(_parse_sequence, _print_sequence))
+    syntax=Syntax(_parse_sequence, _print_sequence),
+    harmless="emit_parameter_sync_preamble")
 # fmt: on

@@ -176,7 +176,8 @@ define("aie.flow", "index index", ON_TILES, IN_DEVICE, attributes=_FLOW_ATTRIBUT
     syntax="($source, <from> : <integer source_channel>, $dest, <to> : <integer dest_channel>) {}",
     own={"from": case("source_bundle"), "to": case("dest_bundle")})
 define("aie.packet_flow", "", IN_DEVICE, attributes="ID:integer", blocks=1, ends_with="aie.end?",
-    effects=NO_EFFECTS, syntax="(<integer ID>) <region> <rest>", own={"rest": rest("ID")})
+    effects=NO_EFFECTS, syntax="(<integer ID>) <region> <rest>", own={"rest": rest("ID")},
+    harmless="priority_route")
 define("aie.packet_source packet_dest", "index", ON_TILES, inside("aie.packet_flow"),
     attributes="bundle:string channel:integer", effects=NO_EFFECTS, syntax=Syntax(_parse_port, _print_port))
 define("aie.cascade_flow", "index index", ON_TILES, effects=NO_EFFECTS, syntax="($source, $dest) {}")
@@ -187,13 +188,17 @@ define("aie.shim_dma_allocation", "index?", ON_TILES, IN_DEVICE, *_CHANNEL, has_
 define("aie.mem memtile_dma", "index -> index", ON_TILES, IN_DEVICE, blocks=1, jumps=True,
     syntax="($tile) <region> {}", result=lambda op: INDEX)
 define("aie.dma_start", "-> i1?", *_CHANNEL, inside(*_TILE_DMAS), successors=2,
-    attributes=_CHANNEL_ATTRIBUTES, terminator=True, syntax=Syntax(_parse_start, _print_start))
+    attributes=_CHANNEL_ATTRIBUTES, terminator=True, syntax=Syntax(_parse_start, _print_start),
+    harmless="repeat_count")
 define("aie.dma", "-> i1?", *_CHANNEL, inside(*_TILE_DMAS), attributes=_CHANNEL_ATTRIBUTES, blocks=None,
-    syntax=Syntax(_parse_dma, _print_dma))
+    syntax=Syntax(_parse_dma, _print_dma),
+    harmless="repeat_count")
 define("aie.next_bd", "", terminator=True, successors=1, syntax="<successor 0> {}")
 define("aie.dma_bd", "buffer:memref " + " ".join(f"{name}:mixed_integers" for name in _NUMBERS),
     _descriptor, has_header, at_least(0, "bd_id"), attributes="bd_id?:integer",
-    syntax=Syntax(_parse_descriptor, _print_descriptor))
+    syntax=Syntax(_parse_descriptor, _print_descriptor),
+    harmless="bd_id next_bd_id burst_length")
 define("aie.dma_bd_packet", "", attributes="packet_type:integer packet_id:integer", effects=NO_EFFECTS,
-    syntax="(<integer packet_type>, <integer packet_id>) {}")
+    syntax="(<integer packet_type>, <integer packet_id>) {}",
+    harmless="packet_type")
 # fmt: on

@@ -142,7 +142,8 @@ _SYNCHRONISES = Effects(synchronises=True)
 # fmt: off
 define("aiex.npu.dma_memcpy_nd", "memref:memref offsets:mixed_integers sizes:mixed_integers strides:mixed_integers",
     _IN_SEQUENCE, _memcpy, has_header, at_least(0, "id"), attributes="metadata:any id:integer",
-    syntax=Syntax(_parse_memcpy, _print_memcpy))
+    syntax=Syntax(_parse_memcpy, _print_memcpy),
+    harmless="burst_length issue_token")
 define("aiex.npu.dma_wait", "", _IN_SEQUENCE, attributes="symbol:any", effects=_SYNCHRONISES,
     syntax="<rest>", own={"rest": rest()})
 define("aiex.npu.sync", "", _IN_SEQUENCE, effects=_SYNCHRONISES,
@@ -156,7 +157,8 @@ define("aiex.dma_configure_task_for", "integer? -> index", *_TASK, blocks=1, jum
     attributes="alloc:any repeat_count?:integer", syntax=Syntax(_parse_task, _print_task))
 define("aiex.dma_configure_task", "index integer? -> index", *_TASK, one_of("direction", "MM2S", "S2MM"),
     made_by("aie.tile", "aie.logical_tile", operands=slice(1)), blocks=1, jumps=True,
-    attributes="direction:string channel:integer repeat_count?:integer", syntax=Syntax(_parse_task, _print_task))
+    attributes="direction:string channel:integer repeat_count?:integer", syntax=Syntax(_parse_task, _print_task),
+    harmless="packet")
 define("aiex.dma_start_task dma_await_task dma_free_task", "index", _IN_SEQUENCE, effects=_SYNCHRONISES,
     syntax="($task) {}")
 # fmt: on

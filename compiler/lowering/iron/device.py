@@ -7,13 +7,14 @@ from herdsim.compiler.ir.types import I8, MemRefType
 from herdsim.compiler.lowering.control_flow import complete_carried_views
 from herdsim.compiler.lowering.iron.array import chosen_device, family_and_columns, title
 from herdsim.compiler.lowering.iron.cores import CoreLowering
-from herdsim.compiler.lowering.iron.explicit import lower_explicit
+from herdsim.compiler.lowering.iron.explicit import is_plumbing, lower_explicit
 from herdsim.compiler.lowering.iron.fabric import Fabric
 from herdsim.compiler.lowering.iron.fifos import Fifos
 from herdsim.compiler.lowering.iron.fit import check_fit
 from herdsim.compiler.lowering.iron.placement import place_tiles
 from herdsim.compiler.lowering.iron.sequence import SequenceLowering
 from herdsim.compiler.lowering.iron.totals import partial_objects
+from herdsim.compiler.lowering.unread import attributes_read
 from herdsim.compiler.mapping.design import Design, every_byte, written_by
 from herdsim.compiler.mapping.ranges import bounds
 from herdsim.simulator.device.model import Tile
@@ -33,12 +34,19 @@ def lower_device(design: Design, module: Op, name: str | None) -> None:
     An error carries the warnings that were found before it.
     """
     try:
-        _lower(design, chosen_device(module, name), name)
+        device_op = chosen_device(module, name)
+        for flow in list(filter(is_plumbing, device_op.body.ops)):
+            flow.detach()
+        sequence = _sequence(device_op.body.ops, name)
+        parts = (op for op in device_op.body.ops if op.dialect == "aie")
+        used = [op for op in parts if op is sequence or op.name != "aie.runtime_sequence"]
+        with attributes_read([inner for op in used for inner in op.walk()], design.diagnostics):
+            _lower(design, device_op, sequence)
     except HerdsimError as problem:
         raise type(problem)(*problem.diagnostics, *design.diagnostics) from None
 
 
-def _lower(design: Design, device_op: Op, sequence_name: str | None) -> None:
+def _lower(design: Design, device_op: Op, sequence: Op | None) -> None:
     program, ops = design.program, device_op.body.ops
     program.name, program.location = device_op.attr("sym_name", "main"), device_op.location
     for op in ops:
@@ -64,7 +72,6 @@ def _lower(design: Design, device_op: Op, sequence_name: str | None) -> None:
     idle = tuple(lowering.idle for lowering in lowerings if lowering.idle is not None)
     program.iron = IronDesign(fifos.described(names), idle=idle)
 
-    sequence = _sequence(ops, sequence_name)
     if sequence is not None:
         host = SequenceLowering(fabric, sequence, idle)
         host.lower()

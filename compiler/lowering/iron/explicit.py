@@ -10,7 +10,7 @@ from herdsim.simulator.diagnostics import Related, error
 from herdsim.simulator.program.expr import Expr
 from herdsim.simulator.program.model import FOREVER, Acquire, CountingLock, LockUse, Port, Release
 
-# Flows from these ports carry the trace and the completion tokens, and none of the design's data.
+# Flows from these ports carry the trace and the completion tokens.
 _NO_DATA = ("Trace", "TileControl", "Ctrl")
 _DMA_KINDS = {"aie.mem": "core", "aie.memtile_dma": "memtile"}
 
@@ -100,18 +100,23 @@ def _label(fabric: Fabric, source: Port, targets: Sequence[Port]) -> str:
     return next(names, f"{source.tile} -> {', '.join(str(port.tile) for port in targets)}")
 
 
+def is_plumbing(flow: Op) -> bool:
+    """Whether an op is a flow that carries none of the design's data."""
+    sources = [op.attr("bundle") for op in flow.walk() if op.name == "aie.packet_source"]
+    return any(bundle in _NO_DATA for bundle in sources or [flow.attr("source_bundle")])
+
+
 def _flows(fabric: Fabric, flows: list[Op]) -> None:
     fans: dict[Port, list[Port]] = {}
     feeders: dict[Port, Op] = {}
     for op in flows:
-        if op.attr("source_bundle") not in _NO_DATA:
-            source = _end(fabric, op, op.operands[0], "MM2S", "source_")
-            target = _end(fabric, op, op.operands[1], "S2MM", "dest_")
-            if feeders.setdefault(target, op) is not op:
-                message = f"two flows end at {target} of {title(fabric.device, target.tile)}"
-                related = [Related(feeders[target].location, "this is the other")]
-                raise error("invalid", message, op.location, related=related, hint="use packet flows")
-            fans.setdefault(source, []).append(target)
+        source = _end(fabric, op, op.operands[0], "MM2S", "source_")
+        target = _end(fabric, op, op.operands[1], "S2MM", "dest_")
+        if feeders.setdefault(target, op) is not op:
+            message = f"two flows end at {target} of {title(fabric.device, target.tile)}"
+            related = [Related(feeders[target].location, "this is the other")]
+            raise error("invalid", message, op.location, related=related, hint="use packet flows")
+        fans.setdefault(source, []).append(target)
     for source, targets in fans.items():
         fabric.connect(_label(fabric, source, targets), [(source, None)], targets)
 
@@ -122,8 +127,6 @@ def _packet_flows(fabric: Fabric, flows: list[Op]) -> None:
     places: dict[Port, Op] = {}
     for op in flows:
         ends = [end for end in op.body.ops if end.operands]
-        if any(end.attr("bundle") in _NO_DATA for end in ends if end.name == "aie.packet_source"):
-            continue
         if op.attr("keep_pkt_header"):
             raise error("unsupported", "a packet flow that keeps its headers is not modelled", op.location)
         targets = {

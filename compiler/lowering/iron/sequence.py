@@ -18,6 +18,7 @@ from herdsim.compiler.lowering.iron.fabric import MOST_IN_A_LOCK, Fabric
 from herdsim.compiler.lowering.iron.patterns import executions, memcpy_pattern, task_pattern
 from herdsim.compiler.lowering.iron.shims import Descriptors, HostTask
 from herdsim.compiler.lowering.symbols import loop_bounds
+from herdsim.compiler.lowering.unread import never_runs
 from herdsim.simulator.diagnostics import Related, error
 from herdsim.simulator.program import expr as ex
 from herdsim.simulator.program.model import LockUse, Port, Release, Transfer, View, Wait
@@ -90,6 +91,8 @@ class SequenceLowering(BlockLowering):
         if self._trips > _MOST_UNROLLED:
             message = f"the loops of the runtime sequence make more than {_MOST_UNROLLED:,} trips"
             raise error("limit", message, loop.location, hint="move more with each task")
+        if lower >= upper:
+            never_runs(loop.body)
         variable, *arguments = loop.body.args
         carried: Sequence[Value] = loop.operands[3:]
         for self.symbols.integers[variable] in range(lower, upper, step):

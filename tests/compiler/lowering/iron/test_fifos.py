@@ -71,6 +71,16 @@ def test_the_buffer_count_of_a_dma_fifo_is_not_its_depth(depth, own_depth, acqui
     assert described(through([worker], source, sink, N), "in").consumers[0].buffers == buffers
 
 
+def test_a_fifo_of_one_buffer_takes_turns_with_its_dma():
+    def cycles(depth):
+        source, sink = fifo("in", depth=depth), fifo("out", depth=depth)
+        program = through([Worker(adder, [source.cons(), sink.prod()])], source, sink, 20 * N)
+        assert (output(program, counting(20 * N)) == counting(20 * N)).all()
+        return dispatches(program, None)[0].cycles
+
+    assert cycles(1) > cycles(2) == cycles(4)
+
+
 def test_a_sliding_window_carries_into_the_next_dispatch():
     def body(source, sink):
         window = source.acquire(3)

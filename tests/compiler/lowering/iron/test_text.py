@@ -261,6 +261,7 @@ def test_a_pattern_that_one_descriptor_cannot_hold_is_a_toolchain_warning():
         (FORWARD + "%far = aie.tile(9, 2)", "", "does-not-fit", "no tile (9, 2)", "%far"),
         (FORWARD + "aie.objectfifo.link [@out] -> [@in]([] [])", "", "invalid", "in two links", "[@out] ->"),
         (FORWARD.replace("2 : i32) :", "2 : i32) {aie_stream = 0 : i32} :"), "", "unsupported", "aie_stream", "@in("),
+        (FORWARD.replace("2 : i32) :", "2 : i32) {turbo = true} :"), "", "unsupported", "attribute turbo", "@in("),
         (EXPLICIT, "aiex.npu.rtp_write(@data, 4, 1)", "out-of-bounds", "word 4 of data", "rtp_write"),
         (EXPLICIT.replace("%tile, DMA : 1", "%tile, DMA : 2"), "", "channel-limit", "no channel S2MM 2", "flow"),
         (EXPLICIT.replace("%tile, DMA : 1", "%tile, Core : 0"), "", "unsupported", "port Core", "flow"),
