@@ -4,12 +4,14 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from importlib import import_module
 from pathlib import Path
 
 from PIL import Image
 from playwright.sync_api import sync_playwright
 
 HERE = Path(__file__).parent
+TESTS = HERE.parents[1] / "tests"
 
 
 def herdsim_run(*words: object) -> None:
@@ -29,11 +31,14 @@ def photograph(report: Path, picture: Path) -> None:
 
 
 if __name__ == "__main__":
+    sys.path.insert(0, str(TESTS))
     herdsim_run("segment_alloc", "--plot", HERE / "occupancy.png")
     with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "launches.mlir").write_text(import_module("support.report_runs").launches(4, trips=6))
+        herdsim_run(Path(folder, "launches.mlir"), "--plot", HERE / "launches.png")
         herdsim_run("gemm", "--report", Path(folder, "gemm.html"))
         photograph(Path(folder, "gemm.html"), HERE / "report.png")
-    for name in ("occupancy.png", "report.png"):
+    for name in ("occupancy.png", "launches.png", "report.png"):
         Image.open(HERE / name).convert("RGB").quantize(256, Image.Quantize.MAXCOVERAGE).save(
             HERE / name, optimize=True
         )

@@ -84,7 +84,6 @@ class Sequencer(Issuer):
         self._marks: list[Task | None] = [None, None]
         self.open_put: Move | None = None
         self._locks = 0
-        self._allocated: list[Handle] = []
 
     def bind(self, sites: list[Instruction]) -> list[Any]:
         """What a driver is given for each of its instructions, resolved once and not on each trip."""
@@ -111,7 +110,7 @@ class Sequencer(Issuer):
         """What decides the tasks that it issues next, but for the trip of its outermost loop."""
         marks = (self.blocked_on, self.fence, self.last_work, self._latest, *self._marks)
         tasks = (open_ones(*marks), open_ones(*self.pending), open_ones(*self.tails.values()))
-        counts = self._locks, len(self._allocated), self.last_work is self._marks[1]
+        counts = self._locks, self.last_work is self._marks[1]
         return *tasks, *unwind(self.trip)[1:], *counts
 
     def step(self, steps: Steps) -> Any:
@@ -266,9 +265,6 @@ class Sequencer(Issuer):
     def _step(self, work: Work, is_async: bool) -> None:
         self._take_turn(work)
         work.overhead, self._locks = self._locks * self._lock_cycles, 0
-        if self._allocated:
-            work.handles += self._allocated
-            self._allocated = []
         self.last_work = self.tails[work.site if is_async else self] = work
         if not is_async:
             self.pending = [work]
@@ -307,24 +303,12 @@ class Sequencer(Issuer):
         return ((trip, values[trip]) for trip in self.countdown)
 
     def alloc(self, pool: Pool) -> Handle | Fanout:
-        handle = pool.allocate()
-        if self.core is not None:
-            self._allocated.append(handle)  # type: ignore[arg-type]
-        return handle
+        return pool.allocate()
 
     def free(self, site: model.Free, handle: Handle | Fanout) -> None:
         for one in handle.handles.values() if isinstance(handle, Fanout) else (handle,):
             one.freed_at = site.location
             self.context.trace.end_life(one.life)
-        if self.core is not None and isinstance(handle, Handle):
-            if handle in self._allocated:
-                self._allocated.remove(handle)
-            elif (
-                self.last_work is not None
-                and not self.last_work.order
-                and handle not in self.last_work.handles
-            ):
-                self.last_work.handles.append(handle)
 
     def join(self, tokens: Tokens, blocking: bool) -> Task | None:
         if blocking:

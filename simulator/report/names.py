@@ -1,6 +1,7 @@
 """What the pictures call buffers, instructions and tracks."""
 
 import os
+import re
 from collections import Counter
 
 from herdsim.simulator.diagnostics import UNKNOWN, Location
@@ -23,6 +24,11 @@ def buffer_names(program: Program) -> dict[Buffer, str]:
         buffer: buffer.name + f":{buffer.location.line}" * (uses[buffer.name, buffer.level] > 1)
         for buffer in program.buffers
     }
+
+
+def family(name: str) -> str:
+    """The objects of one fifo, `name[0]` and `name[1]`, share a colour."""
+    return re.sub(r"\[\d+\]", "", name)
 
 
 def moved_buffer(program: Program, transfer: Transfer) -> str:

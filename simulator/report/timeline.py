@@ -199,7 +199,9 @@ class Timeline:
         lives = np.frombuffer(trace.lives, np.int64).reshape(-1, len(LIFE_FIELDS)).copy()
         # Cores allocate ahead of time, so a lifetime that nothing touches counts only if its buffer has no other.
         touched = lives[:, 1] != NEVER
-        counted = touched | ~np.isin(lives[:, 0], lives[touched, 0])
+        # In a resident design it is an object that this dispatch has no use for.
+        resident = any(configuration.is_resident for configuration in trace.configurations)
+        counted = touched if resident else touched | ~np.isin(lives[:, 0], lives[touched, 0])
         lives[:, 1] = np.where(touched, lives[:, 1], lives[:, 2])
         counts, ends = np.array([*(end[:2] for end in trace.configuration_ends), (len(lives), self.cycles)]).T
         last = ends[np.searchsorted(counts, np.arange(len(lives)), side="right")]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import io
 import textwrap
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -19,21 +19,25 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator
 from herdsim.simulator.diagnostics import error
 from herdsim.simulator.engine.trace import BUSY, STATES
 from herdsim.simulator.files import StrPath, replacing
+from herdsim.simulator.program.model import Level
 from herdsim.simulator.report.formats import suffix_of
 from herdsim.simulator.report.names import printable
 from herdsim.simulator.report.plot import panels
-from herdsim.simulator.report.plot.activity import DMA_COLOUR, STATE_COLOURS, activity_panels
-from herdsim.simulator.report.plot.memory import memory_panels
+from herdsim.simulator.report.plot.activity import DMA_COLOUR, STATE_COLOURS, activity_panels, dram_note
+from herdsim.simulator.report.plot.launches import launches_of, memory_panel, name_panel
+from herdsim.simulator.report.plot.memory import Scale, memory_panels
 from herdsim.simulator.report.plot.panels import ALERT, FAINT, GROUND, INK, RULE, Panel, Window
 from herdsim.simulator.report.result import Result
 
 _MOST_ROWS = 1_000_000
 _MOST_RESULTS = 8
+_MOST_BOUNDARIES = 60
+_LEVELS: tuple[Level, ...] = ("L2", "L1")
 # A run whose buffers have more lifetimes than this gets a close-up, of about _CLOSE_LIVES of them.
 _DENSE_LIVES, _CLOSE_LIVES = 120, 14
 
 # In inches.
-_LEFT, _RIGHT, _TOP, _BOTTOM, _HEADING, _GAP = 1.75, 1.1, 0.8, 0.8, 0.36, 0.25
+_LEFT, _RIGHT, _TOP, _BOTTOM, _GAP = 1.75, 1.1, 0.8, 0.8, 0.25
 _WIDE, _NARROW, _CLOSE = 7.4, 4.8, 3.0
 
 _STYLE: Any = {"svg.fonttype": "none", "svg.hashsalt": "herdsim", "pdf.fonttype": 42, "figure.dpi": 130}
@@ -59,9 +63,9 @@ class _Figure(Figure):
 
 
 class _Column:
-    """The panels of one run, in four sections: L2, L1, cores and DMA channels."""
+    """The panels of one run, in five sections: launches, L2, L1, cores and DMA channels."""
 
-    def __init__(self, result: Result, label: str | None, colours: dict[str, str]) -> None:
+    def __init__(self, result: Result, label: str | None) -> None:
         self.result, self.label = result, label
         timeline = result._timeline.first(_MOST_ROWS)
         self.until = timeline.until
@@ -72,12 +76,27 @@ class _Column:
             if track.tile and not track.port
             for s in np.unique(one.state)
         }
-        levels = ([use for use in result.memory if use.level == level] for level in ("L2", "L1"))
-        self.sections = [memory_panels(result.program, uses, bands, colours) for uses in levels]
-        self.sections += activity_panels(timeline, spans)
+        self._bands, self._launches = bands, launches_of(result, self.until)
+        self._activity = activity_panels(timeline, spans, dram_note(result._trace.dram_cycles, result.cycles))
+        self.boundaries = [int(cycle) for launch in self._launches for cycle in launch.start if cycle]
         self.births = max(
             (band.start for held in bands.values() for band in held), key=len, default=np.zeros(0)
         )
+
+    def sections(
+        self, window: Window, scales: Mapping[Level, Scale], colours: dict[str, str]
+    ) -> list[list[Panel]]:
+        result, bands, launches = self.result, self._bands, self._launches
+        if len(result._launches) > 1 and launches:
+            memories = [
+                memory_panel(result, level, launches, bands, scales[level], window) for level in _LEVELS
+            ]
+            return [[name_panel(launches, window)], *memories, *self._activity]
+        uses = {level: [use for use in result.memory if use.level == level] for level in _LEVELS}
+        memories = [
+            memory_panels(result.program, uses[level], bands, colours, scales[level]) for level in _LEVELS
+        ]
+        return [[], *memories, *self._activity]
 
     def close_up(self) -> Window | None:
         if len(self.births) <= _DENSE_LIVES:
@@ -112,7 +131,7 @@ def plot(
 ) -> Figure:
     """Draw when each buffer is live, with the activity of cores and DMA channels, and return the figure.
 
-    Several results stand side by side on one scale of cycles, under their `labels`. `path` ends in .png, .svg or .pdf.
+    Several results stand side by side under their `labels`, on the same scales. `path` ends in .png, .svg or .pdf.
     """
     runs = list(results) if isinstance(results, Iterable) else [results]
     if not 0 < len(runs) <= _MOST_RESULTS or not all(isinstance(run, Result) for run in runs):
@@ -120,11 +139,8 @@ def plot(
     if labels is not None and len(labels) != len(runs):
         raise error("input", f"there are {len(labels)} labels for {len(runs)} results")
     suffix = "" if path is None else suffix_of("plot", path)
-    colours: dict[str, str] = {}
     with _own_style():
-        figure = _lay_out(
-            [_Column(run, str(labels[n]) if labels else None, colours) for n, run in enumerate(runs)]
-        )
+        figure = _lay_out([_Column(run, str(labels[n]) if labels else None) for n, run in enumerate(runs)])
         if path is not None:
             with replacing(path) as scratch:
                 figure.savefig(scratch, format=suffix, metadata=_UNDATED[suffix])
@@ -137,19 +153,23 @@ def _lay_out(columns: list[_Column]) -> Figure:
     window = Window(0, max(1, *(column.until for column in columns)), inches)
     windows = [window, close_up] if close_up else [window]
     column_inches = _LEFT + sum(one.inches + _GAP for one in windows) - _GAP + _RIGHT
+    uses = [(column.result.program, use) for column in columns for use in column.result.memory]
+    scales = {level: Scale.of([pair for pair in uses if pair[1].level == level]) for level in _LEVELS}
+    colours: dict[str, str] = {}
+    sections = [column.sections(window, scales, colours) for column in columns]
     section_inches = [
-        max(sum(_HEADING + panel.inches for panel in section) for section in row)
-        for row in zip(*(column.sections for column in columns), strict=True)
+        max(sum(panel.heading_inches + panel.inches for panel in section) for section in row)
+        for row in zip(*sections, strict=True)
     ]
     height = _TOP + sum(section_inches) + _BOTTOM
     figure = _Figure(figsize=(column_inches * len(columns), height))
     for number, column in enumerate(columns):
         column.heading(figure, number * column_inches, column_inches)
         drawn = []
-        for position, section in enumerate(column.sections):
+        for position, section in enumerate(sections[number]):
             y = height - _TOP - sum(section_inches[:position])
             for panel in section:
-                y -= _HEADING + panel.inches
+                y -= panel.heading_inches + panel.inches
                 drawn.append(_draw(figure, panel, windows, number * column_inches + _LEFT, y, column))
         for axes, name in zip(
             drawn[-1] if drawn else (), ("cycles", "close-up of the framed cycles"), strict=False
@@ -170,6 +190,8 @@ def _draw(
     for window in windows:
         axes = figure.add_axes((x / width, y / height, window.inches / width, panel.inches / height))
         panel.draw(axes, window)
+        for cycle in column.boundaries if len(column.boundaries) <= _MOST_BOUNDARIES else ():
+            axes.axvline(cycle, color=FAINT, lw=0.5, ls=(0, (2, 2)), zorder=3)
         axes.set(xlim=(window.first, window.last), ylim=(0, panel.inches), yticks=[])
         axes.spines[:].set(visible=False, color=RULE)
         axes.xaxis.set_major_locator(MaxNLocator(int(window.inches * 1.2), integer=True, steps=[1, 2, 5, 10]))
@@ -183,9 +205,9 @@ def _draw(
         row[0].axvline(column.result.cycles, color=ALERT, lw=2, clip_on=False, zorder=5)
     elif column.until < windows[0].last:
         row[0].axvspan(column.until, windows[0].last, color="white", lw=0, zorder=1)
-    title = panels.write(
-        row[0], 0, panel.inches, panel.title, points=(0, 3), va="bottom", size=9.5, weight="bold"
-    )
+    panels.write(row[0], 0, panel.inches, panel.note, points=(0, 3), va="bottom", color=FAINT)
+    top = panel.inches + panels.LINE_INCHES * bool(panel.note)
+    title = panels.write(row[0], 0, top, panel.title, points=(0, 3), va="bottom", size=9.5, weight="bold")
     panels.write(row[0], 1, 0, panel.remark, points=(6, 0), xycoords=title, va="bottom", color=FAINT)
     panel.label(row[0], row[-1])
     return row

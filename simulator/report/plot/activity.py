@@ -14,7 +14,7 @@ from herdsim.simulator.report.plot.panels import GROUND, LINE_INCHES, Layer, Pan
 from herdsim.simulator.report.plot.sampling import coverage
 from herdsim.simulator.report.timeline import Spans, Timeline
 
-STATE_COLOURS = {INPUT: "#f6d58e", ROOM: "#ee9c94", BARRIER: "#c3b1e6", BUSY: "#23905f"}
+STATE_COLOURS = {BUSY: "#23905f", INPUT: "#f6d58e", ROOM: "#ee9c94", BARRIER: "#c3b1e6"}
 DMA_COLOUR = "#35597f"
 _CORES_INCHES = 1.7
 _MOST_CHANNELS = 12
@@ -23,13 +23,15 @@ _GROUP_INCHES = 0.22
 # In the order in which data passes them.
 _GROUPS = {
     ("controller", ""): "controller",
-    ("shim", "MM2S"): "DRAM reads",
+    ("shim", "MM2S"): "shims sending",
     ("memtile", "S2MM"): "into L2",
     ("memtile", "MM2S"): "out of L2",
     ("core", "S2MM"): "into L1",
     ("core", "MM2S"): "out of L1",
-    ("shim", "S2MM"): "DRAM writes",
+    ("shim", "S2MM"): "shims receiving",
 }
+
+_DRAM = {"read": "reads", "write": "writes", "total": "reads and writes", "aliased": "aliased runs"}
 
 
 class _Row(NamedTuple):
@@ -37,7 +39,19 @@ class _Row(NamedTuple):
     tracks: list[Track]
 
 
-def activity_panels(timeline: Timeline, spans: Mapping[Track, Spans]) -> tuple[list[Panel], list[Panel]]:
+def dram_note(dram_cycles: Mapping[str, float], cycles: int) -> str:
+    """A channel's time is not DRAM's, and the heading may quote DRAM's."""
+    shares = (
+        f"{words} {dram_cycles[link] / max(1, cycles):.0%}"
+        for link, words in _DRAM.items()
+        if link in dram_cycles
+    )
+    return f"Use of DRAM's limits: {', '.join(shares)}" if dram_cycles else ""
+
+
+def activity_panels(
+    timeline: Timeline, spans: Mapping[Track, Spans], note: str
+) -> tuple[list[Panel], list[Panel]]:
     program = timeline.program
     cores, groups = [], {key: [] for key in _GROUPS}  # type: ignore[var-annotated]
     for track in timeline.tracks:
@@ -52,9 +66,9 @@ def activity_panels(timeline: Timeline, spans: Mapping[Track, Spans]) -> tuple[l
         for track, activity in zip(timeline.tracks, timeline.activity, strict=True)
     }
 
-    def panel(title: str, remark: str, rows: list[_Row], row_inches: float) -> list[Panel]:
+    def panel(title: str, remark: str, rows: list[_Row], row_inches: float, note: str = "") -> list[Panel]:
         drawn = _Rows(rows, row_inches, spans, busy)
-        return [Panel(title, remark, len(rows) * row_inches, drawn.draw, drawn.label)] if rows else []
+        return [Panel(title, remark, len(rows) * row_inches, drawn.draw, drawn.label, note)] if rows else []
 
     def singly(tracks: Sequence[Track]) -> list[_Row]:
         return [_Row(track_name(program, track), [track]) for track in tracks]
@@ -63,13 +77,15 @@ def activity_panels(timeline: Timeline, spans: Mapping[Track, Spans]) -> tuple[l
     of_cores = panel("Cores", f"{len(cores)} in use" * (len(cores) > 1), singly(cores), core_inches)
     channels = [track for tracks in groups.values() for track in tracks]
     if len(channels) <= _MOST_CHANNELS:
-        return of_cores, panel("DMA channels", "", singly(channels), LINE_INCHES)
+        return of_cores, panel("DMA channels", "", singly(channels), LINE_INCHES, note)
     rows = [
         _Row(_GROUPS[key] + f" ({len(tracks)})" * (key[0] != "controller"), tracks)
         for key, tracks in groups.items()
         if tracks
     ]
-    return of_cores, panel("DMA channels", "height is the share of them that is busy", rows, _GROUP_INCHES)
+    return of_cores, panel(
+        "DMA channels", "height is the share of them that is busy", rows, _GROUP_INCHES, note
+    )
 
 
 class _Rows(NamedTuple):
@@ -100,13 +116,17 @@ class _Rows(NamedTuple):
                 is_core = tracks[0].tile is not None and tracks[0].port is None
                 colours = STATE_COLOURS if is_core else {BUSY: DMA_COLOUR}
                 layers = [self._layer(tracks[0], state, colour) for state, colour in colours.items()]
-                panels.draw_row(axes, window, layers, bottom, top, parted=True)
+                panels.draw_row(axes, window, layers, bottom, top, parted=True, stacked=True)
 
     def label(self, left: Axes, right: Axes) -> None:
+        """Rows too thin for a line of text share one, which has their mean."""
         step = 2 ** max(0, math.ceil(math.log2(0.8 * LINE_INCHES / self.row_inches)))
         for position in range(0, len(self.rows), step):
-            name, tracks = self.rows[position]
-            y = (len(self.rows) - position - 0.5) * self.row_inches
+            group = self.rows[position : position + step]
+            tracks = [track for row in group for track in row.tracks]
+            name = group[0].name if len(group) == 1 else f"{tracks[0].tile} to {tracks[-1].tile}"
+            y = (len(self.rows) - position - step / 2) * self.row_inches
             share = sum(self.busy[track] for track in tracks) / len(tracks)
+            figure = "<1% busy" if 0 < share < 0.005 else f"{share:.0%} busy"
             panels.write_left(left, y, name)
-            panels.write_right(right, y, "<1% busy" if 0 < share < 0.005 else f"{share:.0%} busy")
+            panels.write_right(right, y, "mean " * (len(tracks) > 1) + figure)

@@ -1,6 +1,7 @@
 """The panels of one memory: its buffers by address over time, and the total that is live."""
 
 import functools
+import re
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -10,14 +11,17 @@ from matplotlib.axes import Axes
 from herdsim.simulator.device.model import Tile
 from herdsim.simulator.program.dtypes import Array
 from herdsim.simulator.program.model import Buffer, Program
-from herdsim.simulator.report.names import buffer_names, printable
+from herdsim.simulator.report.names import buffer_names, family, printable
 from herdsim.simulator.report.plot import panels
 from herdsim.simulator.report.plot.panels import ALERT, FAINT, GROUND, INK, LINE_INCHES, Layer, Panel, Window
 from herdsim.simulator.report.plot.sampling import extremes
 from herdsim.simulator.report.summary import format_bytes
 from herdsim.simulator.report.timeline import Band, MemoryUse, live_bytes
 
-BUFFER_COLOURS = ("#3b7dd8", "#e8833a", "#8e63ce", "#1fa2b8", "#d65a9c", "#9a9a2e", "#8c6144", "#4a5bb0")
+BUFFER_COLOURS = (
+    *("#3b7dd8", "#e8833a", "#8e63ce", "#1fa2b8", "#d65a9c", "#9a9a2e", "#8c6144", "#2b3a8f"),
+    *("#b5361c", "#0f6b6b", "#c79400", "#6d2a7a", "#5a7d1a", "#96234f", "#5f7f9e", "#b07aa1"),
+)
 _MOST_TILES = 3
 _MOST_NAMES = 16
 _SCALED_INCHES = 0.8
@@ -34,28 +38,51 @@ class _Block(NamedTuple):
     buffers: list[Buffer]
 
 
+class Scale(NamedTuple):
+    """What all panels of one level share, in every run of a figure: the most bytes of buffers, and the highest peak."""
+
+    buffer_bytes: int
+    peak_bytes: int
+
+    @staticmethod
+    def of(uses: Sequence[tuple[Program, MemoryUse]]) -> "Scale":
+        sizes = (use.reserved_bytes - program.stack_bytes * (use.level == "L1") for program, use in uses)
+        return Scale(max([1, *sizes]), max([1, *(use.peak_bytes for _, use in uses)]))
+
+    @property
+    def inches_per_byte(self) -> float:
+        return _SCALED_INCHES / self.buffer_bytes
+
+
 def memory_panels(
-    program: Program, uses: Sequence[MemoryUse], bands: Mapping[Tile, list[Band]], colours: dict[str, str]
+    program: Program,
+    uses: Sequence[MemoryUse],
+    bands: Mapping[Tile, list[Band]],
+    colours: dict[str, str],
+    scale: Scale,
 ) -> list[Panel]:
     """One panel for each of the fullest layouts among `uses`. A name keeps the colour that `colours` has for it."""
     names, alike = buffer_names(program), {}  # type: ignore[var-annotated]
     for use in sorted(uses, key=lambda use: (-use.reserved_bytes, -use.peak_bytes)):
-        layout = tuple((names[band.buffer], *band.home[1:]) for band in bands.get(use.tile, []))
+        layout = tuple(
+            (re.sub(r"\d+", "", band.buffer.name), *band.home[1:]) for band in bands.get(use.tile, [])
+        )
         alike.setdefault(layout, []).append(use)
     groups, found = list(alike.values()), []
     for use, *others in groups[:_MOST_TILES]:
         held = bands.get(use.tile, [])
         for band in held:
-            colours.setdefault(names[band.buffer], BUFFER_COLOURS[len(colours) % len(BUFFER_COLOURS)])
+            colours.setdefault(family(names[band.buffer]), BUFFER_COLOURS[len(colours) % len(BUFFER_COLOURS)])
         stack_bytes = program.stack_bytes if use.level == "L1" else 0
-        memory = _Memory(use, held, stack_bytes, names, colours)
-        remark = f"one of {len(others) + 1} tiles with these buffers" if others else ""
-        found.append(
-            Panel(f"{use.level} of tile {use.tile}", remark, memory.inches, memory.draw, memory.label)
-        )
+        memory = _Memory(use, held, stack_bytes, names, colours, scale)
+        remark = f"one of {len(others) + 1} tiles with such buffers" if others else ""
+        unnamed = len(memory.sizes) - len(memory.named)
+        note = f"{unnamed} small buffers are not named" if unnamed else ""
+        title = f"{use.level} of tile {use.tile}"
+        found.append(Panel(title, remark, memory.inches, memory.draw, memory.label, note))
     if hidden := sum(map(len, groups[_MOST_TILES:])):
-        remark = "; ".join(filter(None, [found[-1].remark, f"not shown: {hidden} more, none fuller"]))
-        found[-1] = found[-1]._replace(remark=remark)
+        note = "; ".join(filter(None, [found[-1].note, f"not shown: {hidden} more tiles, none fuller"]))
+        found[-1] = found[-1]._replace(note=note)
     return found
 
 
@@ -83,15 +110,16 @@ class _Memory:
         stack_bytes: int,
         names: Mapping[Buffer, str],
         colours: Mapping[str, str],
+        shared: Scale,
     ) -> None:
+        self.peak_bytes = shared.peak_bytes
         self.use, self.bands, self.names, self.colours = use, bands, names, colours
         self.blocks = _blocks(bands, stack_bytes)
         self.sizes = {band.buffer: band.home.size_bytes for band in bands}
         self.named = set(
             sorted(self.sizes, key=lambda buffer: -self.sizes[buffer] * buffer.copies)[:_MOST_NAMES]
         )
-        buffer_bytes = max(1, use.reserved_bytes - sum(b.high for b in self.blocks if not b.buffers))
-        scale = _SCALED_INCHES / buffer_bytes
+        scale = shared.inches_per_byte
         self.addresses, self.heights = [0], [_TOTAL_INCHES + 0.07]
         for low, high, buffers in [*self.blocks, _Block(use.reserved_bytes, use.reserved_bytes, [])]:
             least = max(len(self.named.intersection(buffers)) * LINE_INCHES, 0.02)
@@ -101,8 +129,11 @@ class _Memory:
             self.heights += [bottom, bottom + inches]
         self.reserved_inches = self.heights[-1]
         self.free_bytes = use.capacity_bytes - use.reserved_bytes
-        self.is_cut = self.free_bytes * scale > _FREE_INCHES
-        self.inches = self.reserved_inches + min(max(0, self.free_bytes) * scale, _FREE_INCHES)
+        # Free memory fills a panel up to the height of the fullest, so that their floors are level.
+        fullest = self.heights[0] + _SCALED_INCHES + 0.8 * LINE_INCHES * bool(stack_bytes)
+        room = _FREE_INCHES + max(0, fullest - self.reserved_inches)
+        self.is_cut = self.free_bytes * scale > room
+        self.inches = self.reserved_inches + min(max(0, self.free_bytes) * scale, room)
 
     def _height(self, address: int) -> float:
         return float(np.interp(address, self.addresses, self.heights))
@@ -120,7 +151,7 @@ class _Memory:
             bottom = self._height(band.home.address) + 0.008
             least = 0.05 if band.buffer in self.named and band.buffer in shared else 0.008
             top = max(bottom + least, self._height(band.home.address + band.home.size_bytes) - 0.008)
-            layer = Layer(band.start, band.end, self.colours[self.names[band.buffer]])
+            layer = Layer(band.start, band.end, self.colours[family(self.names[band.buffer])])
             panels.draw_row(axes, window, [layer], bottom, top, parted=True)
             if band.buffer in shared and top - bottom > 0.7 * LINE_INCHES:
                 self._name_inside(axes, window, band, (bottom + top) / 2)
@@ -130,7 +161,7 @@ class _Memory:
         axes.axhspan(0, _TOTAL_INCHES, color=GROUND, lw=0, zorder=0)
         for values, colour in zip(extremes(*self._live, edges)[::-1], ("#b3bdc8", "#7b8794"), strict=True):
             changes = np.flatnonzero(np.diff(values, prepend=-1))
-            heights = values[changes] * _TOTAL_INCHES / max(1, self.use.peak_bytes)
+            heights = values[changes] * _TOTAL_INCHES / self.peak_bytes
             x, y = edges[[*changes, -1]], np.append(heights, 0)
             axes.fill_between(x, y, step="post", color=colour, lw=0)
 
@@ -155,7 +186,7 @@ class _Memory:
             for position, buffer in enumerate(named):
                 name, middle = self.names[buffer], bottom + (top - bottom) * (position + 0.5) / len(named)
                 text = printable(name, panels.LABEL_LENGTH)
-                panels.write_left(left, middle, text, color=self.colours[name], weight="bold")
+                panels.write_left(left, middle, text, color=self.colours[family(name)], weight="bold")
                 copies = f"{buffer.copies} × " * (buffer.copies > 1)  # noqa: RUF001
                 panels.write_right(right, middle, copies + format_bytes(self.sizes[buffer]))
         panels.write_left(left, _TOTAL_INCHES / 2, "total live", color=FAINT)
@@ -169,12 +200,6 @@ class _Memory:
             panels.write(right, 0, 0, reserved, points=(-8, 0), xycoords=mark, **above)
         else:
             panels.write(right, 1, self.reserved_inches, reserved, points=(0, 2), **above)
-        notes = [f"{format_bytes(self.free_bytes)} free, not to scale"] * self.is_cut
-        notes += [f"{len(self.sizes) - len(self.named)} small buffers are not named"] * (
-            len(self.sizes) > _MOST_NAMES
-        )
         if self.is_cut:
-            y = self.reserved_inches + _FREE_INCHES / 2
-            panels.write(left, 0, y, "; ".join(notes), points=(4, 0), color=FAINT, size=7.5, style="italic")
-        elif notes:
-            panels.write(left, 0, _TOTAL_INCHES / 2, notes[0], points=(4, 0), size=7.5, style="italic")
+            note, y = f"{format_bytes(self.free_bytes)} free, not to scale", self.inches - _FREE_INCHES / 2
+            panels.write(left, 0, y, note, points=(4, 0), color=FAINT, size=7.5, style="italic")

@@ -6,7 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
-from matplotlib.colors import to_rgb
+from matplotlib.colors import to_rgb, to_rgba
+from matplotlib.font_manager import FontProperties
+from matplotlib.textpath import text_to_path
 
 from herdsim.simulator.program.dtypes import Array
 from herdsim.simulator.report.names import printable
@@ -16,6 +18,7 @@ INK, FAINT, RULE, GROUND, ALERT = "#1f2933", "#66727f", "#c5ccd3", "#f1f3f5", "#
 LINE_INCHES = 0.17
 LABEL_LENGTH = 24
 _COLUMNS_PER_INCH = 130
+_HEADING_INCHES = 0.36
 
 
 class Window(NamedTuple):
@@ -38,6 +41,12 @@ class Panel(NamedTuple):
     inches: float
     draw: Callable[[Axes, Window], None]
     label: Callable[[Axes, Axes], None]
+    note: str = ""
+
+    @property
+    def heading_inches(self) -> float:
+        """The title and the remark share a line, and a note has its own below them."""
+        return _HEADING_INCHES + LINE_INCHES * bool(self.note)
 
 
 class Layer(NamedTuple):
@@ -62,6 +71,11 @@ def write(
     )
 
 
+def inches_of(text: str, points: float, weight: Any = "normal") -> float:
+    font = FontProperties(size=points, weight=weight)
+    return float(text_to_path.get_text_width_height_descent(text, font, ismath=False)[0]) / 72 if text else 0
+
+
 def write_left(axes: Axes, y: float, text: str, **style: Any) -> Any:
     return write(axes, 0, y, text, points=(-5, 0), ha="right", **style)
 
@@ -71,9 +85,19 @@ def write_right(axes: Axes, y: float, text: str, **style: Any) -> Any:
 
 
 def draw_row(
-    axes: Axes, window: Window, layers: Sequence[Layer], bottom: float, top: float, *, parted: bool = False
+    axes: Axes,
+    window: Window,
+    layers: Sequence[Layer],
+    bottom: float,
+    top: float,
+    *,
+    parted: bool = False,
+    stacked: bool = False,
 ) -> None:
-    """Intervals as boxes. If they are too many to tell apart, each column has their colours in proportion."""
+    """Intervals as boxes. If they are too many to tell apart, a column shows the share of its time that each layer has.
+
+    It does so by the height of each colour if `stacked`, and otherwise by the strength of the only layer's.
+    """
     seen = []
     for start, end, colour in layers:
         inside = (end >= window.first) & (start <= window.last)
@@ -81,11 +105,13 @@ def draw_row(
     edges = window.edges
     if sum(len(layer.start) for layer in seen) > len(edges) // 3:
         shares = np.array([coverage(layer.start, layer.end, edges) for layer in seen])
-        total = shares.sum(axis=0)
-        mixed = (
-            shares.T @ np.array([to_rgb(layer.colour) for layer in seen]) / np.maximum(total, 1e-9)[:, None]
-        )
-        pixels = np.clip(np.column_stack([mixed, total]), 0, 1)[None]
+        if stacked:
+            rows = max(1, round((top - bottom) * _COLUMNS_PER_INCH))
+            heights = (np.arange(rows)[::-1, None, None] + 0.5) / rows
+            palette = np.array([*(to_rgba(layer.colour) for layer in seen), (0, 0, 0, 0)])
+            pixels = palette[(heights > shares.cumsum(axis=0)).sum(axis=1)]
+        else:
+            pixels = np.column_stack([np.tile(to_rgb(seen[0].colour), (shares.shape[1], 1)), shares[0]])[None]
         extent = (window.first, window.last, bottom, top)
         axes.imshow(pixels, extent=extent, aspect="auto", interpolation="nearest", zorder=2)
         return

@@ -85,9 +85,7 @@ def command(
             if json_file:
                 write_json(
                     json_file,
-                    session.report()
-                    | session.runs.report()
-                    | {"exit_status": status or _own_status(session, known)},
+                    session.report() | {"exit_status": status or _own_status(session, known)},
                 )
         status = status or _own_status(session, known)
     _show(events, session, all_notes)

@@ -116,7 +116,7 @@ def _status(session: Session) -> int:
 def _write_report(session: Session, path: str | None) -> None:
     if path:
         with _recording(session):
-            write_json(path, session.report() | session.runs.report() | {"exit_status": _status(session)})
+            write_json(path, session.report() | {"exit_status": _status(session)})
 
 
 def _show(session: Session, all_notes: bool, remarks: list[str]) -> None:

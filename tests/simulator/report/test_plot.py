@@ -11,9 +11,11 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.colors import to_rgb
 
 import herdsim
+from herdsim.simulator.report.launches import turns_of
 from herdsim.simulator.report.plot.memory import BUFFER_COLOURS
 from herdsim.simulator.report.plot.sampling import coverage, extremes
-from support.report_runs import chain, doubling, hostile_run, run_text
+from support import air_text as air
+from support.report_runs import chain, doubling, hostile_run, launches, run_text
 
 
 def texts(figure):
@@ -84,7 +86,7 @@ def test_names_of_many_buffers_do_not_collide(reuse):
 def test_32_cores_with_thousands_of_lifetimes_get_a_close_up():
     figure = run_text(doubling(64, (8, 4), points=20), timing_only=True, device="npu2").plot()
     render(figure)
-    assert "one of 32 tiles with these buffers" in words(figure)
+    assert "one of 32 tiles with such buffers" in words(figure)
     whole, close = (np.ptp(axes.get_xlim()) for axes in figure.axes[-2:])
     assert close < whole / 20
 
@@ -98,6 +100,50 @@ def test_results_side_by_side_share_their_scale():
         f"single: {slow.cycles:,}",
         f"double: {fast.cycles:,}",
     ]
+
+
+def test_results_side_by_side_share_their_scale_of_bytes():
+    figure = herdsim.plot([run_text(chain([size])) for size in (2048, 8192)])
+    panels = [axes for axes in figure.axes if "step0" in [text.get_text() for text in axes.texts]]
+    small, large = (axes.collections[0].get_paths()[0].get_extents().height for axes in panels)
+    assert large / small == pytest.approx(4, rel=0.1)
+
+
+@pytest.mark.parametrize(("count", "rounds"), [(7, 1), (3, 3), (15, 1)])
+def test_launches_are_named_and_their_buffers_are_labelled_where_they_live(count, rounds):
+    result = run_text(launches(count, rounds=rounds))
+    figure = result.plot()
+    render(figure)
+    named = [text for text in texts(figure) if text.get_text().startswith("stage")]
+    assert len({text.get_color() for text in named}) == len(named) == min(count, 12)
+    turns = {f"stage{n}": turn for n, turn in enumerate(turns_of(result._trace)[:count])}
+    for name in named:
+        stage = name.get_text().split()[0]
+        (label,) = (text for text in texts(figure) if text.get_text().startswith(f"in{stage[5:]} "))
+        low, high = (
+            label.get_window_extent().padded(12).transformed(label.axes.transData.inverted()).intervalx
+        )
+        assert low < turns[stage].end and turns[stage].start < high
+        assert label.get_color() == name.get_color()
+
+
+def test_a_group_of_cores_has_their_mean_and_dram_its_own_share():
+    result = run_text(doubling(2, (8, 4)), timing_only=True, device="npu2")
+    said = words(result.plot())
+    busy = [track.busy_cycles for track in result.activity if track.kind == "core"][:4]
+    assert said[said.index("(0, 2) to (0, 5)") + 1] == f"mean {np.mean(busy) / result.cycles:.0%} busy"
+    assert any(f"reads {result._trace.dram_cycles['read'] / result.cycles:.0%}" in text for text in said)
+
+
+def test_a_buffer_is_not_live_before_its_first_access():
+    tile, whole = air.l1(64), air.i32(64)
+    body = air.alloc("early", tile) + air.alloc("late", tile) + air.dma("%early", tile, "%a", whole)
+    body += air.add("early", "early", "early", tile) + air.dma("%a", whole, "%early", tile)
+    result = run_text(air.in_herd(body + air.add("late", "early", "early", tile), a=whole))
+    timeline = result._timeline
+    (core,) = (track for track in timeline.tracks if track.tile and not track.port)
+    (late,) = (band for band in timeline.bands()[core.tile] if band.buffer.name == "late")
+    assert late.start.tolist() == [timeline.spans(core).start[-1]]
 
 
 @pytest.mark.filterwarnings("error")
