@@ -6,7 +6,10 @@ from herdsim.simulator.program.model import Configuration, Launch
 
 
 def check_edge_tiles(design: Design, configuration: Configuration) -> None:
-    """Where the buffers are as large as the whole tiles, the launch runs as it is written. Otherwise it cannot."""
+    """Where the buffers are as large as the whole tiles, the launch runs as it is written. Otherwise it cannot.
+
+    Of a buffer whose size comes with the call, that is known only when it runs.
+    """
     for site in transfers(configuration):
         launch = next((parent for parent in site.parents if isinstance(parent, Launch)), None)
         if launch is None or launch not in design.padded:
@@ -15,7 +18,9 @@ def check_edge_tiles(design: Design, configuration: Configuration) -> None:
             "air.actual_sizes is not applied: edge tiles are moved whole, with what the buffers hold there"
         )
         design.report(Diagnostic("note", "edge-tiles", message, launch.location))
-        if design.level(site.transfer.view) == "L3" and not stays_inside(design, site):
+        view = site.transfer.view
+        is_sized = all(-1 not in design.buffers[number].shape for number in view.buffers)
+        if design.level(view) == "L3" and is_sized and not stays_inside(design, site):
             message = (
                 "this transfer relies on air.actual_sizes to stay inside its buffer, which is not modelled"
             )

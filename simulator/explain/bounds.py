@@ -12,7 +12,10 @@ from herdsim.simulator.program.model import Buffer, Compute, Transfer, View
 from herdsim.simulator.program.queries import type_of, view_registers
 
 
-def explain(fault: BadAddress | BadIndex | SizesDiffer) -> HerdsimError:
+def explain(fault: BadAddress | BadIndex | SizesDiffer, *, has_edge_tiles: bool = False) -> HerdsimError:
+    if isinstance(fault, BadAddress) and has_edge_tiles and -1 in fault.buffer.shape:
+        message = f"only air.actual_sizes could keep this inside {fault.buffer.name}, and it is not modelled"
+        return error("unsupported", message, fault.site.location, hint="pad the buffer to whole tiles")
     if isinstance(fault, BadAddress):
         return _out_of_bounds(*fault)
     return _bad_index(*fault) if isinstance(fault, BadIndex) else _sizes_differ(*fault)

@@ -1,5 +1,7 @@
 """What the host may pass to a design: pointers of no shape, outputs that are returned, and pyxrt's buffers."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -24,6 +26,14 @@ def test_an_unranked_argument_is_a_flat_buffer_of_the_size_given():
     assert np.array_equal(herdsim.run(text, DATA, np.zeros(16, np.int32)).arguments[1], DATA[16:])
     with pytest.raises(HerdsimError, match="out-of-bounds"):
         herdsim.run(text, DATA[:31], np.zeros(16, np.int32))
+
+
+def test_edge_tiles_run_if_the_unranked_buffer_holds_them_whole():
+    text = in_herd(copy(POINTER, "[16] [16] [1]"), a=POINTER, b=HOST)
+    text = re.sub(r"(air\.launch.*) \{", r"\1 attributes {air.actual_sizes = array<i64: 28>} {", text)
+    assert np.array_equal(herdsim.run(text, DATA, np.zeros(16, np.int32)).arguments[1], DATA[16:])
+    with pytest.raises(herdsim.UnsupportedError, match="actual_sizes"):
+        herdsim.run(text, DATA[:28], np.zeros(16, np.int32))
 
 
 def test_the_backend_may_leave_out_numbers_at_the_end_that_nothing_reads():

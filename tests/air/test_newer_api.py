@@ -17,6 +17,7 @@ from support.api_kernels import in_herd, in_segment, named, only, traced
 RNG = np.random.default_rng(0)
 INTS = RNG.integers(-100, 100, (4, 32)).astype(np.int32)
 FLOATS = RNG.uniform(0.5, 2, (4, 32)).astype(np.float32)
+HALVES = FLOATS.astype(bf16.np_dtype)
 BYTES = RNG.integers(-128, 128, 32).astype(np.int8)
 RAMP = np.arange(8 * 16, dtype=np.int32).reshape(8, 16)
 
@@ -74,7 +75,7 @@ EXPRESSIONS = {
     "window": (lambda a, b: a[1:3, 0:16] + a[2:4, 16:32], INTS, INTS[1:3, :16] + INTS[2:, 16:]),
     "column": (lambda a, b: a[:, 3], INTS.T.copy(), INTS[3]),
     "sum": (lambda a, b: ops.reduce_add(a[:] * a[0, :]), INTS, INTS @ INTS[0]),
-    "maximum": (lambda a, b: ops.reduce_max(-a[:]), FLOATS, (-FLOATS).max(1, keepdims=True)),
+    "maximum": (lambda a, b: ops.reduce_max(-a[:]), HALVES, (-HALVES).max(1, keepdims=True)),
     "argmax": (
         lambda a, b: ops.argmax(a[:, 0:20] / 50),
         INTS,
