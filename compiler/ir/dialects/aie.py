@@ -274,7 +274,7 @@ def _parse_acquire(reader: Reader, op: Op) -> None:
     reader.expect(",")
     op.attributes["size"] = reader.integer()
     reader.expect(")")
-    if op.name.endswith("acquire"):
+    if op.name == "aie.objectfifo.acquire":
         reader.expect(":")
         add_results(op, [OpaqueType(f"{_SUBVIEW}<{parse_wrapped(reader, _SUBVIEW)}>")])
 

@@ -61,7 +61,7 @@ def _memcpy(op: Op) -> None:
 
 def _parse_task(reader: Reader, op: Op) -> None:
     """(name | `(` tile `,` direction `,` channel (`,` header)? `)`) (`repeat` value `:` type)? region attributes?"""
-    if op.name.endswith("_for"):
+    if op.name == "aiex.dma_configure_task_for":
         op.attributes["alloc"] = reader.symbol()
     else:
         reader.expect("(")
@@ -83,7 +83,7 @@ def _parse_task(reader: Reader, op: Op) -> None:
 
 
 def _print_task(writer: Writer, op: Op) -> str:
-    if op.name.endswith("_for"):
+    if op.name == "aiex.dma_configure_task_for":
         text, repeats = f" {format_symbol(op.attr('alloc'))}", op.operands
     else:
         tile, *repeats = op.operands

@@ -56,7 +56,9 @@ def find_sections(emitter: Emitter, allocation: Op, name_of: Callable[[Op], str]
     # Loops of different lengths cannot take turns trip by trip, unless transfers pace them.
     each_trip = all(loops) and (
         len({_trips(loop) for loop in loops if loop}) == 1
-        or all(loop and _holds(loop, "air.channel", "air.dma") for loop in loops)
+        or all(
+            loop and _holds(loop, "air.channel.put", "air.channel.get", "air.dma_memcpy_nd") for loop in loops
+        )
     )
     # Where every core loops, but one has accesses before or after its loop too, that one locks each access.
     piecemeal = not all(loops) and all(any(_outermost_loop((op,)) for op in ops) for ops in groups)
@@ -131,7 +133,7 @@ def _out_of_step(every: list[_Access]) -> bool:
 def _pacing_loops(op: Op) -> frozenset[Op]:
     """The loops around an op that repeat a herd or a transfer."""
     loops = (parent for parent in op.ancestors() if parent.name in _LOOPS)
-    return frozenset(loop for loop in loops if _trips(loop) != 1 and _holds(loop, "air."))
+    return frozenset(loop for loop in loops if _trips(loop) != 1 and _holds(loop, "air"))
 
 
 def _adjacent_runs(ops: tuple[Op, ...]) -> list[list[Op]]:
@@ -164,8 +166,9 @@ def _trips(loop: Op) -> int | None:
     return len(range(*bounds)) if loop.name == "scf.for" and None not in bounds else None
 
 
-def _holds(scope: Op, *prefixes: str) -> bool:
-    return any(op.name.startswith(prefixes) for op in scope.walk())
+def _holds(scope: Op, *names: str) -> bool:
+    """Whether a scope has an op of one of these names or dialects."""
+    return any(op.name in names or op.dialect in names for op in scope.walk())
 
 
 def _common_block(ops: tuple[Op, ...]) -> Block:

@@ -3,6 +3,7 @@
 import json
 import random
 
+import numpy as np
 import pytest
 
 from herdsim.simulator.diagnostics import HerdsimError, InputError
@@ -60,3 +61,16 @@ def test_damaged_code_is_refused_or_runs(seed):
             except HerdsimError as problem:
                 assert problem.diagnostic.code in ("out-of-bounds", "division-by-zero", "invalid-loop")
     assert refused > 30
+
+
+def test_a_saved_regroup_that_states_no_groups_still_runs():
+    part, split = "memref<6x4xi32, strided<[8, 1]>>", "memref<2x3x2x2xi32, strided<[24, 8, 2, 1]>>"
+    body = f"""%p = memref.subview %m[0, 0] [6, 4] [1, 1] : memref<6x8xi32> to {part}
+        %s = memref.expand_shape %p [[0, 1], [2, 3]] output_shape [2, 3, 2, 2] : {part} into {split}
+        %x = memref.load %s[%c1, %c2, %c1, %c1] : {split}
+        return %x : i32"""
+    saved = code_to_json(code_of("(%m: memref<6x8xi32>) -> i32", body))
+    (regroup,) = (entry for entry in saved["block"][1] if entry[0] == "regroup")
+    regroup[3] = []
+    numbers = np.arange(48, dtype=np.int32).reshape(6, 8)
+    assert routine_of(code_from_json(saved)).run((numbers,))[0] == (numbers[5, 3],)
