@@ -191,7 +191,7 @@ class Fifos:
         ]
         # Constants that a ring sends a given number of times are never handed back, and so need no locks.
         constant = contents and fifo.attr("iter_count", 1) > 1 and end.link is None
-        numbers, parts = tuple(view.buffers[0] for view in objects), []
+        numbers, parts = tuple(view.buffers[0] for view in objects), list[Part]()
         for start, stop in pairwise([*offsets, end.type.size]):
             room = full = None
             if not (constant or fifo.attr("disable_synchronization")):
