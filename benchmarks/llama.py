@@ -141,10 +141,14 @@ def _normed(x: Array, gains: Array) -> Array:
 @contextlib.contextmanager
 def phase(name: str) -> Iterator[None]:
     """Drop the driver's output, and say what CPU time a part takes, with the programs that have ended in it."""
-    before = sum(os.times()[:4])
+    before = os.times()[:4]
     with open(os.devnull, "w") as sink, contextlib.redirect_stdout(sink):
         yield
-    click.echo(f"{name}: {sum(os.times()[:4]) - before:.1f} s of CPU")
+    user, system, children_user, children_system = np.subtract(os.times()[:4], before)
+    in_kernel = system + children_system
+    click.echo(
+        f"{name}: {user + children_user + in_kernel:.1f} s of CPU, {in_kernel:.1f} s of it the system's"
+    )
 
 
 def generate(driver: Any, config: Any, weights: Any, prompt: list[int], steps: int) -> list[Step]:

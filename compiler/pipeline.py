@@ -36,6 +36,7 @@ class Options(NamedTuple):
     reuse_buffers: bool = False
     stack_bytes: int | None = None
     columns: int | None = None
+    reloads: bool = False
 
 
 def enabled_passes(without: Collection[str]) -> tuple[str, ...]:
@@ -77,7 +78,7 @@ def compile_module(module: Op, device: Device, options: Options) -> Program:
     written, module = module, module.clone()
     normalise(module)
     stack_bytes = device.stack_bytes if options.stack_bytes is None else options.stack_bytes
-    program = Program("", device, (), (), [], [], module.location, stack_bytes)
+    program = Program("", device, (), (), [], [], module.location, stack_bytes, reloads=options.reloads)
     design = Design(program, options.columns or device.columns)
     if any(op.name == "aie.device" for op in module.walk()):
         design.diagnostics += check_cores(module.walk(), Target(device))

@@ -138,7 +138,8 @@ class LoadedDesign:
         # A dispatch that ends in another configuration than it begins with leaves the next nothing.
         history = machine.controller.history
         unchanged = len(history) <= 1 and before == on_chip.state(binary.steering.buffers)
-        if machine.controller.loaded is None and (unchanged or history[:1] != history[-1:]):
+        leaves_nothing = self.program.reloads or history[:1] != history[-1:]
+        if machine.controller.loaded is None and (unchanged or leaves_nothing):
             with contextlib.suppress(Unplayable):
                 self._replay = Replay(machine, held, result)
         self._tapings_left -= self._replay is None
@@ -146,8 +147,10 @@ class LoadedDesign:
 
     def _start(self, arguments: Arguments, log: Log | None) -> Machine:
         if self._machine is None:
+            binary, on_chip = self._load()
+            on_chip.is_expired = self.program.reloads
             self._machine = Machine(
-                self.program, *self._load(), self._options, self._findings.add, self._tick, log
+                self.program, binary, on_chip, self._options, self._findings.add, self._tick, log
             )
         self._events_before = self._machine.scheduler.ended
         self._machine.start(arguments)

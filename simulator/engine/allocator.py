@@ -24,14 +24,16 @@ class OnChip:
         self.kernels = kernels
         self.configuration: Configuration | None = None
         self.contents: dict[Key, Contents] = {}
+        self.is_expired = False
+        """Whether it is lost even if the same configuration loads next."""
 
     def load(self, configuration: Configuration, log: Log | None) -> None:
-        if self.configuration not in (None, configuration):
+        if self.configuration is not None and (self.is_expired or self.configuration != configuration):
             self.contents = {}
             self.kernels.reset()
             if log is not None:
                 log.append(("call", self.kernels.reset))
-        self.configuration = configuration
+        self.configuration, self.is_expired = configuration, False
 
     def state(self, steering: frozenset[Buffer]) -> dict[tuple[Key, str], bytes]:
         """All of it that can change the course of a dispatch: which bytes are written, and those that steer."""

@@ -403,6 +403,8 @@ class Program:
     locks: list[CountingLock] = field(default_factory=list)
     iron: IronDesign | None = None
     kernels: tuple[KernelObject, ...] = ()
+    reloads: bool = False
+    """Whether each dispatch configures the array afresh, so that nothing on the chip outlives one."""
 
     def __str__(self) -> str:
         from herdsim.simulator.program.listing import format_program

@@ -19,7 +19,8 @@ _TOKENS = "location after token"
 RECORDS: dict[str, tuple[type, str]] = {
     "program": (
         model.Program,
-        "name device arguments results buffers body location stack_bytes passes diagnostics locks iron kernels",
+        "name device arguments results buffers body location stack_bytes passes diagnostics locks iron kernels "
+        "reloads",
     ),
     "kernel object": (kernels.KernelObject, "name functions settings code problem"),
     "native code": (kernels.NativeCode, "library machine interface functions trusted"),

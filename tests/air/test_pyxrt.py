@@ -61,6 +61,14 @@ def test_a_launch_reads_what_an_earlier_one_wrote_under_another_name(session):
         assert np.array_equal(fetched(last), RAMP + step + 11)
 
 
+@pytest.mark.parametrize(("output_format", "totals"), [("xclbin", [1, 2, 3, 4]), ("elf", [1, 1, 1, 1])])
+def test_l1_outlives_a_dispatch_of_an_xclbin_and_not_of_an_elf(session, output_format, totals):
+    never_loaded = "\n".join(line for line in adder().splitlines() if "(%p[] [] []," not in line)
+    compiled(never_loaded, output_format=output_format)
+    count, output = from_elf() if output_format == "elf" else from_xclbin(), buffer()
+    assert [count(buffer(), output).wait() and fetched(output)[0] for _ in totals] == totals
+
+
 def test_parts_of_a_buffer_share_its_bytes(session):
     whole = xrt.ext.bo(xrt.device(0), 512)
     first, second = xrt.bo(whole, 256, 0), xrt.bo(xrt.bo(whole, 384, 128), 256, 128)

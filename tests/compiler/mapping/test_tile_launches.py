@@ -63,7 +63,8 @@ def test_points_that_read_a_buffer_which_they_write_are_not_tiled():
 
 
 @pytest.mark.parametrize(("sizes", "tiles"), [([2, 2], 8), ([4], 8), ([], 2)])
-def test_the_backend_passes_its_sizes_on(sizes, tiles):
+def test_the_backend_passes_its_sizes_on(sizes, tiles, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     with Session(device=DEVICE).opened():
         program = XRTBackend(runtime_loop_tiling_sizes=sizes).compile(module((8, 4))).program
     assert cycles(program) == in_tiles(32, tiles)

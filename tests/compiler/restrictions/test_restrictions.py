@@ -82,7 +82,8 @@ def test_a_function_that_a_core_calls_is_checked_too():
     assert [(d.code, d.line) for d in warnings(text)] == [("hardware", 2)]
 
 
-def test_bf16_emulation_lifts_the_rules_on_f32_vectors():
+def test_bf16_emulation_lifts_the_rules_on_f32_vectors(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     text = computing(CHAIN, "vector<16xf32>")
     for emulates in (False, True):
         program = XRTBackend(bf16_emulation=emulates).compile(Module.parse(text)).program

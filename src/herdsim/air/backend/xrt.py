@@ -220,6 +220,8 @@ class XRTBackend(AirBackend, PublicObject):
             reuse_buffers=self.reuse_buffers,
             stack_bytes=self.stack_size,
             columns=self.num_device_cols or (int(narrowed[2]) if narrowed else None),
+            # The main sequence that AIRRtToNpuPass.cpp writes for an ELF configures the device in every dispatch.
+            reloads=self.output_format == "elf",
         )
         if self.output_format == "elf" and self.instance_name:
             kernel = f"main:{self.instance_name}"
@@ -236,8 +238,8 @@ class XRTBackend(AirBackend, PublicObject):
     def load(self, artifact: XRTCompileArtifact) -> Callable[..., tuple[Any, ...]]:
         """A callable that takes every buffer as raw bytes, and returns a flat copy of each after the run.
 
-        A scalar argument is a Python int, and comes back as it is. What the tiles hold carries over from one
-        call to the next, until `unload`.
+        A scalar argument is a Python int, and comes back as it is. Unless the design is an ELF, what the tiles
+        hold carries over from one call to the next, until `unload`.
         """
         if not isinstance(artifact, XRTCompileArtifact):
             raise unsupported("only an XRTCompileArtifact can be loaded", "pass what compile returns")
