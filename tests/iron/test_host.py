@@ -43,6 +43,13 @@ def test_each_set_of_constants_is_built_once_and_keeps_its_state(iron, design, b
     assert builds == [2, 3]
 
 
+def test_clearing_a_designs_cache_builds_it_afresh(iron, design, builds):
+    call(iron, design)
+    design._kernel_cache.clear()
+    assert call(iron, design) == [101, 102]
+    assert builds == [2, 2]
+
+
 def test_state_ends_with_its_session(iron, design):
     call(iron, design)
     iron.set_current_device(iron.device.NPU2Col1())

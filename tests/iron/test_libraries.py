@@ -10,6 +10,13 @@ from herdsim.simulator.kernels.cxx.paths import LIBRARY, install_dir
 from support.iron import ints, one_worker, output_of, served
 
 RAMP = np.arange(64)
+# The integers that each takes after its buffers, and its output where every input and weight is 1.
+CONVOLUTIONS = {
+    "conv2dk1": ((32, 16, 8, 1), 16 // 2),
+    "conv2dk1_i8": ((32, 16, 8, 1), 16 // 2),
+    "conv2dk1_skip": ((32, 16, 8, 1, 0), 16 // 2 + 1),
+    "conv2dk3": ((32, 16, 8, 3, 3, 1, 1, 0), 9 * 16 // 2),
+}
 SCALE = """
 #include <stdint.h>
 extern "C" void scale(int32_t *given, int32_t *made, int32_t count) {
@@ -68,9 +75,27 @@ def test_every_factory_names_a_function_of_its_file(iron):
     from herdsim.aie.library import FACTORIES
 
     headers = "".join(path.read_text() for path in (LIBRARY / "aie_kernels" / "shared").iterdir())
-    for name in FACTORIES.keys() - {"mm", "mv"}:
+    for name in FACTORIES.keys() - {"mm", "mv", *CONVOLUTIONS}:
         kernel = FACTORIES[name]()
         assert kernel.name in Path(kernel._source.path).read_text() + headers, name
+
+
+@pytest.mark.parametrize("name", CONVOLUTIONS)
+def test_a_convolution_is_declared_as_its_cxx_takes_it(iron, name):
+    scalars, expected = CONVOLUTIONS[name]
+    kernel = getattr(iron.kernels, name)(32, 16, 8)
+    types = kernel.arg_types()[: -len(scalars)]
+    output = len(types) - (2 if "skip" in name else 1)
+    ones = [
+        iron.Buffer(initial_value=np.ones(shape, dtype.__args__[0]))
+        for shape, dtype in (kind.__args__ for position, kind in enumerate(types) if position != output)
+    ]
+
+    def body(_, made, kernel, *ones):
+        kernel(*ones[:output], made, *ones[output:], *scalars)
+
+    made = output_of(one_worker(body, ints(1), types[output], kernel, *ones), [0])
+    assert made[8:-8] == [expected] * (30 * 8)
 
 
 def test_one_symbol_with_two_sets_of_flags_is_two_kernels(iron):

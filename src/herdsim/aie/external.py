@@ -6,7 +6,7 @@ import os
 import shutil
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 from herdsim.aie import host
 from herdsim.compiler.frontend.builders.errors import as_list, misuse
@@ -15,7 +15,6 @@ from herdsim.compiler.frontend.iron.functions import Kernel
 from herdsim.simulator.diagnostics import UNKNOWN
 from herdsim.simulator.kernels.cxx.paths import digest, install_dir
 from herdsim.simulator.kernels.registry import Source, declare_source
-
 
 _TREE = "mlir-aie"
 
@@ -77,6 +76,9 @@ def _declare(source: Source) -> None:
 
 class ExternalFunction(Kernel):
     """A C++ function with its source, which is built when the design is compiled."""
+
+    _instances: ClassVar[set[ExternalFunction]] = set()
+    """Scripts clear this between builds. It stays empty here, where a design finds its kernels by their calls."""
 
     @accepts(ignored="use_chess inline debug")
     def __init__(

@@ -110,6 +110,23 @@ def _key(value: Any) -> Hashable:
     return (type(value), value) if isinstance(value, Hashable) else repr(value)
 
 
+class _LoadedVersions:
+    """The designs that one jit function has loaded. A benchmark clears them to have them built again."""
+
+    def __init__(self, generator: Any) -> None:
+        self._generator = generator
+
+    def _keys(self) -> list[Hashable]:
+        return [key for key in host.state().loaded if isinstance(key, tuple) and key[0] is self._generator]
+
+    def __len__(self) -> int:
+        return len(self._keys())
+
+    def clear(self) -> None:
+        for key in self._keys():
+            del host.state().loaded[key]
+
+
 class CallableDesign(View):
     """Calling it builds the design for these compile-time values, if that is not loaded, and dispatches it once."""
 
@@ -136,6 +153,7 @@ class CallableDesign(View):
         bound = {name: value for name, value in keywords.items() if name in self.compile_params}
         self.compile_kwargs = {**(compile_kwargs or {}), **bound}
 
+    _kernel_cache = property(lambda self: _LoadedVersions(self.mlir_generator))
     compilable = property(lambda self: self)
     generator_name = property(lambda self: getattr(self.mlir_generator, "__name__", str(self.mlir_generator)))
 

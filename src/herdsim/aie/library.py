@@ -32,8 +32,10 @@ def _factory(function: Callable[..., Any], name: str = "") -> Callable[..., Any]
     return FACTORIES[function.__name__]
 
 
-def _kernel(symbol: str, file: str, arg_types: Sequence[Any], *macros: str) -> ExternalFunction:
-    source = default_source_path(file)
+def _kernel(
+    symbol: str, file: str, arg_types: Sequence[Any], *macros: str, folder: str | None = None
+) -> ExternalFunction:
+    source = default_source_path(file, folder)
     if not source.exists():
         hint = "give your own C++ to ExternalFunction"
         raise unsupported(f"herdsim has no version of the library kernel `{symbol}`, from {file}", hint)
@@ -196,6 +198,69 @@ def _on_lines(name: str, stem: str, lines: int, scalars: Callable[[Any], Sequenc
 def filter2d(line_width: int = 1920) -> ExternalFunction:
     lines = [array_type(line_width, np.uint8)] * 4
     return _kernel("filter2dLine", "filter2d.cc", [*lines, np.int32, array_type((3, 3), np.int16)])
+
+
+def _convolution(
+    name: str, act_dtype: Any, buffers: Sequence[tuple[int, Any]], scalars: int
+) -> ExternalFunction:
+    """The kernel takes buffers of these sizes and types, and then integers. Its symbol ends in `act_dtype`."""
+    arguments = [*(array_type(size, dtype) for size, dtype in buffers), *[np.int32] * scalars]
+    if _one_of(act_dtype, np.int8, np.uint8) is np.int8:
+        return _kernel(f"{name}_i8", f"{name}.cc", arguments, "INT8_ACT")
+    return _kernel(f"{name}_ui8", f"{name}.cc", arguments)
+
+
+@_factory
+def conv2dk1(
+    input_width: int = 32, input_channels: int = 64, output_channels: int = 64, act_dtype: Any = np.int8
+) -> ExternalFunction:
+    line, weights = (input_width * input_channels, act_dtype), (input_channels * output_channels, np.int8)
+    return _convolution("conv2dk1", act_dtype, [line, weights, (input_width * output_channels, np.uint8)], 4)
+
+
+@_factory
+def conv2dk1_i8(
+    input_width: int = 32, input_channels: int = 64, output_channels: int = 64
+) -> ExternalFunction:
+    sizes = input_width * input_channels, input_channels * output_channels, input_width * output_channels
+    arguments = [*(array_type(size, np.int8) for size in sizes), *[np.int32] * 4]
+    return _kernel("conv2dk1_i8", "conv2dk1_i8.cc", arguments, "INT8_ACT")
+
+
+@_factory
+def conv2dk1_skip(
+    input_width: int = 32, input_channels: int = 64, output_channels: int = 64, act_dtype: Any = np.int8
+) -> ExternalFunction:
+    half, made = (input_width * (input_channels // 2), np.uint8), input_width * output_channels
+    buffers = [half, half, (input_channels * output_channels, np.int8), (made, np.uint8), (made, act_dtype)]
+    return _convolution("conv2dk1_skip", act_dtype, buffers, 5)
+
+
+@_factory
+def conv2dk3(
+    input_width: int = 32,
+    input_channels: int = 64,
+    output_channels: int = 64,
+    act_dtype: Any = np.int8,
+    weight_output_channels: int | None = None,
+) -> ExternalFunction:
+    """`weight_output_channels` is for workers that share one buffer of weights, and each make part of the channels."""
+    lines = [(input_width * input_channels, act_dtype)] * 3
+    weights = 9 * input_channels * (weight_output_channels or output_channels), np.int8
+    return _convolution(
+        "conv2dk3", act_dtype, [*lines, weights, (input_width * output_channels, np.uint8)], 8
+    )
+
+
+@_factory
+def conv2dk14(
+    input_width: int = 224, input_channels: int = 16, output_channels: int = 16, kernel_width: int = 14
+) -> ExternalFunction:
+    """One output for each square patch of pixels. A pixel has four channels, whatever `input_channels` says."""
+    patches, patch = input_width // kernel_width, 4 * kernel_width**2
+    given, weights = array_type(patches * patch, np.uint8), array_type(output_channels * patch, np.int8)
+    arguments = [given, weights, array_type(8 * patches * output_channels, np.int8), *[np.int32] * 5]
+    return _kernel("conv2dk14_i8", "conv2dk14.cc", arguments, folder="aie2p")
 
 
 _elementwise("add")

@@ -233,8 +233,8 @@ _ROWS: dict[str, Names] = {
     "iron.device iron.device.device iron.device.tile": _DEVICES,
     "iron.dtype": _TYPE_NAMES,
     "iron.kernel": _KERNELS,
-    """iron.kernels iron.kernels.activation iron.kernels.eltwise iron.kernels.linalg iron.kernels.reduce
-    iron.kernels.vision""": library.FACTORIES | library.REFERENCES,
+    """iron.kernels iron.kernels.activation iron.kernels.conv iron.kernels.eltwise iron.kernels.linalg
+    iron.kernels.reduce iron.kernels.vision""": library.FACTORIES | library.REFERENCES,
     "iron.kernels._common": _take(
         external,
         """_make_extern=make_extern _default_source_path=default_source_path _kernel_source=kernel_source
