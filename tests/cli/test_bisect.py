@@ -128,3 +128,25 @@ def test_the_manual_shows_real_output(tmp_path, monkeypatch):
     if os.environ.get("HERDSIM_UPDATE_DOCS"):
         page.write_text(page.read_text("utf-8").replace(blocks(page, "console")[0], real), "utf-8")
     assert blocks(page, "console") == [real]
+
+
+SCRIPT = """import numpy as np
+from air.backend.xrt_runner import XRTRunner
+from air.ir import Module
+from air.passmanager import PassManager
+module, data = Module.parse(open("double.mlir").read()), np.arange(32, dtype=np.int32).reshape(4, 8)
+PassManager.parse("builtin.module(cse,canonicalize)").run(module.operation)
+XRTRunner().run_test(module, [data], [2 * data])
+"""
+
+
+@needs_mlir
+def test_a_script_s_own_passes_are_stages(tmp_path, monkeypatch):
+    monkeypatch.setenv("HERDSIM_AIR_OPT", OPT)
+    monkeypatch.chdir(tmp_path)
+    Path("double.mlir").write_text(GOOD)
+    Path("run.py").write_text(SCRIPT)
+    done, report = bisect(tmp_path, "run.py", "--pipeline", "convert-linalg-to-loops")
+    names = ["the input", "cse", "canonicalize", "convert-linalg-to-loops"]
+    assert [stage["name"] for stage in report["stages"] if stage["cycles"]] == names
+    assert (done.exit_code, report["first_change"]) == (0, None)
