@@ -1,5 +1,6 @@
 import json
 import os
+import re
 from pathlib import Path
 
 import pytest
@@ -68,6 +69,17 @@ def test_the_stage_that_is_broken_on_purpose_is_named_with_its_elements_and_line
 def test_a_change_of_verdict_counts(tmp_path):
     done, report = bisect_dumps(tmp_path, GOOD, PAST_THE_END)
     assert (done.exit_code, report["stages"][1]["verdict"]) == (1, ["error[out-of-bounds]"])
+
+
+def test_a_new_warning_is_named_and_does_not_hide_a_later_fault(tmp_path):
+    def pinned(text):
+        return re.sub(r"(air\.herd.*) \{", r"\1 attributes {x_loc = 0, y_loc = 99} {", text)
+
+    done, report = bisect_dumps(tmp_path, GOOD, pinned(GOOD), pinned(WRONG_ROW))
+    assert (done.exit_code, report["first_change"]) == (1, 1)
+    assert "A worse one follows at stage 2" in done.output
+    (tmp_path / "dumps" / "pass_10.mlir").unlink()
+    assert bisect(tmp_path, tmp_path / "dumps")[0].exit_code == 0
 
 
 def test_stages_that_cannot_run_are_listed_and_passed_over(tmp_path):

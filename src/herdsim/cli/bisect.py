@@ -64,7 +64,8 @@ def command(
     PROGRAM is a .mlir file with --pipeline; a script, whose own passes are stages too; a folder of IR dumps;
     or a log of them. Each stage runs on the same inputs.
 
-    Exit status: 0 no stage breaks the program; 1 one does; 2 the input cannot be read; 3 too few stages could run.
+    Exit status: 0 no stage changes the values or adds an error; 1 one does;
+    2 the input cannot be read; 3 too few stages could run.
     """
     check_outputs([json_file], [program, device, args_file, *kernels])
     session = Session(load_device(device) if device else None)
@@ -87,7 +88,7 @@ def command(
         rows = list(_compared(trials, Tolerance(rtol, atol)))
     named = _worth_naming([change for _, change in rows if change])
     judged = sum(trial.obstacle is None for trial, _ in rows)
-    status = 1 if any(change.breaks for change in named) else 3 if judged < 2 else 0
+    status = 1 if any(change.is_grave for change in named) else 3 if judged < 2 else 0
     if json_file:
         with finishing():
             write_json(json_file, _report(rows, named, status))
