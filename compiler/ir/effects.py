@@ -10,12 +10,7 @@ from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
 from herdsim.compiler.ir.ops import Op, Value
-from herdsim.compiler.ir.types import (
-    MemRefType,
-    OpaqueType,
-    TensorType,
-    Type,
-)
+from herdsim.compiler.ir.types import MemRefType, OpaqueType, TensorType, Type
 
 
 class Effects(NamedTuple):

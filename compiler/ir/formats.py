@@ -18,36 +18,13 @@ import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from herdsim.compiler.ir.attributes import (
-    UNIT,
-    DenseArray,
-    Enum,
-    Symbol,
-)
-from herdsim.compiler.ir.literals import (
-    format_attribute,
-    format_symbol,
-)
+from herdsim.compiler.ir import syntax
+from herdsim.compiler.ir.attributes import UNIT, DenseArray, Enum, Symbol
+from herdsim.compiler.ir.literals import format_attribute, format_symbol
 from herdsim.compiler.ir.ops import Op, Value
 from herdsim.compiler.ir.records import OpRecord
-from herdsim.compiler.ir.syntax import (
-    Element,
-    Parts,
-    Reader,
-    Syntax,
-    Writer,
-    add_results,
-    arrow,
-    attribute_element,
-    dependencies,
-    parse_arrow,
-    parse_dependencies,
-    type_list,
-)
-from herdsim.compiler.ir.types import (
-    I64,
-    FunctionType,
-)
+from herdsim.compiler.ir.syntax import Element, Parts, Reader, Syntax, Writer
+from herdsim.compiler.ir.types import I64, FunctionType
 
 
 def _literal(token: str) -> Element:
@@ -79,7 +56,7 @@ def _type(*names: str) -> Element:
                 for value in parts.get(name, ()):
                     reader.check_type(value, type)
 
-    return Element(parse, lambda writer, op, parts: type_list(parts[names[0]][:1]))
+    return Element(parse, lambda writer, op, parts: syntax.type_list(parts[names[0]][:1]))
 
 
 def _types(name: str) -> Element:
@@ -87,11 +64,11 @@ def _types(name: str) -> Element:
 
     def parse(reader: Reader, op: Op, parts: Parts) -> None:
         if name == "result":
-            add_results(op, reader.separated(reader.type))
+            syntax.add_results(op, reader.separated(reader.type))
         else:
             reader.types_of(parts.get(name, ()))
 
-    return Element(parse, lambda writer, op, parts: type_list(parts[name]))
+    return Element(parse, lambda writer, op, parts: syntax.type_list(parts[name]))
 
 
 def _typed(name: str) -> Element:
@@ -104,7 +81,7 @@ def _typed(name: str) -> Element:
             reader.types_of(parts[name])
 
     def print(writer: Writer, op: Op, parts: Parts) -> str:
-        return f"{writer.values(parts[name])} : {type_list(parts[name])}" if parts[name] else ""
+        return f"{writer.values(parts[name])} : {syntax.type_list(parts[name])}" if parts[name] else ""
 
     return Element(parse, print, f"{name}*")
 
@@ -115,7 +92,7 @@ def _signature() -> Element:
     def parse(reader: Reader, op: Op, parts: Parts) -> None:
         signature = reader.function_type()
         reader.check_types([value for values in parts.values() for value in values], signature.inputs)
-        add_results(op, signature.results)
+        syntax.add_results(op, signature.results)
 
     def print(writer: Writer, op: Op, parts: Parts) -> str:
         return str(FunctionType(tuple(v.type for v in op.operands), tuple(v.type for v in op.results)))
@@ -140,9 +117,9 @@ def _asynchronous() -> Element:
     """`async`? (`[` tokens `]`)?"""
 
     def parse(reader: Reader, op: Op, parts: Parts) -> None:
-        parts["dependencies"] = parse_dependencies(reader, op)
+        parts["dependencies"] = syntax.parse_dependencies(reader, op)
 
-    return Element(parse, lambda writer, op, parts: dependencies(writer, op).lstrip(), "dependencies*")
+    return Element(parse, lambda writer, op, parts: syntax.dependencies(writer, op).lstrip(), "dependencies*")
 
 
 def _region() -> Element:
@@ -169,7 +146,7 @@ def _integers(name: str) -> Element:
     def write(array: Any) -> str:
         return format_attribute(tuple(array.values if isinstance(array, DenseArray) else array), bare=True)
 
-    return attribute_element(name, lambda r: DenseArray(I64, tuple(r.enclosed("[", r.integer))), write)
+    return syntax.attribute_element(name, lambda r: DenseArray(I64, tuple(r.enclosed("[", r.integer))), write)
 
 
 def _enumeration(name: str, enum: str, keyword: str = "") -> Element:
@@ -182,13 +159,15 @@ def _enumeration(name: str, enum: str, keyword: str = "") -> Element:
             return reader.attribute()
         return Enum(enum, ",".join(reader.enclosed("<", reader.word)))
 
-    return attribute_element(name, read, lambda case: f"{keyword}<{case.value}>")
+    return syntax.attribute_element(name, read, lambda case: f"{keyword}<{case.value}>")
 
 
 def _flag(name: str, keyword: str = "") -> Element:
     """A word that is there or not."""
     word = keyword or name
-    return attribute_element(name, lambda reader: UNIT if reader.accept(word) else None, lambda _: word)
+    return syntax.attribute_element(
+        name, lambda reader: UNIT if reader.accept(word) else None, lambda _: word
+    )
 
 
 _DIRECTIVES: dict[str, Callable[..., Element]] = {
@@ -201,20 +180,21 @@ _DIRECTIVES: dict[str, Callable[..., Element]] = {
     "region": _region,
     "successor": _successor,
     "arrow": lambda: Element(
-        lambda reader, op, parts: parse_arrow(reader, op), lambda writer, op, parts: arrow(op.results)[1:]
+        lambda reader, op, parts: syntax.parse_arrow(reader, op),
+        lambda writer, op, parts: syntax.arrow(op.results)[1:],
     ),
     "integers": _integers,
     "enum": _enumeration,
     "flag": _flag,
-    "attribute": lambda name: attribute_element(
+    "attribute": lambda name: syntax.attribute_element(
         name, lambda r: r.attribute(), lambda attribute: format_attribute(attribute, bare=True)
     ),
-    "integer": lambda name: attribute_element(
+    "integer": lambda name: syntax.attribute_element(
         name, lambda r: r.integer(), lambda number: str(getattr(number, "value", number))
     ),
-    "string": lambda name: attribute_element(name, lambda r: r.string(), format_attribute),
-    "name": lambda name: attribute_element(name, lambda r: r.symbol(), format_symbol),
-    "symbol": lambda name: attribute_element(name, lambda r: Symbol(r.symbol()), format_attribute),
+    "string": lambda name: syntax.attribute_element(name, lambda r: r.string(), format_attribute),
+    "name": lambda name: syntax.attribute_element(name, lambda r: r.symbol(), format_symbol),
+    "symbol": lambda name: syntax.attribute_element(name, lambda r: Symbol(r.symbol()), format_attribute),
 }
 
 _Spaced = list[tuple[str, Element]]

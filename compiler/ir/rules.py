@@ -7,14 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from herdsim.compiler.ir.affine import AffineMap, IntegerSet
-from herdsim.compiler.ir.attributes import (
-    DenseArray,
-    Enum,
-    Number,
-    Symbol,
-    Unit,
-    plain,
-)
+from herdsim.compiler.ir.attributes import DenseArray, Enum, Number, Symbol, Unit, plain
 from herdsim.compiler.ir.ops import Block, Op, TextLocation, Value
 from herdsim.compiler.ir.records import OpRecord
 from herdsim.compiler.ir.types import (

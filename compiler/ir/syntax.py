@@ -6,18 +6,9 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 from herdsim.compiler.ir.affine import AffineMap
-from herdsim.compiler.ir.attributes import (
-    DenseArray,
-    DenseElements,
-    Enum,
-)
+from herdsim.compiler.ir.attributes import DenseArray, DenseElements, Enum
 from herdsim.compiler.ir.ops import Block, Op, Value
-from herdsim.compiler.ir.types import (
-    TOKEN,
-    FunctionType,
-    ShapedType,
-    Type,
-)
+from herdsim.compiler.ir.types import TOKEN, FunctionType, ShapedType, Type
 from herdsim.simulator.diagnostics import HerdsimError, Location
 
 T = TypeVar("T")

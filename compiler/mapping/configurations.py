@@ -3,24 +3,10 @@
 from collections.abc import Iterator
 
 from herdsim.compiler.mapping.design import Design, written_by
+from herdsim.simulator.program import model
 from herdsim.simulator.program.expr import variables
 from herdsim.simulator.program.layout import configurations
-from herdsim.simulator.program.model import (
-    Alloc,
-    Break,
-    Configuration,
-    Free,
-    Herd,
-    Instruction,
-    Join,
-    Launch,
-    Segment,
-    Transfer,
-    bodies,
-    expressions,
-    operands,
-    walk,
-)
+from herdsim.simulator.program.model import Configuration, Instruction
 
 
 def form_configurations(design: Design) -> None:
@@ -30,21 +16,21 @@ def form_configurations(design: Design) -> None:
     """
     _group(design, design.program.body)
     for configuration in configurations(design.program):
-        configuration.written = tuple(sorted(written_by(walk(configuration.body))))
+        configuration.written = tuple(sorted(written_by(model.walk(configuration.body))))
     _drop_unused_tokens(design.program.body)
 
 
 def _is_scope(instruction: Instruction) -> bool:
-    return isinstance(instruction, Launch | Herd) or (
-        isinstance(instruction, Segment) and bool(instruction.name)
+    return isinstance(instruction, model.Launch | model.Herd) or (
+        isinstance(instruction, model.Segment) and bool(instruction.name)
     )
 
 
 def _on_chip(design: Design, instruction: Instruction, allocated: dict[str, int]) -> set[int]:
     """The L1 and L2 allocations that one instruction makes, uses or frees."""
-    registers = [instruction.register] if isinstance(instruction, Alloc | Free) else []
+    registers = [instruction.register] if isinstance(instruction, model.Alloc | model.Free) else []
     registers += [
-        design.buffers[n].register for operand in operands(instruction) for n in operand.view.buffers
+        design.buffers[n].register for operand in model.operands(instruction) for n in operand.view.buffers
     ]
     numbers = {allocated[register] for register in registers if register in allocated}
     return {number for number in numbers if design.buffers[number].level != "L3"}
@@ -55,15 +41,17 @@ def _ties(design: Design, body: list[Instruction]) -> Iterator[list[int]]:
     holders: dict[object, list[int]] = {}
     binding: set[object] = set()
     allocated = {
-        entry.register: entry.buffer for entry in walk(design.program.body) if isinstance(entry, Alloc)
+        entry.register: entry.buffer
+        for entry in model.walk(design.program.body)
+        if isinstance(entry, model.Alloc)
     }
     for position, instruction in enumerate(body):
-        inside = list(walk([instruction]))
-        sides = {(inner.channel, inner.put) for inner in inside if isinstance(inner, Transfer)}
+        inside = list(model.walk([instruction]))
+        sides = {(inner.channel, inner.put) for inner in inside if isinstance(inner, model.Transfer)}
         own: set[object] = {channel for channel, put in sides if (channel, not put) not in sides}
         own.update(*(_on_chip(design, inner, allocated) for inner in inside))
         own.update([design.copies[instruction].first] if instruction in design.copies else [])
-        own.update(inner for inner in inside if _is_scope(inner) or isinstance(inner, Transfer))
+        own.update(inner for inner in inside if _is_scope(inner) or isinstance(inner, model.Transfer))
         binding |= own
         for key in own.union(channel for channel, _ in sides):
             holders.setdefault(key, []).append(position)
@@ -81,7 +69,7 @@ def _spans(design: Design, body: list[Instruction]) -> list[list[int]]:
     joined: list[list[int]] = []
     follows_bare = False
     for first, last in spans:
-        bare = not any(map(_is_scope, walk(body[first : last + 1])))
+        bare = not any(map(_is_scope, model.walk(body[first : last + 1])))
         if bare and follows_bare:
             joined[-1][1] = last
         else:
@@ -92,19 +80,19 @@ def _spans(design: Design, body: list[Instruction]) -> list[list[int]]:
 
 def _holds_several(instruction: Instruction) -> bool:
     """Whether it is host control flow around things that are placed one after another."""
-    inside = list(walk([instruction]))
-    if _is_scope(instruction) or any(isinstance(inner, Launch) for inner in inside):
+    inside = list(model.walk([instruction]))
+    if _is_scope(instruction) or any(isinstance(inner, model.Launch) for inner in inside):
         return not _is_scope(instruction)
     # Without a launch, a loop stays one configuration where a channel may carry data from trip to trip.
-    streams = any(isinstance(inner, Transfer) and not inner.is_dma for inner in inside)
-    return not streams and sum(isinstance(inner, Herd) for inner in inside) > 1
+    streams = any(isinstance(inner, model.Transfer) and not inner.is_dma for inner in inside)
+    return not streams and sum(isinstance(inner, model.Herd) for inner in inside) > 1
 
 
 def _group(design: Design, body: list[Instruction]) -> None:
     for first, last in reversed(_spans(design, body)):
         held = body[first : last + 1]
         if first == last and _holds_several(held[0]) and not _leaves_midway(design, held[0]):
-            for inner in bodies(held[0]):
+            for inner in model.bodies(held[0]):
                 _group(design, inner)
             continue
         location = next((getattr(entry, "location") for entry in held if hasattr(entry, "location")), None)  # noqa: B009
@@ -113,16 +101,18 @@ def _group(design: Design, body: list[Instruction]) -> None:
 
 def _leaves_midway(design: Design, instruction: Instruction) -> bool:
     """Whether a `while` loop would end inside a configuration, which would then never be drained."""
-    for body in bodies(instruction):
+    for body in model.bodies(instruction):
         for first, last in _spans(design, body):
-            arms = (arm for entry in body[first : last + 1] for arm in bodies(entry)[1:])
-            if any(isinstance(entry, Break) for arm in arms for entry in arm):
+            arms = (arm for entry in body[first : last + 1] for arm in model.bodies(entry)[1:])
+            if any(isinstance(entry, model.Break) for arm in arms for entry in arm):
                 return True
     return False
 
 
 def _drop_unused_tokens(body: list[Instruction]) -> None:
-    used = variables("", *(expr for instruction in walk(body) for expr in expressions(instruction)))
-    for instruction in walk(body):
-        if not isinstance(instruction, Join) and getattr(instruction, "token", "") not in used:
+    used = variables(
+        "", *(expr for instruction in model.walk(body) for expr in model.expressions(instruction))
+    )
+    for instruction in model.walk(body):
+        if not isinstance(instruction, model.Join) and getattr(instruction, "token", "") not in used:
             instruction.token = ""  # type: ignore[union-attr]

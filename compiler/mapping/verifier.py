@@ -9,17 +9,9 @@ from collections.abc import Iterator
 
 from herdsim.compiler.mapping.design import Design, Site, allocations, sites, users_of
 from herdsim.simulator.program import expr as ex
+from herdsim.simulator.program import model
 from herdsim.simulator.program.layout import configurations, tiles_of
-from herdsim.simulator.program.model import (
-    Acquire,
-    Configuration,
-    Herd,
-    Release,
-    Transfer,
-    definitions,
-    expressions,
-    operands,
-)
+from herdsim.simulator.program.model import Configuration
 
 
 def verify(design: Design, *, complete: bool = False) -> None:
@@ -42,10 +34,10 @@ def _registers(design: Design) -> Iterator[str]:
     known = {name for argument in program.arguments for name in (argument.register, *argument.sizes)}
     known |= {"", *(buffer.register for buffer in program.buffers if buffer.initial and buffer.level == "L3")}
     for instruction, *_ in sites(program.body):
-        for name in sorted(ex.variables(*expressions(instruction)) - known):
+        for name in sorted(ex.variables(*model.expressions(instruction)) - known):
             yield f"{type(instruction).__name__} uses {name}, which nothing has set"
-        known.update(definitions(instruction))
-        for view, *_ in operands(instruction):
+        known.update(model.definitions(instruction))
+        for view, *_ in model.operands(instruction):
             own = (numbers[view.register],) if view.register in numbers else view.buffers
             if not view.buffers or view.buffers != own or max(view.buffers) >= len(program.buffers):
                 yield f"a view in {view.register} names the buffers {view.buffers}"
@@ -53,16 +45,16 @@ def _registers(design: Design) -> Iterator[str]:
 
 def _instruction(design: Design, configuration: Configuration, site: Site, complete: bool) -> Iterator[str]:
     instruction, device = site.instruction, design.device
-    if isinstance(instruction, Herd) and (instruction.cores or complete):
+    if isinstance(instruction, model.Herd) and (instruction.cores or complete):
         cores = set(instruction.cores).intersection(design.cores())
         if len(cores) != math.prod(instruction.shape):
             yield f"has the shape {instruction.shape} and the cores {instruction.cores}"
-    elif isinstance(instruction, Acquire | Release):
+    elif isinstance(instruction, model.Acquire | model.Release):
         if any(use.lock >= len(design.program.locks) for use in instruction.locks):
             yield "names a lock that the Program lacks"
         if complete and not instruction.locks:
             yield "was never given its locks"
-    elif isinstance(instruction, Transfer):
+    elif isinstance(instruction, model.Transfer):
         if instruction.channel not in design.channels:
             yield f"is on {instruction.channel}, which is not declared"
         for route in instruction.routes:

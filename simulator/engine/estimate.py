@@ -6,19 +6,8 @@ from collections.abc import Callable
 from herdsim.simulator.compute.work import constant_trips, too_many_trips
 from herdsim.simulator.diagnostics import HerdsimError, Location, error
 from herdsim.simulator.limits import MAX_CYCLES, MAX_EVENTS, MAX_OPEN_EVENTS, MAX_TRIPS
-from herdsim.simulator.program.model import (
-    Acquire,
-    Break,
-    Compute,
-    Herd,
-    Instruction,
-    Launch,
-    Loop,
-    Ring,
-    Transfer,
-    bodies,
-    walk,
-)
+from herdsim.simulator.program import model
+from herdsim.simulator.program.model import Instruction
 from herdsim.simulator.program.queries import static_trips
 
 _ENDLESS = 2**31 - 1
@@ -27,43 +16,47 @@ FEW_TRIPS = 1000
 
 
 def count_events(
-    body: list[Instruction], *, once_if_repeating: bool, weight: Callable[[Compute], int] = lambda _: 1
+    body: list[Instruction], *, once_if_repeating: bool, weight: Callable[[model.Compute], int] = lambda _: 1
 ) -> int:
     """A loop whose trips are not known counts once, as does one that may run until its input stops."""
 
     def count(block: list[Instruction]) -> int:
         total = 0
         for instruction in block:
-            inner = [count(nested) for nested in bodies(instruction)]
+            inner = [count(nested) for nested in model.bodies(instruction)]
             # A trip takes time to simulate even if it issues nothing.
-            each = max(min(inner, default=0), isinstance(instruction, Loop | Launch))
+            each = max(min(inner, default=0), isinstance(instruction, model.Loop | model.Launch))
             own = (
-                weight(instruction) if isinstance(instruction, Compute) else isinstance(instruction, Transfer)
+                weight(instruction)
+                if isinstance(instruction, model.Compute)
+                else isinstance(instruction, model.Transfer)
             )
             total += own + times(instruction) * each
         return total
 
     def times(instruction: Instruction) -> int:
-        if isinstance(instruction, Herd):
+        if isinstance(instruction, model.Herd):
             return len(instruction.cores)
-        if isinstance(instruction, Launch):
+        if isinstance(instruction, model.Launch):
             points = math.prod(size for size in instruction.shape if isinstance(size, int))
             return (
                 min(points, 2 * math.prod(instruction.tile))
                 if once_if_repeating and instruction.repeats
                 else points
             )
-        if not isinstance(instruction, Loop) or isinstance(instruction, Ring):
+        if not isinstance(instruction, model.Loop) or isinstance(instruction, model.Ring):
             return 1
         trips = static_trips(instruction)
-        inside = list(walk(instruction.body))
+        inside = list(model.walk(instruction.body))
         waits = any(
-            isinstance(entry, Transfer) and not entry.is_dma and any(route.core for route in entry.routes)
+            isinstance(entry, model.Transfer)
+            and not entry.is_dma
+            and any(route.core for route in entry.routes)
             for entry in inside
         )
         if (
             trips is None
-            or any(isinstance(entry, Break | Acquire) for entry in inside)
+            or any(isinstance(entry, model.Break | model.Acquire) for entry in inside)
             or (waits and trips >= _ENDLESS)
         ):
             return 1
@@ -72,7 +65,7 @@ def count_events(
     return count(body)
 
 
-def check_size(scope: Loop | Launch, *, may_skip: bool) -> None:
+def check_size(scope: model.Loop | model.Launch, *, may_skip: bool) -> None:
     """Refuse a loop or a launch whose trips are known only now that it begins, if it is too long to simulate."""
     if count_events([scope], once_if_repeating=may_skip) > MAX_EVENTS:
         raise too_many_events(scope.location)
@@ -80,7 +73,9 @@ def check_size(scope: Loop | Launch, *, may_skip: bool) -> None:
 
 def check_work(body: list[Instruction]) -> None:
     """Refuse a run with data whose core code, over all the times that it runs, certainly makes too many trips."""
-    trips = {entry: constant_trips(entry.code) for entry in walk(body) if isinstance(entry, Compute)}
+    trips = {
+        entry: constant_trips(entry.code) for entry in model.walk(body) if isinstance(entry, model.Compute)
+    }
     if (count := count_events(body, once_if_repeating=False, weight=trips.__getitem__)) > MAX_TRIPS:
         fault = too_many_trips(count)
         fault.location = max(trips, key=trips.__getitem__).location

@@ -10,30 +10,22 @@ from collections.abc import Iterator
 
 from herdsim.simulator.engine.facts import Report, TokenPassed
 from herdsim.simulator.engine.tasks import Task, Tokens
-from herdsim.simulator.program import dtypes
-from herdsim.simulator.program.model import (
-    Configuration,
-    Herd,
-    Instruction,
-    Launch,
-    Segment,
-    Transfer,
-    bodies,
-)
+from herdsim.simulator.program import dtypes, model
+from herdsim.simulator.program.model import Configuration, Instruction
 from herdsim.simulator.program.queries import element_count
 
-Site = Herd | Segment | Launch | Transfer
+Site = model.Herd | model.Segment | model.Launch | model.Transfer
 
 
 def _channel_ends(
     body: list[Instruction], scopes: frozenset[Site] = frozenset()
-) -> Iterator[tuple[Transfer, frozenset[Site]]]:
+) -> Iterator[tuple[model.Transfer, frozenset[Site]]]:
     """Each put and get of a channel, with the herds and the segments around it."""
     for entry in body:
-        if isinstance(entry, Transfer) and not entry.is_dma:
+        if isinstance(entry, model.Transfer) and not entry.is_dma:
             yield entry, scopes
-        around = scopes | {entry} if isinstance(entry, Herd | Segment) and entry.name else scopes
-        for inner in bodies(entry):
+        around = scopes | {entry} if isinstance(entry, model.Herd | model.Segment) and entry.name else scopes
+        for inner in model.bodies(entry):
             yield from _channel_ends(inner, around)
 
 
@@ -44,7 +36,7 @@ class FreeRunning:
         self._report = report
         self._behind: dict[Task, tuple[Site, Tokens]] = {}
         ends = list(_channel_ends(configuration.body))
-        gets: dict[int, dict[Transfer, frozenset[Site]]] = {}
+        gets: dict[int, dict[model.Transfer, frozenset[Site]]] = {}
         for get, scopes in ends:
             for route in () if get.put else get.routes:
                 gets.setdefault(route.stream, {})[get] = scopes

@@ -21,19 +21,12 @@ from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
 from typing import Any, ClassVar, NamedTuple, TypeVar
 
+from herdsim.compiler.frontend.builders import structure
 from herdsim.compiler.frontend.builders.arguments import ATTRIBUTES, OPERANDS, RESULTS, Converter, as_index
 from herdsim.compiler.frontend.builders.attributes import wrap_attribute
 from herdsim.compiler.frontend.builders.context import builder
 from herdsim.compiler.frontend.builders.errors import as_int, is_integer, misuse
 from herdsim.compiler.frontend.builders.module import results_or_op
-from herdsim.compiler.frontend.builders.structure import (
-    OperationBase,
-    Region,
-    as_value,
-    emit,
-    wrap_value,
-    wrap_values,
-)
 from herdsim.compiler.frontend.builders.types import as_types
 from herdsim.compiler.frontend.lacking import refuse_unknown_keywords
 from herdsim.compiler.frontend.source import assigned_name
@@ -162,19 +155,19 @@ class Row:
             stated = arguments.get("results")
             results = self.rule(op) if stated is None else list(as_types(stated, f"`results` of {op.name}"))
         set_results(op, results)
-        return emit(op)
+        return structure.emit(op)
 
     def _accept_index_literal(self, arguments: dict[str, Any]) -> None:
         for side, other in (("lhs", "rhs"), ("rhs", "lhs")):
             if is_integer(arguments[side]) and not is_integer(arguments[other]):
                 what = f"`{other}` of {self.op_name}"
-                if as_value(arguments[other], what).type == types.INDEX:
-                    arguments[side] = wrap_value(as_index(arguments[side], what))
+                if structure.as_value(arguments[other], what).type == types.INDEX:
+                    arguments[side] = structure.wrap_value(as_index(arguments[side], what))
 
     def read(self, op: Op, field: _Field) -> Any:
         """What an op has for one of its fields."""
         if field.kind == "region":
-            return Region(op, [f for f in self.fields if f.kind == "region"].index(field))
+            return structure.Region(op, [f for f in self.fields if f.kind == "region"].index(field))
         if field.kind not in OPERANDS and field.kind not in RESULTS:
             attribute = op.attributes.get(field.attribute)
             if field.kind == "unit":
@@ -184,7 +177,7 @@ class Row:
         siblings = [f for f in self.fields if f.kind in family]
         counts = op.segments if family is OPERANDS and op.segments else _counts(siblings, len(values))
         position = siblings.index(field)
-        found = wrap_values(values[sum(counts[:position]) :][: counts[position]])
+        found = structure.wrap_values(values[sum(counts[:position]) :][: counts[position]])
         return found if field.kind in _VARIADIC else found[0] if found else None
 
 
@@ -205,7 +198,7 @@ def set_results(op: Op, result_types: list[Any]) -> None:
         named[0].name = assigned_name()
 
 
-class OpView(OperationBase):
+class OpView(structure.OperationBase):
     """An op as an object of its own class, whose operands, attributes and regions can be read by name."""
 
     _row: ClassVar[Row | None] = None

@@ -7,23 +7,11 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from herdsim.compiler.frontend.parser.tokens import Tokens, opens_shaped_type, shorten
+from herdsim.compiler.ir import types
 from herdsim.compiler.ir.affine import AffineMap
 from herdsim.compiler.ir.attributes import Number, Opaque
 from herdsim.compiler.ir.literals import format_attribute
-from herdsim.compiler.ir.types import (
-    DYNAMIC,
-    I64,
-    INDEX,
-    TOKEN,
-    FunctionType,
-    MemRefType,
-    OpaqueType,
-    ScalarType,
-    StridedLayout,
-    TensorType,
-    Type,
-    VectorType,
-)
+from herdsim.compiler.ir.types import Type
 from herdsim.simulator import limits
 
 _SCALAR = re.compile(r"[su]?i[1-9]\d{0,3}|bf16|tf32|f(?:16|32|64|80|128|[468]E\dM\d[A-Z0-9]*)", re.ASCII)
@@ -40,7 +28,7 @@ class _Alias(NamedTuple):
 class TypeParser(Tokens, ABC):
     def __init__(self, text: str, file: str) -> None:
         super().__init__(text, file)
-        self._types: dict[str, Type] = {"index": INDEX, TOKEN.text: TOKEN}
+        self._types: dict[str, Type] = {"index": types.INDEX, types.TOKEN.text: types.TOKEN}
         self._aliases: dict[str, _Alias | None] = {}
         self._defined: set[str] = set()
         self._expanded = 0
@@ -68,15 +56,15 @@ class TypeParser(Tokens, ABC):
         """type | `(` types `)`"""
         return self.enclosed("(", self.type) if self.peek() == "(" else [self.type()]
 
-    def function_type(self) -> FunctionType:
+    def function_type(self) -> types.FunctionType:
         if self.peek()[0] == "!":
             aliased = self.type()
-            if not isinstance(aliased, FunctionType):
+            if not isinstance(aliased, types.FunctionType):
                 raise self.fail(f"expected a function type, found {aliased}", self.at - 1)
             return aliased
         inputs = self.enclosed("(", self.type)
         self.expect("->")
-        return FunctionType(tuple(inputs), tuple(self.result_types()))
+        return types.FunctionType(tuple(inputs), tuple(self.result_types()))
 
     def _new_type(self, token: str) -> Type:
         if token == "(":
@@ -84,14 +72,14 @@ class TypeParser(Tokens, ABC):
         if opens_shaped_type(token):
             return self._shaped(token)
         if token[0] == "!" or token == "none":
-            return OpaqueType(self.opaque_text())
+            return types.OpaqueType(self.opaque_text())
         if token in ("complex", "tuple"):
             self.at += 1
-            return OpaqueType(f"{token}<{', '.join(map(str, self.enclosed('<', self.type)))}>")
+            return types.OpaqueType(f"{token}<{', '.join(map(str, self.enclosed('<', self.type)))}>")
         if not _SCALAR.fullmatch(token):
             raise self.expected("a type")
         self.at += 1
-        return ScalarType(token)
+        return types.ScalarType(token)
 
     def opaque_text(self) -> str:
         """A name and what stands in angle brackets after it, with its aliases spelled out."""
@@ -129,20 +117,20 @@ class TypeParser(Tokens, ABC):
             element = self.type()
             extras = self.separated(self.attribute) if self.accept(",") else []
             self.expect(">")
-        if isinstance(element, FunctionType | TensorType) or (
-            kind == "vector" and type(element) is VectorType
+        if isinstance(element, types.FunctionType | types.TensorType) or (
+            kind == "vector" and type(element) is types.VectorType
         ):
             raise self.fail(f"a {kind} cannot have elements of type {element}", start)
         if extents == ["*"] and kind != "vector":
             spaces = "".join(f", {format_attribute(extra, bare=True)}" for extra in extras)
-            return OpaqueType(f"{kind}<*x{element}{spaces}>")
+            return types.OpaqueType(f"{kind}<*x{element}{spaces}>")
         shape = self._shape(kind, extents, start)
         if kind == "memref":
             return self._memref(shape, element, extras, start)
         if extras:
             code = "unsupported" if kind == "tensor" else "syntax"
             raise self.fail(f"a {kind} takes nothing after its element type", start, code=code)
-        return (VectorType if kind == "vector" else TensorType)(shape, element)
+        return (types.VectorType if kind == "vector" else types.TensorType)(shape, element)
 
     def _plain_contents(self, text: str) -> tuple[Type, list[Any]]:
         """The element type and the memory space of a type that is one token."""
@@ -150,16 +138,16 @@ class TypeParser(Tokens, ABC):
         if name != "index" and not _SCALAR.fullmatch(name):
             raise self.fail(f"{shorten(name)!r} is not an element type", hint="write one such as i32 or bf16")
         space, _, space_type = rest.partition(":")
-        extras = [Number(self.number(space), ScalarType(space_type or "i64"))] if space else []
+        extras = [Number(self.number(space), types.ScalarType(space_type or "i64"))] if space else []
         self.at += 1
-        return self._types.setdefault(name, ScalarType(name)), extras
+        return self._types.setdefault(name, types.ScalarType(name)), extras
 
     def _shape(self, kind: str, extents: list[str], start: int) -> tuple[int, ...]:
         if any("[" in extent for extent in extents):
             raise self.fail("scalable vectors are not modelled", start, code="unsupported")
         if "*" in extents:
             raise self.fail("'*' stands only for the whole shape of a memref or a tensor", start)
-        shape = tuple(DYNAMIC if extent == "?" else self.number(extent, start) for extent in extents)
+        shape = tuple(types.DYNAMIC if extent == "?" else self.number(extent, start) for extent in extents)
         if kind == "vector" and any(size <= 0 for size in shape):
             raise self.fail("the sizes of a vector must be positive numbers", start)
         if math.prod(size for size in shape if size > 0) >> 63:
@@ -167,22 +155,24 @@ class TypeParser(Tokens, ABC):
             raise self.fail(message, start, code="limit")
         return shape
 
-    def _memref(self, shape: tuple[int, ...], element: Type, extras: list[Any], start: int) -> MemRefType:
-        layout = extras.pop(0) if extras and isinstance(extras[0], StridedLayout | AffineMap) else None
+    def _memref(
+        self, shape: tuple[int, ...], element: Type, extras: list[Any], start: int
+    ) -> types.MemRefType:
+        layout = extras.pop(0) if extras and isinstance(extras[0], types.StridedLayout | AffineMap) else None
         if layout is not None:
-            rank = len(layout.strides) if isinstance(layout, StridedLayout) else layout.dims
+            rank = len(layout.strides) if isinstance(layout, types.StridedLayout) else layout.dims
             if rank != len(shape):
                 raise self.fail(f"the memref has {len(shape)} dimensions, but its layout has {rank}", start)
             if layout == AffineMap.identity(rank):
                 layout = None
-        if len(extras) > 1 or (extras and isinstance(extras[0], StridedLayout | AffineMap)):
+        if len(extras) > 1 or (extras and isinstance(extras[0], types.StridedLayout | AffineMap)):
             raise self.fail("a memref takes at most a layout and then a memory space", start)
         space = extras[0] if extras else 0
         if type(space) is int:
-            space = Number(space, I64)
+            space = Number(space, types.I64)
         if isinstance(space, Number) and isinstance(space.value, int):
-            return MemRefType(shape, element, layout, space.value, str(space.type))
-        return MemRefType(shape, element, layout, Opaque(format_attribute(space)))
+            return types.MemRefType(shape, element, layout, space.value, str(space.type))
+        return types.MemRefType(shape, element, layout, Opaque(format_attribute(space)))
 
     @cached_property
     def _definitions(self) -> dict[str, int]:

@@ -4,40 +4,15 @@ from collections.abc import Sequence
 from itertools import islice
 from typing import Any
 
+from herdsim.compiler.ir import rules, syntax
 from herdsim.compiler.ir.affine import AffineMap, IntegerSet, format_affine
 from herdsim.compiler.ir.attributes import UNIT, DenseElements, Number
 from herdsim.compiler.ir.effects import BRANCHES, LOADS, NO_EFFECTS, PURE, STORES, Effects, looping
 from herdsim.compiler.ir.literals import format_string
 from herdsim.compiler.ir.ops import Op, Value
 from herdsim.compiler.ir.records import define
-from herdsim.compiler.ir.rules import (
-    Malformed,
-    body,
-    carries,
-    holds_element,
-    if_else,
-    indexed,
-    require,
-    same_elements,
-    static_list,
-    types_of,
-)
-from herdsim.compiler.ir.syntax import (
-    YIELD,
-    Element,
-    Parts,
-    Reader,
-    Syntax,
-    Writer,
-    arrow,
-    branches,
-    carried,
-    element_type,
-    parse_arrow,
-    parse_branches,
-    parse_carried,
-    set_groups,
-)
+from herdsim.compiler.ir.rules import Malformed, require
+from herdsim.compiler.ir.syntax import Element, Parts, Reader, Syntax, Writer
 from herdsim.compiler.ir.types import I32, INDEX, TensorType
 from herdsim.simulator.program.expr import Expr
 
@@ -115,11 +90,11 @@ def _print_subscripts(writer: Writer, op: Op, parts: Parts) -> str:
 def _access(op: Op) -> None:
     moved, memref, *indices = op.results + op.operands
     _applies(op, "map", len(indices))
-    indexed(memref, len(op.attributes["map"].results))
+    rules.indexed(memref, len(op.attributes["map"].results))
     if op.name in ("affine.vector_load", "affine.vector_store"):
-        same_elements(memref.type, moved.type)
+        rules.same_elements(memref.type, moved.type)
     else:
-        holds_element(memref, moved)
+        rules.holds_element(memref, moved)
 
 
 def _parse_bound(reader: Reader, keyword: str) -> tuple[AffineMap, list[Value]]:
@@ -153,8 +128,8 @@ def _parse_for(reader: Reader, op: Op) -> None:
     reader.expect("to")
     op.attributes["upperBoundMap"], upper = _parse_bound(reader, "min")
     op.attributes["step"] = Number(reader.integer() if reader.accept("step") else 1, INDEX)
-    arguments, inits = parse_carried(reader, op, "iter_args")
-    set_groups(op, lower, upper, inits)
+    arguments, inits = syntax.parse_carried(reader, op, "iter_args")
+    syntax.set_groups(op, lower, upper, inits)
     reader.region(op, [(counter, INDEX), *arguments])
     reader.attributes(op)
 
@@ -164,7 +139,7 @@ def _print_for(writer: Writer, op: Op) -> str:
     upper = _bound(writer, op.attributes["upperBoundMap"], op.group("upper"), "min")
     text = f" {writer.define(op.body.args[:1])[0]} = {lower} to {upper}"
     text += "" if op.attr("step") == 1 else f" step {op.attr('step')}"
-    text += f"{carried(writer, op, 'iter_args')} {writer.region(op.body)}"
+    text += f"{syntax.carried(writer, op, 'iter_args')} {writer.region(op.body)}"
     return text + writer.attributes(op, ("lowerBoundMap", "upperBoundMap", "step"))
 
 
@@ -173,8 +148,8 @@ def _for(op: Op) -> None:
         _applies(op, f"{side}BoundMap", len(op.group(side)))
         require(op.attributes[f"{side}BoundMap"].results, f"needs a result in the map of its {side} bound")
     require(op.attr("step") > 0, "needs a step above zero")
-    carries(op, op.group("inits"))
-    body(op, op.body, [INDEX, *types_of(op.results)], types_of(op.results))
+    rules.carries(op, op.group("inits"))
+    rules.body(op, op.body, [INDEX, *rules.types_of(op.results)], rules.types_of(op.results))
 
 
 def _parse_parallel(reader: Reader, op: Op) -> None:
@@ -195,7 +170,7 @@ def _parse_parallel(reader: Reader, op: Op) -> None:
     steps = reader.enclosed("(", reader.integer) if reader.accept("step") else [1] * len(ids)
     op.attributes["steps"] = tuple(steps)
     op.attributes["reductions"] = tuple(reader.enclosed("(", kind)) if reader.accept("reduce") else ()
-    parse_arrow(reader, op)
+    syntax.parse_arrow(reader, op)
     reader.region(op, [(name, INDEX) for name in ids])
     reader.attributes(op)
 
@@ -213,7 +188,7 @@ def _print_parallel(writer: Writer, op: Op) -> str:
         text += f" step ({', '.join(str(step) for step in op.attr('steps'))})"
     if kinds := [format_string(ATOMIC_KINDS[kind]) for kind in op.attr("reductions")]:
         text += f" reduce ({', '.join(kinds)})"
-    return f"{text}{arrow(op.results)} {writer.region(op.body)}{writer.attributes(op, _PARALLEL_ATTRIBUTES)}"
+    return f"{text}{syntax.arrow(op.results)} {writer.region(op.body)}{writer.attributes(op, _PARALLEL_ATTRIBUTES)}"
 
 
 def _parallel(op: Op) -> None:
@@ -234,18 +209,16 @@ def _parallel(op: Op) -> None:
     require(
         len(known) == len(op.attr("reductions")) == len(op.results), "needs one reduction for each result"
     )
-    body(op, op.body, [INDEX] * rank, types_of(op.results))
+    rules.body(op, op.body, [INDEX] * rank, rules.types_of(op.results))
 
 
 def _parse_if(reader: Reader, op: Op) -> None:
     op.attributes["condition"], op.operands = _parse_applied(reader, IntegerSet)
-    parse_branches(reader, op)
+    syntax.parse_branches(reader, op)
 
 
 def _print_if(writer: Writer, op: Op) -> str:
-    return (
-        f" {_applied(writer, op.attributes['condition'], op.operands)}{branches(writer, op, ['condition'])}"
-    )
+    return f" {_applied(writer, op.attributes['condition'], op.operands)}{syntax.branches(writer, op, ['condition'])}"
 
 
 def _finish_linearize(op: Op) -> None:
@@ -258,7 +231,7 @@ def _finish_linearize(op: Op) -> None:
 def _basis(op: Op) -> None:
     spread = op.name == "affine.delinearize_index"
     count = len(op.results if spread else op.group("indices"))
-    basis = static_list(op, "basis", len(op.operands) - (1 if spread else count))
+    basis = rules.static_list(op, "basis", len(op.operands) - (1 if spread else count))
     require(len(basis) in (count, count - 1), f"has {count} indices, but a basis of {len(basis)}")
     require(all(size != 0 for size in basis), "cannot have zero in its basis")
 
@@ -276,7 +249,7 @@ define("affine.apply", "index* -> index", _apply, effects=PURE, **_MAPPED,
 define("affine.min max", "index* -> index", _apply, effects=PURE, **_MAPPED,
     syntax="<application> {}", result=lambda op: INDEX, builder="map:map operands_:indices -> index")
 define("affine.load", "memref index* -> any", _access, effects=LOADS, **_MAPPED,
-    syntax=_ACCESS, result=lambda op: element_type(op.operands[0]), builder=f"result:type {_PLACE}")
+    syntax=_ACCESS, result=lambda op: syntax.element_type(op.operands[0]), builder=f"result:type {_PLACE}")
 define("affine.store", "any memref index*", _access, effects=STORES, **_MAPPED,
     syntax=f"$value, {_ACCESS}", builder=f"value {_PLACE}")
 define("affine.vector_load", "memref index* -> vector", _access, effects=LOADS, **_MAPPED,
@@ -294,11 +267,11 @@ define("affine.parallel", "index* -> any*", _parallel, effects=Effects(regions="
     blocks=1, ends_with="affine.yield?", syntax=Syntax(_parse_parallel, _print_parallel),
     builder="results_:types reductions:attribute lowerBoundsMap:map lowerBoundsGroups:elements32"
         " upperBoundsMap:map upperBoundsGroups:elements32 steps:ints mapOperands:indices region:region")
-define("affine.if", "index* -> any*", lambda op: _applies(op, "condition", len(op.operands)), if_else,
+define("affine.if", "index* -> any*", lambda op: _applies(op, "condition", len(op.operands)), rules.if_else,
     attributes="condition:set", blocks=2, ends_with="affine.yield?", effects=BRANCHES,
     syntax=Syntax(_parse_if, _print_if),
     builder="results_:types operands_:indices condition:set thenRegion:region elseRegion:region")
-define("affine.yield", "any*", terminator=True, effects=NO_EFFECTS, syntax=YIELD, builder="operands_:values")
+define("affine.yield", "any*", terminator=True, effects=NO_EFFECTS, syntax=syntax.YIELD, builder="operands_:values")
 define("affine.delinearize_index", "index index* -> index index*", _basis, effects=PURE,
     attributes="static_basis?:any", syntax="$index into <mixed basis (> {} : <types result>",
     builder="multi_index:types linear_index:index dynamic_basis:indices static_basis:dense")

@@ -1,26 +1,12 @@
 """The AIR dialect."""
 
+from herdsim.compiler.ir import syntax
 from herdsim.compiler.ir.effects import NO_EFFECTS, Effects, shaped, trailing_arguments
 from herdsim.compiler.ir.literals import format_symbol
 from herdsim.compiler.ir.ops import Op, Value, constant_of
 from herdsim.compiler.ir.records import define
 from herdsim.compiler.ir.rules import Malformed, alike, body, require, types_of
-from herdsim.compiler.ir.syntax import (
-    YIELD,
-    Argument,
-    Reader,
-    Syntax,
-    Writer,
-    add_results,
-    arrow,
-    bindings,
-    dependencies,
-    parse_arrow,
-    parse_bindings,
-    parse_dependencies,
-    set_groups,
-    type_list,
-)
+from herdsim.compiler.ir.syntax import Reader, Syntax, Writer
 from herdsim.compiler.ir.types import INDEX, TOKEN, MemRefType, OpaqueType
 
 _GRID_KEYWORDS = {"air.herd": "tile", "air.segment": "unroll"}
@@ -36,7 +22,7 @@ def _name(op: Op) -> str:
     return f" {format_symbol(op.attributes['sym_name'])}" if "sym_name" in op.attributes else ""
 
 
-def _parse_grid(reader: Reader, op: Op) -> tuple[list[Argument], list[Value]]:
+def _parse_grid(reader: Reader, op: Op) -> tuple[list[syntax.Argument], list[Value]]:
     """keyword `(` ids `)` `in` bindings"""
     keyword = _GRID_KEYWORDS.get(op.name)
     if keyword and not reader.accept(keyword):
@@ -45,7 +31,7 @@ def _parse_grid(reader: Reader, op: Op) -> tuple[list[Argument], list[Value]]:
         return [], []
     ids = reader.enclosed("(", reader.new_name)
     reader.expect("in")
-    arguments, sizes = parse_bindings(reader)
+    arguments, sizes = syntax.parse_bindings(reader)
     reader.check_types(sizes, [INDEX] * len(sizes))
     if len(ids) != len(sizes):
         raise reader.reject(f"{op.name} has {len(ids)} id(s) but {len(sizes)} size(s)")
@@ -55,16 +41,16 @@ def _parse_grid(reader: Reader, op: Op) -> tuple[list[Argument], list[Value]]:
 def _parse_hierarchy(reader: Reader, op: Op) -> None:
     """name? async (`universe(` value `)`)? grid (`args` bindings `:` types)? attributes? region"""
     _parse_name(reader, op)
-    groups = [parse_dependencies(reader, op)]
+    groups = [syntax.parse_dependencies(reader, op)]
     if op.name == "air.rank":
         groups.append(reader.enclosed("(", reader.operand) if reader.accept("universe") else [])
     grid, sizes = _parse_grid(reader, op)
-    arguments, operands = parse_bindings(reader) if reader.accept("args") else ([], [])
+    arguments, operands = syntax.parse_bindings(reader) if reader.accept("args") else ([], [])
     if operands:
         reader.expect(":")
         # Upstream ignores types that are left over, and some of its programs have them.
         reader.check_types(operands, reader.separated(reader.type)[: len(operands)])
-    set_groups(op, *groups, sizes, operands)
+    syntax.set_groups(op, *groups, sizes, operands)
     reader.attributes(op, "attributes")
     if reader.peek() == "{" or "sym_name" not in op.attributes:
         reader.region(op, grid + arguments)
@@ -75,15 +61,15 @@ def _parse_hierarchy(reader: Reader, op: Op) -> None:
 def _print_hierarchy(writer: Writer, op: Op) -> str:
     sizes, operands, arguments = op.group("sizes"), op.group("operands"), op.body.args
     rank = len(sizes)
-    text = _name(op) + dependencies(writer, op)
+    text = _name(op) + syntax.dependencies(writer, op)
     if op.name == "air.rank" and op.group("universe"):
         text += f" universe({writer.values(op.group('universe'))})"
     if rank or op.name != "air.segment":
         keyword = f" {_GRID_KEYWORDS[op.name]}" if op.name in _GRID_KEYWORDS else ""
         text += f"{keyword} ({', '.join(writer.define(arguments[:rank]))})"
-        text += f" in {bindings(writer, arguments[rank : 2 * rank], sizes, '=')}"
+        text += f" in {syntax.bindings(writer, arguments[rank : 2 * rank], sizes, '=')}"
     if operands:
-        text += f" args{bindings(writer, arguments[2 * rank :], operands, '=')} : {type_list(operands)}"
+        text += f" args{syntax.bindings(writer, arguments[2 * rank :], operands, '=')} : {syntax.type_list(operands)}"
     return f"{text}{writer.attributes(op, ['sym_name'], 'attributes')} {writer.region(op.body)}"
 
 
@@ -97,16 +83,16 @@ def _passing_operands(op: Op) -> Effects:
 
 def _parse_execute(reader: Reader, op: Op) -> None:
     """(`[` tokens `]`)? (`->` types)? region attributes?"""
-    set_groups(op, reader.enclosed("[", reader.operand) if reader.peek() == "[" else [])
-    add_results(op, [TOKEN])
-    parse_arrow(reader, op)
+    syntax.set_groups(op, reader.enclosed("[", reader.operand) if reader.peek() == "[" else [])
+    syntax.add_results(op, [TOKEN])
+    syntax.parse_arrow(reader, op)
     reader.region(op)
     reader.attributes(op)
 
 
 def _print_execute(writer: Writer, op: Op) -> str:
     tokens = f" [{writer.values(op.operands)}]" if op.operands else ""
-    return f"{tokens}{arrow(op.results[1:])} {writer.region(op.body)}{writer.attributes(op)}"
+    return f"{tokens}{syntax.arrow(op.results[1:])} {writer.region(op.body)}{writer.attributes(op)}"
 
 
 def _execute(op: Op) -> None:
@@ -116,19 +102,24 @@ def _execute(op: Op) -> None:
 def _parse_custom(reader: Reader, op: Op) -> None:
     """name? async (`operands` `(` values `)` `:` types)? (`attributes` dictionary)?"""
     _parse_name(reader, op)
-    tokens = parse_dependencies(reader, op)
+    tokens = syntax.parse_dependencies(reader, op)
     operands = reader.enclosed("(", reader.operand) if reader.accept("operands") else []
     if operands:
         reader.expect(":")
         reader.types_of(operands)
-    set_groups(op, tokens, operands)
+    syntax.set_groups(op, tokens, operands)
     reader.attributes(op, "attributes")
 
 
 def _print_custom(writer: Writer, op: Op) -> str:
     operands = op.group("operands")
-    listed = f" operands ({writer.values(operands)}) : {type_list(operands)}" if operands else ""
-    return _name(op) + dependencies(writer, op) + listed + writer.attributes(op, ["sym_name"], "attributes")
+    listed = f" operands ({writer.values(operands)}) : {syntax.type_list(operands)}" if operands else ""
+    return (
+        _name(op)
+        + syntax.dependencies(writer, op)
+        + listed
+        + writer.attributes(op, ["sym_name"], "attributes")
+    )
 
 
 class Respelt(str):
@@ -237,7 +228,7 @@ define("air.execute", "dependencies:token* -> token any*", _execute, effects=Eff
     syntax=Syntax(_parse_execute, _print_execute), segments=lambda count: (count,),
     builder="async_token:type results_:types async_dependencies:tokens region:region")
 define("air.execute_terminator", "any*", terminator=True, effects=NO_EFFECTS,
-    syntax=YIELD, builder="results_:values")
+    syntax=syntax.YIELD, builder="results_:values")
 define("air.wait_all", "dependencies:token* -> token?", effects=NO_EFFECTS,
     syntax="<async> {}", segments=lambda count: (count,), builder=_ASYNC)
 define("air.custom", "dependencies:token* operands:any* -> token?", attributes="sym_name?:string",

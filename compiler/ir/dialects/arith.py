@@ -3,22 +3,14 @@
 import operator
 from typing import Any
 
+from herdsim.compiler.ir import syntax
 from herdsim.compiler.ir.attributes import DenseElements, Number, Opaque, plain
 from herdsim.compiler.ir.effects import PURE
 from herdsim.compiler.ir.literals import format_attribute
 from herdsim.compiler.ir.ops import Op, Value
 from herdsim.compiler.ir.records import define
 from herdsim.compiler.ir.rules import Check, Malformed, alike, all_alike, require, scalar_of, width
-from herdsim.compiler.ir.syntax import (
-    Element,
-    Parts,
-    Reader,
-    Syntax,
-    Writer,
-    attribute_element,
-    drop_default_flags,
-    element_type,
-)
+from herdsim.compiler.ir.syntax import Element, Parts, Reader, Syntax, Writer
 from herdsim.compiler.ir.types import (
     I1,
     I32,
@@ -136,7 +128,9 @@ def _finish_poison(op: Op) -> None:
 _FAST = "<enum fastmath arith.fastmath fastmath>"
 _OVERFLOW = "<enum overflowFlags arith.overflow overflow>"
 _OWN = {
-    "rounding": attribute_element("roundingmode", _read_rounding, lambda mode: ROUNDING_MODES[plain(mode)]),
+    "rounding": syntax.attribute_element(
+        "roundingmode", _read_rounding, lambda mode: ROUNDING_MODES[plain(mode)]
+    ),
     "bounds": Element(_parse_bounds, lambda w, op, parts: f"to [{w.values(op.operands[1:])}]", "bounds*"),
     "both": Element(_parse_select_types, _print_select_types),
     "carry": Element(
@@ -153,7 +147,7 @@ _UNIFORM = {
 
 
 def _pure(names: str, signature: str, *checks: Check, attributes: str = "", **fields: Any) -> None:
-    fields = {"own": _OWN, "finish": drop_default_flags, "effects": PURE} | fields
+    fields = {"own": _OWN, "finish": syntax.drop_default_flags, "effects": PURE} | fields
     define(names, signature, *checks, attributes=f"fastmath?:enum overflowFlags?:enum {attributes}", **fields)
 
 
@@ -170,7 +164,7 @@ def _cast(names: str, signature: str, builder: str = "in_", result: str = "") ->
     )
 
     def check(op: Op) -> None:
-        source, target = (element_type(value) for value in (op.operands[0], op.result))
+        source, target = (syntax.element_type(value) for value in (op.operands[0], op.result))
         require(isinstance(source, ScalarType) and isinstance(target, ScalarType), "converts only numbers")
         of_index = op.name in ("arith.index_cast", "arith.index_castui")
         if (INDEX in (source, target)) != of_index or source == target == INDEX:
@@ -206,7 +200,9 @@ def _comparison(name: str, kind: str, predicates: tuple[str, ...], flags: str, b
         _numbered("predicate", len(predicates)),
         attributes="predicate:integer",
         syntax=f"<predicate>, $lhs, $rhs {flags} {{}} : <type lhs rhs>",
-        own={"predicate": attribute_element("predicate", read, lambda number: predicates[plain(number)])},
+        own={
+            "predicate": syntax.attribute_element("predicate", read, lambda number: predicates[plain(number)])
+        },
         result=_truth_type,
         builder=f"{builder} -> bool",
     )

@@ -4,60 +4,16 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
-from herdsim.compiler.ir.attributes import (
-    DenseArray,
-)
-from herdsim.compiler.ir.dialects.indexing import (
-    agree,
-    format_traits,
-    mapped,
-    name_iterators,
-    parse_traits,
-    shape_of,
-)
-from herdsim.compiler.ir.effects import (
-    NO_EFFECTS,
-    PURE,
-    Effects,
-    copying,
-    shaped,
-    updated,
-)
-from herdsim.compiler.ir.literals import (
-    format_attribute,
-)
+from herdsim.compiler.ir import rules, syntax
+from herdsim.compiler.ir.attributes import DenseArray
+from herdsim.compiler.ir.dialects import indexing
+from herdsim.compiler.ir.effects import NO_EFFECTS, PURE, Effects, copying, shaped, updated
+from herdsim.compiler.ir.literals import format_attribute
 from herdsim.compiler.ir.ops import Op, Value
 from herdsim.compiler.ir.records import OLD_NAMES, define
-from herdsim.compiler.ir.rules import (
-    Check,
-    Malformed,
-    body,
-    compatible,
-    dimensions,
-    permutation,
-    require,
-    same_types,
-    types_of,
-)
-from herdsim.compiler.ir.syntax import (
-    YIELD,
-    Reader,
-    Syntax,
-    Writer,
-    add_results,
-    arrow,
-    element_type,
-    parse_arrow,
-    set_groups,
-    type_list,
-)
-from herdsim.compiler.ir.types import (
-    DYNAMIC,
-    I64,
-    MemRefType,
-    TensorType,
-    Type,
-)
+from herdsim.compiler.ir.rules import Malformed, require
+from herdsim.compiler.ir.syntax import Reader, Syntax, Writer
+from herdsim.compiler.ir.types import DYNAMIC, I64, MemRefType, TensorType, Type
 
 _TRAITS = ("doc", "indexing_maps", "iterator_types", "library_call")
 # The attribute that each of these ops writes after its operands.
@@ -76,33 +32,35 @@ def parse_operands(reader: Reader, op: Op) -> None:
                 reader.expect(":")
                 reader.types_of(groups[-1])
             reader.expect(")")
-    set_groups(op, *groups)
+    syntax.set_groups(op, *groups)
 
 
 def format_operands(writer: Writer, op: Op) -> str:
     groups = {"ins": op.group("inputs"), "outs": op.group("outputs")}
     return "".join(
-        f" {word}({writer.values(group)} : {type_list(group)})" for word, group in groups.items() if group
+        f" {word}({writer.values(group)} : {syntax.type_list(group)})"
+        for word, group in groups.items()
+        if group
     )
 
 
 def format_results(op: Op) -> str:
-    return f" -> {op.result.type}" if len(op.results) == 1 else arrow(op.results)
+    return f" -> {op.result.type}" if len(op.results) == 1 else syntax.arrow(op.results)
 
 
 def _parse_generic(reader: Reader, op: Op) -> None:
     """traits operands (`attrs` `=` dictionary)? region (`->` types)?"""
-    parse_traits(reader, op)
+    indexing.parse_traits(reader, op)
     parse_operands(reader, op)
     if reader.accept("attrs"):
         reader.expect("=")
         reader.dictionary(op.attributes)
     reader.region(op)
-    parse_arrow(reader, op)
+    syntax.parse_arrow(reader, op)
 
 
 def _print_generic(writer: Writer, op: Op) -> str:
-    text = f" {format_traits(op, _TRAITS)}{format_operands(writer, op)}"
+    text = f" {indexing.format_traits(op, _TRAITS)}{format_operands(writer, op)}"
     text += writer.attributes(op, _TRAITS, "attrs =")
     return f"{text} {writer.region(op.body, label=True)}{format_results(op)}"
 
@@ -115,7 +73,9 @@ def _parse_implied(reader: Reader, op: Op) -> None:
         reader.expect(name, "=")
         op.attributes[name] = DenseArray(I64, tuple(reader.enclosed("[", reader.integer)))
     reader.attributes(op)
-    add_results(op, [value.type for value in op.group("outputs") if isinstance(value.type, TensorType)])
+    syntax.add_results(
+        op, [value.type for value in op.group("outputs") if isinstance(value.type, TensorType)]
+    )
 
 
 def _print_implied(writer: Writer, op: Op) -> str:
@@ -135,10 +95,10 @@ def _parse_with_body(reader: Reader, op: Op) -> None:
     reader.attributes(payload)
     reader.expect("}")
     _parse_implied(reader, op)
-    block = reader.empty_region(op, [element_type(value) for value in op.operands])
+    block = reader.empty_region(op, [syntax.element_type(value) for value in op.operands])
     inputs = op.segments[0]
     payload.operands = block.args[:inputs] if op.name == "linalg.map" else block.args[-1:] + block.args[:-1]
-    add_results(payload, [value.type for value in block.args[-1:]])
+    syntax.add_results(payload, [value.type for value in block.args[-1:]])
     block.insert(0, payload, Op("linalg.yield", payload.results, location=op.location))
 
 
@@ -155,14 +115,14 @@ def drop_implied_parts(op: Op) -> None:
 def _finish_map(op: Op) -> None:
     """Older files give the body no argument for the output."""
     if len(op.blocks) == 1 and op.operands and len(op.body.args) == len(op.operands) - 1:
-        op.body.add_arg(element_type(op.operands[-1]))
+        op.body.add_arg(syntax.element_type(op.operands[-1]))
 
 
 def _finish_packing(op: Op) -> None:
     if op.attr("outer_dims_perm") == ():
         del op.attributes["outer_dims_perm"]
     if not op.results:
-        add_results(op, [dest.type for dest in op.group("dest") if isinstance(dest.type, TensorType)])
+        syntax.add_results(op, [dest.type for dest in op.group("dest") if isinstance(dest.type, TensorType)])
 
 
 def _halves(count: int) -> tuple[int, ...]:
@@ -170,15 +130,17 @@ def _halves(count: int) -> tuple[int, ...]:
 
 
 def _elements(values: Sequence[Value]) -> list[Type]:
-    return [type.element if isinstance(type, MemRefType | TensorType) else type for type in types_of(values)]
+    return [
+        type.element if isinstance(type, MemRefType | TensorType) else type for type in rules.types_of(values)
+    ]
 
 
 def _results(op: Op) -> None:
-    tensors = [type for type in types_of(op.group("outputs")) if isinstance(type, TensorType)]
-    same_types("gives", op.results, "its tensor outputs are", tensors)
+    tensors = [type for type in rules.types_of(op.group("outputs")) if isinstance(type, TensorType)]
+    rules.same_types("gives", op.results, "its tensor outputs are", tensors)
 
 
-def counts(inputs: int | None) -> Check:
+def counts(inputs: int | None) -> rules.Check:
     def check(op: Op) -> None:
         if op.segments[1] != 1 or inputs not in (None, op.segments[0]):
             wanted = "" if inputs is None else f"{inputs} input(s) and "
@@ -189,19 +151,19 @@ def counts(inputs: int | None) -> Check:
 
 def elementwise(op: Op) -> None:
     if "indexing_maps" in op.attributes:
-        mapped(op, op.operands)
+        indexing.mapped(op, op.operands)
         return
-    loops = [f"d{i}" for i in range(len(shape_of(op.operands[-1])))]
+    loops = [f"d{i}" for i in range(len(indexing.shape_of(op.operands[-1])))]
     # Named ops take an operand of no dimensions for every element.
-    agree(op.operands, [loops if shape_of(value) else () for value in op.operands])
+    indexing.agree(op.operands, [loops if indexing.shape_of(value) else () for value in op.operands])
 
 
 def _computes(op: Op) -> None:
-    body(op, op.body, _elements(op.operands), _elements(op.group("outputs")))
+    rules.body(op, op.body, _elements(op.operands), _elements(op.group("outputs")))
 
 
 def _generic(op: Op) -> None:
-    mapped(op, op.operands)
+    indexing.mapped(op, op.operands)
     maps = op.attributes["indexing_maps"]
     for loop in range(len(op.attr("iterator_types"))):
         require(
@@ -214,15 +176,15 @@ def _map(op: Op) -> None:
     inputs = op.segments[0]
     # Until 2025 the body had no argument for the output.
     taken = op.operands[:inputs] if len(op.body.args) == inputs else op.operands
-    body(op, op.body, _elements(taken), _elements(op.operands[inputs:]))
+    rules.body(op, op.body, _elements(taken), _elements(op.operands[inputs:]))
 
 
 def _without(op: Op, larger: Sequence[Value], smaller: Sequence[Value]) -> None:
-    rank, dropped = len(shape_of(larger[0])), op.attr("dimensions")
-    dimensions(dropped, rank, "dimensions")
+    rank, dropped = len(indexing.shape_of(larger[0])), op.attr("dimensions")
+    rules.dimensions(dropped, rank, "dimensions")
     loops = [f"d{i}" for i in range(rank)]
     kept = [loop for i, loop in enumerate(loops) if i not in dropped]
-    agree([*larger, *smaller], [loops] * len(larger) + [kept] * len(smaller))
+    indexing.agree([*larger, *smaller], [loops] * len(larger) + [kept] * len(smaller))
 
 
 def _reduce(op: Op) -> None:
@@ -231,13 +193,13 @@ def _reduce(op: Op) -> None:
 
 
 def _transpose(op: Op) -> None:
-    order, rank = op.attr("permutation"), len(shape_of(op.operands[0]))
-    permutation(order, rank)
-    agree(op.operands, [[f"d{i}" for i in range(rank)], [f"d{i}" for i in order]])
+    order, rank = op.attr("permutation"), len(indexing.shape_of(op.operands[0]))
+    rules.permutation(order, rank)
+    indexing.agree(op.operands, [[f"d{i}" for i in range(rank)], [f"d{i}" for i in order]])
 
 
 def _softmax(op: Op) -> None:
-    dimensions([op.attr("dimension")], len(shape_of(op.operands[0])), "dimension")
+    rules.dimensions([op.attr("dimension")], len(indexing.shape_of(op.operands[0])), "dimension")
 
 
 def _index(op: Op) -> None:
@@ -246,27 +208,28 @@ def _index(op: Op) -> None:
         raise Malformed("can only stand in the body of a linalg op")
     loops = owner.attributes.get("iterator_types")
     if not isinstance(loops, tuple):
-        loops = max(map(shape_of, owner.operands), key=len, default=())
-    dimensions([op.attr("dim")], len(loops), "dim")
+        loops = max(map(indexing.shape_of, owner.operands), key=len, default=())
+    rules.dimensions([op.attr("dim")], len(loops), "dim")
 
 
 def _packing(op: Op) -> None:
-    source, dest = types_of(op.operands[:2])
+    source, dest = rules.types_of(op.operands[:2])
     plain, packed = (source, dest) if op.name == "linalg.pack" else (dest, source)
     positions, tiles = op.attr("inner_dims_pos"), op.attr("static_inner_tiles", ())
     order = op.attr("outer_dims_perm") or range(plain.rank)
-    dimensions(positions, plain.rank, "inner_dims_pos")
-    permutation(order, plain.rank, "outer_dims_perm")
+    rules.dimensions(positions, plain.rank, "inner_dims_pos")
+    rules.permutation(order, plain.rank, "outer_dims_perm")
     require(len(tiles) == len(positions), "needs a tile size for each entry of inner_dims_pos")
     require(all(tile > 0 or tile == DYNAMIC for tile in tiles), "needs tile sizes above zero")
     outer = list(plain.shape)
     for position, tile in zip(positions, tiles, strict=True):
         outer[position] = DYNAMIC if DYNAMIC in (tile, outer[position]) else -(-outer[position] // tile)
     fits = (
-        compatible([*(outer[dim] for dim in order), *tiles], packed.shape) and plain.element == packed.element
+        rules.compatible([*(outer[dim] for dim in order), *tiles], packed.shape)
+        and plain.element == packed.element
     )
     require(fits, f"has tiles that do not make {packed} out of {plain}")
-    same_types(
+    rules.same_types(
         "gives", op.results, "its destination calls for", [dest] if isinstance(dest, TensorType) else []
     )
 
@@ -290,7 +253,7 @@ def structured_effects(op: Op, *, in_step: bool = False, accumulates: bool = Fal
     return Effects(inputs + accumulated, outputs, whole, updated(op, outputs), walked, regions="parallel")
 
 
-def define_structured(name: str, *checks: Check, attributes: str = "", **fields: Any) -> None:
+def define_structured(name: str, *checks: rules.Check, attributes: str = "", **fields: Any) -> None:
     # The loops run in order whatever their kinds, and a library call computes what the op does.
     fields["harmless"] = f"iterator_types doc library_call {fields.get('harmless', '')}"
     fields.setdefault("effects", structured_effects)
@@ -318,7 +281,7 @@ _TILES = "outer_dims_perm:dense? inner_dims_pos:dense inner_tiles:indices static
 
 # fmt: off
 define_structured("linalg.generic", _generic, _computes, attributes="indexing_maps:maps iterator_types:enums",
-    blocks=1, ends_with="linalg.yield", syntax=Syntax(_parse_generic, _print_generic), finish=name_iterators,
+    blocks=1, ends_with="linalg.yield", syntax=Syntax(_parse_generic, _print_generic), finish=indexing.name_iterators,
     builder="result_tensors:types inputs:values outputs:values indexing_maps:maps iterator_types:iterators"
         " doc:string? library_call:string? region:region")
 define_structured("linalg.map", counts(None), elementwise, _map, blocks=1, ends_with="linalg.yield",
@@ -345,4 +308,4 @@ define("linalg.unPack", "source:array dest:array inner_tiles:mixed -> tensor?", 
     builder=f"source:shaped dest:shaped {_TILES}")
 define("linalg.index", "-> index", _index, attributes="dim:integer", effects=PURE,
     syntax="<integer dim> {} : <type result>", builder="dim:int -> index")
-define("linalg.yield", "any*", terminator=True, effects=NO_EFFECTS, syntax=YIELD, builder="values:values")
+define("linalg.yield", "any*", terminator=True, effects=NO_EFFECTS, syntax=syntax.YIELD, builder="values:values")

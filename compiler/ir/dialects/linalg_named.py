@@ -4,36 +4,12 @@ import functools
 from typing import Any
 
 from herdsim.compiler.ir.affine import AffineMap
-from herdsim.compiler.ir.dialects.indexing import (
-    agree,
-    mapped,
-    shape_of,
-)
-from herdsim.compiler.ir.dialects.linalg import (
-    counts,
-    define_structured,
-    drop_implied_parts,
-    elementwise,
-    format_operands,
-    format_results,
-    parse_operands,
-    structured_effects,
-)
-from herdsim.compiler.ir.literals import (
-    format_attribute,
-)
+from herdsim.compiler.ir.dialects import linalg
+from herdsim.compiler.ir.dialects.indexing import agree, mapped, shape_of
+from herdsim.compiler.ir.literals import format_attribute
 from herdsim.compiler.ir.ops import Op
-from herdsim.compiler.ir.rules import (
-    Check,
-    describe,
-    require,
-)
-from herdsim.compiler.ir.syntax import (
-    Reader,
-    Syntax,
-    Writer,
-    parse_arrow,
-)
+from herdsim.compiler.ir.rules import Check, describe, require
+from herdsim.compiler.ir.syntax import Reader, Syntax, Writer, parse_arrow
 
 # Sums of products, with a letter for each loop of each operand, unless the op has `indexing_maps`.
 CONTRACTIONS = {
@@ -119,7 +95,7 @@ def _parse_named(reader: Reader, op: Op) -> None:
             reader.expect("=")
             op.attributes[name] = reader.attribute()
     reader.attributes(op)
-    parse_operands(reader, op)
+    linalg.parse_operands(reader, op)
     reader.attributes(op)
     parse_arrow(reader, op)
 
@@ -127,11 +103,13 @@ def _parse_named(reader: Reader, op: Op) -> None:
 def _print_named(writer: Writer, op: Op) -> str:
     leading = [name for name in _LEADING.get(op.name, ()) if name in op.attributes]
     text = "".join(f" {name} = {format_attribute(op.attributes[name])}" for name in leading)
-    return text + writer.attributes(op, leading) + format_operands(writer, op) + format_results(op)
+    return (
+        text + writer.attributes(op, leading) + linalg.format_operands(writer, op) + linalg.format_results(op)
+    )
 
 
 def _finish_named(op: Op) -> None:
-    drop_implied_parts(op)
+    linalg.drop_implied_parts(op)
     if op.name in _LEADING and op.mnemonic in CONTRACTIONS:
         letters = CONTRACTIONS[op.mnemonic]
         loops = [loop for loop in "bmnk" if loop in letters]
@@ -166,16 +144,16 @@ def _named(
     if builder is not None:
         INPUTS.update(dict.fromkeys(names.lower().split(), inputs))
         builder = f"result_tensors:types inputs:values outputs:values {builder}"
-    define_structured(
+    linalg.define_structured(
         f"linalg.{names}",
-        counts(inputs),
+        linalg.counts(inputs),
         *checks,
         attributes=attributes,
         harmless=harmless,
         syntax=Syntax(_parse_named, _print_named),
         finish=_finish_named,
         has_generic_form=False,
-        effects=functools.partial(structured_effects, **how),
+        effects=functools.partial(linalg.structured_effects, **how),
         builder=builder,
     )
 
@@ -187,14 +165,14 @@ _STRIDED: dict[str, Any] = {
 }
 
 # fmt: off
-_named("abs ceil erf exp floor log negF reciprocal round rsqrt sqrt square tanh", 1, elementwise, in_step=True)
-_named("add sub mul div div_unsigned max min powF", 2, elementwise, in_step=True)
-_named("select", 3, elementwise, in_step=True)
+_named("abs ceil erf exp floor log negF reciprocal round rsqrt sqrt square tanh", 1, linalg.elementwise, in_step=True)
+_named("add sub mul div div_unsigned max min powF", 2, linalg.elementwise, in_step=True)
+_named("select", 3, linalg.elementwise, in_step=True)
 # A copy between buffers of one type, which may be a DMA, casts nothing.
-_named("copy", 1, elementwise, builder="cast:cast?", harmless="cast", in_step=True)
+_named("copy", 1, linalg.elementwise, builder="cast:cast?", harmless="cast", in_step=True)
 _named("fill", 1, _fill, in_step=True)
 _named("fill_rng_2d", 3, accumulates=True)
-_named("elementwise", None, elementwise, attributes="kind:enum", builder="kind:elementwise indexing_maps:maps?")
+_named("elementwise", None, linalg.elementwise, attributes="kind:enum", builder="kind:elementwise indexing_maps:maps?")
 _named("dot matvec vecmat batch_matvec batch_vecmat mmt4d batch_mmt4d", 2, _contraction, accumulates=True)
 _named("matmul batch_matmul batch_reduce_matmul", 2, _contraction, accumulates=True,
     builder="indexing_maps:maps? cast:cast?")

@@ -1,38 +1,12 @@
 """Structured control flow."""
 
+from herdsim.compiler.ir import rules, syntax
 from herdsim.compiler.ir.attributes import UNIT, DenseArray
 from herdsim.compiler.ir.effects import BRANCHES, NO_EFFECTS, Effects, looping
 from herdsim.compiler.ir.ops import Op, Value, constant_of
 from herdsim.compiler.ir.records import define
-from herdsim.compiler.ir.rules import (
-    alike,
-    body,
-    carries,
-    gives_results,
-    if_else,
-    require,
-    same_types,
-    takes_no_arguments,
-    terminator,
-    types_of,
-)
-from herdsim.compiler.ir.syntax import (
-    YIELD,
-    Reader,
-    Syntax,
-    Writer,
-    add_results,
-    arrow,
-    bindings,
-    branches,
-    carried,
-    parse_arrow,
-    parse_bindings,
-    parse_branches,
-    parse_carried,
-    set_groups,
-    type_list,
-)
+from herdsim.compiler.ir.rules import require
+from herdsim.compiler.ir.syntax import Reader, Syntax, Writer
 from herdsim.compiler.ir.types import I64, INDEX, FunctionType
 
 _BOUNDS = {"staticLowerBound": "lowerBound", "staticUpperBound": "upperBound", "staticStep": "step"}
@@ -47,7 +21,7 @@ def _parse_for(reader: Reader, op: Op) -> None:
     for keyword in ("=", "to", "step"):
         reader.expect(keyword)
         op.operands.append(reader.operand())
-    arguments, inits = parse_carried(reader, op, "iter_args")
+    arguments, inits = syntax.parse_carried(reader, op, "iter_args")
     type = reader.type() if reader.accept(":") else INDEX
     reader.check_types(op.operands, [type] * 3)
     op.operands += inits
@@ -59,26 +33,24 @@ def _print_for(writer: Writer, op: Op) -> str:
     counter = op.body.args[0]
     lower, upper, step = map(writer.value, op.operands[:3])
     text = " unsigned" if "unsignedCmp" in op.attributes else ""
-    text += (
-        f" {writer.define([counter])[0]} = {lower} to {upper} step {step}{carried(writer, op, 'iter_args')}"
-    )
+    text += f" {writer.define([counter])[0]} = {lower} to {upper} step {step}{syntax.carried(writer, op, 'iter_args')}"
     text += "" if counter.type == INDEX else f" : {counter.type}"
     return f"{text} {writer.region(op.body)}{writer.attributes(op, ['unsignedCmp'])}"
 
 
 def _for(op: Op) -> None:
-    alike(*op.operands[:3])
-    carries(op, op.operands[3:])
-    body(op, op.body, types_of(op.operands[2:]), types_of(op.results))
+    rules.alike(*op.operands[:3])
+    rules.carries(op, op.operands[3:])
+    rules.body(op, op.body, rules.types_of(op.operands[2:]), rules.types_of(op.results))
 
 
 def _parse_if(reader: Reader, op: Op) -> None:
     op.operands = [reader.operand()]
-    parse_branches(reader, op)
+    syntax.parse_branches(reader, op)
 
 
 def _print_if(writer: Writer, op: Op) -> str:
-    return f" {writer.value(op.operands[0])}{branches(writer, op)}"
+    return f" {writer.value(op.operands[0])}{syntax.branches(writer, op)}"
 
 
 def _parse_parallel(reader: Reader, op: Op) -> None:
@@ -88,8 +60,8 @@ def _parse_parallel(reader: Reader, op: Op) -> None:
     for keyword in ("=", "to", "step"):
         reader.expect(keyword)
         bounds.append(reader.enclosed("(", reader.operand))
-    set_groups(op, *bounds, reader.enclosed("(", reader.operand) if reader.accept("init") else [])
-    parse_arrow(reader, op)
+    syntax.set_groups(op, *bounds, reader.enclosed("(", reader.operand) if reader.accept("init") else [])
+    syntax.parse_arrow(reader, op)
     last = reader.region(op, [(name, INDEX) for name in ids]).ops[-1]
     if last.name == "scf.yield" and not last.operands:
         # Before 2024, `scf.reduce` was an ordinary op and the body ended with `scf.yield`.
@@ -108,7 +80,7 @@ def _print_parallel(writer: Writer, op: Op) -> str:
     )
     text = f" ({', '.join(writer.define(op.body.args))}) = ({lower}) to ({upper}) step ({steps})"
     text += f" init ({inits})" if inits else ""
-    return f"{text}{arrow(op.results)} {writer.region(op.body)}{writer.attributes(op)}"
+    return f"{text}{syntax.arrow(op.results)} {writer.region(op.body)}{writer.attributes(op)}"
 
 
 def _grid(op: Op, *bounds: list[Value] | list[Value | int]) -> int:
@@ -122,8 +94,8 @@ def _grid(op: Op, *bounds: list[Value] | list[Value | int]) -> int:
 def _parallel(op: Op) -> None:
     rank = _grid(op, op.group("lower"), op.group("upper"), op.group("steps"))
     require(rank, "needs at least one dimension")
-    carries(op, op.group("inits"))
-    body(op, op.body, [INDEX] * rank, types_of(op.results))
+    rules.carries(op, op.group("inits"))
+    rules.body(op, op.body, [INDEX] * rank, rules.types_of(op.results))
 
 
 def _parse_reduce(reader: Reader, op: Op) -> None:
@@ -145,13 +117,15 @@ def _print_reduce(writer: Writer, op: Op) -> str:
     if not op.operands:
         return writer.attributes(op)
     regions = ", ".join(writer.region(block, label=True) for block in op.blocks)
-    return f"({writer.values(op.operands)} : {type_list(op.operands)}) {regions}{writer.attributes(op)}"
+    return (
+        f"({writer.values(op.operands)} : {syntax.type_list(op.operands)}) {regions}{writer.attributes(op)}"
+    )
 
 
 def _reduce(op: Op) -> None:
     require(len(op.blocks) == len(op.operands), "needs one region for each value that it reduces")
     for value, block in zip(op.operands, op.blocks, strict=True):
-        body(op, block, [value.type] * 2, [value.type])
+        rules.body(op, block, [value.type] * 2, [value.type])
 
 
 def _parse_forall(reader: Reader, op: Op) -> None:
@@ -165,8 +139,8 @@ def _parse_forall(reader: Reader, op: Op) -> None:
         for keyword in ("=", "to", "step"):
             reader.expect(keyword)
             bounds.append(reader.mixed("("))
-    arguments, outputs = parse_carried(reader, op, "shared_outs")
-    set_groups(op, *(values for values, _ in bounds), outputs)
+    arguments, outputs = syntax.parse_carried(reader, op, "shared_outs")
+    syntax.set_groups(op, *(values for values, _ in bounds), outputs)
     op.attributes.update(zip(_STATIC_BOUNDS.values(), (static for _, static in bounds), strict=True))
     reader.region(op, [*((name, INDEX) for name in ids), *arguments])
     reader.attributes(op)
@@ -179,23 +153,23 @@ def _print_forall(writer: Writer, op: Op) -> str:
     normal = set(op.mixed("lowerBound")) <= {0} and set(op.mixed("step")) <= {1}
     text = f" ({', '.join(writer.define(op.body.args[: len(op.mixed('step'))]))})"
     text += f" in ({upper})" if normal else f" = ({lower}) to ({upper}) step ({step})"
-    text += carried(writer, op, "shared_outs")
+    text += syntax.carried(writer, op, "shared_outs")
     return f"{text} {writer.region(op.body)}{writer.attributes(op, _STATIC_BOUNDS.values())}"
 
 
 def _forall(op: Op) -> None:
     rank = _grid(op, op.mixed("lowerBound"), op.mixed("upperBound"), op.mixed("step"))
-    carries(op, op.group("outputs"))
-    body(op, op.body, [INDEX] * rank + types_of(op.results), [])
+    rules.carries(op, op.group("outputs"))
+    rules.body(op, op.body, [INDEX] * rank + rules.types_of(op.results), [])
 
 
 def _parse_while(reader: Reader, op: Op) -> None:
     """bindings? `:` function-type region `do` region (`attributes` dictionary)?"""
-    arguments, op.operands = parse_bindings(reader) if reader.peek() == "(" else ([], [])
+    arguments, op.operands = syntax.parse_bindings(reader) if reader.peek() == "(" else ([], [])
     reader.expect(":")
     signature = reader.function_type()
     reader.check_types(op.operands, signature.inputs)
-    add_results(op, signature.results)
+    syntax.add_results(op, signature.results)
     reader.region(op, arguments)
     reader.expect("do")
     reader.region(op)
@@ -204,16 +178,18 @@ def _parse_while(reader: Reader, op: Op) -> None:
 
 def _print_while(writer: Writer, op: Op) -> str:
     signature = FunctionType(tuple(v.type for v in op.operands), tuple(v.type for v in op.results))
-    text = f" {bindings(writer, op.body.args, op.operands)}" if op.operands else ""
+    text = f" {syntax.bindings(writer, op.body.args, op.operands)}" if op.operands else ""
     text += f" : {signature} {writer.region(op.body)} do {writer.region(op.blocks[1], label=True)}"
     return text + writer.attributes(op, (), "attributes")
 
 
 def _while(op: Op) -> None:
-    same_types("has a block that takes", op.body.args, "it passes", types_of(op.operands))
-    condition = terminator(op, op.body, "scf.condition")
-    same_types("gives", condition.operands[1:], "its scf.while needs", types_of(op.results), condition)
-    body(op, op.blocks[1], types_of(op.results), types_of(op.operands))
+    rules.same_types("has a block that takes", op.body.args, "it passes", rules.types_of(op.operands))
+    condition = rules.terminator(op, op.body, "scf.condition")
+    rules.same_types(
+        "gives", condition.operands[1:], "its scf.while needs", rules.types_of(op.results), condition
+    )
+    rules.body(op, op.blocks[1], rules.types_of(op.results), rules.types_of(op.operands))
 
 
 def _parse_switch(reader: Reader, op: Op) -> None:
@@ -221,7 +197,7 @@ def _parse_switch(reader: Reader, op: Op) -> None:
     op.operands = [reader.operand()]
     reader.attributes(op)
     if reader.accept("->"):
-        add_results(op, reader.separated(reader.type))
+        syntax.add_results(op, reader.separated(reader.type))
     cases = []
     while reader.accept("case"):
         cases.append(reader.integer())
@@ -234,7 +210,7 @@ def _parse_switch(reader: Reader, op: Op) -> None:
 
 def _print_switch(writer: Writer, op: Op) -> str:
     text = f" {writer.value(op.operands[0])}{writer.attributes(op, ['cases'])}"
-    text += f" -> {type_list(op.results)}" if op.results else ""
+    text += f" -> {syntax.type_list(op.results)}" if op.results else ""
     for case, block in zip(op.attr("cases"), op.blocks[1:], strict=True):
         text += f"{writer.newline()}case {case} {writer.region(block)}"
     return f"{text}{writer.newline()}default {writer.region(op.body)}"
@@ -244,7 +220,7 @@ def _switch(op: Op) -> None:
     cases = op.attr("cases")
     require(len(op.blocks) == len(cases) + 1, "needs a default region, and one for each case")
     require(len(set(cases)) == len(cases), f"has the same case twice in {list(cases)}")
-    gives_results(op)
+    rules.gives_results(op)
 
 
 # fmt: off
@@ -252,7 +228,7 @@ define("scf.for", "integer integer integer any* -> any*", _for, attributes="unsi
     blocks=1, ends_with="scf.yield?", syntax=Syntax(_parse_for, _print_for),
     builder="results_:types lowerBound:bound upperBound:bound step:bound initArgs:values unsignedCmp:unit?"
         " region:region")
-define("scf.if", "i1 -> any*", if_else, effects=BRANCHES,
+define("scf.if", "i1 -> any*", rules.if_else, effects=BRANCHES,
     blocks=2, ends_with="scf.yield?", syntax=Syntax(_parse_if, _print_if),
     builder="results_:types condition:condition thenRegion:region elseRegion:region")
 define("scf.parallel", "lower:index* upper:index* steps:index* inits:any* -> any*", _parallel,
@@ -271,7 +247,7 @@ define("scf.forall", "lowerBound:mixed upperBound:mixed step:mixed outputs:tenso
     builder="results_:types dynamicLowerBound:indices dynamicUpperBound:indices dynamicStep:indices"
         " staticLowerBound:dense staticUpperBound:dense staticStep:dense outputs:values mapping:attribute?"
         " region:region")
-define("scf.forall.in_parallel", "", takes_no_arguments, terminator=True, effects=Effects(regions="once"),
+define("scf.forall.in_parallel", "", rules.takes_no_arguments, terminator=True, effects=Effects(regions="once"),
     blocks=1, syntax="<region> {}", builder="InParallelOp region:region")
 # The first block of `scf.while` ends with `scf.condition` instead.
 define("scf.while", "any* -> any*", _while, effects=NO_EFFECTS,
@@ -282,7 +258,7 @@ define("scf.condition", "i1 any*", terminator=True, effects=NO_EFFECTS,
 define("scf.index_switch", "index -> any*", _switch, attributes="cases:integers", effects=BRANCHES,
     blocks=None, ends_with="scf.yield?", syntax=Syntax(_parse_switch, _print_switch),
     builder="results_:types arg:index cases:dense defaultRegion:region num_caseRegions:regions")
-define("scf.execute_region", "-> any*", gives_results, blocks=1, jumps=True, ends_with="scf.yield",
+define("scf.execute_region", "-> any*", rules.gives_results, blocks=1, jumps=True, ends_with="scf.yield",
     effects=BRANCHES, syntax="<arrow> <flag no_inline> <region> {}",
     builder="result:types no_inline:unit? region:region")
-define("scf.yield", "any*", terminator=True, effects=NO_EFFECTS, syntax=YIELD, builder="results_:values")
+define("scf.yield", "any*", terminator=True, effects=NO_EFFECTS, syntax=syntax.YIELD, builder="results_:values")

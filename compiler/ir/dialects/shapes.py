@@ -4,34 +4,20 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from herdsim.compiler.ir.attributes import (
-    DenseArray,
-)
-from herdsim.compiler.ir.effects import (
-    PURE,
-    VIEW,
-    Effects,
-)
+from herdsim.compiler.ir import rules
+from herdsim.compiler.ir.attributes import DenseArray
+from herdsim.compiler.ir.effects import PURE, VIEW, Effects
 from herdsim.compiler.ir.ops import Op, Value
 from herdsim.compiler.ir.records import define
-from herdsim.compiler.ir.rules import (
-    Malformed,
-    compatible,
-    holds_element,
-    indexed,
-    require,
-    same_elements,
-    same_shape,
-    static_list,
-)
+from herdsim.compiler.ir.rules import Malformed, require
 from herdsim.compiler.ir.types import DYNAMIC, I64, INDEX, MemRefType, ShapedType
 
 
 def access(op: Op) -> None:
     """A load or a store of one element."""
     moved, array, *indices = op.results + op.operands
-    indexed(array, len(indices))
-    holds_element(array, moved)
+    rules.indexed(array, len(indices))
+    rules.holds_element(array, moved)
 
 
 def ends(op: Op) -> tuple[Any, Any]:
@@ -46,8 +32,8 @@ def _ranked(*types: Any) -> bool:
 def same_contents(op: Op) -> None:
     source, target = ends(op)
     if _ranked(source, target):
-        same_elements(source, target)
-        same_shape(source, target)
+        rules.same_elements(source, target)
+        rules.same_shape(source, target)
 
 
 def same_space(op: Op) -> None:
@@ -59,7 +45,7 @@ def same_space(op: Op) -> None:
 
 def keeps_elements(op: Op) -> None:
     if _ranked(*ends(op)):
-        same_elements(*ends(op))
+        rules.same_elements(*ends(op))
 
 
 def slice_sizes(op: Op, rank: int) -> tuple[int, ...]:
@@ -90,10 +76,10 @@ def shape_text(sizes: Sequence[int]) -> str:
 
 
 def slice_of(op: Op, whole: Value, part: Value) -> None:
-    same_elements(whole.type, part.type)
+    rules.same_elements(whole.type, part.type)
     sizes = slice_sizes(op, whole.type.rank)
     # Builders that fold constant sizes into the type leave the sizes themselves dynamic.
-    if not (_drops_ones(sizes, part.type.shape) or compatible(sizes, part.type.shape)):
+    if not (_drops_ones(sizes, part.type.shape) or rules.compatible(sizes, part.type.shape)):
         raise Malformed(f"has the sizes {shape_text(sizes)}, which are not the shape of {part.type}")
 
 
@@ -104,7 +90,7 @@ def takes_slice(op: Op) -> None:
 def _regroups(op: Op) -> None:
     """`collapse_shape` and `expand_shape`."""
     source, result = ends(op)
-    same_elements(source, result)
+    rules.same_elements(source, result)
     expands = op.name in ("memref.expand_shape", "tensor.expand_shape")
     fine, coarse = (result, source) if expands else (source, result)
     groups = op.attr("reassociation")
@@ -118,8 +104,10 @@ def _regroups(op: Op) -> None:
         if DYNAMIC not in (size, *sizes) and math.prod(sizes) != size:
             raise Malformed(f"cannot regroup {shape_text(sizes)} of {fine} as {size} of {coarse}")
     if expands:
-        shape = static_list(op, "output_shape", len(op.operands) - 1)
-        require(compatible(shape, fine.shape), f"has the output_shape {shape_text(shape)}, but gives {fine}")
+        shape = rules.static_list(op, "output_shape", len(op.operands) - 1)
+        require(
+            rules.compatible(shape, fine.shape), f"has the output_shape {shape_text(shape)}, but gives {fine}"
+        )
 
 
 def _finish_expand(op: Op) -> None:

@@ -3,53 +3,15 @@
 import functools
 from typing import Any
 
-from herdsim.compiler.ir.attributes import (
-    Enum,
-)
-from herdsim.compiler.ir.dialects.indexing import (
-    format_traits,
-    mapped,
-    name_iterators,
-    parse_traits,
-)
-from herdsim.compiler.ir.effects import (
-    PURE,
-)
+from herdsim.compiler.ir import rules, syntax
+from herdsim.compiler.ir.attributes import Enum
+from herdsim.compiler.ir.dialects.indexing import format_traits, mapped, name_iterators, parse_traits
+from herdsim.compiler.ir.effects import PURE
 from herdsim.compiler.ir.ops import Op, Value
 from herdsim.compiler.ir.records import define
-from herdsim.compiler.ir.rules import (
-    Malformed,
-    alike,
-    all_alike,
-    dimensions,
-    from_elements,
-    holds_element,
-    indexed,
-    permutation,
-    require,
-    same_elements,
-    scalar_of,
-    static_list,
-    types_of,
-    width,
-)
-from herdsim.compiler.ir.syntax import (
-    CAST,
-    TO,
-    Element,
-    Parts,
-    Reader,
-    add_results,
-    drop_default_flags,
-    element_type,
-)
-from herdsim.compiler.ir.types import (
-    DYNAMIC,
-    I1,
-    ScalarType,
-    Type,
-    VectorType,
-)
+from herdsim.compiler.ir.rules import Malformed, require
+from herdsim.compiler.ir.syntax import Element, Parts, Reader
+from herdsim.compiler.ir.types import DYNAMIC, I1, ScalarType, Type, VectorType
 from herdsim.simulator.diagnostics import error
 
 _MAX_RESULTS = 4096
@@ -66,13 +28,13 @@ def lanes_of(type: Type) -> tuple[int, ...]:
 
 def has(value: Value, shape: Any, element: Type) -> None:
     """A value has this shape and element type. With no dimensions it may be a scalar."""
-    if (lanes_of(value.type), scalar_of(value.type)) != (tuple(shape), element):
+    if (lanes_of(value.type), rules.scalar_of(value.type)) != (tuple(shape), element):
         wanted = VectorType(tuple(shape), element) if shape else element
         raise Malformed(f"has {value.type} where its other operands call for {wanted}")
 
 
 def _combines(op: Op) -> None:
-    element, kind = scalar_of(op.result.type), op.attr("kind", "add")
+    element, kind = rules.scalar_of(op.result.type), op.attr("kind", "add")
     kinds = _FLOAT_KINDS if getattr(element, "is_float", False) else _INTEGER_KINDS
     require(kind in kinds, f"cannot combine {element} by <{kind}>", f"use one of {', '.join(kinds[:9])}")
 
@@ -100,7 +62,7 @@ def _finish_splat(op: Op) -> None:
 
 def _shape_cast(op: Op) -> None:
     source, result = op.operands[0].type, op.result.type
-    same_elements(source, result)
+    rules.same_elements(source, result)
     require(
         source.size == result.size, f"has {source.size} elements in {source}, but {result.size} in {result}"
     )
@@ -109,33 +71,33 @@ def _shape_cast(op: Op) -> None:
 def _bitcast(op: Op) -> None:
     types = source, result = op.operands[0].type, op.result.type
     require(all(isinstance(type.element, ScalarType) for type in types), "converts only numbers")
-    same_bits = source.size * width(source.element) == result.size * width(result.element)
+    same_bits = source.size * rules.width(source.element) == result.size * rules.width(result.element)
     fits = same_bits and source.rank == result.rank and source.shape[:-1] == result.shape[:-1]
     require(fits, f"needs the same bits in each row of {source} and {result}")
 
 
 def _reduction(op: Op) -> None:
     require(op.operands[0].type.rank <= 1, f"reduces one dimension, but has {op.operands[0].type}")
-    holds_element(op.operands[0], op.result)
-    alike(op.result, *op.operands[1:])
+    rules.holds_element(op.operands[0], op.result)
+    rules.alike(op.result, *op.operands[1:])
 
 
 def _multi_reduction(op: Op) -> None:
     source, dims = op.operands[0].type, op.attr("reduction_dims")
-    dimensions(dims, source.rank, "reduction dimensions")
+    rules.dimensions(dims, source.rank, "reduction dimensions")
     has(op.result, [size for i, size in enumerate(source.shape) if i not in dims], source.element)
-    alike(op.operands[1], op.result)
+    rules.alike(op.operands[1], op.result)
 
 
 def _finish_contract(op: Op) -> None:
     op.attributes.setdefault("kind", _ADD)
     name_iterators(op, "vector.iterator_type")
-    drop_default_flags(op)
+    syntax.drop_default_flags(op)
 
 
 def _contract(op: Op) -> None:
     mapped(op, op.operands)
-    alike(op.operands[2], op.result)
+    rules.alike(op.operands[2], op.result)
     plain = all(isinstance(dim, str) for map in op.attributes["indexing_maps"] for dim in map.results)
     require(plain, "needs plain dimensions as the results of its indexing maps")
 
@@ -148,10 +110,10 @@ def _outer_type(op: Op) -> Type:
 
 
 def _outer_product(op: Op) -> None:
-    lhs, rhs = types_of(op.operands[:2])
+    lhs, rhs = rules.types_of(op.operands[:2])
     require(lhs.rank == 1 and len(lanes_of(rhs)) <= 1, "needs operands of one dimension")
     has(op.result, lhs.shape + lanes_of(rhs), lhs.element)
-    alike(op.result, *op.operands[2:])
+    rules.alike(op.result, *op.operands[2:])
 
 
 def _parse_extracted(reader: Reader, op: Op, parts: Parts) -> None:
@@ -169,7 +131,7 @@ def _parse_extracted(reader: Reader, op: Op, parts: Parts) -> None:
 
 def _at_position(op: Op) -> None:
     part, whole, *dynamic = op.operands if op.name == "vector.insert" else op.results + op.operands
-    position = static_list(op, "position", len(dynamic))
+    position = rules.static_list(op, "position", len(dynamic))
     require(len(position) <= whole.type.rank, f"has {len(position)} indices for {whole.type}")
     inside = all(
         at in (DYNAMIC, -1) or 0 <= at < size for at, size in zip(position, whole.type.shape, strict=False)
@@ -177,13 +139,13 @@ def _at_position(op: Op) -> None:
     require(inside, f"has a position outside {whole.type}")
     has(part, whole.type.shape[len(position) :], whole.type.element)
     if op.name == "vector.insert":
-        alike(whole, op.result)
+        rules.alike(whole, op.result)
 
 
 def _at_element(op: Op) -> None:
     part, whole, *position = op.operands if op.name == "vector.insertelement" else op.results + op.operands
-    indexed(whole, len(position))
-    holds_element(whole, part)
+    rules.indexed(whole, len(position))
+    rules.holds_element(whole, part)
 
 
 def _strided(op: Op) -> None:
@@ -194,10 +156,10 @@ def _strided(op: Op) -> None:
         require(len(offsets) == len(sizes) <= whole.rank, "needs an offset for each size")
         has(op.result, sizes + whole.shape[len(sizes) :], whole.element)
     else:
-        part, whole = types_of(op.operands)
+        part, whole = rules.types_of(op.operands)
         require(part.rank <= len(offsets) == whole.rank, f"needs {whole.rank} offset(s) for {whole}")
-        same_elements(part, whole)
-        alike(op.operands[1], op.result)
+        rules.same_elements(part, whole)
+        rules.alike(op.operands[1], op.result)
         sizes = (1,) * (whole.rank - part.rank) + part.shape
     inside = all(
         0 <= at <= limit - size for at, size, limit in zip(offsets, sizes, whole.shape, strict=False)
@@ -207,7 +169,7 @@ def _strided(op: Op) -> None:
 
 def _transpose(op: Op) -> None:
     source, order = op.operands[0].type, op.attr("permutation")
-    permutation(order, source.rank)
+    rules.permutation(order, source.rank)
     has(op.result, [source.shape[dim] for dim in order], source.element)
 
 
@@ -219,8 +181,8 @@ def _shuffled_type(op: Op) -> Type:
 
 
 def _shuffle(op: Op) -> None:
-    (first, second), mask = types_of(op.operands), op.attr("mask")
-    same_elements(first, second)
+    (first, second), mask = rules.types_of(op.operands), op.attr("mask")
+    rules.same_elements(first, second)
     require(
         first.shape[1:] == second.shape[1:] and first.rank == second.rank, f"cannot join {first} and {second}"
     )
@@ -231,7 +193,7 @@ def _shuffle(op: Op) -> None:
 
 def _interleaves(op: Op) -> None:
     halves, (whole,) = (op.operands, op.results) if len(op.operands) == 2 else (op.results, op.operands)
-    alike(*halves)
+    rules.alike(*halves)
     *outer, last = halves[0].type.shape or (1,)
     has(whole, (*outer, 2 * last), halves[0].type.element)
 
@@ -241,14 +203,14 @@ def _finish_elements(op: Op) -> None:
     if not op.results and isinstance(type, VectorType):
         if type.size > _MAX_RESULTS:
             raise error("limit", f"{op.name} of {type} has more than {_MAX_RESULTS:,} results", op.location)
-        add_results(op, [type.element] * type.size)
+        syntax.add_results(op, [type.element] * type.size)
 
 
 def _to_elements(op: Op) -> None:
     (source,) = op.operands
     require(len(op.results) == source.type.size, f"needs {source.type.size} results for {source.type}")
     for value in op.results:
-        holds_element(source, value)
+        rules.holds_element(source, value)
 
 
 def _mask(op: Op) -> None:
@@ -273,16 +235,16 @@ _STRIDED = "offsets:integers strides:integers"  # The strides can only be 1.
 _pure = functools.partial(define, effects=PURE, own=_OWN)
 
 # fmt: off
-_pure("vector.broadcast", "any -> vector", _broadcast, syntax=CAST, builder="vector:type source")
+_pure("vector.broadcast", "any -> vector", _broadcast, syntax=syntax.CAST, builder="vector:type source")
 _pure("vector.splat", "any -> vector", _broadcast, syntax="$value {} : <type result>", finish=_finish_splat)
-_pure("vector.shape_cast", "vector -> vector", _shape_cast, syntax=CAST, builder="result:type source:vector")
-_pure("vector.bitCast", "vector -> vector", _bitcast, syntax=CAST, builder="result:type source:vector")
-_pure("vector.FMA", "floats floats floats -> vector", all_alike,
+_pure("vector.shape_cast", "vector -> vector", _shape_cast, syntax=syntax.CAST, builder="result:type source:vector")
+_pure("vector.bitCast", "vector -> vector", _bitcast, syntax=syntax.CAST, builder="result:type source:vector")
+_pure("vector.FMA", "floats floats floats -> vector", rules.all_alike,
     syntax="$a, $b, $c {} : <type a b c result>", builder="lhs:vector rhs:vector acc:vector -> first")
 _pure("vector.reduction", "vector any? -> any", _reduction, _combines, attributes="kind:enum fastmath?:enum",
     syntax=f"{_KIND}, $vector<?, $acc*?> <enum fastmath arith.fastmath fastmath> {{}} : <type vector>"
         " into <type result>",
-    finish=drop_default_flags, builder="dest:type kind:kind vector:vector acc? fastmath:fastmath?")
+    finish=syntax.drop_default_flags, builder="dest:type kind:kind vector:vector acc? fastmath:fastmath?")
 _pure("vector.multi_reduction", "vector any -> any", _multi_reduction, _combines,
     attributes="kind:enum reduction_dims:integers",
     syntax=f"{_KIND}, $source, $acc {{}} <integers reduction_dims> : <type source> to <type acc result>",
@@ -303,18 +265,18 @@ _pure("vector.insert", "any vector index* -> vector", _at_position, attributes="
     syntax="$value, $dest <mixed position> {} : <type value> into <type dest result>",
     builder="valueToStore dest:vector dynamic_position:indices static_position:dense -> second")
 _pure("vector.extractelement", "vector integer? -> any", _at_element,
-    syntax="$source[<typed position>] {} : <type source>", result=lambda op: element_type(op.operands[0]))
+    syntax="$source[<typed position>] {} : <type source>", result=lambda op: syntax.element_type(op.operands[0]))
 _pure("vector.insertelement", "any vector integer? -> vector", _at_element,
-    lambda op: alike(op.operands[1], op.result),
+    lambda op: rules.alike(op.operands[1], op.result),
     syntax="$value, $dest[<typed position>] {} : <type dest result>")
 _pure("vector.extract_strided_slice", "vector -> vector", _strided, attributes=f"{_STRIDED} sizes:integers",
-    harmless="strides", syntax=CAST,
+    harmless="strides", syntax=syntax.CAST,
     builder="result:type source:vector offsets:ints sizes:ints strides:ints")
 _pure("vector.insert_strided_slice", "vector vector -> vector", _strided, attributes=_STRIDED,
     harmless="strides", syntax="$value, $dest {} : <type value> into <type dest result>",
     builder="valueToStore:vector dest:vector offsets:ints strides:ints -> second")
 _pure("vector.transpose", "vector -> vector", _transpose, attributes="permutation:integers",
-    syntax=f"$source, <integers permutation> {TO}", builder="result:type vector:vector permutation:dense")
+    syntax=f"$source, <integers permutation> {syntax.TO}", builder="result:type vector:vector permutation:dense")
 _pure("vector.shuffle", "vector vector -> vector", _shuffle, attributes="mask:integers",
     syntax="$a, $b <integers mask> {} : <type a>, <type b>", result=_shuffled_type,
     builder="v1:vector v2:vector mask:dense -> shuffled")
@@ -322,7 +284,7 @@ _pure("vector.interleave", "vector vector -> vector", _interleaves,
     syntax="$a, $b {} : <type a b> -> <type result>", builder="lhs:vector rhs:vector -> doubled")
 _pure("vector.deinterleave", "vector -> vector vector", _interleaves,
     syntax="$source {} : <type source> -> <type result result>", builder="source:vector -> halves")
-_pure("vector.from_elements", "any* -> vector", from_elements,
+_pure("vector.from_elements", "any* -> vector", rules.from_elements,
     syntax="$elements* {} : <type result>", builder="dest:type elements:values")
 _pure("vector.to_elements", "vector -> any*", _to_elements,
     syntax="$source {} : <type source>", finish=_finish_elements, builder="source:vector -> elements")

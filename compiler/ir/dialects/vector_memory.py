@@ -2,22 +2,13 @@
 
 from typing import Any
 
+from herdsim.compiler.ir import rules
 from herdsim.compiler.ir.affine import AffineMap
 from herdsim.compiler.ir.dialects.vector import has, lanes_of
 from herdsim.compiler.ir.effects import LOADS, Effects, updated
 from herdsim.compiler.ir.ops import Op, constant_of
 from herdsim.compiler.ir.records import define
-from herdsim.compiler.ir.rules import (
-    Malformed,
-    alike,
-    holds_element,
-    indexed,
-    is_integer,
-    require,
-    same_elements,
-    same_shape,
-    same_types,
-)
+from herdsim.compiler.ir.rules import Malformed, require
 from herdsim.compiler.ir.syntax import CAST, Element, Parts, Writer, add_results
 from herdsim.compiler.ir.types import I1, ShapedType, TensorType, VectorType
 
@@ -49,7 +40,7 @@ def _transfer(op: Op) -> None:
     (base,), map = op.group("base"), op.attributes["permutation_map"]
     reads = op.name == "vector.transfer_read"
     vector = (op.result if reads else op.operands[0]).type
-    indexed(base, len(op.group("indices")))
+    rules.indexed(base, len(op.group("indices")))
     rank = vector.rank - len(lanes_of(base.type.element))
     if (map.dims, map.symbols, len(map.results)) != (base.type.rank, 0, rank):
         raise Malformed(
@@ -65,29 +56,29 @@ def _transfer(op: Op) -> None:
         )
         has(mask, [size for _, size in moved] or [1], I1)
     if reads:
-        holds_element(base, op.group("padding")[0])
+        rules.holds_element(base, op.group("padding")[0])
     else:
         wanted = [base.type] if isinstance(base.type, TensorType) else []
-        same_types("gives", op.results, "its destination calls for", wanted)
+        rules.same_types("gives", op.results, "its destination calls for", wanted)
 
 
 def _contiguous(op: Op) -> None:
     moved, base, *indices = op.results + op.operands
-    indexed(base, len(indices))
+    rules.indexed(base, len(indices))
     if base.type.element != moved.type:
-        same_elements(base.type, moved.type)
+        rules.same_elements(base.type, moved.type)
 
 
 def _masked(op: Op) -> None:
     base, *_, mask, values = op.operands
     lanes = op.name in ("vector.gather", "vector.scatter")
-    indexed(base, len(op.operands) - 3 - lanes)
-    same_elements(base.type, values.type)
+    rules.indexed(base, len(op.operands) - 3 - lanes)
+    rules.same_elements(base.type, values.type)
     has(mask, values.type.shape, I1)
-    alike(values, *op.results)
+    rules.alike(values, *op.results)
     if lanes:
-        same_shape(op.operands[-3].type, values.type)
-        require(is_integer(op.operands[-3].type.element), "needs integers as the offsets of its lanes")
+        rules.same_shape(op.operands[-3].type, values.type)
+        require(rules.is_integer(op.operands[-3].type.element), "needs integers as the offsets of its lanes")
 
 
 def _writing(op: Op) -> Effects:

@@ -8,19 +8,11 @@ from herdsim.compiler.ir.attributes import UNIT, DenseElements, Symbol
 from herdsim.compiler.ir.effects import effects_of
 from herdsim.compiler.ir.ops import Block, Op, Value, lookup, replace_uses
 from herdsim.compiler.ir.types import L1, L3, TOKEN, MemRefType
-from herdsim.compiler.passes.bufferize import notes
+from herdsim.compiler.passes.bufferize import notes, uses
 from herdsim.compiler.passes.bufferize.analysis import argument_attribute
 from herdsim.compiler.passes.bufferize.expand import TensorBuilder, expansion_of
 from herdsim.compiler.passes.bufferize.places import LEVELS, buffer_type, level_at
 from herdsim.compiler.passes.bufferize.plan import Options
-from herdsim.compiler.passes.bufferize.uses import (
-    YIELDS,
-    carried_by,
-    is_loop,
-    is_opaque_tensor,
-    is_tensor,
-    tensors_among,
-)
 from herdsim.compiler.passes.calls import has_body
 from herdsim.simulator.diagnostics import HerdsimError, error
 
@@ -30,11 +22,11 @@ Constants = Callable[[Op, MemRefType], str]
 
 def drop_results(op: Op, indices: Sequence[int]) -> None:
     """Remove results, with the operands, block arguments and yielded values that lead to them."""
-    is_carried = is_loop(op)
-    yields = [block.ops[-1] for block in op.blocks if block.ops and block.ops[-1].name in YIELDS]
+    is_carried = uses.is_loop(op)
+    yields = [block.ops[-1] for block in op.blocks if block.ops and block.ops[-1].name in uses.YIELDS]
     for index in sorted(indices, reverse=True):
         if is_carried:
-            operand, arg = carried_by(op, index)
+            operand, arg = uses.carried_by(op, index)
             op.body.args.remove(arg)
             del op.operands[operand]
             if op.segments:
@@ -61,13 +53,13 @@ def _forward_unchanged(op: Op) -> None:
     """A tensor that comes out of a loop or a branch as it went in need not go through it."""
     for inner in (inner for block in op.blocks for inner in block.ops):
         _forward_unchanged(inner)
-    if not op.blocks or not tensors_among(op.results) or op.body.ops[-1].name not in YIELDS:
+    if not op.blocks or not uses.tensors_among(op.results) or op.body.ops[-1].name not in uses.YIELDS:
         return
     same: dict[Value, Value] = {}
-    for index in tensors_among(op.results):
+    for index in uses.tensors_among(op.results):
         first, *others = (block.ops[-1].operands[index] for block in op.blocks)
-        if is_loop(op):
-            operand, arg = carried_by(op, index)
+        if uses.is_loop(op):
+            operand, arg = uses.carried_by(op, index)
             if first is arg:
                 same[arg] = same[op.results[index]] = op.operands[operand]
         elif others and all(other is first for other in others):
@@ -96,7 +88,7 @@ class _Preparation:
             for inner in op.blocks:
                 self.expand(inner)
             op.operands = [self.replaced.get(value, value) for value in op.operands]
-            is_constant = op.name == "arith.constant" and is_tensor(op.result)
+            is_constant = op.name == "arith.constant" and uses.is_tensor(op.result)
             if expansion := self._constant if is_constant else expansion_of(op):
                 builder = TensorBuilder(op)
                 self.replaced[op.result] = expansion(builder, op)
@@ -130,9 +122,9 @@ class _Preparation:
     def check(self, op: Op) -> None:
         values = [*op.operands, *op.results, *(arg for block in op.blocks for arg in block.args)]
         for value in values:
-            if is_opaque_tensor(value.type):
+            if uses.is_opaque_tensor(value.type):
                 raise _refusal(op, f"{value.type} is not modelled", "use a ranked tensor without an encoding")
-        if not any(map(is_tensor, values)):
+        if not any(map(uses.is_tensor, values)):
             return
         self._check_order(op)
         effects = effects_of(op)
@@ -141,7 +133,7 @@ class _Preparation:
             effects.allocates
             or effects.view
             or effects.regions == "branch"
-            or is_loop(op)
+            or uses.is_loop(op)
             or effects.synchronises
         ):
             explained.update(op.results)
@@ -153,7 +145,7 @@ class _Preparation:
             if any(inner.dialect == "iree_gpu" for inner in op.walk()):
                 raise _refusal(op, "it carries tensors past a barrier", "use scf.for, or carry a memref")
         elif not effects.known or any(
-            is_tensor(value) and value not in explained for value in values[len(op.operands) :]
+            uses.is_tensor(value) and value not in explained for value in values[len(op.operands) :]
         ):
             if op.blocks:
                 raise _refusal(op, "tensors cannot go through it", "carry a memref, or use an op of scf")
@@ -168,14 +160,14 @@ class _Preparation:
         hint = "use memrefs here: bufferization.to_buffer before the op, or to_tensor inside it"
         if (
             any(result.type == TOKEN for result in op.results)
-            and not is_loop(op)
+            and not uses.is_loop(op)
             and effects_of(op).regions != "branch"
         ):
             raise _refusal(op, "it is asynchronous, and takes or gives a tensor", hint)
         execute = op.enclosing("air.execute")
         for value in op.operands:
             scope = value.block.parent if value.block else None
-            if execute and scope and is_tensor(value) and execute not in (scope, *scope.ancestors()):
+            if execute and scope and uses.is_tensor(value) and execute not in (scope, *scope.ancestors()):
                 raise _refusal(
                     op, f"{notes.name_of(value)} comes from outside the air.execute around it", hint
                 )
@@ -185,10 +177,10 @@ class _Preparation:
         if not self.options.function_boundaries:
             self._keep(op)
         elif callee is None or not has_body(callee):
-            if tensors_among(op.results):
+            if uses.tensors_among(op.results):
                 problem = f"@{op.attr('callee')} has no body, so nothing says which buffer its result is in"
                 raise _refusal(op, problem, "pass a memref for it to write")
-            for i in tensors_among(op.operands):
+            for i in uses.tensors_among(op.operands):
                 access = callee and argument_attribute(callee, i, "bufferization.access")
                 op.operands[i] = self._to_buffer(op, op.operands[i], read_only=access in ("read", "none"))
 
@@ -202,7 +194,7 @@ class _Preparation:
     def _keep(self, op: Op) -> None:
         """Leave `op` on tensors, with conversions from and to buffers around it."""
         self.kept.add(op)
-        for i in tensors_among(op.operands):
+        for i in uses.tensors_among(op.operands):
             memref = self._to_buffer(op, op.operands[i], read_only=True)
             tensor = Op("bufferization.to_tensor", [memref], [op.operands[i].type], location=op.location)
             op.insert_before(tensor)
@@ -213,7 +205,7 @@ class _Preparation:
 
     def _take_over(self, values: list[Value], block: Block, position: int, level: int) -> None:
         """Have the rest of the function read tensors that stay as they are through their buffers."""
-        for value in reversed([value for value in values if is_tensor(value)]):
+        for value in reversed([value for value in values if uses.is_tensor(value)]):
             location, type = value.location, buffer_type(value, level)
             memref = Op("bufferization.to_buffer", [value], [type], {"read_only": UNIT}, location=location)
             tensor = Op("bufferization.to_tensor", memref.results, [value.type], location=location)
@@ -225,5 +217,5 @@ class _Preparation:
     def keep_signature(self) -> None:
         body = self.function.body
         self._take_over(body.args, body, 0, self.level)
-        if tensors_among(body.ops[-1].operands):
+        if uses.tensors_among(body.ops[-1].operands):
             self._keep(body.ops[-1])

@@ -12,16 +12,9 @@ from typing import NamedTuple
 from herdsim.compiler.ir.effects import effects_of
 from herdsim.compiler.ir.ops import Op
 from herdsim.compiler.ir.types import L1, L2, MemRefType
+from herdsim.compiler.passes import buffer_flow
 from herdsim.compiler.passes.address_groups import ADDRESS_GROUP, unused_groups
-from herdsim.compiler.passes.buffer_flow import (
-    LOOPS,
-    Flow,
-    is_isolated,
-    label,
-    lifted,
-    origin_at,
-    terminator_of,
-)
+from herdsim.compiler.passes.buffer_flow import Flow
 from herdsim.compiler.passes.calls import reachable
 from herdsim.compiler.passes.lifetimes.span import Filter, Span, allocations, is_traceable, span_of
 from herdsim.simulator.diagnostics import Diagnostic, Related
@@ -72,9 +65,9 @@ def share_addresses(module: Op, *, filter: Filter = None) -> list[Diagnostic]:
 def _body_of(alloc: Op) -> Op | None:
     """The herd, segment or function that allocates, unless several instances may do so at once."""
     for op in alloc.ancestors():
-        if is_isolated(op) or op.name == "func.func":
+        if buffer_flow.is_isolated(op) or op.name == "func.func":
             return op
-        if op.name not in LOOPS and effects_of(op).regions != "branch":
+        if op.name not in buffer_flow.LOOPS and effects_of(op).regions != "branch":
             break
     return None
 
@@ -97,7 +90,7 @@ def _coupling(flow: Flow, body: Op) -> Op | None:
 
 
 def _kept_apart(group: list[_Candidate], coupling: Op) -> Diagnostic:
-    first, second = (label(member.alloc.result) for member in group[:2])
+    first, second = (buffer_flow.label(member.alloc.result) for member in group[:2])
     what = "L1 that herds share" if coupling.name == "memref.alloc" else "a channel"
     return Diagnostic(
         "note",
@@ -134,21 +127,21 @@ def _candidate(flow: Flow, alloc: Op, body: Op, places: dict[Op, tuple[int, int]
     start, end = places[ends[0]][0], places[ends[1]][1]
     if is_sent:
         # Nothing says when a put is over, so it holds the buffer to the end, and into the next trip.
-        loops = [op for op in alloc.ancestors() if op.name in LOOPS and op in places]
+        loops = [op for op in alloc.ancestors() if op.name in buffer_flow.LOOPS and op in places]
         start, end = places[loops[-1]][0] if loops else start, places[body][1]
     return _Candidate(alloc, start, end, span)
 
 
 def _yielded_between(flow: Flow, alloc: Op) -> tuple[Op, Op] | None:
     """The first and last ops that need a buffer which branches yield. None if a loop or a function does."""
-    uses, first = flow.uses.get(origin_at(alloc.result), []), alloc
-    while first.parent is not None and terminator_of(first.parent) in uses:
+    uses, first = flow.uses.get(buffer_flow.origin_at(alloc.result), []), alloc
+    while first.parent is not None and buffer_flow.terminator_of(first.parent) in uses:
         outer = first.parent_op
         if outer is None or effects_of(outer).regions != "branch":
             return None
         first = outer
     assert first.parent is not None
-    last = lifted(uses[-1], first.parent) if uses else None
+    last = buffer_flow.lifted(uses[-1], first.parent) if uses else None
     return (first, last) if last and first is not alloc and is_traceable(flow, alloc) else None
 
 

@@ -6,19 +6,9 @@ Matrices are held in blocks of 8 x 8, in row-major order of blocks. B is held tr
 import numpy as np
 
 from herdsim.simulator.kernels.call import Call
-from herdsim.simulator.kernels.examples import moves
+from herdsim.simulator.kernels.examples import moves, plan
 from herdsim.simulator.kernels.examples.matmul import accumulate, product_work
-from herdsim.simulator.kernels.examples.plan import (
-    Entry,
-    Plan,
-    f32,
-    product_shape,
-    require,
-    require_shapes,
-    sizes,
-    span,
-    takes,
-)
+from herdsim.simulator.kernels.examples.plan import Plan, require, takes
 from herdsim.simulator.program.dtypes import Array
 
 _BLOCK = 8
@@ -51,14 +41,14 @@ def _values(size_bytes: int) -> float:
 
 
 def _shape(call: Call, a: float, b: float, c: float) -> tuple[int, int, int]:
-    shape = product_shape(call, a, b, c)
-    require_shapes(not any(extent % _BLOCK for extent in shape), call, "whole blocks of 8 x 8")
+    shape = plan.product_shape(call, a, b, c)
+    plan.require_shapes(not any(extent % _BLOCK for extent in shape), call, "whole blocks of 8 x 8")
     return shape
 
 
 @takes("in i8, in i8, inout i8")
 def _matmul(call: Call) -> Plan:
-    m, k, n = _shape(call, *map(_values, sizes(call)))
+    m, k, n = _shape(call, *map(_values, plan.sizes(call)))
 
     def run(a: Array, b: Array, c: Array) -> None:
         product = _plain(_decode(a), m) @ _plain(_decode(b), n).T
@@ -71,19 +61,19 @@ def _matmul(call: Call) -> Plan:
 @takes("in bf16, in i8, inout f32")
 def _matmul_mixed(call: Call) -> Plan:
     """C is in panels, as in mm.o. Converting A on the way makes it as slow as a bf16 product."""
-    a_size, b_bytes, c_size = sizes(call)
+    a_size, b_bytes, c_size = plan.sizes(call)
     m, k, n = _shape(call, a_size, _values(b_bytes), c_size)
 
     def run(a: Array, b: Array, c: Array) -> None:
-        product = _plain(f32(a), m) @ _plain(_decode(b), n).T
+        product = _plain(plan.f32(a), m) @ _plain(_decode(b), n).T
         accumulate(c, product.reshape(m, -1, _BLOCK).swapaxes(0, 1))
 
     return Plan(run, product_work("matmul_bf16", m, k, n))
 
 
 def _widen(call: Call) -> Plan:
-    size_bytes, count = sizes(call)
-    require_shapes(_values(size_bytes) == count, call, "9 bytes for every 8 outputs")
+    size_bytes, count = plan.sizes(call)
+    plan.require_shapes(_values(size_bytes) == count, call, "9 bytes for every 8 outputs")
     return Plan(lambda packed, out: np.copyto(out, _decode(packed), "unsafe"), {"elementwise": count})
 
 
@@ -97,8 +87,8 @@ def _shuffle(call: Call) -> Plan:
         across = width // _BLOCK
         count = height * across * _RECORD_BYTES
         inner = (across, _BLOCK) if back else (_BLOCK, across)
-        records = span(source, 0, count).reshape(-1, *inner, _RECORD_BYTES)
-        span(target, 0, count)[:] = records.swapaxes(1, 2).ravel()
+        records = plan.span(source, 0, count).reshape(-1, *inner, _RECORD_BYTES)
+        plan.span(target, 0, count)[:] = records.swapaxes(1, 2).ravel()
 
     return Plan(run, lambda width, height, back: {"scalar": width * height * _RECORD_BYTES / _BLOCK})
 
@@ -107,8 +97,8 @@ MM_BFP = {
     "matmul_vectorized_bfp16": _matmul,
     "zero_kernel": moves.zero,
     "scalar_shuffle": _shuffle,
-    "bfp16_to_bf16_mn": Entry("in i8, out bf16", _widen),
-    "bfp16_to_f32_mn": Entry("in i8, out f32", _widen),
+    "bfp16_to_bf16_mn": plan.Entry("in i8, out bf16", _widen),
+    "bfp16_to_f32_mn": plan.Entry("in i8, out f32", _widen),
 }
 MM_MIXED = {
     "matmul_bf16_x_bfp16_packed_f32": _matmul_mixed,

@@ -11,15 +11,7 @@ import numpy as np
 from herdsim.simulator.kernels.call import Call
 from herdsim.simulator.kernels.examples import matvec, moves
 from herdsim.simulator.kernels.examples.matmul import accumulate, product_work
-from herdsim.simulator.kernels.examples.plan import (
-    Plan,
-    f32,
-    require,
-    require_shapes,
-    setting,
-    span,
-    takes,
-)
+from herdsim.simulator.kernels.examples.plan import Plan, f32, require, require_shapes, setting, span, takes
 from herdsim.simulator.program.dtypes import Array, numpy_dtype
 
 _LANES = 32

@@ -9,16 +9,8 @@ import math
 import numpy as np
 
 from herdsim.simulator.kernels.call import Call
-from herdsim.simulator.kernels.examples import moves
-from herdsim.simulator.kernels.examples.plan import (
-    Entry,
-    Plan,
-    Work,
-    product_shape,
-    require_shapes,
-    sizes,
-    takes,
-)
+from herdsim.simulator.kernels.examples import moves, plan
+from herdsim.simulator.kernels.examples.plan import Plan, takes
 from herdsim.simulator.program.dtypes import Array
 
 
@@ -37,7 +29,7 @@ def accumulate(target: Array, addend: Array) -> None:
         target[:] = target.astype(addend.dtype) + addend.ravel()
 
 
-def product_work(family: str, m: int, k: int, n: int) -> Work:
+def product_work(family: str, m: int, k: int, n: int) -> plan.Work:
     return {family: m * k * n, "matmul_output": m * n}
 
 
@@ -45,7 +37,9 @@ def _working_type(call: Call) -> tuple[str, type]:
     """The cost family, and a type that BLAS multiplies in. float64 is exact for any integer tile."""
     a, b, c = (operand.dtype.removeprefix("s") for operand in call.operands)
     outputs = {"bf16": ("bf16", "f32"), "i8": ("i8", "i16", "i32"), "i16": ("i16", "i32")}
-    require_shapes(a == b and c in outputs.get(a, ()), call, "bf16, i8 or i16 inputs, and an output as wide")
+    plan.require_shapes(
+        a == b and c in outputs.get(a, ()), call, "bf16, i8 or i16 inputs, and an output as wide"
+    )
     return f"matmul_{a}", np.float32 if a == "bf16" else np.float64
 
 
@@ -54,10 +48,10 @@ def _packed(call: Call) -> Plan:
     family, dtype = _working_type(call)
     shapes = [operand.shape or () for operand in call.operands]
     wanted = "packed tiles of [K/s, M/r, r, s], [N/t, K/s, s, t] and [N/t, M/r, r, t]"
-    require_shapes(all(len(shape) >= 4 and math.prod(shape[:-4]) == 1 for shape in shapes), call, wanted)
+    plan.require_shapes(all(len(shape) >= 4 and math.prod(shape[:-4]) == 1 for shape in shapes), call, wanted)
     (k_blocks, m_blocks, r, s), b_shape, c_shape = (shape[-4:] for shape in shapes)
     n_blocks, t = c_shape[0], c_shape[3]
-    require_shapes(
+    plan.require_shapes(
         (b_shape, c_shape) == ((n_blocks, k_blocks, s, t), (n_blocks, m_blocks, r, t)), call, wanted
     )
     m, k, n = m_blocks * r, k_blocks * s, n_blocks * t
@@ -72,7 +66,7 @@ def _packed(call: Call) -> Plan:
 @takes("in any, in any, inout any")
 def row_major(call: Call) -> Plan:
     _, dtype = _working_type(call)
-    m, k, n = product_shape(call, *sizes(call))
+    m, k, n = plan.product_shape(call, *plan.sizes(call))
 
     def run(a: Array, b: Array, c: Array) -> None:
         accumulate(c, a.astype(dtype).reshape(m, k) @ b.astype(dtype).reshape(k, n))
@@ -87,7 +81,9 @@ MM = {
     "f32_to_bf16_mn": moves.narrow,
     "f32_to_bf16_n": moves.narrow_some,
     **{
-        f"matmul_scalar_{source}_{result}": Entry(f"in {source}, in {source}, inout {result}", row_major.plan)
+        f"matmul_scalar_{source}_{result}": plan.Entry(
+            f"in {source}, in {source}, inout {result}", row_major.plan
+        )
         for source, result in [("bf16", "bf16"), ("bf16", "f32"), ("i8", "i16"), ("i16", "i16")]
     },
 }

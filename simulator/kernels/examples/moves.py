@@ -3,39 +3,31 @@
 import numpy as np
 
 from herdsim.simulator.kernels.call import Call
-from herdsim.simulator.kernels.examples.plan import (
-    Plan,
-    common_size,
-    require,
-    require_shapes,
-    setting,
-    size_bytes,
-    span,
-    takes,
-)
+from herdsim.simulator.kernels.examples import plan
+from herdsim.simulator.kernels.examples.plan import Plan, require, takes
 from herdsim.simulator.program.dtypes import Array, itemsize
 
 
 @takes("out any")
 def zero(call: Call) -> Plan:
-    return Plan(lambda *args: args[-1].view(np.uint8).fill(0), {"fill": size_bytes(call, -1)})
+    return Plan(lambda *args: args[-1].view(np.uint8).fill(0), {"fill": plan.size_bytes(call, -1)})
 
 
 @takes("in bf16, out bf16")
 def copy(call: Call) -> Plan:
-    common_size(call)
-    return Plan(lambda source, target: np.copyto(target, source), {"copy": size_bytes(call, 1)})
+    plan.common_size(call)
+    return Plan(lambda source, target: np.copyto(target, source), {"copy": plan.size_bytes(call, 1)})
 
 
 @takes("in f32, out bf16")
 def narrow(call: Call) -> Plan:
-    return Plan(lambda source, target: np.copyto(target, source, "unsafe"), {"cast": common_size(call)})
+    return Plan(lambda source, target: np.copyto(target, source, "unsafe"), {"cast": plan.common_size(call)})
 
 
 @takes("from f32, out bf16, int")
 def narrow_some(call: Call) -> Plan:
     def run(source: Array, target: Array, count: int) -> None:
-        span(target, 0, count)[:] = span(source, 0, count)
+        plan.span(target, 0, count)[:] = plan.span(source, 0, count)
 
     return Plan(run, lambda count: {"cast": count})
 
@@ -43,19 +35,21 @@ def narrow_some(call: Call) -> Plan:
 @takes("from any, out any, int")
 def _pass_line(call: Call) -> Plan:
     source, target = (itemsize(operand.dtype) for operand in call.operands[:2])
-    require_shapes(source == target, call, "elements of one width")
+    plan.require_shapes(source == target, call, "elements of one width")
 
     def run(source: Array, target: Array, width: int, height: int = 1) -> None:
-        span(target, 0, width * height)[:] = span(source, 0, width * height).view(target.dtype)
+        plan.span(target, 0, width * height)[:] = plan.span(source, 0, width * height).view(target.dtype)
 
     return Plan(run, lambda width, height=1: {"copy": width * height * target})
 
 
 @takes("in any, out any")
 def _transpose(call: Call) -> Plan:
-    size = common_size(call)
-    require_shapes(size_bytes(call, 0) == size_bytes(call, 1) == 2 * size, call, "16-bit elements")
-    rows, columns = setting(call, "DIM_M"), setting(call, "DIM_N")
+    size = plan.common_size(call)
+    plan.require_shapes(
+        plan.size_bytes(call, 0) == plan.size_bytes(call, 1) == 2 * size, call, "16-bit elements"
+    )
+    rows, columns = plan.setting(call, "DIM_M"), plan.setting(call, "DIM_N")
     stated = call.operands[0].shape or ()
 
     def run(source: Array, target: Array) -> None:

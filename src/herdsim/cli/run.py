@@ -8,15 +8,8 @@ from typing import Any
 import click
 
 from herdsim import launcher
-from herdsim.cli import ending
+from herdsim.cli import ending, options
 from herdsim.cli.console import ProgressLine, say, show, show_diagnostics
-from herdsim.cli.options import (
-    check_outputs,
-    device_option,
-    lowering_options,
-    notes_option,
-    simulation_options,
-)
 from herdsim.cli.views import Views, summaries
 from herdsim.faults import diagnose
 from herdsim.session import Session
@@ -28,9 +21,9 @@ from herdsim.simulator.files import is_stream, write_json
 @click.command("run")
 @click.argument("program")
 @click.argument("script_args", nargs=-1, metavar="[-- SCRIPT ARGUMENTS]")
-@device_option
-@lowering_options
-@simulation_options
+@options.device_option
+@options.lowering_options
+@options.simulation_options
 @click.option("--max-cycles", type=click.IntRange(min=0), metavar="N", help="A run of more cycles fails.")
 @click.option("--run-native-code", is_flag=True, help="Trust the compiled C++ that a saved program carries.")
 @click.option(
@@ -42,7 +35,7 @@ from herdsim.simulator.files import is_stream, write_json
 @click.option("--plot", metavar="FILE", help="Draw the occupancy of L2 and L1, as .png, .svg or .pdf.")
 @click.option("--trace", metavar="FILE", help="Write a trace for Perfetto, as .json or .json.gz.")
 @click.option("--report", metavar="FILE", help="Write the report as an .html page, also when the run fails.")
-@notes_option
+@options.notes_option
 def command(
     program: str,
     script_args: tuple[str, ...],
@@ -66,14 +59,16 @@ def command(
     Exit status: 0 fine; 1 the program is wrong; 2 the input cannot be read; 3 something is not modelled.
     """
     inputs = [program, device, args_file, *kernels]
-    check_outputs([json_file], inputs)
+    options.check_outputs([json_file], inputs)
     session = Session(checks=not no_checks, **settings)
     progress, views, remarks = ProgressLine(), None, list[str]()
     if sys.stderr.isatty():
         session.on_progress, session.on_result = progress.update, progress.close
     with ending.uninterrupted():
         with _recording(session), ending.interruptible():
-            check_outputs([json_file, save], [path for path in inputs if path != save or path != args_file])
+            options.check_outputs(
+                [json_file, save], [path for path in inputs if path != save or path != args_file]
+            )
             views = Views({"plot": plot, "trace": trace, "report": report}, [json_file, save], inputs)
             session.runs.keep_all = views.shows_every_run
             session.device = load_device(device) if device is not None else None

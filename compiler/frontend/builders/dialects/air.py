@@ -10,13 +10,7 @@ from herdsim.compiler.frontend.builders.attributes import ArrayAttr, IntegerAttr
 from herdsim.compiler.frontend.builders.context import builder
 from herdsim.compiler.frontend.builders.dialects.arith import constant
 from herdsim.compiler.frontend.builders.dialects.func import CallOp, FuncOp
-from herdsim.compiler.frontend.builders.errors import (
-    as_ints,
-    as_list,
-    expect,
-    is_integer,
-    misuse,
-)
+from herdsim.compiler.frontend.builders.errors import as_ints, as_list, expect, is_integer, misuse
 from herdsim.compiler.frontend.builders.module import module_builder, module_op, region_op
 from herdsim.compiler.frontend.builders.opview import Dialect, OpView
 from herdsim.compiler.frontend.builders.types import AsyncTokenType, IndexType, IntegerType

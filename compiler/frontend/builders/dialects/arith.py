@@ -4,15 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+from herdsim.compiler.frontend.builders import attributes
 from herdsim.compiler.frontend.builders.arguments import Flags, enumeration, keywords
-from herdsim.compiler.frontend.builders.attributes import (
-    Attribute,
-    DenseElementsAttr,
-    FloatAttr,
-    IntegerAttr,
-    as_number,
-    wrap_attribute,
-)
 from herdsim.compiler.frontend.builders.context import builder
 from herdsim.compiler.frontend.builders.errors import misuse, wrong
 from herdsim.compiler.frontend.builders.opview import Dialect, OpView
@@ -62,26 +55,26 @@ MATH = Dialect("math", attributes=FASTMATH)
 
 
 def _typed_value(result: Any, value: Any) -> Number | DenseElements:
-    if value is None and isinstance(result, Attribute):
+    if value is None and isinstance(result, attributes.Attribute):
         value = result
-    if isinstance(value, IntegerAttr | FloatAttr):
+    if isinstance(value, attributes.IntegerAttr | attributes.FloatAttr):
         return value.number
-    if isinstance(value, DenseElementsAttr):
+    if isinstance(value, attributes.DenseElementsAttr):
         return value.ir
-    if value is None or isinstance(value, Attribute):
+    if value is None or isinstance(value, attributes.Attribute):
         raise wrong("the value of arith.constant", "a number, or a typed attribute", value)
     type = as_type(result, "the type of arith.constant")
     if not isinstance(type, types.VectorType | types.TensorType):
-        return Number(as_number(type, value), type)
+        return Number(attributes.as_number(type, value), type)
     if hasattr(value, "__len__"):
-        return DenseElementsAttr.get(value, type=result).ir
-    return DenseElements(type, (as_number(type.element, value),))
+        return attributes.DenseElementsAttr.get(value, type=result).ir
+    return DenseElements(type, (attributes.as_number(type.element, value),))
 
 
 @DIALECT.add
 class ConstantOp(OpView):
     def __init__(self, result: Any, value: Any = None) -> None:
-        super().__init__(wrap_attribute(_typed_value(result, value)))
+        super().__init__(attributes.wrap_attribute(_typed_value(result, value)))
 
     @classmethod
     @builder

@@ -5,13 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from herdsim.compiler.frontend.builders.arguments import (
-    as_shaped,
-    enumeration,
-    enumerations,
-    keywords,
-    split_mixed,
-)
+from herdsim.compiler.frontend.builders import arguments
 from herdsim.compiler.frontend.builders.context import builder
 from herdsim.compiler.frontend.builders.dialects.arith import constant
 from herdsim.compiler.frontend.builders.errors import misuse
@@ -25,19 +19,19 @@ from herdsim.compiler.ir.types import TensorType
 UNARY = "exp log abs ceil floor negf reciprocal round sqrt rsqrt square tanh erf"
 BINARY = "add sub mul div div_unsigned max_signed min_signed max_unsigned min_unsigned powf"
 
-IteratorType = keywords("IteratorType", "parallel reduction")
-TypeFn = keywords("TypeFn", "cast_signed cast_unsigned")
-UnaryFn = keywords("UnaryFn", UNARY)
-BinaryFn = keywords("BinaryFn", BINARY)
-TernaryFn = keywords("TernaryFn", "select")
-ElementwiseKind = keywords("ElementwiseKind", f"{UNARY} {BINARY} select")
+IteratorType = arguments.keywords("IteratorType", "parallel reduction")
+TypeFn = arguments.keywords("TypeFn", "cast_signed cast_unsigned")
+UnaryFn = arguments.keywords("UnaryFn", UNARY)
+BinaryFn = arguments.keywords("BinaryFn", BINARY)
+TernaryFn = arguments.keywords("TernaryFn", "select")
+ElementwiseKind = arguments.keywords("ElementwiseKind", f"{UNARY} {BINARY} select")
 
 DIALECT = Dialect(
     "linalg",
     attributes={
-        "cast": enumeration(TypeFn, "linalg.type_fn"),
-        "elementwise": enumeration(ElementwiseKind, "linalg.elementwise_kind"),
-        "iterators": enumerations(IteratorType, "linalg.iterator_type"),
+        "cast": arguments.enumeration(TypeFn, "linalg.type_fn"),
+        "elementwise": arguments.enumeration(ElementwiseKind, "linalg.elementwise_kind"),
+        "iterators": arguments.enumerations(IteratorType, "linalg.iterator_type"),
     },
     rules={
         "packed": lambda op: [dest.type for dest in op.operands[1:2] if isinstance(dest.type, TensorType)]
@@ -48,7 +42,7 @@ DIALECT = Dialect(
 
 def destinations(outs: Any, op_name: str, count: int | None = 1) -> tuple[ValueList, list[Any]]:
     """An op's outputs, and the types of its results: one for each output that is a tensor."""
-    outputs = wrap_values(as_values(outs, f"`outs` of {op_name}", as_shaped))
+    outputs = wrap_values(as_values(outs, f"`outs` of {op_name}", arguments.as_shaped))
     if len(outputs) != (count or max(len(outputs), 1)):
         raise misuse(f"{op_name} has {len(outputs)} entries in `outs`, and needs {count or 'at least one'}")
     return outputs, [type for type in outputs.types if isinstance(type, RankedTensorType)]
@@ -96,7 +90,7 @@ def broadcast(input: Any, *, outs: Any, dimensions: Any) -> Any:
 
 def _tiling(class_name: str) -> Callable[..., Any]:
     def function(source: Any, dest: Any, inner_dims_pos: Any, inner_tiles: Any, **optional: Any) -> Any:
-        tiles = split_mixed(inner_tiles, "`inner_tiles`")
+        tiles = arguments.split_mixed(inner_tiles, "`inner_tiles`")
         return results_or_op(DIALECT.build(class_name, source, dest, inner_dims_pos, *tiles, **optional))
 
     function.__name__ = function.__qualname__ = class_name.removesuffix("Op").lower()
