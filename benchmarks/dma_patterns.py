@@ -1,4 +1,4 @@
-"""The bandwidth of common DMA patterns on every route, over run length and over concurrent channels.
+"""The bandwidth of common DMA patterns on every route, over run length, concurrent channels and stride.
 
 Every figure comes from `herdsim.dma`, which runs the compiler and the engine. docs/dma.md describes the patterns.
 """
@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import click
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 import herdsim
@@ -20,6 +21,9 @@ ROUTES = ("L3->L2", "L3->L1", "L3->L3", "L2->L3", "L2->L1", "L2->L2", "L1->L3", 
 RUN_BYTES = (4, 8, 16, 32, 64, 128, 256, 512, 1024)
 CHANNELS = (1, 2, 4, 8, 16)
 USUAL_RUN_BYTES = 256
+STRIDE_BYTES = (1024, 2048, 3072, 4096, 4352, 6144, 8192, 8448, 12288)
+STRIDED_RUN_BYTES = (1024, 512, 256)
+STRIDED_CHANNELS = 4
 
 # The buffer is a matrix of i32, with as many rows as suit its memory. Its 3 KiB rows keep clear of DRAM aliasing.
 WIDTH = 768
@@ -50,6 +54,16 @@ PATTERNS: dict[str, Callable[[int, int], dict[str, Any]]] = {
 }
 
 
+# Patterns of one run length all but tie, and so do the routes on the chip, so the plot has one line for each kind.
+DRAWN = {
+    ("L2->L1", "tiled"): ("on the chip", "#23905f"),
+    ("L2->L3", "tiled"): ("writing DRAM", "#e8833a"),
+    ("L3->L2", "tiled"): ("reading DRAM", "#3b7dd8"),
+    ("L3->L3", "tiled"): ("reading and writing DRAM", "#8e63ce"),
+}
+STRIDED_COLOURS = ("#a9c7ef", "#3b7dd8", "#1b3a66")
+
+
 class Row(NamedTuple):
     device: str
     route: str
@@ -63,10 +77,11 @@ class Row(NamedTuple):
     gb_per_second: float | None = None
     share_of_peak: float | None = None
     warnings: str = ""
+    stride_bytes: int = 4 * WIDTH
 
 
 class Sweep(NamedTuple):
-    """The rows in which `field` varies and the other of run length and channels is fixed."""
+    """The rows in which `field` varies and the others of run length, channels and stride are fixed."""
 
     field: str
     label: str
@@ -82,9 +97,31 @@ def measure(device: Device, route: str, pattern: str, run_bytes: int, channels: 
     rows = ROWS[source if on_source else destination]
     options = PATTERNS[pattern](rows, run_bytes // 4)
     options["side"] = "source" if on_source else "destination"
+    return _cost(device, (rows, WIDTH), route, pattern, run_bytes, channels, options)
+
+
+def measure_stride(device: Device, run_bytes: int, stride_bytes: int) -> Row:
+    """Read the first KiB of each row of a matrix in DRAM, down its columns."""
+    rows, run, width = 2 * ROWS["L3"], run_bytes // 4, stride_bytes // 4
+    walk = {"sizes": (1024 // run_bytes, rows, run), "strides": (run, width, 1)}
+    row = _cost(
+        device, (rows, width), "L3->L2", f"runs of {run_bytes:,} B", run_bytes, STRIDED_CHANNELS, walk
+    )
+    return row._replace(stride_bytes=stride_bytes)
+
+
+def _cost(
+    device: Device,
+    shape: tuple[int, int],
+    route: str,
+    pattern: str,
+    run_bytes: int,
+    channels: int,
+    options: Any,
+) -> Row:
     case = device.name, route, pattern, run_bytes, channels
     try:
-        cost = herdsim.dma((rows, WIDTH), route=route, channels=channels, device=device, **options)
+        cost = herdsim.dma(shape, route=route, channels=channels, device=device, **options)
     except herdsim.FitError as problem:
         return Row(*case, problem.diagnostic.code)
     warnings = " ".join(found.code for found in cost.diagnostics if found.severity == "warning")
@@ -120,36 +157,81 @@ def table(sweep: Sweep) -> Iterator[str]:
     yield ""
 
 
-def plot(sweep: Sweep, path: Path) -> None:
+def _rates(rows: Sequence[Row]) -> list[float]:
+    return [row.gb_per_second or float("nan") for row in rows]
+
+
+def _draw_routes(axes: Axes, sweep: Sweep) -> None:
     lines = _lines(sweep)
-    routes = list(dict.fromkeys(route for route, _ in lines))
-    across = min(3, len(routes))
-    down = -(-len(routes) // across)
-    figure = Figure(figsize=(max(8, 3.6 * across), 2.4 * down + 0.9), layout="constrained")
-    panels = figure.subplots(down, across, sharex=True, sharey=True, squeeze=False).ravel()
-    for axes, route in zip(panels, routes, strict=False):
-        # Patterns often tie, so each has a marker a little smaller than the one before.
-        for number, (pattern, marker) in enumerate(zip(PATTERNS, "osD^vx.", strict=True)):
-            rates = [row.gb_per_second or float("nan") for row in lines[route, pattern]]
-            axes.plot(sweep.values, rates, marker=marker, ms=11 - number, mfc="none", lw=1, label=pattern)
-        axes.set_title(route.replace("->", " → "), size=10)
-        axes.set_xscale("log", base=2)
-        axes.set_xticks(sweep.values, map(str, sweep.values), size=8)
-        axes.grid(color="0.92")
-    panels[0].set_ylim(0, 1.1 * max(row.gb_per_second or 1 for row in sweep.rows))
-    figure.suptitle(sweep.title)
-    figure.supylabel("GB/s", size=10)
-    for axes in panels[-across:]:
-        axes.set_xlabel(sweep.label)
-    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=7, frameon=False)
+    # Where lines meet, each later one is thinner and leaves the earlier in sight.
+    for number, (key, (label, colour)) in enumerate(DRAWN.items()):
+        if key in lines:
+            style = {"lw": 4 - number, "marker": "o", "ms": 8 - 1.5 * number}
+            axes.plot(sweep.values, _rates(lines[key]), color=colour, label=label, **style)
+    axes.set_xscale("log", base=2)
+    axes.set_xticks(sweep.values, [f"{value:,}" for value in sweep.values], size=8)
+    axes.set_ylim(bottom=0)
+
+
+def _draw_strides(axes: Axes, sweep: Sweep, aliasing_bytes: int) -> None:
+    """Aliasing comes and goes from one stride to the next, so these are bars."""
+    for number, ((_, label), rows) in enumerate(_lines(sweep).items()):
+        places = [place + 0.27 * (number - 1) for place in range(len(rows))]
+        axes.bar(places, _rates(rows), 0.27, color=STRIDED_COLOURS[number], label=label)
+    axes.set_xticks(range(len(sweep.values)), [f"{value:,}" for value in sweep.values], size=8)
+    for value, tick in zip(sweep.values, axes.get_xticklabels(), strict=True):
+        if aliasing_bytes and value % aliasing_bytes == 0:
+            tick.set(color="#c62f3e", weight="bold")
+    axes.margins(y=0.2)
+
+
+def plot(device: Device, sweeps: Sequence[Sweep], path: Path) -> None:
+    """One panel for each of the three things that cost bandwidth."""
+    figure = Figure(figsize=(10.5, 7.4), layout="constrained")
+    panels = list(figure.subplot_mosaic("ab;cc").values())
+    runs, channels, strides = panels
+    dram = device.dram
+    _draw_routes(runs, sweeps[0])
+    _draw_routes(channels, sweeps[1])
+    _draw_strides(strides, sweeps[2], dram.aliasing_stride_bytes)
+    limit = dram.read_bytes_per_cycle * device.clock_hz / 1e9
+    for axes in (channels, strides):
+        axes.axhline(limit, color="0.3", lw=1, ls="--", label=f"DRAM's limit for reads, {limit:.3g}")
+    channels.set_ylim(
+        0, 1.6 * limit
+    )  # The chip's own streams add up without a limit, and would flatten the rest.
+    titles = (
+        "Short runs are slow in DRAM (one channel)",
+        f"DRAM saturates (runs of {USUAL_RUN_BYTES} B)",
+        f"Short runs at an aliasing stride, in red, crowd into a part of DRAM (reading on {STRIDED_CHANNELS} channels)",
+    )
+    for axes, sweep, title in zip(panels, sweeps, titles, strict=True):
+        axes.set_title(title, size=10.5, loc="left", weight="bold")
+        axes.set(xlabel=sweep.label, ylabel="GB/s", axisbelow=True)
+        axes.grid(axis="y", color="0.92")
+        axes.spines[["top", "right"]].set_visible(False)
+    runs.legend(loc="lower right", frameon=False, fontsize=9)
+    channels.legend(handles=channels.lines[-1:], loc="lower right", frameon=False, fontsize=9)
+    strides.legend(loc="upper center", ncols=4, frameon=False, fontsize=9)
+    figure.suptitle(f"Simulated DMA bandwidth on {device.name}", parse_math=False)
     with replacing(path) as scratch:
-        figure.savefig(scratch, dpi=90)
+        figure.savefig(scratch, dpi=100)
 
 
-def run(device: Device, routes: Sequence[str], runs: Sequence[int], counts: Sequence[int], out: Path) -> None:
+def run(
+    device: Device,
+    routes: Sequence[str],
+    runs: Sequence[int],
+    counts: Sequence[int],
+    strides: Sequence[int],
+    out: Path,
+) -> None:
     cases = [(route, pattern) for route in routes for pattern in PATTERNS]
     by_run = [measure(device, *case, run_bytes, 1) for case in cases for run_bytes in runs]
     by_count = [measure(device, *case, USUAL_RUN_BYTES, count) for case in cases for count in counts]
+    by_stride = [
+        measure_stride(device, run_bytes, stride) for run_bytes in STRIDED_RUN_BYTES for stride in strides
+    ]
     title = f"Simulated GB/s on {device.name}"
     sweeps = (
         Sweep(
@@ -166,6 +248,13 @@ def run(device: Device, routes: Sequence[str], runs: Sequence[int], counts: Sequ
             counts,
             by_count,
         ),
+        Sweep(
+            "stride_bytes",
+            "stride between runs, bytes",
+            f"{title} by stride in bytes, reading on {STRIDED_CHANNELS} channels",
+            strides,
+            by_stride,
+        ),
     )
     tables = "\n".join(line for sweep in sweeps for line in table(sweep))
     write_text(out / "dma_patterns.md", tables)
@@ -173,12 +262,11 @@ def run(device: Device, routes: Sequence[str], runs: Sequence[int], counts: Sequ
     name = f"'{device.name}" if device.name.startswith(("=", "+", "-", "@", "\t", "\r")) else device.name
     sheet = io.StringIO()
     csv.writer(sheet).writerows(
-        [Row._fields, *dict.fromkeys(row._replace(device=name) for row in by_run + by_count)]
+        [Row._fields, *dict.fromkeys(row._replace(device=name) for row in by_run + by_count + by_stride)]
     )
     write_text(out / "dma_patterns.csv", sheet.getvalue())
-    for sweep in sweeps:
-        plot(sweep, out / f"dma_by_{sweep.field}.png")
-    click.echo(f"{tables}\nThe table, the CSV and the plots are in {out}")
+    plot(device, sweeps, out / "dma_patterns.png")
+    click.echo(f"{tables}\nThe table, the CSV and the plot are in {out}")
 
 
 @click.command(help=__doc__)
@@ -186,15 +274,15 @@ def run(device: Device, routes: Sequence[str], runs: Sequence[int], counts: Sequ
 @click.option(
     "--out", type=click.Path(file_okay=False, path_type=Path), default="build/dma", show_default=True
 )
-@click.option("--quick", is_flag=True, help="Only two routes, two run lengths and two counts of channels.")
+@click.option("--quick", is_flag=True, help="Only two routes, and two values in each sweep.")
 def main(device: str, out: Path, quick: bool) -> None:
     try:
         loaded = herdsim.load_device(device)
         out.mkdir(parents=True, exist_ok=True)
         if quick:
-            run(loaded, ("L3->L2", "L2->L1"), (16, USUAL_RUN_BYTES), (1, 2), out)
+            run(loaded, ("L3->L2", "L2->L1"), (16, USUAL_RUN_BYTES), (1, 2), (3072, 4096), out)
         else:
-            run(loaded, ROUTES, RUN_BYTES, CHANNELS, out)
+            run(loaded, ROUTES, RUN_BYTES, CHANNELS, STRIDE_BYTES, out)
     except (herdsim.HerdsimError, OSError) as problem:
         raise click.ClickException(str(problem)) from None
 

@@ -56,7 +56,7 @@ def _does(party: Party) -> str:
     task = party.task
     name = op_name(task.site) if _location(party) == task.site.location else "the code"
     where = describe(task.issuer.tile, task.trip)
-    return f"{name} {_access(party)}s them" + f", at {where}" * bool(where)
+    return f"{name} at line {_location(party).line} {_access(party)}s them" + f", at {where}" * bool(where)
 
 
 def _side_by_side(earlier: Party, later: Party) -> bool:

@@ -1,19 +1,36 @@
 """A Program as text: tile by tile, then the code of the controller and of each herd."""
 
 import itertools
-from collections.abc import Iterator
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
 
 from herdsim.simulator.device.model import Tile
 from herdsim.simulator.program import expr as ex
 from herdsim.simulator.program import model
 from herdsim.simulator.program.code import format_code
 from herdsim.simulator.program.expr import Expr
+from herdsim.simulator.program.folding import Block, Folder, without_numbers, wrapped
 from herdsim.simulator.program.layout import TileProgram, configurations, tiles_of
-from herdsim.simulator.program.model import Configuration, Instruction, Operand, Program, View
-from herdsim.simulator.program.queries import type_of
+from herdsim.simulator.program.model import (
+    Buffer,
+    Configuration,
+    Home,
+    Instruction,
+    Operand,
+    Program,
+    Route,
+    Transfer,
+    View,
+)
+from herdsim.simulator.program.queries import part_of, type_of
+
+_RECEIVER = re.compile(r"\[\d+\](?=: )")
 
 
-def format_program(program: Program) -> str:
+def format_program(program: Program, *, fold: bool = True) -> str:
+    """With `fold`, the first of several tiles, rings or herds that are alike stands for them all."""
+    folder = Folder(program) if fold else None
     arguments = (
         f"{p.register}: {p.dtype}"
         if p.buffer is None
@@ -29,47 +46,94 @@ def format_program(program: Program) -> str:
     every = configurations(program)
     for number, configuration in enumerate(every):
         lines += ["", f"configuration {number} (line {configuration.location.line})"] * (len(every) > 1)
-        for tile, held in tiles_of(program, configuration).items():
-            lines += ["", *_tile(program, configuration, tile, held)]
-    lines += ["", "controller", *_block(program, program.body, 1)]
-    for herd in (entry for entry in model.walk(program.body) if isinstance(entry, model.Herd)):
-        lines += ["", f"{_herd_name(herd)} as ({', '.join(herd.ids)})", *_block(program, herd.body, 1)]
+        tiles = (_tile(program, configuration, *pair) for pair in tiles_of(program, configuration).items())
+        for block in _folded(tiles, folder):
+            lines += ["", *block]
+    lines += ["", "controller", *_block(program, program.body, 1, folder)]
+    herds = (_herd(program, entry) for entry in model.walk(program.body) if isinstance(entry, model.Herd))
+    for block in _folded(herds, folder):
+        lines += ["", *block]
     return "\n".join(lines)
+
+
+def buffer_notes(buffer: Buffer, home: Home, copy: int) -> list[str]:
+    copies = f"copy {copy + 1} of {buffer.copies}" * (buffer.copies > 1)
+    return list(filter(None, ["shared" * buffer.shared, part_of(buffer, home), copies]))
+
+
+def stream_name(configuration: Configuration, transfer: Transfer, route: Route) -> str:
+    stream = configuration.streams[route.stream]
+    fanout = f", broadcast to {len(stream.receivers)}" * (len(stream.receivers) > 1)
+    return stream.name + fanout if transfer.put else stream.receivers[route.receiver]
+
+
+def descriptors_text(transfer: Transfer, route: Route) -> str:
+    """Lengths and steps are in the DMA's words. A cascade or an mmio end has no DMA, so its size is in bytes."""
+    chain = transfer.descriptors
+    if route.port.kind != "dma":
+        return "no descriptor" + (f": {chain.size_bytes:,} bytes" if chain else "")
+    folded = f"; {transfer.trips_per_task} trips a task" * (transfer.trips_per_task > 1)
+    return f"{chain or 'descriptors made at run time'}{folded}"
+
+
+def _folded(blocks: Iterable[Block], folder: Folder | None, indent: str = "  ") -> Iterator[list[str]]:
+    for first, *others in folder.groups(blocks) if folder else ([block] for block in blocks):
+        opening = f"and {len(others)} alike, but for names and ids:"
+        names = list(dict.fromkeys(other.name for other in others))
+        yield [*first.lines, *(wrapped(opening, names, indent) if others else ())]
 
 
 def _herd_name(herd: model.Herd) -> str:
     return f"herd {herd.name} (line {herd.location.line})"
 
 
-def _tile(program: Program, configuration: Configuration, tile: Tile, held: TileProgram) -> Iterator[str]:
+def _herd(program: Program, herd: model.Herd) -> Block:
+    code = list(_block(program, herd.body, 1))
+    heading = f"{_herd_name(herd)} as ({', '.join(herd.ids)})"
+    return Block(herd.name, [heading, *code], "\n".join([str((herd.location, herd.shape)), *code]))
+
+
+def _tile(program: Program, configuration: Configuration, tile: Tile, held: TileProgram) -> Block:
     kind = program.device.kind_of(tile)
     capacity = program.device.limits(kind).memory_bytes
-    yield f"{kind} {tile}" + f": {held.reserved_bytes(program.stack_bytes):,} of {capacity:,} bytes" * bool(
-        capacity
-    )
+    use = f": {held.reserved_bytes(program.stack_bytes):,} of {capacity:,} bytes" * bool(capacity)
+    lines, likeness = [f"{kind} {tile}{use}"], [kind + use]
+
+    def add(before: str, name: str = "", after: str = "") -> None:
+        lines.append(f"  {before}{name}{after}")
+        likeness.append(before + without_numbers(name) + after)
+
     if held.herds and program.stack_bytes:
-        yield f"  0x00000 {program.stack_bytes:>9,}  stack"
+        add(f"0x00000 {program.stack_bytes:>9,}  stack")
     for buffer, home in held.buffers:
-        notes = ["shared"] * buffer.shared + ["a part"] * (home.size_bytes < buffer.size_bytes)
         for copy in range(buffer.copies):
-            remarks = "".join(
-                f", {note}" for note in notes + [f"copy {copy + 1} of {buffer.copies}"] * (buffer.copies > 1)
-            )
-            address = home.address + copy * home.size_bytes
-            yield f"  0x{address:05x} {home.size_bytes:>9,}  {buffer.name}: {type_of(buffer)}{remarks}"
+            place = f"0x{home.address + copy * home.size_bytes:05x} {home.size_bytes:>9,}"
+            notes = "".join(f", {note}" for note in buffer_notes(buffer, home, copy))
+            add(f"{place}  {buffer.name}: {type_of(buffer)}", notes)
     for lock in held.locks:
-        yield f"  lock {lock.name}, from {lock.initial}"
+        add("lock ", lock.name, f", from {lock.initial}")
     for port, users in sorted(held.channels.items()):
-        for transfer, route in users:
-            stream = configuration.streams[route.stream]
-            name = stream.name if transfer.put else stream.receivers[route.receiver]
-            fanout = f", broadcast to {len(stream.receivers)}" * (transfer.put and len(stream.receivers) > 1)
-            folded = f"; {transfer.trips_per_task} trips a task" * (transfer.trips_per_task > 1)
-            yield f"  {port}: {name}{fanout} (line {transfer.location.line})"
-            yield f"    {transfer.descriptors or 'descriptors made at run time'}{folded}"
+        uses = (
+            (
+                stream_name(configuration, transfer, route),
+                transfer.location.line,
+                descriptors_text(transfer, route),
+            )
+            for transfer, route in users
+        )
+        for (name, line, descriptors), count in Counter(uses).items():
+            stream, comma, fanout = name.partition(", broadcast")
+            add(
+                f"{port}: ",
+                stream,
+                f"{comma}{fanout} (line {line})" + f", {count} such transfers" * (count > 1),
+            )
+            add(f"  {descriptors}")
     for herd in held.herds:
         ids = next(itertools.islice(itertools.product(*map(range, herd.shape)), herd.cores.index(tile), None))
-        yield f"  runs {_herd_name(herd)} as {ids}"
+        add("runs ", f"{_herd_name(herd)} as {ids}")
+        likeness.append(str(herd.location))
+    return Block(str(tile), lines, "\n".join(likeness))
 
 
 def _text(expr: Expr) -> str:
@@ -87,7 +151,9 @@ def _view(program: Program, view: View) -> str:
     return f"{name}{start} {_list(view.offsets)} {_list(view.sizes)} {_list(view.strides)}"
 
 
-def _block(program: Program, body: list[Instruction], depth: int) -> Iterator[str]:
+def _block(
+    program: Program, body: list[Instruction], depth: int, folder: Folder | None = None
+) -> Iterator[str]:
     indent = "  " * depth
     for instruction in body:
         token, after = getattr(instruction, "token", ""), getattr(instruction, "after", ())
@@ -104,7 +170,33 @@ def _block(program: Program, body: list[Instruction], depth: int) -> Iterator[st
             () if isinstance(instruction, model.Herd) else model.bodies(instruction)
         ):
             yield from [f"{indent}else"] * (position > 0 and bool(inner))
-            yield from _block(program, inner, depth + 1)
+            if folder and isinstance(instruction, model.Load):
+                yield from _loaded(program, inner, depth + 1, folder)
+            else:
+                yield from _block(program, inner, depth + 1, folder)
+
+
+def _loaded(program: Program, body: list[Instruction], depth: int, folder: Folder) -> Iterator[str]:
+    """What begins when a design is loaded has no order, so it can be gathered."""
+    indent = "  " * depth
+    if allocated := sum(isinstance(entry, model.Alloc) for entry in body):
+        yield (
+            f"{indent}alloc the {allocated} buffers above"
+            if allocated > 1
+            else f"{indent}alloc the buffer above"
+        )
+    blocks = []
+    for number, entry in enumerate(body):
+        if not isinstance(entry, model.Alloc):
+            lines = list(_block(program, [entry], depth))
+            if isinstance(entry, model.Ring | model.Herd):
+                first = lines[0].replace(entry.name, without_numbers(entry.name), 1)
+                likeness = _RECEIVER.sub("", "\n".join([first, *lines[1:]]))
+                blocks.append(Block(entry.name, lines, likeness))
+            else:
+                blocks.append(Block("", lines, str(number)))
+    for lines in _folded(blocks, folder, indent + "  "):
+        yield from lines
 
 
 def _heading(program: Program, i: Instruction) -> str:

@@ -5,7 +5,7 @@ import math
 from herdsim.simulator.program import dtypes
 from herdsim.simulator.program import expr as ex
 from herdsim.simulator.program.expr import Expr
-from herdsim.simulator.program.model import FOREVER, Buffer, Loop, Ring, Transfer, View
+from herdsim.simulator.program.model import FOREVER, Buffer, Home, Loop, Ring, Transfer, View
 from herdsim.simulator.program.patterns import Dims
 
 
@@ -46,3 +46,9 @@ def static_trips(loop: Loop) -> int | None:
 
 def type_of(buffer: Buffer) -> str:
     return "x".join([*("?" if size < 0 else str(size) for size in buffer.shape), buffer.dtype])
+
+
+def part_of(buffer: Buffer, home: Home) -> str:
+    """Which part of a split buffer lives in `home`. Parts count from 0, as in the names of their streams."""
+    is_split = home.size_bytes < buffer.size_bytes
+    return f"part {buffer.homes.index(home)} ({len(buffer.homes)} in all)" if is_split else ""

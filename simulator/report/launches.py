@@ -1,6 +1,5 @@
 """The time of one run, launch by launch. Launches that are on the device together count as one."""
 
-from collections import Counter
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -11,6 +10,7 @@ from herdsim.simulator.engine.trace import Trace
 from herdsim.simulator.program.layout import configurations
 from herdsim.simulator.program.model import Configuration, Herd, Launch, Program, Segment, walk
 from herdsim.simulator.report.bottleneck import name_bottleneck
+from herdsim.simulator.report.names import told_apart
 from herdsim.simulator.report.timeline import Activity, Timeline
 
 
@@ -42,12 +42,8 @@ def turns_of(trace: Trace) -> list[Turn]:
 
 def launch_names(program: Program) -> dict[Configuration, str]:
     """The launch's own name, or else its segment's or its herd's. Those that would share a name are numbered."""
-    plain = {configuration: _name(program, configuration) for configuration in configurations(program)}
-    uses, seen, names = Counter(plain.values()), Counter[str](), {}
-    for configuration, name in plain.items():
-        seen[name] += 1
-        names[configuration] = f"{name} #{seen[name]}" if uses[name] > 1 else name
-    return names
+    every = configurations(program)
+    return dict(zip(every, told_apart([_name(program, one) for one in every]), strict=True))
 
 
 def _name(program: Program, configuration: Configuration) -> str:

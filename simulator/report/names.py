@@ -3,6 +3,7 @@
 import os
 import re
 from collections import Counter
+from collections.abc import Sequence
 
 from herdsim.simulator.diagnostics import UNKNOWN, Location
 from herdsim.simulator.engine.trace import Track
@@ -24,6 +25,15 @@ def buffer_names(program: Program) -> dict[Buffer, str]:
         buffer: buffer.name + f":{buffer.location.line}" * (uses[buffer.name, buffer.level] > 1)
         for buffer in program.buffers
     }
+
+
+def told_apart(names: Sequence[str]) -> list[str]:
+    """Names that come more than once are numbered."""
+    uses, seen, found = Counter(names), Counter[str](), []
+    for name in names:
+        seen[name] += 1
+        found.append(f"{name} #{seen[name]}" if uses[name] > 1 else name)
+    return found
 
 
 def family(name: str) -> str:

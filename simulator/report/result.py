@@ -152,9 +152,10 @@ class Result:
 
     def write_report(self, path: StrPath) -> None:
         """Write the report as one .html file, which works offline."""
-        from herdsim.simulator.report.page import write_page
+        from herdsim.simulator.report.page import Script, write_page
+        from herdsim.simulator.report.verdicts import Verdict
 
-        write_page(path, self, self.diagnostics)
+        write_page(path, self, Verdict(self.diagnostics), Script())
 
     def _repr_html_(self) -> str:
         from herdsim.simulator.report.page import framed_page

@@ -27,6 +27,7 @@ from herdsim.simulator.engine.trace import (
 from herdsim.simulator.program.dtypes import Array
 from herdsim.simulator.program.layout import reserved_bytes
 from herdsim.simulator.program.model import Buffer, Home, Instruction, Level, Program
+from herdsim.simulator.program.queries import part_of
 
 
 class Activity(NamedTuple):
@@ -67,13 +68,14 @@ class Spans(NamedTuple):
 
 
 class Band(NamedTuple):
-    """One copy of a buffer on one tile, and the intervals in which it is live."""
+    """One copy of a buffer on one tile, and the intervals in which it is live. `part` is of a split buffer."""
 
     buffer: Buffer
     copy: int
     home: Home
     start: Array
     end: Array
+    part: str = ""
 
 
 class Timeline:
@@ -166,10 +168,12 @@ class Timeline:
             weights[repeat.rows.start : repeat.rows.stop] += repeat.times
         return weights
 
-    def bytes_by_site(self) -> dict[Instruction, int]:
+    def bytes_by_site(self, track: Track | None = None) -> dict[Instruction, int]:
+        """What each transfer moved, on one track or on all."""
+        rows = slice(None) if track is None else self._rows_of.get(track, slice(0))
         totals = np.zeros(len(self.sites), np.int64)
-        np.add.at(totals, self._rows[:, 1], self._rows[:, 6] * self._weights)
-        return {site: total for site, total in zip(self.sites, totals.tolist(), strict=True) if total}
+        np.add.at(totals, self._rows[rows, 1], self._rows[rows, 6] * self._weights[rows])
+        return {self.sites[site]: int(totals[site]) for site in np.flatnonzero(totals).tolist()}
 
     @functools.cached_property
     def activity(self) -> tuple[Activity, ...]:
@@ -227,7 +231,9 @@ class Timeline:
             for home in buffer.homes if len(start) else ():
                 if slot.core in (None, home.tile):
                     place = home._replace(address=home.address + slot.copy * home.size_bytes)
-                    found.setdefault(home.tile, []).append(Band(buffer, slot.copy, place, start, end))
+                    found.setdefault(home.tile, []).append(
+                        Band(buffer, slot.copy, place, start, end, part_of(buffer, home))
+                    )
         return {
             tile: _taking_turns(sorted(bands, key=lambda band: band.home.address))
             for tile, bands in sorted(found.items())

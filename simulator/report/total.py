@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from herdsim.simulator.program.model import Program
+from herdsim.simulator.report.names import told_apart
 
 Entry = dict[str, Any]
 """A run as the JSON report has it: `Result.to_dict()`."""
@@ -53,6 +54,8 @@ def total_of(dispatches: Sequence[Dispatch]) -> dict[str, Any]:
     for dispatch, count in Counter(dispatches).items():
         grouped.setdefault(dispatch.design, []).append((dispatch.entry, count))
     designs = [_design(runs) for runs in grouped.values()]
+    for design, name in zip(designs, told_apart([design["name"] for design in designs]), strict=True):
+        design["name"] = name
     errors = (entry["expected_error"] for runs in grouped.values() for entry, _ in runs)
     return {
         "latency_us": sum(design["latency_us"] for design in designs) + changes_us,

@@ -9,6 +9,7 @@ import json
 import os
 import pickle
 import time
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -57,6 +58,10 @@ class Journal(NamedTuple):
         _TOLD.add(key)
         self._add(run=key, result=self._kept(result, name), **whole)
 
+    def add_verdict(self, diagnostics: Sequence[Diagnostic], compared: bool) -> None:
+        """Say what belongs to this process's latest run."""
+        self._add(verdict=[diagnostic.to_json() for diagnostic in diagnostics], compared=compared)
+
     def add_stalled(self, result: Result) -> None:
         """Add the part of a run that came before a deadlock."""
         self._add(stalled=self._kept(result, "stalled"))
@@ -78,7 +83,7 @@ class Journal(NamedTuple):
         # A process that outlives the command has nobody left to tell.
         if os.path.isdir(self.folder):
             with Path(self.folder, f"{os.getpid()}.journal").open("a") as file:
-                file.write(json.dumps({"time": time.monotonic_ns(), **event}) + "\n")
+                file.write(json.dumps({"time": time.monotonic_ns(), "process": os.getpid(), **event}) + "\n")
 
     def _kept(self, result: Result, name: str) -> str | None:
         if self.keeps == "none" or not os.path.isdir(self.folder):

@@ -28,6 +28,7 @@ from herdsim.simulator.files import StrPath
 from herdsim.simulator.kernels.resolve import attach_kernels
 from herdsim.simulator.program.model import Program
 from herdsim.simulator.report.result import REPORT_FORMAT, Result
+from herdsim.simulator.report.verdicts import Verdicts
 from herdsim.sources import module_of, target_name
 
 
@@ -55,7 +56,7 @@ class Session:
     runs: Runs = field(default_factory=Runs)
     diagnostics: list[Diagnostic] = field(default_factory=list)
     failed_result: Result | None = None
-    outputs_compared: int = 0
+    verdicts: Verdicts = field(default_factory=Verdicts)
     journal: Journal | None = field(default_factory=Journal.of_this_process)
     at_end: ExitStack = field(default_factory=ExitStack)
     """What is left to do when the script has ended."""
@@ -95,8 +96,16 @@ class Session:
     def record(self, *diagnostics: Diagnostic) -> None:
         new = [entry for entry in dict.fromkeys(diagnostics) if entry not in self.diagnostics]
         self.diagnostics += new
+        self.verdicts.runs_before |= dict.fromkeys(new, len(self.runs))
         if self.journal is not None:
             self.journal.add_diagnostics(*new)
+
+    def judge(self, *diagnostics: Diagnostic, compared: bool = False) -> None:
+        """Record what was found of the latest run. `compared` says that its outputs were checked."""
+        self.verdicts.add(len(self.runs), diagnostics, compared)
+        self.record(*diagnostics)
+        if self.journal is not None and (diagnostics or compared):
+            self.journal.add_verdict(diagnostics, compared)
 
     def warn(self, warning: Diagnostic) -> None:
         """Record a warning, or print it where nothing will show it later."""
@@ -198,12 +207,17 @@ class Session:
         self.runs.add(result)
         if self.journal is not None:
             self.journal.add_run(self.runs.latest[-1])
-        self.record(*result.diagnostics)
+        self.judge(*(entry for entry in result.diagnostics if entry not in self.diagnostics))
         if self.max_cycles is not None and result.cycles > self.max_cycles:
-            self.record(_over_budget(result, self.max_cycles))
+            self.judge(_over_budget(result, self.max_cycles))
         if self.on_result is not None:
             self.on_result(result)
         return result
+
+    @property
+    def outputs_compared(self) -> int:
+        """How many runs had their outputs checked."""
+        return len(self.verdicts.compared)
 
     @property
     def exit_status(self) -> int:

@@ -138,3 +138,7 @@ def test_the_plot_shows_when_each_element_is_first_visited(command, tmp_path):
     assert figure.axes[1].lines[0].get_ydata().tolist() == [1, 5, 9, 2, 6, 10] * 2
     assert command("--shape 1 --plot one.svg").exit_code == 0
     assert "<svg" in (tmp_path / "one.svg").read_text()
+
+
+def test_a_pattern_gets_no_warning_about_the_program_that_costs_it():
+    assert herdsim.dma((256, 1024), sizes=(4, 256, 64), strides=(64, 1024, 1), channels=4).diagnostics == ()

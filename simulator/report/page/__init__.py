@@ -3,20 +3,22 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 from string import Template
 from xml.etree.ElementTree import Element
 
-from herdsim.simulator.diagnostics import Diagnostic
 from herdsim.simulator.files import StrPath, write_text
 from herdsim.simulator.report.formats import suffix_of
 from herdsim.simulator.report.page import breakdown, verdict
 from herdsim.simulator.report.page.data import chart_data
 from herdsim.simulator.report.page.markup import section, tag, to_html
+from herdsim.simulator.report.page.script import Script
 from herdsim.simulator.report.page.tiles import Tiles, tile_key, traffic
 from herdsim.simulator.report.result import Result
-from herdsim.simulator.report.total import Total
+from herdsim.simulator.report.verdicts import Verdict
+
+__all__ = ["Script", "framed_page", "write_page"]
 
 _FILE_DATA_BYTES = 6_000_000
 _NOTEBOOK_DATA_BYTES = 500_000
@@ -26,27 +28,19 @@ _KEY = {
     "input": "waiting for input",
     "room": "waiting for room",
     "barrier": "waiting at a barrier",
+    "idle": "idle",
 }
 
 
-def write_page(
-    path: StrPath,
-    result: Result | None,
-    diagnostics: Sequence[Diagnostic],
-    *,
-    runs: verdict.ScriptRuns = ((), 0),
-    total: Total | None = None,
-    name: str = "",
-    failed: bool = False,
-) -> None:
-    """`result` is None if nothing ran, and the page then goes by `name`."""
+def write_page(path: StrPath, result: Result | None, found: Verdict, script: Script) -> None:
+    """`result` is None if nothing ran, and the page then goes by the script's name."""
     suffix_of("report", path)
-    write_text(path, _render(result, diagnostics, runs, total, name, failed, _FILE_DATA_BYTES))
+    write_text(path, _render(result, found, script, _FILE_DATA_BYTES))
 
 
 def framed_page(result: Result) -> str:
     """The page for a notebook, in a frame that keeps its style and script to itself."""
-    page = _render(result, result.diagnostics, ((), 0), None, "", False, _NOTEBOOK_DATA_BYTES)
+    page = _render(result, Verdict(result.diagnostics), Script(), _NOTEBOOK_DATA_BYTES)
     style = "width:100%;height:44rem;border:1px solid #8884;resize:vertical"
     return to_html(tag("iframe", srcdoc=page, sandbox="allow-scripts", title=repr(result), style=style))
 
@@ -55,30 +49,26 @@ def _asset(name: str) -> str:
     return Path(__file__).with_name(name).read_text(encoding="utf-8")
 
 
-def _render(
-    result: Result | None,
-    diagnostics: Sequence[Diagnostic],
-    runs: verdict.ScriptRuns,
-    total: Total | None,
-    name: str,
-    failed: bool,
-    most_bytes: int,
-) -> str:
-    name = f"{result.program.name} on {result.program.device.name}" if result else name
-    findings = verdict.list_of_diagnostics(diagnostics)
-    is_urgent = any(diagnostic.severity != "note" for diagnostic in diagnostics)
-    parts = [verdict.heading(name, result, diagnostics, failed), *[findings] * is_urgent]
-    parts += breakdown.sections(result, total)
+def _render(result: Result | None, found: Verdict, script: Script, most_bytes: int) -> str:
+    name = f"{result.program.name} on {result.program.device.name}" if result else script.name
+    findings = verdict.list_of_diagnostics("Diagnostics", [("", one) for one in found.own], "diagnostics")
+    is_urgent = any(diagnostic.severity != "note" for diagnostic in found.own)
+    parts = [verdict.heading(name, result, found, script), *[findings] * is_urgent]
+    if result is not None and not result._stalled:
+        figures = verdict.figures(result)
+        parts.append(section("Time and memory", figures) if is_urgent else tag("div", figures))
+    parts += breakdown.sections(result, script.total if result else None)
     data = None
     if result is not None and (tiles := Tiles(result)).used:
         data = chart_data(result, most_bytes)
         parts += [tiles.array(), *_charts(result, tiles, data["cycles"])]
         parts += [traffic(result)] if result.bytes_moved else []
-    parts += [verdict.list_of_runs(*runs)] if len(runs[0]) > 1 else []
+    parts += [findings] * (not is_urgent)
+    parts += verdict.rest_of_script(found, script)
     page = Template(_asset("page.html")).substitute(
         title=to_html(tag("title", f"{name}: herdsim report")),
         style=_asset("page.css"),
-        body=to_html(tag("main", parts, None if is_urgent else findings)),
+        body=to_html(tag("main", parts)),
         data=json.dumps(data, separators=(",", ":")).replace("<", "\\u003c"),
         script=_asset("charts.js") + _asset("page.js"),
     )
@@ -98,12 +88,21 @@ def _charts(result: Result, tiles: Tiles, until: int) -> Iterator[Element]:
         _controls(_menu("scope", "Tracks", scopes)),
         tag("div.chart", id="timeline"),
         tag("p.key", (tag("span", tag(f"i.{style}"), words) for style, words in _KEY.items())),
+        tag(
+            "p.key.faint",
+            "Where steps are too many to tell apart, the height of a colour is its share of the time.",
+        ),
     )
     fullest = max(result.memory, key=lambda use: (use.level == "L1", use.reserved_bytes), default=None)
     menu = _menu("tile", "Tile", {tile_key(tile): tiles.name(tile) for tile in tiles.used})
     menu[tiles.used.index(fullest.tile) if fullest else 0].set("selected", "")
     yield section(
-        "One tile", _controls(menu), tag("div.chart", id="occupancy"), tiles.details(), id="one-tile"
+        "One tile",
+        _controls(menu),
+        tag("div.chart", id="occupancy"),
+        tiles.details(),
+        tiles.key(),
+        id="one-tile",
     )
 
 
@@ -119,5 +118,5 @@ def _menu(key: str, label: str, options: dict[str, str]) -> Element:
 def _controls(menu: Element) -> Element:
     actions = {"in": "Zoom in", "out": "Zoom out", "all": "Whole run"}
     buttons = (tag("button", text, type="button", data_zoom=action) for action, text in actions.items())
-    advice = tag("span.faint", "Drag to zoom, Shift-drag to pan; or Ctrl-wheel, or the keys W A S D.")
+    advice = tag("span.faint", "Drag to zoom, Shift-drag to pan; or Ctrl-wheel, or point and press W A S D.")
     return tag("div.controls", menu, buttons, tag("output.range"), advice)

@@ -3,6 +3,8 @@
 const LEFT = 190, RIGHT = 84, AXIS_HEIGHT = 22, FONT = "11px system-ui, sans-serif";
 const FEWEST_CYCLES = 10;
 const tip = document.getElementById("tip");
+const STACKED_FIRST = ["busy", "dma", "input", "room", "barrier"];
+let pointedAt = null;
 
 const formatCount = (number) => Math.round(number).toLocaleString("en-US");
 
@@ -73,27 +75,37 @@ class Pen {
   }
 
   text(colour, text, offset, y, align = "left", room = Infinity) {
-    const width = this.context.measureText(text).width;
-    if (width > room) text = `${text.slice(0, Math.max(0, Math.floor((text.length * room) / width) - 2))}…`;
+    const whole = text, measure = () => this.context.measureText(text).width;
+    // A long name loses its middle, since names often differ only at their ends.
+    for (let kept = Math.floor((whole.length * room) / measure()); measure() > room && kept > 1; kept--) {
+      const head = Math.floor((kept - 1) / 2);
+      text = `${whole.slice(0, head)}…${whole.slice(whole.length - (kept - 1 - head))}`;
+    }
     Object.assign(this.context, { fillStyle: this.colour(colour), textAlign: align });
     this.context.fillText(text, LEFT + offset, y);
   }
 
-  /** One pixel for each column, with the colours of `shares` mixed in proportion. */
-  blend(shares, y, height) {
-    const image = new ImageData(this.pixels, 1);
-    const layers = [...shares].map(([name, share]) => [parseInt(this.colour(name).slice(1), 16), share]);
-    for (let x = 0; x < this.pixels; x++) {
-      let red = 0, green = 0, blue = 0, total = 0;
-      for (const [rgb, share] of layers) {
-        red += share[x] * (rgb >> 16);
-        green += share[x] * ((rgb >> 8) & 255);
-        blue += share[x] * (rgb & 255);
-        total += share[x];
+  /** Text on a plate, so that it can be read over whatever is drawn there. */
+  label(colour, text, offset, y, align) {
+    const width = this.context.measureText(text).width + 4;
+    this.box("ground", align === "left" ? offset - 2 : offset + 2 - width, y - 6, width, 12);
+    this.text(colour, text, offset, y, align);
+  }
+
+  /** In each column, the colours of `shares` on top of each other, each as high as its share of the time. */
+  stack(shares, y, height) {
+    const layers = [...shares].sort(([a], [b]) => STACKED_FIRST.indexOf(a) - STACKED_FIRST.indexOf(b));
+    const image = new ImageData(this.pixels, height), pixels = new Uint32Array(image.data.buffer);
+    const totals = new Float32Array(this.pixels);
+    for (const [name, share] of layers) {
+      const rgb = parseInt(this.colour(name).slice(1), 16);
+      const [pixel] = new Uint32Array(Uint8Array.of(rgb >> 16, (rgb >> 8) & 255, rgb & 255, 255).buffer);
+      for (let x = 0; x < this.pixels; x++) {
+        const from = Math.round(totals[x] * height), to = Math.round((totals[x] += share[x]) * height);
+        for (let up = from; up < Math.min(to, height); up++) pixels[(height - 1 - up) * this.pixels + x] = pixel;
       }
-      if (total) image.data.set([red / total, green / total, blue / total, 255 * total], 4 * x);
     }
-    const strip = (this.strip ??= new OffscreenCanvas(this.pixels, 1));
+    const strip = new OffscreenCanvas(this.pixels, height);
     strip.getContext("2d").putImageData(image, 0, 0);
     this.context.drawImage(strip, LEFT, y, this.pixels, height);
   }
@@ -125,7 +137,7 @@ class IntervalRow {
         }
       }
     }
-    if (isDense) pen.blend(shares, y, height);
+    if (isDense) pen.stack(shares, y, height);
   }
 
   describe(cycle, slack) {
@@ -160,7 +172,9 @@ class LevelRow {
     for (const [value, colour, words, align] of this.marks) {
       const level = floor - Math.min(value, this.top) * scale;
       if (value <= this.top) pen.box(colour, 0, level - 1, pen.pixels, 1);
-      pen.text(colour, words, align === "left" ? 4 : pen.pixels - 4, y + 8, align);
+      // Each label sits on its own line: under it, if another line is just above.
+      const isCrowded = this.marks.some(([other]) => other > value && other <= this.top && (other - value) * scale < 14);
+      pen.label(colour, words, align === "left" ? 4 : pen.pixels - 4, level + (isCrowded ? 8 : -8), align);
     }
   }
 
@@ -171,7 +185,7 @@ class LevelRow {
 
 class Chart {
   constructor(element, view, isStalled) {
-    Object.assign(this, { element, view, isStalled, rows: [], drag: null, isDue: false });
+    Object.assign(this, { element, view, isStalled, rows: [], drag: null, pointer: null, isDue: false });
     [this.axis, this.canvas] = ["axis", "rows"].map((className) =>
       element.appendChild(Object.assign(document.createElement("canvas"), { className })),
     );
@@ -212,6 +226,7 @@ class Chart {
       pen.box("accent", left, 0, right - left, height);
     }
     this.drawAxis(new Pen(this.axis, width, AXIS_HEIGHT, this.view));
+    this.hover();
   }
 
   drawAxis(pen) {
@@ -235,13 +250,26 @@ class Chart {
   listen() {
     const { element, canvas, view } = this;
     const keys = {
-      w: () => view.zoom(0.5), s: () => view.zoom(2), a: () => view.pan(-0.2), d: () => view.pan(0.2),
-      ArrowLeft: () => view.pan(-0.2), ArrowRight: () => view.pan(0.2), Escape: () => view.show(0, Infinity),
+      w: () => view.zoom(0.5, this.cycleAtPointer), s: () => view.zoom(2, this.cycleAtPointer), a: () => view.pan(-0.2),
+      d: () => view.pan(0.2), ArrowLeft: () => view.pan(-0.2), ArrowRight: () => view.pan(0.2),
+      Escape: () => view.show(0, Infinity),
     };
-    element.addEventListener("keydown", (event) => event.ctrlKey || event.metaKey || keys[event.key]?.());
+    // The keys go to the chart under the pointer, or else to the one with the focus.
+    document.addEventListener("keydown", (event) => {
+      const action = keys[event.key] ?? keys[event.key.toLowerCase()];
+      const isMeant = pointedAt ? pointedAt === this : document.activeElement === element;
+      if (!action || !isMeant || event.ctrlKey || event.metaKey || event.altKey) return;
+      event.preventDefault();
+      action();
+    });
+    document.addEventListener("scroll", () => this.hover(), { capture: true, passive: true });
     element.addEventListener("wheel", (event) => this.wheel(event), { passive: false });
     canvas.addEventListener("dblclick", () => view.show(0, Infinity));
-    canvas.addEventListener("pointerleave", () => (tip.hidden = true));
+    canvas.addEventListener("pointerenter", (event) => this.point(event));
+    canvas.addEventListener("pointerleave", () => {
+      if (pointedAt === this) pointedAt = null;
+      tip.hidden = true;
+    });
     canvas.addEventListener("pointercancel", () => (this.drag = null));
     canvas.addEventListener("pointerdown", (event) => {
       if (event.button !== 0) return;
@@ -249,8 +277,8 @@ class Chart {
       canvas.setPointerCapture(event.pointerId);
     });
     canvas.addEventListener("pointermove", (event) => {
-      if (!this.drag) return this.hover(event);
-      tip.hidden = true;
+      this.point(event);
+      if (!this.drag) return;
       if (this.drag.pans) return view.pan((this.drag.from - this.cycleAt(event)) / view.width);
       this.drag.to = this.cycleAt(event);
       this.redraw();
@@ -274,10 +302,24 @@ class Chart {
     event.preventDefault();
   }
 
-  hover(event) {
+  point({ clientX, clientY }) {
+    [pointedAt, this.pointer] = [this, { clientX, clientY }];
+    this.hover();
+  }
+
+  /** Undefined unless the pointer is over the cycles on show. */
+  get cycleAtPointer() {
+    const cycle = pointedAt === this ? this.cycleAt(this.pointer) : NaN;
+    return cycle >= this.view.first && cycle <= this.view.last ? cycle : undefined;
+  }
+
+  /** Describe what is under the pointer, which a zoom or a scroll changes as a move does. */
+  hover() {
+    if (pointedAt !== this) return;
+    const event = this.pointer, isOver = document.elementFromPoint(event.clientX, event.clientY) === this.canvas;
     let y = event.clientY - this.canvas.getBoundingClientRect().top;
     const row = this.rows.find((row) => (y -= row.height) < 0), cycle = this.cycleAt(event);
-    const isInside = row && cycle >= this.view.first && cycle <= this.view.last;
+    const isInside = isOver && !this.drag && row && cycle >= this.view.first && cycle <= this.view.last;
     const lines = isInside && row.describe(cycle, this.cyclesPerPixel);
     tip.hidden = !lines;
     if (!lines) return;

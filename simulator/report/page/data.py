@@ -8,7 +8,15 @@ import numpy as np
 
 from herdsim.simulator.engine.trace import STATES
 from herdsim.simulator.program.dtypes import Array
-from herdsim.simulator.report.names import buffer_names, short_place, site_location, site_name, track_name
+from herdsim.simulator.report.launches import launch_names, turns_of
+from herdsim.simulator.report.names import (
+    buffer_names,
+    family,
+    short_place,
+    site_location,
+    site_name,
+    track_name,
+)
 from herdsim.simulator.report.page.tiles import tile_key
 from herdsim.simulator.report.result import Result
 from herdsim.simulator.report.timeline import Timeline, live_bytes
@@ -45,6 +53,19 @@ def chart_data(result: Result, most_bytes: int) -> dict[str, Any]:
         rows //= 2
 
 
+def _launches(result: Result, until: int, packer: _Packer) -> dict[str, Any] | None:
+    if len(result._launches) < 2:
+        return None
+    numbers = {launch.name: number for number, launch in enumerate(result._launches)}
+    names, turns = launch_names(result.program), turns_of(result._trace)
+    rows = [(start, end - start, numbers[names[one]]) for one, start, end in turns if start < until]
+    start, length, launch = np.array(rows, np.int64).reshape(-1, 3).T
+    return {
+        "about": [(one.name, one.bottleneck, short_place(one.location)) for one in result._launches],
+        "columns": packer.add(start=start, length=length, launch=launch),
+    }
+
+
 def _describe(result: Result, timeline: Timeline) -> dict[str, Any]:
     program, packer = result.program, _Packer()
     names, bands = buffer_names(program), timeline.bands()
@@ -64,6 +85,8 @@ def _describe(result: Result, timeline: Timeline) -> dict[str, Any]:
     memories = {}
     for use in result.memory:
         held = bands.get(use.tile, [])
+        if len(result._launches) > 1:  # Their addresses overlap, so each launch's buffers stand together.
+            held = sorted(held, key=lambda band: program.buffers.index(band.buffer))
         moments, totals = live_bytes(held)
         memories[tile_key(use.tile)] = {
             "level": use.level,
@@ -74,7 +97,9 @@ def _describe(result: Result, timeline: Timeline) -> dict[str, Any]:
             "bands": [
                 {
                     "name": names[band.buffer],
+                    "family": family(names[band.buffer]),
                     "copy": f" ({band.copy + 1} of {band.buffer.copies})" * (band.buffer.copies > 1),
+                    "part": band.part,
                     "address": band.home.address,
                     "bytes": band.home.size_bytes,
                     "source": short_place(band.buffer.location),
@@ -89,6 +114,7 @@ def _describe(result: Result, timeline: Timeline) -> dict[str, Any]:
         "stalled": result._stalled and timeline.until == result.cycles,
         "states": STATES,
         "sites": [(site_name(program, site), short_place(site_location(site))) for site in timeline.sites],
+        "launches": _launches(result, timeline.until, packer),
         "tracks": tracks,
         "memories": memories,
         "numbers": packer.text(),

@@ -16,7 +16,8 @@ async function unpack(run) {
   const stream = new Blob([packed]).stream().pipeThrough(new DecompressionStream("deflate"));
   const numbers = new Float64Array(await new Response(stream).arrayBuffer());
   const memories = Object.values(run.memories);
-  for (const { columns } of [...run.tracks, ...memories, ...memories.flatMap((memory) => memory.bands)]) {
+  const bands = memories.flatMap((memory) => memory.bands);
+  for (const { columns } of [...run.tracks, ...(run.launches ? [run.launches] : []), ...memories, ...bands]) {
     for (const [name, [first, count]] of Object.entries(columns)) {
       const column = (columns[name] = numbers.subarray(first, first + count));
       for (let i = 1; i < count; i++) column[i] += column[i - 1];
@@ -45,6 +46,17 @@ function trackRow(run, track, height) {
   return new IntervalRow(track.name, `${share}% busy`, height, track.columns, colourOf, about);
 }
 
+/** The row that names the launches, if there are several. */
+function launchRows(run) {
+  if (!run.launches) return [];
+  const { columns, about } = run.launches;
+  const describe = (i) => {
+    const [name, bottleneck, source] = about[columns.launch[i]];
+    return [name, duration(run, columns, i), bottleneck, source];
+  };
+  return [new IntervalRow("launch", "", 20, columns, (i) => `buffer${columns.launch[i] % BUFFER_COLOURS}`, describe)];
+}
+
 function memoryRows(run, memory, colours) {
   const { level, peak, reserved, capacity } = memory;
   const isToScale = reserved >= FULL_ENOUGH * capacity;
@@ -57,11 +69,12 @@ function memoryRows(run, memory, colours) {
     (bytes, cycle) => [`${formatBytes(bytes)} live`, `at cycle ${formatCount(cycle)}`],
   );
   const bands = memory.bands.map((band) => {
-    if (!colours.has(band.name)) colours.set(band.name, `buffer${colours.size % BUFFER_COLOURS}`);
+    if (!colours.has(band.family)) colours.set(band.family, `buffer${colours.size % BUFFER_COLOURS}`);
     const place = `${formatBytes(band.bytes)} at 0x${band.address.toString(16).padStart(5, "0")}`;
-    const about = (i) => [band.name + band.copy, place, duration(run, band.columns, i), band.source];
-    const colourOf = () => colours.get(band.name);
-    return new IntervalRow(band.name + band.copy, formatBytes(band.bytes), 18, band.columns, colourOf, about);
+    const about = (i) => [band.name + band.copy, band.part, place, duration(run, band.columns, i), band.source];
+    const colourOf = () => colours.get(band.family);
+    const label = band.name + (band.part && `, ${band.part.split(" (")[0]}`) + band.copy;
+    return new IntervalRow(label, formatBytes(band.bytes), 18, band.columns, colourOf, about);
   });
   return [total, ...bands];
 }
@@ -78,13 +91,14 @@ async function start(run) {
     const rank = (track) => (track.kind === "controller" ? 0 : track.kind === "core" ? 1 : track.isShim ? 2 : 3);
     const overview = run.tracks.filter((track) => rank(track) < 3).sort((a, b) => rank(a) - rank(b));
     const tracks = scope.value === "all" ? run.tracks : overview;
-    timeline.show(tracks.map((track) => trackRow(run, track, tracks.length > 30 ? 13 : 18)));
+    const height = tracks.length > 30 ? 13 : 18;
+    timeline.show([...launchRows(run), ...tracks.map((track) => trackRow(run, track, height))]);
   }
 
   function showTile() {
     const memory = run.memories[tile.value];
     const tracks = run.tracks.filter((track) => track.tile === tile.value).map((track) => trackRow(run, track, 18));
-    occupancy.show([...(memory ? memoryRows(run, memory, colours) : []), ...tracks]);
+    occupancy.show([...launchRows(run), ...(memory ? memoryRows(run, memory, colours) : []), ...tracks]);
     for (const tables of every(".tables")) tables.hidden = tables.dataset.tile !== tile.value;
     for (const button of every("button.tile")) button.setAttribute("aria-pressed", button.dataset.tile === tile.value);
   }

@@ -6,10 +6,13 @@ from collections.abc import Iterator, Sequence
 from xml.etree.ElementTree import Element
 
 from herdsim.simulator.device.model import Tile
+from herdsim.simulator.engine.trace import Track
 from herdsim.simulator.program.layout import TileProgram, configurations, tiles_of
-from herdsim.simulator.program.model import Configuration, Transfer
+from herdsim.simulator.program.listing import buffer_notes, descriptors_text, stream_name
+from herdsim.simulator.program.model import Configuration, Route, Transfer
 from herdsim.simulator.program.queries import type_of
-from herdsim.simulator.report.names import moved_buffer, short_place
+from herdsim.simulator.report.launches import launch_names
+from herdsim.simulator.report.names import family, moved_buffer, short_place
 from herdsim.simulator.report.page.markup import Content, bar, section, table, tag
 from herdsim.simulator.report.result import Result
 from herdsim.simulator.report.summary import format_bytes
@@ -19,6 +22,15 @@ _STATES = ("busy", "input", "room", "barrier")
 # The tables of a program with very many tiles and configurations would outgrow the page.
 _MOST_TABLE_ROWS = 8000
 _MOST_CHAIN_LENGTH = 600
+_MOST_GETS = 24
+_DESCRIPTOR_KEY = {
+    "+16 length 512": "starts 16 words in, and moves 512",
+    "<32, 64>": "a dimension: 32 steps, 64 words apart, the outermost first",
+    "iterate <2, 16>": "twice, each time 16 words further on",
+    "repeat 3": "all of that three times",
+    "pad 1+2": "steps of padding before and after a dimension",
+    "8 trips a task": "the shim is programmed once for 8 trips",
+}
 
 
 def tile_key(tile: Tile) -> str:
@@ -42,6 +54,7 @@ class Tiles:
         for track in result.activity:
             self.tracks.setdefault(track.tile, []).append(track)
         self.used = sorted(self.held)
+        self.launches = launch_names(self.program)
 
     def name(self, tile: Tile) -> str:
         return f"{self.device.kind_of(tile)} {tile}"
@@ -106,21 +119,36 @@ class Tiles:
             ("Time", times, self._times),
             (
                 "Descriptors",
-                ("Channel", "Stream", "Buffer", "Descriptors, in words", "Source"),
+                ("Channel", "Stream", "Buffer", "Descriptors", ">Trips", "Source"),
                 self._descriptors,
             ),
         )
         for tile in self.used:
             parts = [
-                tag("div", tag("h3", title), table(headings, rows, most, "herdsim compile lists them all"))
+                tag(
+                    "div",
+                    tag("h3", title),
+                    table(headings, rows, most, "herdsim compile --unfold lists them all"),
+                )
                 for title, headings, rows_of in tables
                 if (rows := list(rows_of(tile)))
             ]
             yield tag("div.tables", parts, data_tile=tile_key(tile), hidden="")
 
+    def key(self) -> Element:
+        """How to read the table of descriptors."""
+        words = {self.device.limits(self.device.kind_of(tile)).word_bytes for tile in self.used}
+        unit = f"words of {' or '.join(map(str, sorted(words)))} bytes"
+        terms = (tag("li", tag("code", term), f" {meaning}") for term, meaning in _DESCRIPTOR_KEY.items())
+        return tag(
+            "div.faint.terms",
+            tag("p", f"Descriptors count in {unit}. A trip is one pass over them."),
+            tag("ul", terms),
+        )
+
     def _source(self, configuration: Configuration, place: str) -> str:
         several = len(self.configurations) > 1
-        return f"{place}, configuration {self.configurations.index(configuration)}" if several else place
+        return f"{place}, in {self.launches[configuration]}" if several else place
 
     def _addresses(self, tile: Tile) -> Iterator[Sequence[Content]]:
         if self.program.stack_bytes and any(held.herds for _, held in self.held[tile]):
@@ -128,12 +156,10 @@ class Tiles:
         for configuration, held in self.held[tile]:
             for buffer, home in held.buffers:
                 for copy in range(buffer.copies):
-                    notes = ["shared"] * buffer.shared + ["a part"] * (home.size_bytes < buffer.size_bytes)
-                    notes += [f"copy {copy + 1} of {buffer.copies}"] * (buffer.copies > 1)
                     yield (
                         f"0x{home.address + copy * home.size_bytes:05x}",
                         f"{home.size_bytes:,}",
-                        [buffer.name, " ", tag("span.faint", ", ".join(notes))],
+                        [buffer.name, " ", tag("span.faint", ", ".join(buffer_notes(buffer, home, copy)))],
                         type_of(buffer),
                         self._source(configuration, short_place(buffer.location)),
                     )
@@ -150,19 +176,24 @@ class Tiles:
     def _descriptors(self, tile: Tile) -> Iterator[Sequence[Content]]:
         for configuration, held in self.held[tile]:
             for port, users in sorted(held.channels.items()):
+                moved = self.result._timeline.bytes_by_site(Track(tile, port))
+                routes: dict[Transfer, list[Route]] = {}
                 for transfer, route in users:
-                    stream = configuration.streams[route.stream]
-                    name = stream.name if transfer.put else stream.receivers[route.receiver]
-                    fanout = f", broadcast to {len(stream.receivers)}" * (
-                        transfer.put and len(stream.receivers) > 1
+                    routes.setdefault(transfer, []).append(route)
+                for transfer, ways in routes.items():
+                    chain, size = (
+                        descriptors_text(transfer, ways[0]),
+                        transfer.descriptors and transfer.descriptors.size_bytes,
                     )
-                    chain = str(transfer.descriptors or "made at run time")
                     chain = chain[:_MOST_CHAIN_LENGTH] + "…" * (len(chain) > _MOST_CHAIN_LENGTH)
                     yield (
                         str(port),
-                        name + fanout,
+                        "; ".join(
+                            dict.fromkeys(stream_name(configuration, transfer, route) for route in ways)
+                        ),
                         moved_buffer(self.program, transfer),
                         tag("code", chain.replace("; ", ";\n")),
+                        f"{moved.get(transfer, 0) // size:,}" if size else "",
                         self._source(configuration, short_place(transfer.location)),
                     )
 
@@ -184,7 +215,7 @@ def traffic(result: Result) -> Element:
         if isinstance(site, Transfer) and not site.put:
             level = program.buffers[site.view.buffers[0]].level
             way = "a DMA" if site.is_dma else f"channel {site.channel}"
-            key = (moved_buffer(program, site), level, way, short_place(site.location))
+            key = (family(moved_buffer(program, site)), level, way, short_place(site.location))
             received[key] = received.get(key, 0) + size
     gets = ((*key, format_bytes(size)) for key, size in sorted(received.items(), key=lambda entry: -entry[1]))
     return section(
@@ -193,6 +224,6 @@ def traffic(result: Result) -> Element:
         tag(
             "div.pair",
             table(("Route", "", ">Bytes", ">Mean rate"), routes),
-            table(("Into", "Level", "By", "Source", ">Bytes"), gets),
+            table(("Into", "Level", "By", "Source", ">Bytes"), gets, _MOST_GETS),
         ),
     )

@@ -77,7 +77,8 @@ def memory_panels(
         memory = _Memory(use, held, stack_bytes, names, colours, scale)
         remark = f"one of {len(others) + 1} tiles with such buffers" if others else ""
         unnamed = len(memory.sizes) - len(memory.named)
-        note = f"{unnamed} small buffers are not named" if unnamed else ""
+        split = dict.fromkeys(f"{names[band.buffer]} is {band.part}" for band in held if band.part)
+        note = f"{unnamed} small buffers are not named" if unnamed else printable("; ".join(split), 80)
         title = f"{use.level} of tile {use.tile}"
         found.append(Panel(title, remark, memory.inches, memory.draw, memory.label, note))
     if hidden := sum(map(len, groups[_MOST_TILES:])):

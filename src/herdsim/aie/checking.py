@@ -27,7 +27,7 @@ def judge(found: Any, wanted: Any, agrees: NDArray[np.bool_], subject: str) -> b
     session = Session.current()
     if session.timing_only:
         return True
-    session.outputs_compared += 1
+    session.judge(compared=True)
     if agrees.all():
         return True
     first = np.unravel_index(np.argmin(agrees), agrees.shape)
@@ -36,7 +36,7 @@ def judge(found: Any, wanted: Any, agrees: NDArray[np.bool_], subject: str) -> b
         f"{subject} is wrong in {np.count_nonzero(~agrees):,} of {agrees.size:,} elements\n"
         f"the first is {list(map(int, first))}, which holds {values[0]} in the place of {values[1]}"
     )
-    session.record(Diagnostic("error", "mismatch", message, user_location()))
+    session.judge(Diagnostic("error", "mismatch", message, user_location()))
     return False
 
 
@@ -70,7 +70,7 @@ def _agreement(actual: Any, ref: Any, rtol: float, atol: float | None, stops: bo
         hint = (
             "check `np.isfinite(output).all()` first, or use count_mismatches(..., stop_at_nonfinite=False)"
         )
-        Session.current().record(Diagnostic("warning", "mismatch", message, user_location(), hint=hint))
+        Session.current().judge(Diagnostic("warning", "mismatch", message, user_location(), hint=hint))
     return agrees[:stop]
 
 

@@ -14,6 +14,7 @@ from herdsim.faults import diagnose
 from herdsim.session import Session
 from herdsim.simulator.device.load import load_device
 from herdsim.simulator.diagnostics import error
+from herdsim.simulator.program.listing import format_program
 from herdsim.simulator.program.model import Program
 from herdsim.simulator.program.storage import program_to_json
 
@@ -42,6 +43,7 @@ def _stop(program: Program) -> NoReturn:
     help="Write JSON, which is also the form of a saved program. Without a file, print it in place of the text.",
 )
 @click.option("-o", "--output", metavar="FILE", help="Save the program for `herdsim run`, and print nothing.")
+@click.option("--unfold", is_flag=True, help="List every tile and herd, also those that are alike.")
 @notes_option
 def command(
     program: str | None,
@@ -51,6 +53,7 @@ def command(
     kernels: tuple[str, ...],
     json_file: str | None,
     output: str | None,
+    unfold: bool,
     all_notes: bool,
     **settings: Any,
 ) -> None:
@@ -76,7 +79,11 @@ def command(
             for path in () if session.exit_status else files:
                 compiled.save(path)
         if not output:
-            click.echo(program_to_json(compiled).rstrip() if json_file == "-" else compiled)
+            click.echo(
+                program_to_json(compiled).rstrip()
+                if json_file == "-"
+                else format_program(compiled, fold=not unfold)
+            )
     except Exception as problem:
         session.record(*diagnose(problem))
     show_diagnostics(session.diagnostics, all_notes=all_notes)

@@ -80,7 +80,7 @@ def command(
         failed_strictly = not status and strict and bool(session.exit_status)
         status, remarks, known = status or int(failed_strictly), [], len(session.diagnostics)
         with _recording(session):
-            remarks = views.write(session, " ".join(words))
+            remarks = views.write(session, " ".join(words), status * (not failed_strictly))
         with _recording(session):
             if json_file:
                 write_json(
@@ -122,14 +122,22 @@ def _run(words: Sequence[str], variables: Mapping[str, str], session: Session) -
 
 def _merge(events: list[dict[str, Any]], journal: Journal, session: Session) -> None:
     """Record in one session what every process did."""
-    session.record(*(Diagnostic.from_json(event["diagnostic"]) for event in events if "diagnostic" in event))
-    runs = [event for event in events if "run" in event]
-    for event in runs:
-        if event["result"] and (session.runs.keep_all or event is runs[-1]):
-            session.runs.add(journal.result(event["result"]))
-        else:
-            session.runs.add_entry(Design(*event["design"]), event["entry"])
-    last: dict[str, Any] = next((event for event in reversed(events) if "diagnostic" not in event), {})
+    runs, latest = [event for event in events if "run" in event], dict[int, int]()
+    for event in events:
+        if "diagnostic" in event:
+            session.record(Diagnostic.from_json(event["diagnostic"]))
+        elif "verdict" in event:
+            found = [Diagnostic.from_json(entry) for entry in event["verdict"]]
+            session.verdicts.add(latest.get(event["process"], 0), found, event["compared"])
+        elif "run" in event:
+            if event["result"] and (session.runs.keep_all or event is runs[-1]):
+                session.runs.add(journal.result(event["result"]))
+            else:
+                session.runs.add_entry(Design(*event["design"]), event["entry"])
+            latest[event["process"]] = len(session.runs)
+    last: dict[str, Any] = next(
+        (event for event in reversed(events) if "run" in event or "stalled" in event), {}
+    )
     if last.get("stalled"):
         session.failed_result = journal.result(last["stalled"])
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from herdsim.cli.options import check_outputs
-from herdsim.runs import KEPT_RUNS, Runs
+from herdsim.runs import KEPT_RUNS, Entry, Runs
 from herdsim.session import Session
 from herdsim.simulator.report.formats import suffix_of
 from herdsim.simulator.report.summary import summarise_total
@@ -20,6 +20,10 @@ def summaries(runs: Runs, latest: Sequence[object]) -> Iterator[object]:
         yield summarise_total(runs.total())
 
 
+def _outcomes(session: Session) -> list[tuple[Entry, str]]:
+    return [(entry, session.verdicts.outcome(n)) for n, entry in enumerate(session.runs.entries(), 1)]
+
+
 class Views:
     """The file for each kind of view that is wanted. Making it checks them against the command's other files."""
 
@@ -30,37 +34,45 @@ class Views:
         self._outputs, self._inputs = list(outputs), list(inputs)
         for kind, path in self._paths.items():
             suffix_of(kind, path)
-        self._files(1)
+        self._files(1, 1)
         self.shows_every_run = any(_NUMBER in path for path in self._paths.values())
 
-    def _files(self, last: int) -> list[tuple[str, str, int]]:
+    def _files(self, runs: int, pages: int) -> list[tuple[str, str, int]]:
         """Each file's kind, name and run. It shows the last run, unless its name has a place for a number."""
         files = [
             (kind, path.replace(_NUMBER, str(number)), number)
             for kind, path in self._paths.items()
+            for last in [pages if kind == "report" else runs]
             for number in range(1 if _NUMBER in path else last, last + 1)
         ]
         check_outputs([path for _, path, _ in files], self._inputs)
         check_outputs([*self._outputs, *(path for _, path, _ in files)])
         return files
 
-    def write(self, session: Session, program: str) -> list[str]:
-        """Write the files, and return what the user should be told of them."""
+    def write(self, session: Session, program: str, status: int = 0) -> list[str]:
+        """Write the files, and return what the user should be told of them. `status` is that of a command."""
         remarks: list[str] = []
         if not self._paths:
             return remarks
-        stalled = [session.failed_result] if session.failed_result else []
-        count, kept = len(session.runs) + len(stalled), [*session.runs.latest, *stalled]
-        entries = [*session.runs.entries(), *(run.to_dict() for run in stalled)] if count > 1 else []
-        total = session.runs.total() if len(session.runs) > 1 else None
-        for kind, path, number in self._files(max(count, 1)):
-            run = kept[number - count - 1] if kept else None
+        finished, stalled = len(session.runs), [session.failed_result] if session.failed_result else []
+        count, kept = finished + len(stalled), [*session.runs.latest, *stalled]
+        # A program that did not compile, or failed as it ran, has a page but nothing to draw.
+        pages = finished + bool(stalled or not finished or session.verdicts.has_failed_attempt(finished))
+        total = session.runs.total() if finished > 1 else None
+        outcomes = _outcomes(session) if "report" in self._paths else []
+        for kind, path, number in self._files(max(count, 1), pages):
+            run = kept[number - count - 1] if number <= count else None
             if kind == "report":
-                from herdsim.simulator.report.page import write_page
+                from herdsim.simulator.report.page import Script, write_page
 
-                failed, runs = bool(session.exit_status), (entries, number)
+                script = Script(
+                    program, outcomes, number, total, session.strict, status, _NUMBER in self._paths[kind]
+                )
                 write_page(
-                    path, run, session.diagnostics, runs=runs, total=total, name=program, failed=failed
+                    path,
+                    run,
+                    session.verdicts.of_run(number, finished, run.diagnostics if run else ()),
+                    script,
                 )
             elif run is None:
                 remarks.append(f"{path} is not written, because no run finished.")

@@ -63,7 +63,9 @@ def dma(
         raise type(problem)(cause) from None
     reads = request.side == "source"
     chain = next(t.descriptors for t in walk(program.body) if isinstance(t, Transfer) and t.put == reads)
-    warnings = {d.code: _without_program(d) for d in reversed(result.diagnostics) if d.severity == "warning"}
+    # What the real compiler would say of the program that was written here is no fact about the pattern.
+    found = (d for d in reversed(result.diagnostics) if d.severity == "warning" and d.code != "toolchain")
+    warnings = {diagnostic.code: _without_program(diagnostic) for diagnostic in found}
     return DmaCost(request, loaded, tuple(warnings.values()), chain, result)
 
 

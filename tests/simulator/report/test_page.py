@@ -7,7 +7,7 @@ import pytest
 
 from herdsim.simulator.report import page as report_page
 from support.command import herdsim_command
-from support.report_runs import HOSTILE, chain, doubling, hostile_run, run_text, starved
+from support.report_runs import HOSTILE, chain, doubling, hostile_run, launches, run_text, starved
 
 LEFT, RIGHT = 190, 84
 COLOUR_COUNT = """(canvas, name) => {
@@ -70,7 +70,7 @@ def painted(page, chart, colour):
 def test_the_page_has_the_verdict_the_tiles_and_their_tables(visit):
     result = run_text(chain([64, 16]))
     page = visit(result)
-    assert page.inner_text("#verdict") == "Finished"
+    assert page.inner_text("#verdict") == "Outputs not checked"
     assert page.inner_text(".lead") == result.bottleneck
     assert "step1" in page.inner_text(".tables:visible")
     page.click("button.tile[data-tile='0,1']")
@@ -110,6 +110,46 @@ def test_a_long_run_on_32_cores_is_small_and_zooms_to_single_steps(visit, tmp_pa
     page.select_option("#scope", "all")
     page.locator("[data-zoom=in]").first.evaluate("button => { for (let i = 0; i < 7; i++) button.click(); }")
     assert painted(page, "#timeline", "--busy") > 1000
+
+
+def test_keys_zoom_about_the_pointer_and_the_tooltip_follows(visit):
+    result = run_text(doubling(40))
+    page = visit(result)
+    page.mouse.move(*point(page, "#timeline", 0.75, 9))
+    page.keyboard.press("w")
+    assert shown_range(page) == pytest.approx([0.375 * result.cycles, 0.875 * result.cycles], rel=0.01)
+    before = page.text_content("#tip")
+    page.keyboard.press("a")
+    painted(page, "#timeline", "--busy")
+    assert page.is_hidden("#tip") or page.text_content("#tip") != before
+    page.mouse.move(*point(page, "#occupancy", 0.5, 40))
+    assert page.is_visible("#tip")
+    page.evaluate("document.body.style.height = '9000px'; scrollBy(0, 600)")
+    page.wait_for_selector("#tip", state="hidden")
+
+
+def test_a_dense_row_has_each_colour_of_the_key_for_its_share_of_the_time(visit):
+    result = run_text(doubling(600), timing_only=True, without=["double-buffer"])
+    page = visit(result)
+    (core,) = (track for track in result.activity if track.kind == "core")
+    waits = sum(track.input_cycles for track in result.activity)
+    ratio = painted(page, "#timeline", "--input") / painted(page, "#timeline", "--busy")
+    assert ratio == pytest.approx(waits / core.busy_cycles, rel=0.15)
+
+
+def test_launches_have_a_table_and_a_row(visit):
+    result = run_text(launches(3))
+    page = visit(result)
+    assert all(
+        launch["bottleneck"] in page.inner_text("#launches") for launch in result.to_dict()["launches"]
+    )
+    page.mouse.move(*point(page, "#timeline", 0.99, 9))
+    assert page.inner_text("#tip").startswith("stage2\n")
+
+
+def test_descriptors_have_their_trips(visit):
+    page = visit(run_text(doubling(7, points=3), timing_only=True))
+    assert "+0 length 64\t21\t" in page.inner_text(".tables:visible")
 
 
 def test_dark_mode_repaints_the_charts(visit):

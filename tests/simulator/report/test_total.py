@@ -61,7 +61,10 @@ def test_designs_of_one_name_are_told_apart_by_what_they_do():
     with Session(round_device()).opened() as session:
         for text in (doubling(), doubling(), doubling().replace("linalg.add", "linalg.sub")):
             herdsim.run(text)
-    assert [design["dispatches"] for design in session.runs.total()["designs"]] == [2, 1]
+    assert [(one["name"], one["dispatches"]) for one in session.runs.total()["designs"]] == [
+        ("main #1", 2),
+        ("main #2", 1),
+    ]
 
 
 def test_the_page_and_the_trace_have_the_total(tmp_path):

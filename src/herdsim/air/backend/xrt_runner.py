@@ -82,8 +82,7 @@ class XRTRunner(PublicObject):
                 )
             )
         ]
-        session.record(*findings)
-        session.outputs_compared += len(expectations)
+        session.judge(*findings, compared=bool(expectations))
         if not session.is_open:
             for diagnostic in (*backend.last_result.diagnostics, *findings):
                 if diagnostic.severity != "note":
