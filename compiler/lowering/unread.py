@@ -1,7 +1,8 @@
 """Refuses an op with an attribute that lowering has not read, since it might change what the op does.
 
 Nothing has to be registered: while a function is lowered, each op's attributes note which of them are looked at. One
-that is left has to be `harmless` in the op's record, or of a kind that is listed here.
+that is left has to be `harmless` in the op's record, or of a kind that is listed here, or a label: a name that means
+nothing to the real compiler either.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
@@ -32,7 +33,10 @@ _HARMLESS_KINDS = {
 }
 _HARMLESS = frozenset(name for names in _HARMLESS_KINDS.values() for name in names.split())
 # An attribute with any other prefix is for a tool that is not on the way to the device.
-_DEVICE_DIALECTS = ("air", "aie", "aiex")
+_IRON_DIALECTS = ("aie", "aiex")
+_DEVICE_DIALECTS = ("air", *_IRON_DIALECTS)
+# What MLIR-AIR's passes take from any op, though no op defines it, and which changes the data that moves.
+_MOVES_DATA = frozenset({"air.refeed_count", "air.src_writes_pkt_header", "air.actual_sizes"})
 
 
 class _Watched(dict[str, Any]):
@@ -63,8 +67,15 @@ def _matters(op: Op, name: str) -> bool:
 
 
 def _is_label(op: Op, name: str) -> bool:
-    """A bare name that the op does not define, with no value or a string, is what a transform script matches on."""
-    return "." not in name and name not in op.record.defined and isinstance(op.attributes[name], Unit | str)
+    """Whether the real compiler would ignore it too, as it does what a transform script matches on.
+
+    The records have all that MLIR and MLIR-AIR define. They may lack some of mlir-aie's, so on its ops a label is only
+    a bare name with no value or a string.
+    """
+    if name in op.record.defined or name in _MOVES_DATA:
+        return False
+    is_plain = "." not in name and isinstance(op.attributes[name], Unit | str)
+    return is_plain or op.dialect not in _IRON_DIALECTS
 
 
 def _refusal(op: Op, name: str) -> HerdsimError:

@@ -31,16 +31,13 @@ def refusal(text):
 @pytest.mark.parametrize(
     ("text", "name"),
     [
-        (function("%n = arith.addi %c1, %c1 {saturate = true} : index"), "saturate"),
-        (in_herd("%n = arith.addi %x, %x {saturate = true} : index"), "saturate"),
-        (in_herd(marked(MOVE, "air.refeed_count = 2"), a=i32(4)), "air.refeed_count"),
+        (in_herd(marked(MOVE, "air.src_writes_pkt_header"), a=i32(4)), "air.src_writes_pkt_header"),
         (
             in_herd(alloc("t", l1(4)) + marked(dma("%t", l1(4), "%a", i32(4)), "src_rank = 1"), a=i32(4)),
             "src_rank",
         ),
-        (relay("depth = 4"), "depth"),
-        (function("func.call @k() : () -> ()", "func.func private @k() attributes {air.new}"), "air.new"),
-        (function("%t = tensor.empty() {zeroed = true} : tensor<4xi32>"), "zeroed"),
+        (relay("air.actual_sizes = [4]"), "air.actual_sizes"),
+        (function("%t = tensor.empty() {air.actual_sizes = [4]} : tensor<4xi32>"), "air.actual_sizes"),
     ],
 )
 def test_an_attribute_that_nothing_reads_is_refused_at_its_line(text, name):
@@ -69,9 +66,19 @@ def test_what_changes_nothing_is_taken_quietly(text):
     assert "label" not in [entry.code for entry in herdsim.compile(text).diagnostics]
 
 
-def test_a_label_gets_a_note():
-    (note,) = herdsim.compile(function('%n = arith.addi %c1, %c1 {first, tag = "a"} : index')).diagnostics
-    assert (note.severity, note.code, note.message.endswith("first, tag")) == ("note", "label", True)
+@pytest.mark.parametrize(
+    ("text", "names"),
+    [
+        (function('%n = arith.addi %c1, %c1 {first, tag = "a"} : index'), "first, tag"),
+        (in_herd("%n = arith.addi %x, %x {saturate = true} : index"), "saturate"),
+        (in_herd(marked(MOVE, "tile = [2, 3]"), a=i32(4)), "tile"),
+        (relay("depth = 4"), "depth"),
+        (function("func.call @k() : () -> ()", "func.func private @k() attributes {air.new}"), "air.new"),
+    ],
+)
+def test_what_the_real_compiler_ignores_gets_a_note(text, names):
+    (note,) = [entry for entry in herdsim.compile(text).diagnostics if entry.code == "label"]
+    assert (note.severity, note.message.rpartition(": ")[2]) == ("note", names)
 
 
 def test_packets_that_choose_their_receiver_are_refused():
