@@ -108,7 +108,10 @@ CORE_RULES = (
         "on vectors of i32",
         "divide in a scalar loop",
     ),
-    _peano("arith.maximumf", _is_real_f32, "on vectors of f32", _SCALAR_LOOP),
+    _peano("arith.maximumf arith.maxnumf arith.minimumf", _is_real_f32, "on vectors of f32", _SCALAR_LOOP),
+    _peano(
+        "vector.fma", lambda op, target: _is_real_f32(op, target, 32), "on 32 lanes of f32", "use 16 lanes"
+    ),
     _peano("arith.addf", _adds_f32_product, "of an arith.mulf on vectors of f32", _SCALAR_LOOP),
     _peano("arith.addf", lambda op, target: _is_real_f32(op, target, 8), "on 8 lanes of f32", "use 16 lanes"),
     _peano(

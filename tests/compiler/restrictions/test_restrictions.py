@@ -47,6 +47,7 @@ CORE_CASES = [
     ("%w = arith.divf %v, %v : @", "vector<16xbf16>", "npu1", "vector<16xf32>", "npu1"),
     ("%w = arith.divsi %v, %v : @", "vector<16xi32>", "npu2", "i32", "npu2"),
     ("%w = arith.maximumf %v, %v : @", "vector<16xf32>", "npu2", "vector<16xbf16>", "npu2"),
+    ("%w = vector.fma %v, %v, %v : @", "vector<32xf32>", "npu2", "vector<32xbf16>", "npu2"),
     (CHAIN, "vector<16xf32>", "npu2", "vector<16xbf16>", "npu2"),
     ("%w = arith.addf %v, %v : @", "vector<8xf32>", "npu1", "vector<16xf32>", "npu1"),
     ("%w = arith.addi %v, %v : @", "vector<8xi32>", "npu1", "vector<16xi32>", "npu1"),
@@ -65,6 +66,13 @@ def test_a_rule_of_the_cores(rule, case):
     assert (warning.severity, warning.code, warning.hint) == ("warning", rule.code, rule.hint)
     assert warning.message.endswith(rule.message.rpartition("}")[2])
     assert not warnings(computing(ops, good_type), good_device)
+
+
+@pytest.mark.parametrize("name", ["arith.minimumf", "arith.maxnumf"])
+def test_the_twins_of_the_maximum_fail_as_it_does(name):
+    (warning,) = warnings(computing(f"%w = {name} %v, %v : @", "vector<16xf32>"))
+    assert f"cannot lower {name} on vectors of f32" in warning.message
+    assert not warnings(computing(f"%w = {name} %v, %v : @", "f32"))
 
 
 def test_f16_may_be_moved_and_the_host_may_compute_on_it():
