@@ -85,7 +85,15 @@ def random_weights(types: Any, config: Any, rng: np.random.Generator, *, are_dis
     layers = [layer() for _ in range(config.n_layers)] if are_distinct else [layer()] * config.n_layers
     # The embeddings are small beside what a layer adds. A head that was tied to them would repeat each token.
     table = normal(config.emb_dim**-0.5, config.vocab_size, config.emb_dim)
-    return types.LlamaWeights(table, [types.LayerWeights(**each) for each in layers], gains(), table[::-1])
+    weights = types.LlamaWeights(table, [types.LayerWeights(**each) for each in layers], gains(), table[::-1])
+    if not are_distinct:
+        # Decode needs each matrix transposed. The driver would copy the one layer for each of its uses.
+        matrices = {name: array for name, array in layers[0].items() if array.ndim == 2}
+        transposed = {f"_{name.replace('_', '')}_t": array.T.copy() for name, array in matrices.items()}
+        for each in weights.layers:
+            vars(each).update(transposed)
+        weights._decode_weights_transposed = True
+    return weights
 
 
 class Reference:

@@ -42,7 +42,7 @@ class Emitter:
     """Integers and views are symbolic, `data` has the registers that core code fills, and a token is a set."""
 
     def __init__(self, design: Design, function: Op) -> None:
-        self.design = design
+        self.design, self.function = design, function
         self.symbols = Symbols(self._await)
         self.data: dict[Value, Expr] = {}
         self.tokens: dict[Value, tuple[str, ...]] = {}

@@ -33,7 +33,8 @@ def check_balance(design: Design, configuration: Configuration) -> None:
     for connection in design.connections:
         for gets in connection.gets.values() or [[]]:
             ends = [*connection.puts, *gets]
-            if ends[0].site.transfer.is_dma or connection.channel in seen:
+            is_shared_out = design.channels[connection.channel].is_addressed and len(connection.gets) > 1
+            if ends[0].site.transfer.is_dma or connection.channel in seen or is_shared_out:
                 continue
             totals = [total_bytes(end) for end in ends]
             if None in totals:

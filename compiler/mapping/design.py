@@ -47,6 +47,8 @@ class Channel(NamedTuple):
     broadcast_shape: tuple[int, ...]
     kind: ChannelKind = "stream"
     depth: int = 1
+    is_addressed: bool = False
+    """Whether each put is a packet for one destination, even if there are several receivers."""
 
 
 class Split(NamedTuple):

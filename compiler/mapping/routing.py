@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import Literal
 
 from herdsim.compiler.mapping.connections import Connection, End, Index, flow, l2_part
-from herdsim.compiler.mapping.design import Design, Pin
+from herdsim.compiler.mapping.design import Channel, Design, Pin
 from herdsim.compiler.mapping.spread_shims import spread_over_shims
 from herdsim.simulator.device.model import Tile
 from herdsim.simulator.diagnostics import Diagnostic, Related, error
@@ -118,8 +118,18 @@ def route(design: Design, configuration: Configuration) -> None:
         )
         receivers = tuple(_label(design, connection, indices) for indices in connection.gets)
         name = _label(design, connection, connection.indices)
-        streams.append(Stream(name, kind, receivers or (name,), hops, _room_bytes(design, connection, hops)))
+        stream = Stream(name, kind, receivers or (name,), hops, _room_bytes(design, connection, hops))
+        streams.append(_addressed(stream, design.channels[connection.channel], connection))
     configuration.streams = tuple(streams)
+
+
+def _addressed(stream: Stream, channel: Channel, connection: Connection) -> Stream:
+    """A packet's destination is the index of a get along the one dimension that is broadcast."""
+    if not channel.is_addressed:
+        return stream
+    wide = [axis for axis, size in enumerate(channel.size) if size != channel.broadcast_shape[axis]]
+    destinations = tuple(indices[axis] for axis in wide for indices in connection.gets)
+    return stream._replace(is_addressed=True, destinations=destinations)
 
 
 def _room_bytes(design: Design, connection: Connection, hops: int) -> int:

@@ -124,7 +124,9 @@ def _only_shifts(design: Design, site: Site, ids: set[str]) -> bool:
     buffer = design.buffers[view.buffers[0]]
     if buffer.level != "L3" or len(view.buffers) > 1:
         return False
-    if not ids.isdisjoint(ex.variables(*view.sizes, *view.strides, *site.transfer.indices)):
+    if not ids.isdisjoint(
+        ex.variables(*view.sizes, *view.strides, *site.transfer.indices, site.transfer.destination or 0)
+    ):
         return False
     aligned = always_multiple(address(view), site.ranges, design.device.shim.alignment_bytes)
     return aligned and stays_inside(design, site)

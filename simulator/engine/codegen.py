@@ -124,7 +124,8 @@ def _loop(loop: model.Loop, site: str) -> Lines:
 
 def _transfer(transfer: model.Transfer, site: str) -> Lines:
     view = transfer.view
-    endpoint = f"{site}[{_values((*transfer.indices, *_shape(view)))}]"
+    destination = () if transfer.destination is None else (transfer.destination,)
+    endpoint = f"{site}[{_values((*transfer.indices, *destination, *_shape(view)))}]"
     place = f"{_register(view.register)}, {_value(address(view))}, {_values(view_registers(view))}"
     call = f"transfer({endpoint}, {place}, {_values(transfer.after)})"
     yield _assigning(transfer.token, call)

@@ -7,6 +7,7 @@ from herdsim.simulator.engine.context import Context
 from herdsim.simulator.engine.facts import BadIndex, Halt
 from herdsim.simulator.engine.links import SharedLink
 from herdsim.simulator.engine.locks import Counter
+from herdsim.simulator.engine.packets import Headers, PacketStream
 from herdsim.simulator.engine.shims import Shims
 from herdsim.simulator.engine.streams import Endpoint, StreamProcess
 from herdsim.simulator.program.model import Configuration, Port, Transfer, walk
@@ -16,8 +17,12 @@ class Fabric:
     def __init__(self, context: Context, configuration: Configuration) -> None:
         self._context, self.configuration = context, configuration
         self.shims = Shims(context, configuration.is_resident)
+        headers: Headers = {}
         self.streams = [
-            StreamProcess(context, entry, self.shims.end_transfer) for entry in configuration.streams
+            PacketStream(context, entry, self.shims.end_transfer, headers)
+            if entry.is_addressed
+            else StreamProcess(context, entry, self.shims.end_transfer)
+            for entry in configuration.streams
         ]
         self.locks = [Counter(number, lock) for number, lock in enumerate(context.program.locks)]
         self.endpoints: list[Endpoint] = []
@@ -30,8 +35,9 @@ class Fabric:
         self.shared_ports = {port: SharedLink(env) for port, streams in users.items() if len(streams) > 1}
 
     def endpoint(self, transfer: Transfer, core: Tile | None, key: tuple[int, ...]) -> Endpoint:
-        """`key` is the channel index, and then the sizes and strides if they vary."""
+        """`key` is the channel index, a packet's destination, and then the sizes and strides if they vary."""
         indices, given = key[: len(transfer.indices)], key[len(transfer.indices) :]
+        destination, given = (None, given) if transfer.destination is None else (given[0], given[1:])
         route = next((r for r in transfer.routes if (r.core, r.indices) == (core, indices)), None)
         if route is None:
             raise Halt(BadIndex(transfer, indices))
@@ -39,6 +45,7 @@ class Fabric:
             (core, route.stream, -1 if transfer.put else route.receiver), object()
         )
         endpoint = Endpoint(self._context, transfer, route, given, self.streams[route.stream], chain)
+        endpoint.destination = destination
         if route.port in self.shared_ports:
             endpoint.links.append((self.shared_ports[route.port], 1 / endpoint.stream.bytes_per_cycle))
         if endpoint.on_shim:

@@ -56,6 +56,7 @@ class Endpoint:
         self.cycles = descriptors.size * device.streams.descriptor_cycles
         self.on_shim = buffer.level == "L3" and route.port.kind == "dma"
         self.spread_cycles = self.tasks = self.trips_left = 0
+        self.destination: int | None = None
         self.task_descriptors = transfer.task_descriptors if transfer.descriptors else descriptors.size
         self.links: list[tuple[SharedLink, float]] = []
         self.places: dict[tuple[Storage, int], Place] = {}
@@ -80,7 +81,9 @@ class Endpoint:
 class Move(Carrier):
     """One execution of a put or a get. A get to L3 keeps its `senders`: the size and the put of each piece."""
 
-    __slots__ = ("began", "endpoint", "senders", "start_cycles")
+    __slots__ = ("began", "destination", "endpoint", "senders", "start_cycles")
+    destination: int
+    """Only a put of an addressed packet has one, from when it is first in its stream."""
 
     def __init__(self, endpoint: Endpoint, handle: Handle, place: Place) -> None:
         Task.__init__(self)
@@ -135,6 +138,8 @@ class StreamProcess:
         self.record, self._log = context.trace.rows.extend, context.log
         self.puts: deque[Move] = deque()
         self.receivers = [Receiver(name) for name in stream.receivers]
+        self.targets = self.receivers
+        """Those that the first put goes to."""
         self.room_bytes = stream.room_bytes
         self.sent = 0
         self.last_end = -1
@@ -151,10 +156,13 @@ class StreamProcess:
             wake, self.wake = self.wake, None
             wake.succeed()
 
+    def is_for(self, put: Move, receiver: Receiver) -> bool:
+        return True
+
     def wanted(self) -> tuple[int, int]:
         """The size of the next move, and the most that a receiver without a ready get already holds (or -1)."""
         size, held = self.puts[0].remaining, -1
-        for receiver in self.receivers:
+        for receiver in self.targets:
             if receiver.gets:
                 if receiver.gets[0].remaining < size:
                     size = receiver.gets[0].remaining
@@ -178,7 +186,7 @@ class StreamProcess:
         return draining
 
     def _run(self) -> Generator[simpy.Event, Any, None]:
-        env, scheduler, receivers = self.scheduler.env, self.scheduler, self.receivers
+        env, scheduler, receivers = self.scheduler.env, self.scheduler, self.targets
         while True:
             start = scheduler.now
             if draining := self._draining():
@@ -230,7 +238,7 @@ class StreamProcess:
         if self._log is not None:
             self._log.append(("send", put, size, tag))
         piece, full, kept = payload.take(put, size, tag), [], None
-        for receiver in self.receivers:
+        for receiver in self.targets:
             get = receiver.gets[0] if receiver.gets and not receiver.held else None
             if get is not None and size <= get.remaining:
                 if self._receive(receiver, piece, start):

@@ -210,11 +210,12 @@ def _imbalances(machine: Machine) -> Iterator[Imbalance]:
         elif isinstance(task, Move):
             gets.setdefault(task.endpoint.receiver, []).append(task)
     for stream in machine.controller.fabric.streams:
-        offered = stream.sent + sum(put.remaining for put in puts.get(stream, ()))
         for receiver in stream.receivers:
+            coming = [put for put in puts.get(stream, ()) if stream.is_for(put, receiver)]
+            offered = receiver.taken + receiver.held + sum(put.remaining for put in coming)
             wanted = receiver.taken + sum(get.remaining for get in gets.get(receiver, ()))
             if offered > wanted:
-                move = receiver.fifo[0].put if receiver.fifo else puts[stream][0]
+                move = receiver.fifo[0].put if receiver.fifo else coming[0]
             elif offered < wanted:
                 move = gets[receiver][0]
             if offered != wanted and not move.site.is_dma:

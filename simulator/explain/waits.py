@@ -107,4 +107,4 @@ class WaitGraph:
 
 def full_receivers(stream: StreamProcess) -> list[Receiver]:
     size = stream.wanted()[0] if stream.puts else 0
-    return [r for r in stream.receivers if not r.gets and r.held + size > stream.room_bytes]
+    return [r for r in stream.targets if not r.gets and r.held + size > stream.room_bytes]

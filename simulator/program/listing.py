@@ -224,6 +224,7 @@ def _heading(program: Program, i: Instruction) -> str:
             return f"{verbs[i.exact]} {', '.join(names)}: {_text(i.count)}"
         case model.Transfer():
             where = i.channel + _list(i.indices) * bool(i.indices)
+            where += "" if i.destination is None else f" to {_text(i.destination)}"
             return f"{'put' if i.put else 'get'} {where}: {_view(program, i.view)}" + ", ahead" * i.ahead
         case model.Compute():
             inputs = (_view(program, e.view) if isinstance(e, Operand) else _text(e) for e in i.inputs)

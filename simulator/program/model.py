@@ -111,6 +111,10 @@ class Stream(NamedTuple):
     receivers: tuple[str, ...]
     hops: int
     room_bytes: int
+    is_addressed: bool = False
+    """Whether it carries packets that have a destination."""
+    destinations: tuple[int, ...] = ()
+    """The destination that each receiver is, if a packet goes only to its own."""
 
 
 class Route(NamedTuple):
@@ -197,6 +201,7 @@ class Transfer:
     `trips_per_task` executions with one task of `task_descriptors` descriptors, whose DRAM accesses are runs of
     `run_bytes` that start `gap_bytes` apart, and with those of the channels beside it cover `span_bytes` of each
     gap. `descriptors` is None when sizes are known only at run time. Each word of padding is `pad_word`.
+    A put with a `destination` starts a packet. A get that `keeps_header` leaves that with its buffer, to be sent on.
     """
 
     put: bool
@@ -218,6 +223,8 @@ class Transfer:
     gap_bytes: int = 0
     span_bytes: int = 0
     pad_word: int = 0
+    destination: Expr | None = None
+    keeps_header: bool = False
 
 
 class Operand(NamedTuple):
@@ -462,7 +469,7 @@ def expressions(instruction: Instruction) -> list[Expr]:
         case Release():
             found += [instruction.count, instruction.register or 0]
         case Transfer():
-            found += instruction.indices
+            found += [*instruction.indices, instruction.destination or 0]
         case Compute():
             found += [entry for entry in instruction.inputs if not isinstance(entry, Operand)]
         case Launch():

@@ -37,7 +37,7 @@ RECORDS: dict[str, tuple[type, str]] = {
     "counting lock": (model.CountingLock, "name tile initial location counts_room buffers"),
     "lock use": (model.LockUse, "core lock"),
     "port": (model.Port, "tile direction number kind"),
-    "stream": (model.Stream, "name kind receivers hops room_bytes"),
+    "stream": (model.Stream, "name kind receivers hops room_bytes is_addressed destinations"),
     "route": (model.Route, "core indices stream receiver port"),
     "chain": (descriptors.Chain, "word_bytes loops body reason"),
     "descriptor": (descriptors.Descriptor, "offset dims iteration repeat padding"),
@@ -52,7 +52,7 @@ RECORDS: dict[str, tuple[type, str]] = {
     "transfer": (
         model.Transfer,
         f"put channel is_dma indices view padding {_TOKENS} is_async ahead descriptors routes "
-        "trips_per_task task_descriptors run_bytes gap_bytes span_bytes pad_word",
+        "trips_per_task task_descriptors run_bytes gap_bytes span_bytes pad_word destination keeps_header",
     ),
     "compute": (model.Compute, f"name code inputs results {_TOKENS} is_async"),
     "join": (model.Join, "token after blocking"),

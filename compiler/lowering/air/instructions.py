@@ -8,6 +8,7 @@ from herdsim.compiler.ir.ops import Op, Value, replace_uses
 from herdsim.compiler.ir.types import L1, TOKEN, MemRefType
 from herdsim.compiler.lowering import attributes, control_flow
 from herdsim.compiler.lowering.air import transfers
+from herdsim.compiler.lowering.air.packets import follow_packets
 from herdsim.compiler.lowering.air.sections import HIERARCHY, Section, find_sections
 from herdsim.compiler.lowering.blocks import BlockLowering
 from herdsim.compiler.lowering.symbols import dtype_of
@@ -68,6 +69,7 @@ class _FunctionLowering(BlockLowering):
         self.scopes: list[Instruction] = []
         self.unnamed: dict[str, list[Op]] = {}
         self.sections: dict[Op, list[Section]] = {}
+        packets = follow_packets(function)
         self.handlers |= {
             "air.launch": self._launch,
             "air.segment": self._segment,
@@ -76,8 +78,8 @@ class _FunctionLowering(BlockLowering):
             "air.wait_all": self._wait_all,
             "air.custom": self._custom,
             "air.dma_memcpy_nd": lambda op: transfers.lower_dma(self.emitter, op),
-            "air.channel.put": lambda op: transfers.lower_channel_op(self.emitter, op),
-            "air.channel.get": lambda op: transfers.lower_channel_op(self.emitter, op),
+            "air.channel.put": lambda op: transfers.lower_channel_op(self.emitter, op, packets),
+            "air.channel.get": lambda op: transfers.lower_channel_op(self.emitter, op, packets),
             "gpu.barrier": self._barrier,
         }
 

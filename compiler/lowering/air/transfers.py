@@ -1,7 +1,10 @@
 """Turns DMAs, copies and channel ops into puts and gets. A DMA is a channel with one put and one get."""
 
+import dataclasses
+
 from herdsim.compiler.ir import effects
 from herdsim.compiler.ir.ops import Op, Value, lookup
+from herdsim.compiler.lowering.air.packets import Packets, buffer_of, take_out_header
 from herdsim.compiler.lowering.emitter import Emitter
 from herdsim.compiler.lowering.symbols import row_major
 from herdsim.compiler.lowering.touches import is_allocation
@@ -10,7 +13,7 @@ from herdsim.simulator.diagnostics import error
 from herdsim.simulator.program import dtypes
 from herdsim.simulator.program.descriptors import Padding
 from herdsim.simulator.program.expr import Expr
-from herdsim.simulator.program.model import ChannelKind, Transfer, View
+from herdsim.simulator.program.model import ChannelKind, Loop, Transfer, View
 from herdsim.simulator.program.queries import element_count
 
 _KINDS: dict[str, ChannelKind] = {
@@ -89,7 +92,7 @@ def _emit(emitter: Emitter, op: Op, transfer: Transfer) -> None:
     emitter.emit(transfer)
 
 
-def _declare(op: Op, name: str) -> Channel:
+def _declare(op: Op, name: str, packets: Packets) -> Channel:
     declaration = lookup(op, name)
     if declaration is None or declaration.name != "air.channel":
         raise error("invalid", f"the channel @{name} is not declared", op.location)
@@ -105,20 +108,39 @@ def _declare(op: Op, name: str) -> Channel:
         raise error("invalid", message, declaration.location)
     # With either of these the sender writes a header, which is data like any other unless it chooses the receiver.
     ids, keeps_header = declaration.attr("packet_ids"), "keep_pkt_header" in declaration.attributes
-    if (keeps_header or (isinstance(ids, tuple) and ids[1:])) and max(broadcast, default=1) > 1:
+    is_routed = keeps_header or (isinstance(ids, tuple) and ids[1:])
+    if name in packets.deliverers:
+        if keeps_header or [n for n, m in zip(size, broadcast, strict=True) if n != m] != [1]:
+            message = (
+                f"dest(...) is modelled only if @{name} broadcasts along one dimension, and drops the header"
+            )
+            raise error("unsupported", message, declaration.location)
+    elif is_routed and max(broadcast, default=1) > 1 and name not in packets.carriers:
         message = f"the channel @{name} is routed by the headers of its packets, which is not modelled"
-        raise error("unsupported", message, declaration.location)
-    return Channel(f"@{name}", size, broadcast, _KINDS[kind], declaration.attr("buffer_resources", 1))
+        raise error("unsupported", message, declaration.location, hint="name the receiver with dest(...)")
+    depth = declaration.attr("buffer_resources", 1)
+    return Channel(f"@{name}", size, broadcast, _KINDS[kind], depth, name in packets.carriers)
 
 
-def lower_channel_op(emitter: Emitter, op: Op) -> None:
+def _sends(op: Op, function: Op) -> int:
+    """How often a put sends its buffer: the `air.refeed_count` of the put, its channel or its allocation."""
+    buffer = buffer_of(op)
+    if buffer.op is not None and "air.refeed_count" in buffer.op.attributes:
+        puts = (other for other in function.walk() if other.name == op.name)
+        if any(other is not op and buffer_of(other) is buffer for other in puts):
+            message = "air.refeed_count on a buffer that several puts send is not modelled"
+            raise error("unsupported", message, buffer.op.location, hint="give each put its own count")
+    carriers = (op, lookup(op, op.attr("chan_name")), buffer.op)
+    counts = [count for each in carriers if each and (count := each.attr("air.refeed_count")) is not None]
+    if not all(isinstance(count, int) and count > 0 for count in counts):
+        raise error("invalid", "air.refeed_count must be a positive integer", op.location)
+    return counts[0] if counts else 1
+
+
+def lower_channel_op(emitter: Emitter, op: Op, packets: Packets) -> None:
     put, name, channels = op.name == "air.channel.put", f"@{op.attr('chan_name')}", emitter.design.channels
-    if put and op.group("dest"):
-        raise error(
-            "unsupported", "a put that chooses its receiver with dest(...) is not modelled", op.location
-        )
     if name not in channels:
-        channels[name] = _declare(op, name[1:])
+        channels[name] = _declare(op, name[1:], packets)
     shape = channels[name].size if put else channels[name].broadcast_shape
     given: list[Value | int] = [*op.group("indices"), *[0] * len(shape)]
     indices = tuple(
@@ -134,4 +156,15 @@ def lower_channel_op(emitter: Emitter, op: Op) -> None:
     transfer = Transfer(put, name, False, indices, view, op.location, padding, after, token, is_async)
     # Outside a core, a get may stand above the segment that feeds it, so channel ops never block their issuer.
     transfer.ahead = emitter.herd is None
+    if channels[name].is_addressed:
+        transfer.destination = next(map(emitter.symbols.integer, op.group("dest") if put else ()), None)
+        take_out_header(transfer, op, packets)
+    if put and (sends := _sends(op, emitter.function)) > 1:
+        # A channel keeps its puts in order, so a token needs to stand only for the last.
+        loop = Loop(emitter.design.register("i"), 0, sends - bool(token), 1, [], op.location)
+        emitter.emit(loop)
+        with emitter.into(loop.body):
+            _emit(emitter, op, dataclasses.replace(transfer, token=""))
+        if not token:
+            return
     _emit(emitter, op, transfer)
