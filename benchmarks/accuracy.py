@@ -136,7 +136,7 @@ def plot(path: Path) -> None:
         axes.set(xscale="log", xlim=ends, xlabel="measured, us")
         axes.xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
     with replacing(path) as scratch:
-        figure.savefig(scratch, dpi=110)
+        figure.savefig(scratch, format="png", dpi=110)
 
 
 def holds(checkout: str, jobs: int) -> bool:

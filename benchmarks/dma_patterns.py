@@ -215,7 +215,7 @@ def plot(device: Device, sweeps: Sequence[Sweep], path: Path) -> None:
     strides.legend(loc="upper center", ncols=4, frameon=False, fontsize=9)
     figure.suptitle(f"Simulated DMA bandwidth on {device.name}", parse_math=False)
     with replacing(path) as scratch:
-        figure.savefig(scratch, dpi=100)
+        figure.savefig(scratch, format="png", dpi=100)
 
 
 def run(
