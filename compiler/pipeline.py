@@ -13,6 +13,7 @@ from herdsim.compiler.passes.buffer_pipeline import manage_buffers
 from herdsim.compiler.passes.calls import reachable
 from herdsim.compiler.passes.inline import inline_calls
 from herdsim.compiler.passes.normalise import normalise
+from herdsim.compiler.passes.switch_arms import share_between_arms
 from herdsim.compiler.restrictions.air import check_air
 from herdsim.compiler.restrictions.core import check_cores
 from herdsim.compiler.restrictions.rule import Target
@@ -88,6 +89,7 @@ def compile_module(module: Op, device: Device, options: Options) -> Program:
         notes = manage_buffers(module, entry=name, lifetimes=options.reuse_buffers)
         notes += inline_calls(module, entry=name)
     function = entry_function(module, name)
+    share_between_arms(function)
     program.name, program.location, program.passes = name, function.location, passes
     design.diagnostics += notes
     design.is_stack_given = options.stack_bytes is not None
