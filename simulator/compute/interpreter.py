@@ -16,7 +16,7 @@ from herdsim.simulator.compute import arithmetic, contraction, lanes, memory
 from herdsim.simulator.compute.arithmetic import Function
 from herdsim.simulator.compute.fault import Fault
 from herdsim.simulator.compute.memory import Caches, Ref
-from herdsim.simulator.compute.work import NestSize
+from herdsim.simulator.compute.work import NestSize, trips_left
 from herdsim.simulator.program.code import (
     PURE,
     QUERIES,
@@ -37,6 +37,7 @@ Loop = Callable[[Registers, range], None]
 
 CLOCK = -1
 MAX_WHILE_TRIPS = 5_000_000
+_LONG_WHILE = 10_000
 
 # Scalar integers spend most of their time in these, which Python does ten times quicker than NumPy.
 _PYTHON: dict[str, Function] = {
@@ -336,6 +337,11 @@ class Interpreter:
                     fault.trips.append(f"on trip {trip + 1} of the loop at {instruction.location}")
                     raise
                 again(r)
+                if trip == _LONG_WHILE and (left := trips_left(instruction, r)) > MAX_WHILE_TRIPS:
+                    message = (
+                        f"the loop makes over {trip + left:,} trips, and the limit is {MAX_WHILE_TRIPS:,}"
+                    )
+                    raise Fault("limit", message, "check its bound")
             message = f"the loop has not ended after {MAX_WHILE_TRIPS} trips"
             raise Fault("limit", message, "check that the loop's body changes what its condition tests")
 

@@ -2,12 +2,13 @@
 
 It goes through the code once, with an array axis for each loop, and computes only what follows from loop indices,
 constants and integer inputs. It reports a fault only on a trip that certainly runs. Of a long loop it takes the first
-and the last trips, which is where an index that steps evenly leaves its buffer.
+and the last trips, which is where an index that steps evenly leaves its buffer. A `while` is followed trip by trip,
+for only so long.
 """
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,6 +22,7 @@ from herdsim.simulator.program.opcodes import DIVISIONS
 
 _MOST_POINTS = 1 << 16
 _MOST_REHEARSALS = 512
+_MOST_WHILE_TRIPS = 4096
 # For each access, the position of its memref among its operands, and what it does.
 _ACCESSES = {"load": (0, "read"), "store": (1, "written"), "gather": (2, "read"), "scatter": (2, "written")}
 _MAY_FAULT = frozenset({*_ACCESSES, *DIVISIONS, *VIEWS, "assert", "copy", "matmul"})
@@ -55,6 +57,7 @@ class Rehearsals:
             self.inputs = [i for i, r in args if r in self._wanted and interpreter.is_int(code.types[r])]
         self._seen: set[object] = set()
         self._skipped = 0
+        self._while_trips = iter(range(_MOST_WHILE_TRIPS))
 
     def check(self, scalars: tuple[int | None, ...], memrefs: tuple[tuple[Shape, Shape], ...]) -> None:
         """Takes the `inputs`, and the shape and the strides in bytes of each memref.
@@ -69,7 +72,7 @@ class Rehearsals:
         self._seen.add((scalars, memrefs))
         self._skipped = 0
         code = self._code
-        walk = _Walk(code, self._wanted)
+        walk = _Walk(code, self._wanted, self._while_trips)
         for position, value in zip(self.inputs, scalars, strict=True):
             if value is not None:
                 register = code.block.args[position]
@@ -92,8 +95,9 @@ class Rehearsals:
 class _Walk:
     """A register that is not known is None. `runs` says on which trips of the loops around it a block runs."""
 
-    def __init__(self, code: Code, wanted: set[int]) -> None:
-        self._code, self._wanted = code, wanted
+    def __init__(self, code: Code, wanted: set[int], while_trips: Iterator[int]) -> None:
+        """Every trip of a `while` takes one of `while_trips`, which all the walks of the code share."""
+        self._code, self._wanted, self._while_trips = code, wanted, while_trips
         self.depth = trips.depth_of(code.block.body)
         self.values: dict[int, Any] = {}
         self._loops: list[_Loop] = []
@@ -118,6 +122,8 @@ class _Walk:
             self.block(blocks[0], runs)
         elif opcode == "for" and all(value is not None for value in values[:3]):
             self._loop(instruction, values, runs)
+        elif opcode == "while":
+            self._while(instruction, values, runs)
         elif opcode == "switch" and values[0] is not None:
             arms = [~np.isin(values[0], cases), *(values[0] == case for case in cases)]
             for block, taken in zip(blocks, arms, strict=True):
@@ -143,6 +149,26 @@ class _Walk:
         self._loops.append(_Loop(instruction, trip, index))
         self.block(block, runs & (trip < counts))
         self._loops.pop()
+
+    def _while(self, instruction: CoreInstruction, values: list[Any], runs: Array) -> None:
+        test, body = instruction.blocks
+        made = [result for inner in instruction.walk() for result in inner.results]
+        for trip, _ in enumerate(self._while_trips, 1):
+            # What the last trip worked out may be unknown on this one.
+            self.values.update(dict.fromkeys(made))
+            self.values.update(zip(test.args, values, strict=True))
+            try:
+                self.block(test, runs)
+                goes_on, *passed = map(self.values.get, test.yields)
+                if goes_on is None or not (runs := runs & goes_on).any():
+                    return
+                self.values.update(zip(body.args, passed, strict=True))
+                self.block(body, runs)
+            except Fault as fault:
+                where = f"on trip {trip} of the loop at {instruction.location}"
+                fault.trips.insert(len(fault.trips) - len(self._loops), where)
+                raise
+            values = [self.values.get(register) for register in body.yields]
 
     def _stepping(self, block: Block, register: int, after: int, start: Any, trip: Array) -> Any:
         """The values of a carried index that goes up by a known step, as a pointer does."""

@@ -8,6 +8,8 @@ from herdsim.simulator.compute.fault import Fault
 from herdsim.simulator.limits import MAX_TRIPS
 from herdsim.simulator.program.code import Code, CoreInstruction
 
+_BELOW = ("cmpi_slt", "cmpi_sle", "cmpi_ult", "cmpi_ule", "cmpi_ne")
+
 
 def too_many_trips(count: int) -> Fault:
     message = f"the loops of core code make {count:,} trips, and the limit is {MAX_TRIPS:,}"
@@ -34,6 +36,25 @@ def _trips(body: Sequence[CoreInstruction], value_of: Callable[[int], Any]) -> i
 def constant_trips(code: Code) -> int:
     constants = {i.results[0]: i.attributes[0] for i in code.block.body if i.opcode == "const"}
     return _trips(code.block.body, constants.get)
+
+
+def trips_left(loop: CoreInstruction, registers: Sequence[Any]) -> int:
+    """How many more trips a running `while` is sure to make, if it counts up to a fixed bound. For any other, 0."""
+    test, body = loop.blocks
+    makers = {result: inner for inner in loop.walk() for result in inner.results}
+    fixed = {*flow.free_registers(loop), *(r for r, inner in makers.items() if inner.opcode == "const")}
+    compare = makers.get(test.yields[0])
+    if compare is None or compare.opcode not in _BELOW or compare.operands[0] not in test.args:
+        return 0
+    counter, bound = compare.operands
+    add = makers.get(body.yields[test.args.index(counter)])
+    if add is None or add.opcode != "addi" or bound not in fixed:
+        return 0
+    copies = [arg for arg, passed in zip(body.args, test.yields[1:], strict=True) if passed == counter]
+    for copy, step in (add.operands, add.operands[::-1]):
+        if copy in copies and step in fixed and registers[step] > 0:
+            return (int(registers[bound]) - int(registers[counter])) // int(registers[step])
+    return 0
 
 
 class NestSize:

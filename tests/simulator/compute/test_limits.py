@@ -44,3 +44,37 @@ def test_a_quick_refusal(text, timing_only):
 def test_a_timing_only_run_counts_trips_that_a_full_run_could_not_make():
     few, many = (herdsim.run(on_core(nest(trips)), timing_only=True).cycles for trips in (10**12, 2 * 10**12))
     assert few > 10**12 and many / few == pytest.approx(2)
+
+
+def counting(bound, body, predicate="slt"):
+    """An scf.while whose %i goes up from 0."""
+    return f"""
+        %end = scf.while (%k = %c0) : (index) -> index {{
+          %more = arith.cmpi {predicate}, %k, %c{bound} : index
+          scf.condition(%more) %k : index
+        }} do {{
+        ^bb0(%i: index):
+          {body}
+          %next = arith.addi %c1, %i : index
+          scf.yield %next : index
+        }}
+    """
+
+
+@pytest.mark.parametrize("timing_only", [False, True])
+def test_a_while_that_counts_too_far_is_refused_long_before_its_limit(timing_only):
+    with pytest.raises(HerdsimError, match="makes over 1,000,000,000,000 trips") as caught:
+        herdsim.run(on_core(counting(10**12 + 1, nest())), timing_only=timing_only)
+    assert caught.value.diagnostic.code == "limit"
+    assert herdsim.run(on_core(counting(10_100, nest())), timing_only=timing_only).cycles > 10_100
+
+
+@pytest.mark.parametrize("timing_only", [False, True])
+def test_a_while_that_runs_past_its_buffer_needs_no_data(timing_only):
+    def squares(predicate):
+        body = "%at = arith.addi %i, %row : index\n" + nest().replace("[%c0]", "[%at]")
+        return on_core(loop("row", 2, counting(3, body, predicate)))
+
+    assert herdsim.run(squares("slt"), timing_only=timing_only).cycles
+    with pytest.raises(HerdsimError, match=r"(?s)element 4 of t.*on trip 4 of.*on trip 2 of"):
+        herdsim.run(squares("sle"), timing_only=timing_only)
