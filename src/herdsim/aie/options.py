@@ -155,6 +155,7 @@ def run_design_cli(
     elif paths[0] or paths[3]:
         design.specialize(**from_options(compile_kwargs)).compile(*paths)
     elif run_and_verify is None:
-        sys.exit("this design has no host in Python: give it --emit-mlir, or --xclbin-path and --insts-path")
+        printing = "--emit-mlir, or " if hasattr(opts, "emit_mlir") else ""
+        sys.exit(f"this design has no host in Python: give it {printing}--xclbin-path and --insts-path")
     else:
         run_and_verify(opts)
