@@ -127,7 +127,7 @@ def test_aiecc_writes_files_that_hosts_load(tmp_path, monkeypatch):
     assert (tmp_path / "out" / "insts.bin").stat().st_size % 4 == 0
 
 
-@pytest.mark.parametrize(("contents", "status"), [(None, 2), (b"xclbin2\0", 3), (b"{}", 2)])
+@pytest.mark.parametrize(("contents", "status"), [(None, 2), (b"xclbin2\0", 3), (b"{}", 3), (b"", 2)])
 def test_a_file_that_herdsim_did_not_build_is_refused(tmp_path, monkeypatch, contents, status):
     monkeypatch.chdir(tmp_path)
     if contents is not None:
