@@ -80,15 +80,25 @@ def test_memory_is_flat_over_many_dispatches_and_the_report_has_them_all(in_sess
     assert not in_session or (len(runs) == 30 and runs[1] is runs[2] and runs[1] == runs[-1])
 
 
-def test_herdsim_s_own_api_follows_the_session_unless_it_is_told_otherwise():
-    with Session(herdsim.load_device("npu1"), timing_only=True, without=("overlap",)).opened() as session:
+def test_herdsim_s_own_api_does_what_its_arguments_say_and_is_recorded():
+    options = {"timing_only": True, "checks": False, "without": ("overlap",), "max_cycles": -1}
+    with Session(herdsim.load_device("npu1"), **options).opened() as session:
         plain = herdsim.run(MODULE)
-        told = herdsim.run(herdsim.compile(MODULE, device="npu2"), timing_only=False)
+        told = herdsim.run(herdsim.compile(MODULE, device="npu2", without="overlap"), timing_only=True)
     assert [(run.program.device.name, run.timing_only) for run in (plain, told)] == [
-        ("npu1", True),
-        ("npu2", False),
+        ("npu1", False),
+        ("npu2", True),
     ]
-    assert len(session.runs) == 2 and "overlap" not in plain.program.passes
+    assert plain.arguments and plain._checked
+    assert "overlap" in plain.program.passes and "overlap" not in told.program.passes
+    assert len(session.runs) == 2 and {found.code for found in session.diagnostics} >= {"over-budget"}
+
+
+def test_herdsim_s_own_api_says_that_it_does_not_take_a_chosen_device_file(tmp_path):
+    (tmp_path / "mine.toml").write_text('extends = "npu1"\nname = "mine"\n')
+    with Session(herdsim.load_device(tmp_path / "mine.toml")).opened() as session:
+        assert herdsim.compile(MODULE).device.name == "npu1"
+    assert [(found.severity, found.code) for found in session.diagnostics] == [("note", "device")]
 
 
 def test_the_variable_chooses_the_default_device_and_a_script_may_change_it(tmp_path, monkeypatch):

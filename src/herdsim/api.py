@@ -1,12 +1,17 @@
-"""Compile and run from Python, under the session that is open, if one is."""
+"""Compile and run from Python.
 
+A call does what its own arguments say, since its caller goes on to use the result. A session that is open only holds
+it to the budget, and takes it into the verdict and the reports.
+"""
+
+import dataclasses
 from collections.abc import Collection
 from typing import Any
 
+from herdsim.compiler.frontend import ambient
 from herdsim.compiler.frontend.source import user_location
 from herdsim.compiler.ir.ops import Op
 from herdsim.session import Session
-from herdsim.simulator.device.load import load_device
 from herdsim.simulator.device.model import Device
 from herdsim.simulator.diagnostics import Diagnostic, error
 from herdsim.simulator.files import StrPath
@@ -30,23 +35,25 @@ def compile(
     off. `reuse_buffers` frees buffers early and lets them share addresses. Raises a HerdsimError.
     """
     session, off = Session.current(), (without,) if isinstance(without, str) else without
+    default = ambient.default_device() if session.device else session.default_device
+    own = dataclasses.replace(session, device=None, default_device=default, without=(), reuse_buffers=False)
     with session.recording_errors(user_location(), counts=False):
-        source, loaded = (source, load_device(device)) if device else session.module_and_device(source)
-        return session.lower(
-            source, loaded, off, reuse_buffers, function=function, stack_bytes=stack_bytes, columns=columns
+        module, loaded = own.module_and_device(source, device)
+        if not device and session.device not in (None, loaded):
+            message = f"herdsim.compile compiles for the preset {loaded.name}, and not for the device that was chosen"
+            session.record(Diagnostic("note", "device", message, user_location(), hint="give it device=..."))
+        return own.lower(
+            module, loaded, off, reuse_buffers, function=function, stack_bytes=stack_bytes, columns=columns
         )
 
 
-def run(program: Any, *arguments: Any, timing_only: bool | None = None, checks: bool | None = None) -> Result:
+def run(program: Any, *arguments: Any, timing_only: bool = False, checks: bool = True) -> Result:
     """Run a Program, or anything that `compile` takes, on copies of the arguments.
 
     An argument that is None or left out is zeros. Errors are raised; warnings and notes are on the result.
-    A run has data and checks, unless it says otherwise or `herdsim run` or `pytest --herdsim` was told to.
     """
     compiled = program if isinstance(program, Program) else compile(program)
-    options = {"timing_only": timing_only, "checks": checks}
-    given = {name: value for name, value in options.items() if value is not None}
-    return Session.current().run(compiled, arguments, counts=False, **given)
+    return Session.current().run(compiled, arguments, counts=False, timing_only=timing_only, checks=checks)
 
 
 def run_pass(module: Any, name: str, **options: Any) -> list[Diagnostic]:
