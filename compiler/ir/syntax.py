@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 
 from herdsim.compiler.ir.affine import AffineMap
 from herdsim.compiler.ir.attributes import DenseArray, DenseElements, Enum
+from herdsim.compiler.ir.literals import format_symbol
 from herdsim.compiler.ir.ops import Block, Op, Value
 from herdsim.compiler.ir.types import TOKEN, FunctionType, ShapedType, Type
 from herdsim.simulator.diagnostics import HerdsimError, Location
@@ -123,6 +124,15 @@ def add_results(op: Op, types: Iterable[Type]) -> None:
 
 def type_list(values: Iterable[Value]) -> str:
     return ", ".join(str(value.type) for value in values)
+
+
+def parse_name(reader: Reader, op: Op) -> None:
+    if reader.peek()[0] == "@":
+        op.attributes["sym_name"] = reader.symbol()
+
+
+def name_of(op: Op) -> str:
+    return f" {format_symbol(op.attributes['sym_name'])}" if "sym_name" in op.attributes else ""
 
 
 def parse_arrow(reader: Reader, op: Op) -> None:

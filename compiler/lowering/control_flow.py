@@ -112,9 +112,8 @@ class Carried:
                     name: entry for name, entry in zip(fields, entries, strict=True) if isinstance(name, str)
                 }
             else:
-                moves[register] = (
-                    emitter.symbols.integer(source) if _counts(value) else emitter.scalar(source)
-                )
+                read = emitter.symbols.integer if _counts(value) else emitter.scalar
+                moves[register] = read(source)
         if moves:
             emitter.emit(Assign(tuple(moves), tuple(moves.values())))
 
@@ -139,9 +138,8 @@ class Carried:
                 "unsupported", f"{self._op.name} that carries {type} is not modelled", self._op.location
             )
         sizes = tuple(size if size >= 0 else f"{register}n{i}" for i, size in enumerate(type.shape))
-        strides = getattr(type.layout, "strides", None) or row_major(
-            type.shape if type.is_static else (-1,) * type.rank
-        )
+        shape = type.shape if type.is_static else (-1,) * type.rank
+        strides = getattr(type.layout, "strides", None) or row_major(shape)
         known = type.layout is not None or type.is_static
         steps = tuple(
             s if known and isinstance(s, int) and s >= 0 else f"{register}s{i}" for i, s in enumerate(strides)
@@ -193,9 +191,8 @@ def alias(emitter: Emitter, values: Sequence[Value], sources: Sequence[Value]) -
         elif source in symbols.views:
             known.append((symbols.views, symbols.views[source]))
         else:
-            known.append(
-                (symbols.integers if symbols.knows(source) else emitter.data, emitter.scalar(source))
-            )
+            scalars = symbols.integers if symbols.knows(source) else emitter.data
+            known.append((scalars, emitter.scalar(source)))
     for value, (table, entry) in zip(values, known, strict=True):
         symbols.integers.pop(value, None)
         table[value] = entry

@@ -88,20 +88,17 @@ def connect(design: Design, configuration: Configuration) -> list[Connection]:
     found: dict[tuple[str, Index, Index], Connection] = {}
     for (name, index, copy), ends in by_copy.items():
         # Ends elsewhere that have no partner but this copy make the channel public.
-        public = (
-            len({end.site.transfer.put for end in ends}) == 1 or len(one_sided.get((name, index), ())) == 1
-        )
+        is_one_sided = len({end.site.transfer.put for end in ends}) == 1
+        public = is_one_sided or len(one_sided.get((name, index), ())) == 1
         connection = found.setdefault((name, index, () if public else copy), Connection(name, index, [], {}))
         for end in ends:
             side = connection.puts if end.site.transfer.put else connection.gets.setdefault(end.indices, [])
             side.append(end)
-    return [
-        link
-        for connection in found.values()
-        for link in (
-            _links(connection) if design.channels[connection.channel].kind == "cascade" else [connection]
-        )
-    ]
+    connections: list[Connection] = []
+    for connection in found.values():
+        is_cascade = design.channels[connection.channel].kind == "cascade"
+        connections += _links(connection) if is_cascade else [connection]
+    return connections
 
 
 def _links(cascade: Connection) -> list[Connection]:
@@ -114,15 +111,11 @@ def _links(cascade: Connection) -> list[Connection]:
     )
     if len(pairs) < 2 or not one_to_one or not all(end.core for end in cascade.ends):
         return [cascade]
-    return [
-        cascade._replace(
-            puts=[end for end in cascade.puts if end.core == sender],
-            gets={
-                index: [end for end in ends if end.core == receiver] for index, ends in cascade.gets.items()
-            },
-        )
-        for sender, receiver in pairs
-    ]
+    links = []
+    for sender, receiver in pairs:
+        taken = {index: [end for end in ends if end.core == receiver] for index, ends in cascade.gets.items()}
+        links.append(cascade._replace(puts=[end for end in cascade.puts if end.core == sender], gets=taken))
+    return links
 
 
 def pair_ends(design: Design, configuration: Configuration) -> None:

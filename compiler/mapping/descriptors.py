@@ -7,7 +7,7 @@ from typing import Any
 
 from herdsim.compiler.mapping.design import Design, Pin, Site, transfers
 from herdsim.simulator.device.model import Tile
-from herdsim.simulator.diagnostics import Diagnostic, Related
+from herdsim.simulator.diagnostics import Diagnostic, Location, Related
 from herdsim.simulator.program import dtypes, patterns
 from herdsim.simulator.program import expr as ex
 from herdsim.simulator.program.descriptors import Chain, dram_runs, encode
@@ -137,15 +137,13 @@ def _count_resources(design: Design, every: list[Transfer]) -> None:
     locks: dict[Tile, dict[Any, tuple[int, Transfer]]] = {}
     for transfer in every:
         buffer = design.buffers[transfer.view.buffers[0]]
-        for route in transfer.routes if buffer.level != "L3" and transfer.descriptors else ():
-            if route.port.kind == "dma" and transfer.descriptors:
-                key = route.port, transfer.view, transfer.descriptors
-                descriptors.setdefault(route.port.tile, {})[key] = (
-                    transfer.descriptors.size * buffer.copies,
-                    transfer,
-                )
-                # One lock says that a buffer is full, and one that it is free.
-                locks.setdefault(route.port.tile, {})[buffer] = 2, transfer
+        if buffer.level == "L3" or not transfer.descriptors:
+            continue
+        for port in (route.port for route in transfer.routes if route.port.kind == "dma"):
+            key, count = (port, transfer.view, transfer.descriptors), transfer.descriptors.size
+            descriptors.setdefault(port.tile, {})[key] = count * buffer.copies, transfer
+            # One lock says that a buffer is full, and one that it is free.
+            locks.setdefault(port.tile, {})[buffer] = 2, transfer
     for tile, users in descriptors.items():
         if design.device.kind_of(tile) == "memtile":
             _check_halves(design, tile, users)
@@ -153,24 +151,16 @@ def _count_resources(design: Design, every: list[Transfer]) -> None:
         reported = set()
         for tile, users in tiles.items():
             kind = design.device.kind_of(tile)
-            needed, available = (
-                sum(n for n, _ in users.values()),
-                getattr(design.device.limits(kind), resource),
-            )
-            lines: dict = {}
+            needed = sum(count for count, _ in users.values())
+            available = getattr(design.device.limits(kind), resource)
+            lines: Counter[Location] = Counter()
             for count, transfer in sorted(users.values(), key=lambda user: -user[0]):
-                lines[transfer.location] = lines.get(transfer.location, 0) + count
+                lines[transfer.location] += count
             if needed > available and tuple(lines) not in reported:
                 reported.add(tuple(lines))
                 message = f"{kind} {tile} needs {needed:,} {resource} and has {available}; the run goes on"
                 related = tuple(Related(location, f"takes {count:,}") for location, count in lines.items())
+                place, others = related[0].location, related[1:8]
                 design.report(
-                    Diagnostic(
-                        "warning",
-                        "channel-limit",
-                        message,
-                        related[0].location,
-                        related[1:8],
-                        _FEWER_TRANSFERS,
-                    )
+                    Diagnostic("warning", "channel-limit", message, place, others, _FEWER_TRANSFERS)
                 )

@@ -112,14 +112,9 @@ def _scope(uses: list[Site], *, in_core: bool) -> Scope | None:
 
 def _starts_afresh(design: Design, number: int, scope: Scope, alloc: Site, uses: list[Site]) -> bool:
     buffer, first = design.buffers[number], uses[0]
-    views = [
-        entry.view for use in uses for entry in operands(use.instruction) if number in entry.view.buffers
-    ]
-    if (
-        buffer.copies > 1
-        or buffer.address_group is not None
-        or any(view.register != buffer.register for view in views)
-    ):
+    views = (entry.view for use in uses for entry in operands(use.instruction))
+    is_carried = any(number in view.buffers and view.register != buffer.register for view in views)
+    if buffer.copies > 1 or buffer.address_group is not None or is_carried:
         return False
     # Tokens spell out a schedule of their own, which may already be double buffered.
     if any(getattr(use.instruction, "is_async", False) for use in uses):

@@ -4,6 +4,8 @@ from herdsim.compiler.mapping.design import Design, stays_inside, transfers
 from herdsim.simulator.diagnostics import Diagnostic, error
 from herdsim.simulator.program.model import Configuration, Launch
 
+_NOTE = "air.actual_sizes is not applied: edge tiles are moved whole, with what the buffers hold there"
+
 
 def check_edge_tiles(design: Design, configuration: Configuration) -> None:
     """Where the buffers are as large as the whole tiles, the launch runs as it is written. Otherwise it cannot.
@@ -14,10 +16,7 @@ def check_edge_tiles(design: Design, configuration: Configuration) -> None:
         launch = next((parent for parent in site.parents if isinstance(parent, Launch)), None)
         if launch is None or launch not in design.padded:
             continue
-        message = (
-            "air.actual_sizes is not applied: edge tiles are moved whole, with what the buffers hold there"
-        )
-        design.report(Diagnostic("note", "edge-tiles", message, launch.location))
+        design.report(Diagnostic("note", "edge-tiles", _NOTE, launch.location))
         view = site.transfer.view
         is_sized = all(-1 not in design.buffers[number].shape for number in view.buffers)
         if design.level(view) == "L3" and is_sized and not stays_inside(design, site):

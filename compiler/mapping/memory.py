@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from herdsim.compiler.mapping.connections import flow, l2_part
 from herdsim.compiler.mapping.design import Design, Pin, allocations, returned, users_of
-from herdsim.simulator.device.model import Tile
+from herdsim.simulator.device.model import Tile, TileLimits
 from herdsim.simulator.diagnostics import HerdsimError, Related, error
 from herdsim.simulator.program.model import Buffer, Configuration, Home
 from herdsim.simulator.program.queries import type_of
@@ -27,15 +27,13 @@ class Claim(NamedTuple):
     def largest(self) -> Buffer:
         return self.buffers[self.sizes.index(max(self.sizes))]
 
+    def add(self, buffer: Buffer, size_bytes: int) -> None:
+        self.buffers.append(buffer)
+        self.sizes.append(size_bytes)
+
     def settle(self, tile: Tile, address: int) -> None:
         for buffer, size in zip(self.buffers, self.sizes, strict=True):
             buffer.homes += (Home(tile, address, size),)
-
-
-def _add(claims: dict[object, Claim], key: object, buffer: Buffer, size_bytes: int) -> None:
-    claim = claims.setdefault(key if buffer.address_group is None else buffer.address_group, Claim([], []))
-    claim.buffers.append(buffer)
-    claim.sizes.append(size_bytes)
 
 
 def _aligned(size_bytes: int, alignment: int) -> int:
@@ -56,10 +54,10 @@ def _l1_claims(
         if buffer.level == "L1" and number not in dropped:
             pinned = design.pins.get(number, Pin()).tile
             cores = [pinned] if pinned else [core for core, _ in site.issuers() if core]
-            for core, size_bytes in design.l1_slices.get(
-                number, dict.fromkeys(cores, buffer.size_bytes)
-            ).items():
-                _add(tiles.setdefault(core, {}), buffer, buffer, size_bytes)
+            sizes = design.l1_slices.get(number, dict.fromkeys(cores, buffer.size_bytes))
+            key = buffer if buffer.address_group is None else buffer.address_group
+            for core, size_bytes in sizes.items():
+                tiles.setdefault(core, {}).setdefault(key, Claim([], [])).add(buffer, size_bytes)
     return {tile: list(claims.values()) for tile, claims in tiles.items()}
 
 
@@ -77,9 +75,7 @@ def allocate_l1(design: Design, configuration: Configuration) -> None:
     for tile, claims in _l1_claims(design, configuration, design.dropped).items():
         *starts, end = _l1_addresses(design, claims, stack)
         if end > limits.memory_bytes:
-            raise _out_of_memory(
-                f"L1 of core {tile}", claims, end, limits.memory_bytes, stack, limits.alignment_bytes
-            )
+            raise _out_of_memory(f"L1 of core {tile}", claims, end, limits, stack=stack)
         for claim, start in zip(claims, starts, strict=True):
             claim.settle(tile, start)
 
@@ -94,12 +90,9 @@ def _l2_claims(
         buffer = design.buffers[number]
         parts = design.splits[number].parts if number in design.splits else 1
         for part in range(parts if buffer.level == "L2" and number not in dropped else 0):
-            group = (
-                None if buffer.address_group is None else (buffer.address_group, *map(id, site.parents[:2]))
-            )
-            claim = claims.setdefault(keys.setdefault((number, part), group or (number, part)), Claim([], []))
-            claim.buffers.append(buffer)
-            claim.sizes.append(buffer.size_bytes // parts)
+            group = buffer.address_group, *map(id, site.parents[:2])
+            key = keys[number, part] = (number, part) if buffer.address_group is None else group
+            claims.setdefault(key, Claim([], [])).add(buffer, buffer.size_bytes // parts)
     return claims, keys
 
 
@@ -126,9 +119,7 @@ def allocate_l2(design: Design, configuration: Configuration) -> None:
     total = sum(claim.size_bytes for claim in claims.values())
     if claims and (not used or total > len(used) * limits.memory_bytes):
         where = f"L2, in {len(used)} memtiles," if used else f"{design.device.name} has no memtiles, and L2"
-        raise _out_of_memory(
-            where, list(claims.values()), total, len(used) * limits.memory_bytes, 0, limits.alignment_bytes
-        )
+        raise _out_of_memory(where, list(claims.values()), total, limits, tiles=len(used))
     for key, claim in sorted(claims.items(), key=lambda item: -item[1].size_bytes):
         wanted = {tile: Counter(put for put, _ in served[tile] | flows[key]) for tile in used}
         directions = {put for put, _ in flows[key]}
@@ -149,9 +140,7 @@ def allocate_l2(design: Design, configuration: Configuration) -> None:
         if too_large and not spill:
             here = [claims[other] for other, tile in chosen.items() if tile == chosen[key]]
             needed = used[chosen[key]] + claim.size_bytes
-            raise _out_of_memory(
-                f"L2 of memtile {chosen[key]}", here, needed, limits.memory_bytes, 0, limits.alignment_bytes
-            )
+            raise _out_of_memory(f"L2 of memtile {chosen[key]}", here, needed, limits)
         _fill(claim, chosen[key], used, limits.memory_bytes, limits.alignment_bytes)
     design.part_tiles |= {part: chosen[key] for part, key in keys.items()}
 
@@ -185,9 +174,8 @@ def shortage(
     dropped: Collection[int],
 ) -> Shortage | None:
     """The first memory that would be too small, if some buffers had a second copy. Nothing is allocated."""
-    twins = {
-        design.buffers[number]: dataclasses.replace(design.buffers[number], copies=2) for number in doubled
-    }
+    buffers = (design.buffers[number] for number in doubled)
+    twins = {buffer: dataclasses.replace(buffer, copies=2) for buffer in buffers}
 
     def tried(claims: Iterable[Claim]) -> list[Claim]:
         return [
@@ -208,24 +196,24 @@ def shortage(
 
 
 def _out_of_memory(
-    where: str, claims: list[Claim], needed: int, capacity: int, stack: int, alignment: int
+    where: str, claims: list[Claim], needed: int, limits: TileLimits, *, tiles: int = 1, stack: int = 0
 ) -> HerdsimError:
+    capacity = tiles * limits.memory_bytes
     totals: Counter[Buffer] = Counter()
     for claim in claims:
         totals[claim.largest] += claim.size_bytes
     over = needed - capacity
     lines = [f"{where} needs {needed:,} bytes and has {capacity:,}: {over:,} too many"]
     for buffer, size in totals.most_common():
-        shape = type_of(buffer)
         copies = f", {buffer.copies} copies of {size // buffer.copies:,}" if buffer.copies > 1 else ""
-        lines.append(f"{size:>10,}  {buffer.name} ({shape}{copies})")
+        lines.append(f"{size:>10,}  {buffer.name} ({type_of(buffer)}{copies})")
     lines += [f"{stack:>10,}  the stack"] * bool(stack)
     if padding := needed - stack - totals.total():
         lines.append(f"{padding:>10,}  padding, to align the buffers")
     largest, size = totals.most_common(1)[0]
     second_copies = sum(size - size // buffer.copies for buffer, size in totals.items())
     # A smaller saving may be lost to padding.
-    over = _aligned(over, alignment)
+    over = _aligned(over, limits.alignment_bytes)
     fixes = []
     if second_copies >= over:
         switch = f'omit_pingpong="{largest.level}" (--without double-buffer-{largest.level.lower()})'
@@ -237,10 +225,7 @@ def _out_of_memory(
     hint = "any one of these: " + "; ".join(fixes) if len(fixes) > 1 else "".join(fixes)
     if not capacity:
         hint = "move the data straight between L3 and L1"
-    related = [
-        Related(b.location, f"{b.name} takes {n:,} bytes")
-        for b, n in totals.most_common(8)
-        if b is not largest
-    ]
+    others = [(buffer, n) for buffer, n in totals.most_common(8) if buffer is not largest]
+    related = [Related(buffer.location, f"{buffer.name} takes {n:,} bytes") for buffer, n in others]
     hint = hint or "no single change is enough; use smaller tiles throughout"
     return error("out-of-memory", "\n".join(lines), largest.location, related=related, hint=hint)

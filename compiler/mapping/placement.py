@@ -96,9 +96,8 @@ def _place_pinned(design: Design, group: _Group, groups: list[_Group], free: dic
     cores = _rectangle(corner, group.shape)
     rivals = [other for other in groups if not set(other.herds[0].cores).isdisjoint(cores)]
     if len(pins) > 1:
-        _report_misplaced(
-            design, group, "the herds of this name are pinned to different cores", "reports an error"
-        )
+        problem = "the herds of this name are pinned to different cores"
+        _report_misplaced(design, group, problem, "reports an error")
     elif rivals:
         # The real compiler places each segment alone, so only a clash within one is a fault of the program.
         if rivals[0].site.segment is group.site.segment is not None:
@@ -142,9 +141,8 @@ def _does_not_fit(design: Design, herd: Herd, earlier: list[Herd]) -> HerdsimErr
     taken = sum(math.prod(other.shape) for other in earlier)
     message = f"the herd {herd.name.removeprefix('herd ')} needs {columns} x {rows} cores, and {array}"
     message += f", of which other herds take {taken}" if earlier else ""
-    hint = (
-        f"use at most {design.columns} x {device.core_rows} cores in all, and loop over the rest of the work"
-    )
+    hint = f"use at most {design.columns} x {device.core_rows} cores in all"
+    hint += ", and loop over the rest of the work"
     if earlier:
         hint += ", or give herds that take turns the same name"
     elif rows <= design.columns and columns <= device.core_rows:

@@ -34,11 +34,10 @@ def _places(design: Design, site: Site) -> dict[Tile, _Place]:
     assert herd is not None
     rows, pinned = len(herd.cores) // herd.shape[0] if herd.shape else 1, herd in design.pins
     frame = None if pinned else (design.copy_around(site), herd.name)
+    spots = {core: divmod(at, rows) for at, core in enumerate(herd.cores)}
     return {
-        core: _Place(
-            frame, core if pinned else divmod(at, rows), f"core {list(divmod(at, rows))} of {herd.name}"
-        )
-        for at, core in enumerate(herd.cores)
+        core: _Place(frame, core if pinned else spot, f"core {list(spot)} of {herd.name}")
+        for core, spot in spots.items()
     }
 
 

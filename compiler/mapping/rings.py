@@ -95,9 +95,8 @@ def _has_more(relay: Relay, relays: list[Relay], side: str) -> bool:
     for own, opposite in getattr(relay, side):
         written, theirs = _bytes(own), _bytes(opposite)
         beyond = (other for other in others if any(end.buffer in other.buffers for end in opposite))
-        if written and (
-            theirs is None or theirs > written or any(_has_more(r, others, side) for r in beyond)
-        ):
+        further = (_has_more(other, others, side) for other in beyond)
+        if written and (theirs is None or theirs > written or any(further)):
             return True
     return False
 
@@ -117,21 +116,15 @@ def _make_ring(design: Design, configuration: Configuration, relay: Relay, uses:
         members = {site.instruction for site in (*uses, *inside)}
         body = [*_only(block or [], members)]
         ring = Ring(design.register("i"), 0, FOREVER, 1, body, first.transfer.location)
-        if (
-            body
-            and set(captured(ring)) <= registers | tokens
-            and not any(isinstance(i, Break) for i in walk(body))
-        ):
+        holds_all = not any(isinstance(entry, Break) for entry in walk(body))
+        if body and holds_all and set(captured(ring)) <= registers | tokens:
             break
         if isinstance(scope, Launch | Configuration):
             return
     _note(design, relay, scope)
     # The real compiler gives second copies only to a loop, and tokens spell out a schedule of their own.
-    if (
-        not isinstance(scope, Loop)
-        or scope in design.single_buffered
-        or any(use.transfer.is_async for use in uses)
-    ):
+    has_tokens = any(use.transfer.is_async for use in uses)
+    if not isinstance(scope, Loop) or scope in design.single_buffered or has_tokens:
         design.single_buffered.update(entry for entry in walk([ring]) if isinstance(entry, Loop))
     assert block is not None
     block.insert(next(at for at, entry in enumerate(block) if first.instruction in walk([entry])), ring)
@@ -173,6 +166,5 @@ def _note(design: Design, relay: Relay, scope: Instruction) -> None:
             f"the relay from {get.channel} to {put.channel} is written for {trips:,} of the "
             f"{needed:,} trips that its data needs; a memtile's descriptors loop, so it does them all"
         )
-        design.report(
-            Diagnostic("note", "relay", message, get.location, (), f"write a loop of {needed:,} trips")
-        )
+        hint = f"write a loop of {needed:,} trips"
+        design.report(Diagnostic("note", "relay", message, get.location, hint=hint))

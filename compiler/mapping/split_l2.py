@@ -145,7 +145,6 @@ def _cut_transfers(design: Design, cuts: Cuts, connections: list[Connection]) ->
             piece.token = design.register("t") if transfer.token else ""
             design.channels[piece.channel] = channel._replace(label=f"{channel.label} (part {part})")
             pieces.append(piece)
-        joined = (
-            [Join(transfer.token, tuple(piece.token for piece in pieces), False)] if transfer.token else []
-        )
+        tokens = tuple(piece.token for piece in pieces)
+        joined = [Join(transfer.token, tokens, False)] if transfer.token else []
         places[transfer].replace(*pieces, *joined)

@@ -28,18 +28,15 @@ def choose_version(design: Design, configuration: Configuration, doubled: Double
     reference = shortage(design, configuration, stack, doubled.reference, design.dropped)
     newer = shortage(design, configuration, newer_stack, doubled.newer, design.dropped)
     if reference is None:
-        if newer and shortage(design, configuration, stack, doubled.newer, design.dropped) is None:
-            why = f"its stack is {newer_stack:,} bytes and not {stack:,}"
-            _warn(
-                design,
-                newer,
-                f"fits under {REFERENCE}, and not under {NEWER}",
-                why,
-                f"pass stack_size={stack}",
-            )
-        elif newer:
+        if newer:
             why = "it leaves a loop of an odd trip count alone, and double-buffers the loop around it"
-            _warn(design, newer, f"fits under {REFERENCE}, and not under {NEWER}", why, _OPT_OUT)
+            hint = _OPT_OUT
+            if shortage(design, configuration, stack, doubled.newer, design.dropped) is None:
+                why, hint = (
+                    f"its stack is {newer_stack:,} bytes and not {stack:,}",
+                    f"pass stack_size={stack}",
+                )
+            _warn(design, newer, f"fits under {REFERENCE}, and not under {NEWER}", why, hint)
         _check_unused(design, configuration, doubled.reference)
         return doubled.reference
     if newer is None:

@@ -61,10 +61,8 @@ def unused_last_scalars(function: Op) -> int:
     if not arguments or not isinstance(arguments[-1].type, ScalarType):
         return 0
     uses = users(function)
-    return sum(
-        1
-        for _ in takewhile(lambda arg: isinstance(arg.type, ScalarType) and arg not in uses, arguments[::-1])
-    )
+    unused = takewhile(lambda arg: isinstance(arg.type, ScalarType) and arg not in uses, arguments[::-1])
+    return len(list(unused))
 
 
 def with_outputs_as_arguments(module: Op, function: Op) -> tuple[Op, int]:

@@ -123,13 +123,10 @@ def _rewrite_calls(
             result = call.results[position]
             buffer = _allocate(call, position, type, allocate)
             if call is not calls[0] and buffer.type != types[position]:
-                raise error(
-                    "allocation",
-                    f"result {position} of @{name} is a {buffer.type} here, but was a {types[position]}",
-                    call.location,
-                    related=[Related(calls[0].location, "at this call")],
-                    hint="have the allocation function choose one memory level for all calls of a function",
-                )
+                message = f"result {position} of @{name} is a {buffer.type} here, but was a {types[position]}"
+                related = [Related(calls[0].location, "at this call")]
+                hint = "have the allocation function choose one memory level for all calls of a function"
+                raise error("allocation", message, call.location, related=related, hint=hint)
             types[position] = buffer.type
             call.operands.append(buffer)
             renamed[result] = _standing_for(result, buffer, call, moved)

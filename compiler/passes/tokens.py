@@ -59,13 +59,10 @@ def _chained(loop: Op, positions: list[int]) -> list[int]:
 def untracked(token: Value, around: Op) -> HerdsimError:
     op = token.op or around
     what = op.name if is_async(op) else f"work in {op.name}"
-    return error(
-        "unsupported",
-        f"cannot tell when the asynchronous {what} has finished with its buffer",
-        op.location,
-        related=[Related(around.location, f"no token of this {around.name} covers it")],
-        hint="wait for it with air.wait_all in its own block, or yield a token that depends on it",
-    )
+    message = f"cannot tell when the asynchronous {what} has finished with its buffer"
+    related = [Related(around.location, f"no token of this {around.name} covers it")]
+    hint = "wait for it with air.wait_all in its own block, or yield a token that depends on it"
+    return error("unsupported", message, op.location, related=related, hint=hint)
 
 
 def unfinished(flow: Flow, block: Block, origins: set[Origin], callers: tuple[Op, ...] = ()) -> list[Value]:

@@ -43,9 +43,8 @@ class Arguments(NamedTuple):
         if any(np.may_share_memory(*pair) for pair in itertools.combinations(arrays, 2)):
             return object()
         scalars = [np.asarray(value).tobytes() for value in self.scalars.values()]
-        return scalars, [
-            (one.size_bytes, one.data is None or one.data.size) for one in self.contents.values()
-        ]
+        sizes = [(one.size_bytes, one.data is None or one.data.size) for one in self.contents.values()]
+        return scalars, sizes
 
     def twin(self) -> Arguments:
         """The same values in other memory."""
@@ -72,9 +71,8 @@ class Arguments(NamedTuple):
 def take_arguments(program: Program, given: Sequence[Any], *, raw: bool, timing_only: bool) -> Arguments:
     """An argument that is None, or left off the end, is zeros."""
     if len(given) > len(program.arguments):
-        raise _refusal(
-            program, f"{program.name} takes {len(program.arguments)} arguments, and got {len(given)}"
-        )
+        message = f"{program.name} takes {len(program.arguments)} arguments, and got {len(given)}"
+        raise _refusal(program, message)
     registers: dict[str, Any] = {}
     contents: dict[int, Contents] = {}
     finals: list[Any] = []
@@ -92,13 +90,9 @@ def take_arguments(program: Program, given: Sequence[Any], *, raw: bool, timing_
             size_bytes = array.nbytes
         data = None
         if not timing_only:
-            data = (
-                np.zeros(size_bytes, np.uint8)
-                if array is None
-                else np.array(array, order="C", copy=not isinstance(value, InPlace))
-                .reshape(-1)
-                .view(np.uint8)
-            )
+            source = np.zeros(size_bytes, np.uint8) if array is None else array
+            is_own = array is None or isinstance(value, InPlace)
+            data = np.array(source, order="C", copy=not is_own).reshape(-1).view(np.uint8)
             # Integers come back as signed or unsigned as they went in.
             dtype = array.dtype if array is not None and (raw or array.dtype.kind in "iu") else None
             flat = data.view(dtypes.numpy_dtype(buffer.dtype) if dtype is None else dtype)
@@ -147,16 +141,11 @@ def _checked(
     if -1 in shape and array.ndim == len(shape):
         shape = tuple(given if size < 0 else size for size, given in zip(shape, array.shape, strict=True))
     elif shape.count(-1) == 1:
-        shape = tuple(
-            array.nbytes // itemsize // max(1, -math.prod(shape)) if size < 0 else size for size in shape
-        )
+        rest = array.nbytes // itemsize // max(1, -math.prod(shape))
+        shape = tuple(rest if size < 0 else size for size in shape)
     needed = buffer.size_bytes or math.prod(shape) * itemsize
-    fits = (
-        array.nbytes >= needed or program.iron
-        if raw
-        else array.nbytes == needed
-        and (array.ndim <= 1 or _squeezed(array.shape) == _squeezed(shape) or len(shape) <= 1)
-    )
+    is_shaped = array.ndim <= 1 or _squeezed(array.shape) == _squeezed(shape) or len(shape) <= 1
+    fits = (array.nbytes >= needed or program.iron) if raw else (array.nbytes == needed and is_shaped)
     if -1 in shape or not fits:
         raise _refusal(program, f"{subject} ({needed:,} bytes), and got {got} ({array.nbytes:,} bytes)")
     return array, shape
@@ -187,6 +176,5 @@ def _read(dtype: str, entry: Operand | Expr, value: Any) -> Array:
     storage, address, *numbers = value[1]
     numbers, rank = numbers or [*entry.view.sizes, *entry.view.strides], len(entry.view.sizes)
     strides = [stride * dtypes.itemsize(dtype) for stride in numbers[rank:]]
-    return np.ndarray(
-        numbers[:rank], dtypes.numpy_dtype(dtype), storage.contents.data, address, strides
-    ).copy()
+    element = dtypes.numpy_dtype(dtype)
+    return np.ndarray(numbers[:rank], element, storage.contents.data, address, strides).copy()

@@ -136,9 +136,8 @@ class Controller(Sequencer):
 
     def _gap(self) -> Gate:
         device = self.context.device
-        return self.scheduler.delay(
-            max(round(device.control.dispatch_us * device.clock_hz / 1e6), _LEAST_GAP_CYCLES)
-        )
+        cycles = round(device.control.dispatch_us * device.clock_hz / 1e6)
+        return self.scheduler.delay(max(cycles, _LEAST_GAP_CYCLES))
 
     def compute(self, *arguments: Any) -> Work:
         """Where order is stated, what the host issues after a write comes after it."""

@@ -39,11 +39,8 @@ def count_events(
             return len(instruction.cores)
         if isinstance(instruction, model.Launch):
             points = math.prod(size for size in instruction.shape if isinstance(size, int))
-            return (
-                min(points, 2 * math.prod(instruction.tile))
-                if once_if_repeating and instruction.repeats
-                else points
-            )
+            is_skipped = once_if_repeating and instruction.repeats
+            return min(points, 2 * math.prod(instruction.tile)) if is_skipped else points
         if not isinstance(instruction, model.Loop) or isinstance(instruction, model.Ring):
             return 1
         trips = static_trips(instruction)
@@ -54,13 +51,8 @@ def count_events(
             and any(route.core for route in entry.routes)
             for entry in inside
         )
-        if (
-            trips is None
-            or any(isinstance(entry, model.Break | model.Acquire) for entry in inside)
-            or (waits and trips >= _ENDLESS)
-        ):
-            return 1
-        return trips
+        may_end_early = any(isinstance(entry, model.Break | model.Acquire) for entry in inside)
+        return 1 if trips is None or may_end_early or (waits and trips >= _ENDLESS) else trips
 
     return count(body)
 

@@ -25,10 +25,22 @@ class Party(NamedTuple):
 
 
 class Race(NamedTuple):
-    """Two accesses to overlapping regions that nothing orders."""
+    """Two accesses to overlapping regions, as they were issued. It is reported once nothing is found to order them."""
 
     earlier: Party
     later: Party
+
+    @property
+    def key(self) -> object:
+        return self.earlier.task.site, self.later.task.site, self.later.handle.buffer
+
+    @property
+    def conflicts(self) -> bool:
+        """Whether the two certainly share an element of one lifetime, given that their regions overlap."""
+        a, b = self
+        return a.handle is b.handle and (
+            (a.exact and (b.exact or a.region.covers(b.region))) or (b.exact and b.region.covers(a.region))
+        )
 
 
 class UnwrittenUse(NamedTuple):

@@ -30,11 +30,7 @@ class Layout:
         self.shape = tuple(size for size, _ in dims)
         self.strides = tuple(stride for _, stride in dims)
         self.padding = padding
-        self.size_bytes = (
-            math.prod(map(sum, zip(self.shape, map(sum, padding), strict=True)))
-            if padding
-            else math.prod(self.shape)
-        )
+        self.size_bytes = patterns.padded_count(dims, padding) if padding else math.prod(self.shape)
         self.low, self.high = patterns.extent(dims)
         self.cells = patterns.as_set(dims)
         nested = all(
@@ -81,13 +77,9 @@ class Layout:
         if first >= last:
             return self.gather_part(view[first], start - first * row, stop - first * row, fill)
         rows = view[first + 1 : last]
-        return np.concatenate(
-            [
-                self.gather_part(view[first], start - first * row, row, fill),
-                (np.pad(rows, padding, constant_values=fill) if padded else rows).reshape(-1),
-                self.gather_part(view[last], 0, stop - last * row, fill),
-            ]
-        )
+        head = self.gather_part(view[first], start - first * row, row, fill)
+        middle = (np.pad(rows, padding, constant_values=fill) if padded else rows).reshape(-1)
+        return np.concatenate([head, middle, self.gather_part(view[last], 0, stop - last * row, fill)])
 
     def addresses(self, address: int) -> Array:
         """Every byte that the walk visits, in order."""

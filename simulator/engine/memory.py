@@ -99,9 +99,8 @@ class Place:
 
     def __init__(self, storage: Storage, layout: Layout, address: int, writes: bool) -> None:
         self.contents, self.layout, self.address = storage.contents, layout, address
-        self.region = (
-            storage.region(layout, address, writes) if storage.tracked and layout.size_bytes else None
-        )
+        is_ordered = storage.tracked and layout.size_bytes
+        self.region = storage.region(layout, address, writes) if is_ordered else None
         self.clean = 0 if storage.contents.written is None else -1
         self.settled: tuple[Any, int] = None, -1
         self.view: Any = None

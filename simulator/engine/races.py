@@ -9,8 +9,8 @@ before it, and it is locks, streams and the host's waits that have to lead from 
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
-from typing import Any, NamedTuple
+from collections.abc import Iterable
+from typing import Any
 
 from herdsim.simulator.engine.facts import Party, Race, Report
 from herdsim.simulator.engine.regions import Entry, Region
@@ -27,25 +27,6 @@ def party_of(entry: Entry, region: Region, writes: bool) -> Party:
     return Party(entry[0], region, writes, entry[2], entry[1])
 
 
-class Pair(NamedTuple):
-    """Two accesses, in the order in which they were issued."""
-
-    earlier: Party
-    later: Party
-
-    @property
-    def key(self) -> object:
-        return self.earlier.task.site, self.later.task.site, self.later.handle.buffer
-
-    @property
-    def conflicts(self) -> bool:
-        """Whether the two certainly share an element of one lifetime, given that their regions overlap."""
-        a, b = self
-        return a.handle is b.handle and (
-            (a.exact and (b.exact or a.region.covers(b.region))) or (b.exact and b.region.covers(a.region))
-        )
-
-
 class RaceJudge:
     """`replaced` has, for a core's access to a buffer that cores share, its own accesses that it stands for."""
 
@@ -54,7 +35,7 @@ class RaceJudge:
         self._report, self._enabled = report, enabled
         self._settled = 0
         self._found: set[object] = set()
-        self._doubts: dict[object, list[Pair]] = {}
+        self._doubts: dict[object, list[Race]] = {}
         self._has_synchronous_gets = False
         self.is_stated = False
 
@@ -65,19 +46,16 @@ class RaceJudge:
             return True
         instructions = list(walk(configuration.body)) if self._enabled else []
         herds = [entry for entry in instructions if isinstance(entry, Herd)]
-        needed = any(getattr(entry, "is_async", False) for entry in instructions) or any(
-            _cores_talk(program, herd) for herd in herds
-        )
-        self._has_synchronous_gets = needed and any(
-            _is_synchronous_get(entry) for herd in herds for entry in walk(herd.body)
-        )
+        has_tokens = any(getattr(entry, "is_async", False) for entry in instructions)
+        needed = has_tokens or any(_cores_talk(program, herd) for herd in herds)
+        self._has_synchronous_gets = needed and any(map(_is_synchronous_get, walk(herds)))
         return needed
 
     def suspect(self, earlier: Party, later: Party) -> None:
         first, second = earlier.task, later.task
         if not self._enabled or 0 < first.order <= self._settled:
             return
-        pair = Pair(earlier, later)
+        pair = Race(earlier, later)
         if pair.conflicts and pair.key not in self._found:
             for task in (second,) if first.order else (first, second):
                 task.conflicts = task.conflicts or []
@@ -109,18 +87,18 @@ class RaceJudge:
             for table in (other.writers, other.readers) if ours.writes else (other.writers,):
                 for key, entry in table.items():
                     if key is not chain and entry[0].order > judged:
-                        pair = Pair(party_of(entry, other, table is other.writers), ours)
+                        pair = Race(party_of(entry, other, table is other.writers), ours)
                         suspect = pair.key not in self._found and (other is region or pair.conflicts)
                         if suspect and not _leads_to(entry[0], task):
                             self._doubt(pair)
         own[chain] = task, ours.handle, ours.exact
 
-    def _judge_replaced(self, pair: Pair) -> None:
+    def _judge_replaced(self, pair: Race) -> None:
         """One core's access came before another's latest. It also has to fall between two of that core's others."""
         ours, frontier = pair.later, [pair.earlier]
         for party in frontier:
             for theirs in self.replaced.get(party.task, ()) if len(frontier) < _MOST_REPLACED else ():
-                older, ended = Pair(theirs, ours), theirs.task.order
+                older, ended = Race(theirs, ours), theirs.task.order
                 if ended > ours.task.order:
                     frontier.append(theirs)
                 if ended <= self._settled or older.key in self._found or not (theirs.writes or ours.writes):
@@ -130,7 +108,7 @@ class RaceJudge:
                 if overlaps and not _leads_to(*_as_they_ended(older)):
                     self._doubt(older)
 
-    def _doubt(self, pair: Pair) -> None:
+    def _doubt(self, pair: Race) -> None:
         doubts = self._doubts.setdefault(pair.key, [])
         doubts.append(pair)
         if len(doubts) == (_MOST_DOUBTS if self._has_synchronous_gets else 1):
@@ -146,7 +124,7 @@ class RaceJudge:
             for pair in pairs:
                 if not (before and _follows(*_as_they_ended(pair), before)):
                     self._found.add(key)
-                    self._report(Race(*pair))
+                    self._report(pair)
                     break
 
 
@@ -161,7 +139,7 @@ def _is_synchronous_get(site: object) -> bool:
     return isinstance(site, Transfer) and not site.put and not site.is_async
 
 
-def _as_they_ended(pair: Pair) -> tuple[Access, Access]:
+def _as_they_ended(pair: Race) -> tuple[Access, Access]:
     a, b = pair.earlier.task, pair.later.task
     return (a, b) if a.order < b.order else (b, a)
 
@@ -200,14 +178,9 @@ def _core_order(tasks: Iterable[Any]) -> dict[Task, Task]:
 
 def _follows(first: Task, second: Task, before: dict[Task, Task]) -> bool:
     """The search of `_leads_to`, with each core's own order and without its short cut."""
-
-    def earlier_than(task: Task) -> Iterator[Task]:
-        yield from task.after or ()
-        yield from (before[task],) if task in before else ()
-
     seen, frontier = {second}, [second]
     for task in frontier:
-        for earlier in earlier_than(task):
+        for earlier in filter(None, (*(task.after or ()), before.get(task))):
             if earlier is first:
                 return True
             if earlier not in seen:

@@ -33,10 +33,8 @@ class Region:
         self.covered: list[Region] = []
 
     def covers(self, other: Region) -> bool:
-        solid = self.high - self.low + 1 == patterns.count(self.cells) and self.cells[-1:] in (
-            (),
-            ((self.high - self.low + 1, 1),),
-        )
+        length = self.high - self.low + 1
+        solid = length == patterns.count(self.cells) and self.cells[-1:] in ((), ((length, 1),))
         return other is self or (solid and self.low <= other.low and other.high <= self.high)
 
 

@@ -34,12 +34,8 @@ class Repeats:
     """`owed` is how far the clock is behind, because of the periods that were skipped."""
 
     def __init__(self, allocator: Allocator, fabric: Fabric, array: Array) -> None:
-        self._allocator, self._context, self._fabric, self._array = (
-            allocator,
-            allocator.context,
-            fabric,
-            array,
-        )
+        self._allocator, self._context = allocator, allocator.context
+        self._fabric, self._array = fabric, array
         self._first_row, self._first_life = self._context.trace.mark()
         self._watched: list[Countdown] = []
         self._seen: dict[object, list[_Moment]] = {}
@@ -49,9 +45,8 @@ class Repeats:
 
     def core_paused(self, core: Sequencer) -> None:
         """Each time that one chosen core has issued a batch, look at the machine once the cycle is over."""
-        if core is next(
-            (other for other in self._array.cores.values() if other.runs and other.countdown), None
-        ):
+        counting = (other for other in self._array.cores.values() if other.runs and other.countdown)
+        if core is next(counting, None):
             self._context.scheduler.at_end_of_cycle = self._look_at_cores
 
     def _look_at_cores(self) -> None:
@@ -74,11 +69,8 @@ class Repeats:
         `idle_cycles` is the wait that it goes without.
         """
         held = any(receiver.held for stream in self._fabric.streams for receiver in stream.receivers)
-        if (
-            held
-            or any(core.runs for core in self._array.cores.values())
-            or len([*self._array.busy_tasks()]) > 1
-        ):
+        issuing = any(core.runs for core in self._array.cores.values())
+        if held or issuing or len([*self._array.busy_tasks()]) > 1:
             self._seen.clear()
         elif self._look([points], [], spare=idle_cycles is None) and points.begun == points.total:
             self.owed -= idle_cycles or 0

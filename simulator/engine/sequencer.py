@@ -121,9 +121,8 @@ class Sequencer(Issuer):
             raise (halt if halt.args[1:] else Halt(*halt.args, self.tile, self.trip)) from None
         except ZeroDivisionError:
             place = self.trip[1].location if self.trip else self.context.program.location
-            raise in_context(
-                error("invalid", "an index is divided by zero", place), self.tile, self.trip
-            ) from None
+            division = error("invalid", "an index is divided by zero", place)
+            raise in_context(division, self.tile, self.trip) from None
         except HerdsimError as problem:
             raise in_context(problem, self.tile, self.trip) from problem.__cause__
 
@@ -138,10 +137,8 @@ class Sequencer(Issuer):
                 continue
             if awaited is None:
                 fresh = self.last_work is not None and self.last_work is not self._marks[1]
-                awaited, self._marks = (
-                    self._marks[0],
-                    [self.last_work if fresh else self._latest, self.last_work],
-                )
+                awaited = self._marks[0]
+                self._marks = [self.last_work if fresh else self._latest, self.last_work]
                 self.room = self.batch
                 self.paused = awaited is not None and not awaited.order
                 if self.on_pause is not None:
@@ -183,10 +180,8 @@ class Sequencer(Issuer):
     def transfer(
         self, endpoint: Endpoint, handle: Handle, address: int, values: tuple[int, ...], tokens: Tokens
     ) -> Move:
-        transfer, chain = endpoint.transfer, endpoint.chain
-        place = endpoint.places.get((handle.storage, address)) or endpoint.place(
-            handle.storage, address, values
-        )
+        transfer, chain, storage = endpoint.transfer, endpoint.chain, handle.storage
+        place = endpoint.places.get((storage, address)) or endpoint.place(storage, address, values)
         move = Move(endpoint, handle, place)
         self._issue(move, transfer, transfer.is_async, tokens)
         previous = self.tails.get(chain)
@@ -226,11 +221,7 @@ class Sequencer(Issuer):
             self.pending = [self.scheduler.gate((*self.pending, get))]
 
     def compute(
-        self,
-        binding: BoundOperands,
-        scalars: tuple[Any, ...],
-        operands: tuple[Any, ...],
-        tokens: Tokens,
+        self, binding: BoundOperands, scalars: tuple[Any, ...], operands: tuple[Any, ...], tokens: Tokens
     ) -> Work:
         code, tables = binding.code, binding.tables
         compute, work = code.compute, Work(code, binding.number)
@@ -334,9 +325,8 @@ class Sequencer(Issuer):
         self.fence, self.strands, before = self._scopes.pop()
         if before is None:
             return None
-        return self.scheduler.gate(
-            [inner, *(task for key, task in self.tails.items() if before.get(key) is not task)]
-        )
+        issued = (task for key, task in self.tails.items() if before.get(key) is not task)
+        return self.scheduler.gate([inner, *issued])
 
     def acquire(self, binding: tuple[model.Acquire, list[int]], count: int) -> None:
         site, numbers = binding

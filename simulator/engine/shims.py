@@ -50,9 +50,8 @@ class Shims:
         self.when_done: Gate | None = None
         self._keeps_writes = context.options.checks and not context.options.timing_only
         self._queues: dict[object, deque[Task | None]] = {}
-        self._dram = {
-            name: SharedLink(context.scheduler.env, name) for name in ("read", "write", "total", "aliased")
-        }
+        names = "read", "write", "total", "aliased"
+        self._dram = {name: SharedLink(context.scheduler.env, name) for name in names}
 
     def attach(self, endpoint: Endpoint) -> None:
         """Give an endpoint the links of DRAM that its traffic crosses, at the rates that its pattern gets."""
@@ -61,9 +60,8 @@ class Shims:
         if not transfer.descriptors:
             runs = dram_runs(patterns.in_bytes(endpoint.dims, dtypes.itemsize(transfer.view.dtype)))
         run_bytes, gap_bytes = runs if runs[0] else (1, 0)
-        name, peak = (
-            ("read", dram.read_bytes_per_cycle) if transfer.put else ("write", dram.write_bytes_per_cycle)
-        )
+        name = "read" if transfer.put else "write"
+        peak = dram.read_bytes_per_cycle if transfer.put else dram.write_bytes_per_cycle
         efficiency = dram.efficiency(run_bytes, gap_bytes)
         rates = {name: peak * efficiency, "total": dram.total_bytes_per_cycle * efficiency}
         # Aliased runs crowd into a part of DRAM, and leave the rest to other traffic.

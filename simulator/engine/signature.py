@@ -26,25 +26,12 @@ def signature(scheduler: Scheduler, fabric: Fabric, issuers: list[Sequencer]) ->
     def own(task: Task) -> tuple[Any, ...]:
         if isinstance(task, Move):
             started = None if task.waiting else (task.ready - now, task.began >= 0 and task.began - now)
-            return (
-                task.endpoint,
-                task.handle.storage,
-                task.issued - now,
-                task.remaining,
-                task.start_cycles,
-                started,
-            )
+            progress = task.issued - now, task.remaining, task.start_cycles, started
+            return task.endpoint, task.handle.storage, *progress
         if isinstance(task, Work):
             scalars = tuple(task.arguments[i] for i in task.code.scalars) if task.code else ()
-            return (
-                task.number,
-                task.issuer,
-                task.issued - now,
-                task.overhead,
-                task.waited,
-                scalars,
-                *task.places,
-            )
+            times = task.issued - now, task.overhead, task.waited
+            return task.number, task.issuer, *times, scalars, *task.places
         return ()
 
     streams = (

@@ -92,20 +92,15 @@ def _culprit(
 
 def _bad_index(transfer: Transfer, indices: tuple[int, ...]) -> HerdsimError:
     side, bound = ("put", "size") if transfer.put else ("get", "broadcast_shape, or its size if it has none")
-    message = (
-        f"the {side} uses the index {list(indices)}, which {transfer.channel.split('/')[0]} does not have"
-    )
+    channel = transfer.channel.split("/")[0]
+    message = f"the {side} uses the index {list(indices)}, which {channel} does not have"
     return error("out-of-bounds", message, transfer.location, hint=f"a {side} indexes the channel's {bound}")
 
 
 def _sizes_differ(put: Transfer, sent_bytes: int, get: Transfer, taken_bytes: int) -> HerdsimError:
     sent, taken = (
-        sent_bytes // dtypes.itemsize(put.view.dtype),
-        taken_bytes // dtypes.itemsize(get.view.dtype),
+        f"{size // dtypes.itemsize(end.view.dtype):,} {end.view.dtype} elements"
+        for end, size in ((put, sent_bytes), (get, taken_bytes))
     )
-    message = (
-        f"the DMA reads {sent:,} {put.view.dtype} elements and writes {taken:,} {get.view.dtype} elements"
-    )
-    return error(
-        "size-mismatch", message, put.location, hint="give both sides as many elements, of one width"
-    )
+    hint = "give both sides as many elements, of one width"
+    return error("size-mismatch", f"the DMA reads {sent} and writes {taken}", put.location, hint=hint)

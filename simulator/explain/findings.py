@@ -78,9 +78,8 @@ class Findings:
 
     def unloading(self, machine: Machine) -> None:
         """A configuration has finished. Report what it leaves behind."""
-        held = any(
-            receiver.held for stream in machine.controller.fabric.streams for receiver in stream.receivers
-        )
+        streams = machine.controller.fabric.streams
+        held = any(receiver.held for stream in streams for receiver in stream.receivers)
         if held or len(machine.scheduler.open) > 2:
             from herdsim.simulator.explain.stalls import stranded
 

@@ -30,9 +30,8 @@ def unwritten_use(finding: UnwrittenUse) -> Diagnostic:
     work, place, buffer, missing, footprint, origin = finding
     visited = place.layout.addresses(place.address)[:: place.layout.shape[-1]]
     flat = np.unique(visited[missing.reshape(-1)] // dtypes.itemsize(buffer.dtype))
-    message = (
-        f"this uses elements of {buffer.name} that nothing has written\n{elements_of(buffer.shape, flat)}"
-    )
+    message = f"this uses elements of {buffer.name} that nothing has written\n"
+    message += elements_of(buffer.shape, flat)
     message += f", which came from {origin[0].name}" * (origin[0] is not buffer)
     location = footprint.location if footprint.location.line else work.site.location
     hint = f"fill {origin[0].name} first; on the device it holds whatever was there before"
@@ -46,9 +45,8 @@ def _warning(
     message: str, task: Access, place: Location, related: tuple[Related, ...], hint: str
 ) -> Diagnostic:
     where = describe(task.issuer.tile, task.trip)
-    return Diagnostic(
-        "warning", "uninitialized-read", message + f"\nat {where}" * bool(where), place, related, hint
-    )
+    message += f"\nat {where}" * bool(where)
+    return Diagnostic("warning", "uninitialized-read", message, place, related, hint)
 
 
 def _origin(origin: Origin, here: Location) -> tuple[Related, ...]:

@@ -15,9 +15,8 @@ from herdsim.simulator.program.model import Buffer, Compute, Program, operands, 
 
 def unawaited_output(get: Access) -> Diagnostic:
     message = f"the dispatch ends before {op_name(get.site)} has, so the host may read its output too early"
-    return Diagnostic(
-        "warning", "race", message, get.site.location, (), "wait for it before the sequence ends"
-    )
+    hint = "wait for it before the sequence ends"
+    return Diagnostic("warning", "race", message, get.site.location, hint=hint)
 
 
 def unwritten_outputs(program: Program, writes: list[Move]) -> Iterator[Diagnostic]:
@@ -52,9 +51,8 @@ def last_writer(writes: list[Move], buffer: Buffer, byte: int) -> Related | None
             text = f"{op_name(move.site)} wrote it last"
             if sender := _sender(move, byte):
                 text += f", from {sender.handle.buffer.name} on tile {sender.endpoint.port.tile}"
-                text += f" (sent at line {sender.site.location.line})" * (
-                    sender.site.location != move.site.location
-                )
+                if sender.site.location != move.site.location:
+                    text += f" (sent at line {sender.site.location.line})"
             where = describe(move.issuer.tile, move.trip)
             return Related(move.site.location, text + f", at {where}" * bool(where))
     return None
@@ -72,9 +70,8 @@ def _sender(get: Move, byte: int) -> Move | None:
     if get.senders and len(get.senders) == 1:
         return get.senders[0][1]
     visited = get.place.layout.last_pass.addresses(get.place.address)
-    position = (
-        int(np.flatnonzero(visited == byte)[-1]) + sum(size for size, _ in get.senders or ()) - visited.size
-    )
+    passed_over = sum(size for size, _ in get.senders or ()) - visited.size
+    position = passed_over + int(np.flatnonzero(visited == byte)[-1])
     for size, put in get.senders or ():
         position -= size
         if position < 0:

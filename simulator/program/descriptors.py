@@ -33,8 +33,7 @@ class Descriptor(NamedTuple):
     @property
     def length(self) -> int:
         """The words of one pass over `dims`, with their padding."""
-        padding = self.padding or ((0, 0),) * len(self.dims)
-        return math.prod(size + sum(pad) for (size, _), pad in zip(self.dims, padding, strict=True))
+        return patterns.padded_count(self.dims, self.padding)
 
     def __str__(self) -> str:
         parts = [f"+{self.offset} length {self.length}"]
@@ -119,9 +118,8 @@ def encode(dims: Dims, itemsize: int, limits: TileLimits, padding: Padding = ())
 
 def _require_padding(dims: Dims, padding: Padding, limits: TileLimits) -> None:
     if not limits.max_padding:
-        raise EncodingError(
-            "only a memtile pads, as it sends", "stage the data in L2, and pad on the way out"
-        )
+        hint = "stage the data in L2, and pad on the way out"
+        raise EncodingError("only a memtile pads, as it sends", hint)
     if (least := min(map(min, padding))) < 0:
         raise EncodingError(f"the padding is {least}, and cannot be negative", "take fewer elements instead")
     if patterns.count(dims) == 0:
@@ -172,9 +170,8 @@ def _in_words(dims: Dims, padding: Padding, itemsize: int, word: int) -> _Axes:
 
 def _factors(number: int, most: int) -> list[int]:
     """Those from 2 to `most`, the largest first."""
-    small = [
-        n for n in range(1, min(most, math.isqrt(number), _LARGEST_TRIAL_DIVISOR) + 1) if number % n == 0
-    ]
+    last = min(most, math.isqrt(number), _LARGEST_TRIAL_DIVISOR)
+    small = [n for n in range(1, last + 1) if number % n == 0]
     return sorted({n for low in small for n in (low, number // low) if 1 < n <= most}, reverse=True)
 
 
@@ -206,9 +203,8 @@ def _fillings(axes: _Axes, limits: TileLimits) -> Iterator[tuple[_Axes, _Axes]]:
         for field, rest in _cuts(left, limits.max_length // math.prod(axis.length for axis in fields)):
             # The outermost dimension needs no wrap, because it ends with the length. Padding does need one.
             wraps = field.size <= limits.max_wrap
-            if rest in seen or (
-                field.padded and (not wraps or max(field.before, field.after) > most_padding)
-            ):
+            pads = wraps and max(field.before, field.after) <= most_padding
+            if rest in seen or (field.padded and not pads):
                 continue
             yield (field, *fields), rest
             if wraps:
@@ -252,11 +248,8 @@ def _cut_run(axes: _Axes, limits: TileLimits) -> list[Chain]:
     """A contiguous run that is too long can also be cut into unequal pieces, whatever its factors."""
     size, step, _, _ = axes[-1]
     longest = limits.max_length - limits.max_length % max(1, limits.alignment_bytes // limits.word_bytes)
-    if (
-        step != 1
-        or any(axis.padded for axis in axes)
-        or not limits.max_length < size <= longest * _MOST_PIECES
-    ):
+    is_plain_run = step == 1 and not any(axis.padded for axis in axes)
+    if not is_plain_run or not limits.max_length < size <= longest * _MOST_PIECES:
         return []
     pieces = tuple(Descriptor(at, ((min(longest, size - at), 1),)) for at in range(0, size, longest))
     return [Chain(limits.word_bytes, tuple((axis.size, axis.step) for axis in axes[:-1]), pieces)]

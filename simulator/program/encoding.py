@@ -8,10 +8,8 @@ from herdsim.simulator.program.model import Buffer, Transfer
 from herdsim.simulator.program.patterns import Dims
 
 _KINDS: dict[str, TileKind] = {"L1": "core", "L2": "memtile", "L3": "shim"}
-_NO_DMA = dict.fromkeys(("dimensions", "max_wrap", "max_step", "max_length"), 1 << 40) | {
-    "word_bytes": 1,
-    "alignment_bytes": 1,
-}
+_UNBOUNDED = dict.fromkeys(("dimensions", "max_wrap", "max_step", "max_length"), 1 << 40)
+_NO_DMA = {**_UNBOUNDED, "word_bytes": 1, "alignment_bytes": 1}
 
 
 def tile_kind(buffer: Buffer) -> TileKind:

@@ -15,6 +15,12 @@ def count(dims: Dims) -> int:
     return math.prod(size for size, _ in dims)
 
 
+def padded_count(dims: Dims, padding: Dims) -> int:
+    """The steps of a walk with its padding, which is empty, or has those before and after each dimension."""
+    pairs = zip(dims, padding or ((0, 0),) * len(dims), strict=True)
+    return math.prod(size + sum(pad) for (size, _), pad in pairs)
+
+
 def extent(dims: Dims) -> tuple[int, int]:
     """The lowest and the highest address."""
     reaches = [(size - 1) * stride for size, stride in dims]

@@ -86,9 +86,8 @@ def load_program(path: StrPath, *, run_native_code: bool = False) -> Program:
 def program_in(document: Any, place: Location, *, run_native_code: bool) -> Program:
     """The Program that a file's JSON holds."""
     if not isinstance(document, dict) or document.get("kind") != _KIND:
-        raise error(
-            "input", "the file is not a saved program", place, hint="make one with `herdsim compile -o FILE`"
-        )
+        hint = "make one with `herdsim compile -o FILE`"
+        raise error("input", "the file is not a saved program", place, hint=hint)
     version = document.get("format")
     if type(version) is not int or not 1 <= version <= PROGRAM_FORMAT:
         message = f"the program has format {version!r}, and this herdsim reads formats 1 to {PROGRAM_FORMAT}"

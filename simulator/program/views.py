@@ -57,9 +57,8 @@ def _view(_: Geometry, numbers: Numbers, __: Numbers, ___: Binary, mul: Binary) 
 
 
 def _permute(source: Geometry, _: Numbers, dims: Numbers, *__: object) -> Geometry:
-    return Geometry(
-        0, tuple([source.sizes[dim] for dim in dims]), tuple([source.strides[dim] for dim in dims])
-    )
+    sizes, strides = source.sizes, source.strides
+    return Geometry(0, tuple([sizes[dim] for dim in dims]), tuple([strides[dim] for dim in dims]))
 
 
 # Each takes the source, the instruction's other operands, its attributes, and the addition and multiplication.

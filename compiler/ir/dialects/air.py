@@ -2,7 +2,6 @@
 
 from herdsim.compiler.ir import syntax
 from herdsim.compiler.ir.effects import NO_EFFECTS, Effects, shaped, trailing_arguments
-from herdsim.compiler.ir.literals import format_symbol
 from herdsim.compiler.ir.ops import Op, Value, constant_of
 from herdsim.compiler.ir.records import define
 from herdsim.compiler.ir.rules import Malformed, alike, body, require, types_of
@@ -11,15 +10,6 @@ from herdsim.compiler.ir.types import INDEX, TOKEN, MemRefType, OpaqueType
 
 _GRID_KEYWORDS = {"air.herd": "tile", "air.segment": "unroll"}
 _CHANNEL_TYPES = ("dma_stream", "dma_packet", "cascade", "mmio")
-
-
-def _parse_name(reader: Reader, op: Op) -> None:
-    if reader.peek()[0] == "@":
-        op.attributes["sym_name"] = reader.symbol()
-
-
-def _name(op: Op) -> str:
-    return f" {format_symbol(op.attributes['sym_name'])}" if "sym_name" in op.attributes else ""
 
 
 def _parse_grid(reader: Reader, op: Op) -> tuple[list[syntax.Argument], list[Value]]:
@@ -40,7 +30,7 @@ def _parse_grid(reader: Reader, op: Op) -> tuple[list[syntax.Argument], list[Val
 
 def _parse_hierarchy(reader: Reader, op: Op) -> None:
     """name? async (`universe(` value `)`)? grid (`args` bindings `:` types)? attributes? region"""
-    _parse_name(reader, op)
+    syntax.parse_name(reader, op)
     groups = [syntax.parse_dependencies(reader, op)]
     if op.name == "air.rank":
         groups.append(reader.enclosed("(", reader.operand) if reader.accept("universe") else [])
@@ -61,7 +51,7 @@ def _parse_hierarchy(reader: Reader, op: Op) -> None:
 def _print_hierarchy(writer: Writer, op: Op) -> str:
     sizes, operands, arguments = op.group("sizes"), op.group("operands"), op.body.args
     rank = len(sizes)
-    text = _name(op) + syntax.dependencies(writer, op)
+    text = syntax.name_of(op) + syntax.dependencies(writer, op)
     if op.name == "air.rank" and op.group("universe"):
         text += f" universe({writer.values(op.group('universe'))})"
     if rank or op.name != "air.segment":
@@ -101,7 +91,7 @@ def _execute(op: Op) -> None:
 
 def _parse_custom(reader: Reader, op: Op) -> None:
     """name? async (`operands` `(` values `)` `:` types)? (`attributes` dictionary)?"""
-    _parse_name(reader, op)
+    syntax.parse_name(reader, op)
     tokens = syntax.parse_dependencies(reader, op)
     operands = reader.enclosed("(", reader.operand) if reader.accept("operands") else []
     if operands:
@@ -115,7 +105,7 @@ def _print_custom(writer: Writer, op: Op) -> str:
     operands = op.group("operands")
     listed = f" operands ({writer.values(operands)}) : {syntax.type_list(operands)}" if operands else ""
     return (
-        _name(op)
+        syntax.name_of(op)
         + syntax.dependencies(writer, op)
         + listed
         + writer.attributes(op, ["sym_name"], "attributes")
@@ -149,10 +139,8 @@ def _patterns(op: Op) -> None:
     for side in ("dst", "src"):
         sizes, strides = op.attr(f"static_{side}_sizes", ()), op.attr(f"static_{side}_strides", ())
         if len(sizes) != len(strides):
-            raise Malformed(
-                f"has {len(sizes)} {side} size(s) but {len(strides)} stride(s)",
-                "give one stride for each size",
-            )
+            message = f"has {len(sizes)} {side} size(s) but {len(strides)} stride(s)"
+            raise Malformed(message, "give one stride for each size")
     if "pad_before" in op.attributes or "pad_after" in op.attributes:
         before, after = op.attr("pad_before"), op.attr("pad_after")
         paired = before is not None and after is not None and len(before) == len(after)
@@ -194,10 +182,8 @@ _DST_VALUES, _SRC_VALUES = _sides(
     "@:buffer dynamic_@_offsets:indices dynamic_@_sizes:indices dynamic_@_strides:indices"
 )
 _DST_NUMBERS, _SRC_NUMBERS = _sides("static_@_offsets:dense static_@_sizes:dense static_@_strides:dense")
-_PADDING, _PADDING_ARGUMENTS = (
-    "pad_before?:integers pad_after?:integers",
-    "pad_before:dense32? pad_after:dense32?",
-)
+_PADDING = "pad_before?:integers pad_after?:integers"
+_PADDING_ARGUMENTS = "pad_before:dense32? pad_after:dense32?"
 _ASYNC = "async_token:token_type async_dependencies:tokens"
 _ON_CHANNEL = f"{_ASYNC} chan_name:symbol indices:indices"
 

@@ -7,7 +7,7 @@ from herdsim.compiler.ir.literals import format_dictionary, format_symbol
 from herdsim.compiler.ir.ops import Op
 from herdsim.compiler.ir.records import define
 from herdsim.compiler.ir.rules import body, require, takes_no_arguments
-from herdsim.compiler.ir.syntax import YIELD, Argument, Reader, Syntax, Writer
+from herdsim.compiler.ir.syntax import YIELD, Argument, Reader, Syntax, Writer, name_of, parse_name
 from herdsim.compiler.ir.types import FunctionType, Type
 
 _VISIBILITIES = ("private", "public", "nested")
@@ -15,15 +15,13 @@ _SHOWN = ("sym_name", "sym_visibility", "function_type", "arg_attrs", "res_attrs
 
 
 def _parse_module(reader: Reader, op: Op) -> None:
-    if reader.peek()[0] == "@":
-        op.attributes["sym_name"] = reader.symbol()
+    parse_name(reader, op)
     reader.attributes(op, "attributes")
     reader.region(op)
 
 
 def _print_module(writer: Writer, op: Op) -> str:
-    name = f" {format_symbol(op.attributes['sym_name'])}" if "sym_name" in op.attributes else ""
-    return f"{name}{writer.attributes(op, ['sym_name'], 'attributes')} {writer.region(op.body)}"
+    return f"{name_of(op)}{writer.attributes(op, ['sym_name'], 'attributes')} {writer.region(op.body)}"
 
 
 def _parse_entries(reader: Reader, op: Op, attribute: str, arguments: list[Argument]) -> list[Type]:

@@ -47,10 +47,8 @@ def _global(op: Op) -> None:
         isinstance(type, MemRefType) and type.is_static, f"needs a memref of static shape, but has {type}"
     )
     if value is not None and not isinstance(value, Unit):
-        fits = isinstance(value, DenseElements) and (value.type.shape, value.type.element) == (
-            type.shape,
-            type.element,
-        )
+        given = (value.type.shape, value.type.element) if isinstance(value, DenseElements) else None
+        fits = given == (type.shape, type.element)
         require(fits, f"needs dense elements with the shape and element type of {type} as its value")
 
 

@@ -102,12 +102,10 @@ def _parse_reduce(reader: Reader, op: Op) -> None:
     """(`(` values `:` types `)` region (`,` region)*)?"""
     if reader.accept("("):
         op.operands = reader.operands()
-        if reader.accept(")"):  # The older `(%value) : type`.
-            reader.expect(":")
-            reader.types_of(op.operands)
-        else:
-            reader.expect(":")
-            reader.types_of(op.operands)
+        is_older = reader.accept(")")  # `(%value) : type`
+        reader.expect(":")
+        reader.types_of(op.operands)
+        if not is_older:
             reader.expect(")")
         reader.separated(lambda: reader.region(op))
     reader.attributes(op)

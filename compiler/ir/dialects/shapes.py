@@ -112,12 +112,8 @@ def _regroups(op: Op) -> None:
 
 def _finish_expand(op: Op) -> None:
     """Older files leave `output_shape` to the result's type."""
-    if (
-        "static_output_shape" not in op.attributes
-        and op.results
-        and isinstance(op.results[0].type, ShapedType)
-    ):
-        op.attributes["static_output_shape"] = DenseArray(I64, op.results[0].type.shape)
+    if op.results and isinstance(type := op.results[0].type, ShapedType):
+        op.attributes.setdefault("static_output_shape", DenseArray(I64, type.shape))
 
 
 def _reshapes(op: Op) -> None:

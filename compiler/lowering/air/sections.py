@@ -19,6 +19,7 @@ from herdsim.simulator.program.expr import Expr
 HIERARCHY = ("air.launch", "air.segment", "air.herd")
 _COUNTED_LOOPS = ("scf.for", "affine.for")
 _LOOPS = (*_COUNTED_LOOPS, "scf.while", "scf.parallel", "scf.forall")
+_TRANSFERS = ("air.channel.put", "air.channel.get", "air.dma_memcpy_nd")
 
 
 class Section(NamedTuple):
@@ -54,12 +55,8 @@ def find_sections(emitter: Emitter, allocation: Op, name_of: Callable[[Op], str]
         groups.setdefault(tuple(ops), []).append(position)
     loops = [_outermost_loop(ops) for ops in groups]
     # Loops of different lengths cannot take turns trip by trip, unless transfers pace them.
-    each_trip = all(loops) and (
-        len({_trips(loop) for loop in loops if loop}) == 1
-        or all(
-            loop and _holds(loop, "air.channel.put", "air.channel.get", "air.dma_memcpy_nd") for loop in loops
-        )
-    )
+    are_alike = len({_trips(loop) for loop in loops if loop}) == 1
+    each_trip = all(loops) and (are_alike or all(loop and _holds(loop, *_TRANSFERS) for loop in loops))
     # Where every core loops, but one has accesses before or after its loop too, that one locks each access.
     piecemeal = not all(loops) and all(any(_outermost_loop((op,)) for op in ops) for ops in groups)
     sections = []

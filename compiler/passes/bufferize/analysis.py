@@ -112,13 +112,10 @@ class _Analysis:
         else:
             is_read_only = place.writable_until == NEVER
         if is_read_only:
-            raise error(
-                "read-only",
-                f"{op.name} has to write the buffer of {notes.name_of(value)}, which is read-only",
-                op.location,
-                related=[Related(origin.location, f"the buffer is that of {notes.name_of(origin)}")],
-                hint="mark it writable, or materialize into a memref",
-            )
+            message = f"{op.name} has to write the buffer of {notes.name_of(value)}, which is read-only"
+            related = [Related(origin.location, f"the buffer is that of {notes.name_of(origin)}")]
+            hint = "mark it writable, or materialize into a memref"
+            raise error("read-only", message, op.location, related=related, hint=hint)
         return not place.is_lent
 
     def _view(self, op: Op) -> None:

@@ -68,12 +68,9 @@ class Functions:
         assert function is not None
         if function in self._active or len(self._active) > _MAX_CALL_DEPTH:
             problem = "recursive" if function in self._active else f"more than {_MAX_CALL_DEPTH} calls deep"
-            raise error(
-                "unsupported",
-                f"func.call to @{call.attr('callee')} is {problem}, in a function that uses tensors",
-                call.location,
-                hint="write it as a loop, or on memrefs",
-            )
+            message = f"func.call to @{call.attr('callee')} is {problem}, in a function that uses tensors"
+            hint = "write it as a loop, or on memrefs"
+            raise error("unsupported", message, call.location, hint=hint)
         return self._plan(function, signature)
 
     def _plan(self, function: Op, signature: Signature) -> BufferPlan:
@@ -194,13 +191,10 @@ class Functions:
             earlier = first.setdefault(function, call)
             types = tuple(value.type for value in call.operands)
             if types != tuple(value.type for value in earlier.operands):
-                raise error(
-                    "unsupported",
-                    f"@{call.attr('callee')} has no body, and is given tensors in two memory levels",
-                    call.location,
-                    related=[Related(earlier.location, "the other call")],
-                    hint="declare one function for each level",
-                )
+                message = f"@{call.attr('callee')} has no body, and is given tensors in two memory levels"
+                related = [Related(earlier.location, "the other call")]
+                hint = "declare one function for each level"
+                raise error("unsupported", message, call.location, related=related, hint=hint)
             yield function, FunctionType(types, function.attributes["function_type"].results)
         for function in functions_in(self.module):
             if not has_body(function) and function not in first and _takes_tensors(function):
