@@ -18,7 +18,7 @@ from herdsim.simulator.kernels.cxx.compilers import machines
 from herdsim.simulator.kernels.cxx.convention import Convention
 from herdsim.simulator.kernels.cxx.faults import fault, lines_at, overrun
 from herdsim.simulator.kernels.cxx.objects import INTERFACE
-from herdsim.simulator.kernels.cxx.shared import WRITTEN, Block
+from herdsim.simulator.kernels.cxx.shared import DONE, ENDLESS, OVERRUN, WRITTEN, Block
 from herdsim.simulator.kernels.cxx.worker import Action, Stopped, Worker
 from herdsim.simulator.program.dtypes import Array
 from herdsim.simulator.program.kernels import NativeCode, NativeFunction
@@ -124,6 +124,7 @@ class _CallSite:
         self._owner, self._worker, self._call = owner, owner.worker, call
         self._library, self._symbol = library, function.symbol
         self._may_overrun = may_overrun
+        self._ends_on_zeros = True
         self._convention = Convention(call, function)
         # Arrays are known by identity, and floats by their text, which tells 0.0 from -0.0.
         self._keys = [
@@ -155,7 +156,7 @@ class _CallSite:
         outcome, warnings = self._worker.memory.outcome, self._call.warnings
         if outcome["status"]:
             found = overrun(self._worker, self._call, args, self._owner.where())
-            outcome["status"] = 0
+            outcome["status"] = DONE
             warnings += [found] * all(found.location[:2] != other.location[:2] for other in warnings)
 
     def _prepare(self, key: tuple[Any, ...], args: Args) -> _Prepared:
@@ -173,11 +174,25 @@ class _CallSite:
 
     def cycles(self, args: Args) -> int:
         """From a call on buffers of zeros, so that a timing-only run has the same figure. A scalar that comes from
-        memory is taken to be 1. If the call fails on such data, what it did until then counts.
+        memory is taken to be 1. Such a call, and one that fails on zeros, costs at least one pass over its buffers.
         """
+        sizes = {i: math.prod(args[i].shape) * args[i].itemsize for i in self._call.memrefs}
+        one_pass = estimate(self._call.architecture, sum(sizes.values()), 0, 0, 0)
+        status = self._probe(args, sizes) if self._ends_on_zeros else ENDLESS
+        if status == ENDLESS:
+            # How far it got depends on the speed of the host, and another try would take as long.
+            self._ends_on_zeros = False
+            return one_pass
+        outcome = self._worker.memory.outcome
+        names = "vector_loads", "vector_stores", "vector_ops", "scalar_accesses"
+        counted = estimate(self._call.architecture, *(int(outcome[name]) for name in names))
+        is_whole = status in (DONE, OVERRUN) and all(value is not None for value in args)
+        return counted if is_whole else max(counted, one_pass)
+
+    def _probe(self, args: Args, sizes: dict[int, int]) -> int:
+        """The status of the call on zeros. Its counts are left in the outcome."""
         worker, memory = self._worker, self._worker.memory
         given = [1 if value is None else value for value in args]
-        sizes = {i: math.prod(args[i].shape) * args[i].itemsize for i in self._call.memrefs}
         for i, size in sizes.items():
             given[i] = memory.allocate(size).view(args[i].dtype)
         try:
@@ -185,11 +200,8 @@ class _CallSite:
             worker.send(Action.PROBE.value + worker.request(self._library, self._symbol, _NO_TILE, arguments))
         except Stopped:
             raise fault(worker, self._call, given) from None
-        names = "vector_loads", "vector_stores", "vector_ops", "scalar_accesses"
-        counted = estimate(self._call.architecture, *(int(memory.outcome[name]) for name in names))
-        # Without its scalars, the call is taken to read each buffer at least once.
-        unknown = any(value is None for value in args)
-        return max(counted, estimate(self._call.architecture, sum(sizes.values()) * unknown, 0, 0, 0))
+        status, memory.outcome["status"] = int(memory.outcome["status"]), DONE
+        return status
 
 
 def _float_key(value: Any) -> str:

@@ -20,6 +20,8 @@ _WORDS = """status printed_bytes result address size is_write detail
 _FIELDS: list[Any] = [*((name, "u8") for name in _WORDS.split()), ("sites", "u8", 24), ("text", "S1024")]
 _OUTCOME = np.dtype([*_FIELDS, ("printed", "u1", _OUTCOME_BYTES - np.dtype(_FIELDS).itemsize)])
 WRITTEN = 1 << 31
+# Some values of `status`.
+DONE, ENDLESS, OVERRUN = 0, 4, 9
 
 # No buffer lies within the size of an L1 of another, so that an overrun lands in none.
 _GAP_BYTES = 1 << 16

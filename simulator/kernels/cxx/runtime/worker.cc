@@ -138,7 +138,7 @@ void run() {
     forbid(data + operand->begin, operand->size);
 }
 
-// Count a call's work in a child, which leaves no trace in the statics and may fail.
+// Count a call's work in a child, which leaves no trace in the statics. It may fail, and its status stays to say how.
 void probe() {
   outcome->vector_loads = outcome->vector_stores = outcome->vector_ops = outcome->scalar_accesses = 0;
   pid_t child = fork();
@@ -148,7 +148,6 @@ void probe() {
     _exit(0);
   }
   waitpid(child, nullptr, 0);
-  outcome->status = kDone;
   outcome->printed_bytes = 0;
 }
 

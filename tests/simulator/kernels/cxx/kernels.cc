@@ -63,6 +63,11 @@ void write_then_read(const int *, int *out, int step) {
     out[i] = i < step ? 1 : out[i - step] + 1;
 }
 
+void climb(const int *in, int *out, int by_division) {
+  memset(out, by_division ? 300 / in[1] - 300 : 0, 256);
+  while (out[0] < 300) out[0] += in[1];
+}
+
 void fail(const int *in, int *out, int how, int n) {
   volatile int local[4] = {};
   switch (how) {

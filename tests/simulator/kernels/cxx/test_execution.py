@@ -195,3 +195,13 @@ def test_the_estimate_counts_the_work_and_needs_no_data():
         stood_in = run("copy_vectors", 0, 0)
     assert stood_in.cycles == full.cycles
     assert stood_in.to_dict()["kernels"] == [{"name": "copy_vectors", "by": "stand-in"}]
+
+
+@pytest.mark.parametrize("by_division", [0, 1])
+def test_a_kernel_that_cannot_finish_on_zeros_costs_one_pass_over_its_buffers(by_division, monkeypatch):
+    monkeypatch.setenv("HERDSIM_KERNEL_SECONDS", "0.25")
+    result = run("climb", by_division)
+    with herdsim.simulator.kernels.registry_scope():
+        herdsim.kernel("climb", cycles=30 + 8)(lambda *_: None)
+        stood_in = run("climb", by_division)
+    assert (result.arguments[1][0, 0], result.cycles, result.diagnostics) == (300, stood_in.cycles, ())
