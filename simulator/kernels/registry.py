@@ -16,7 +16,7 @@ from herdsim.simulator.diagnostics import UNKNOWN, Location, error
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-CXX_SUFFIXES = (".cc", ".cpp", ".cxx")
+CXX_SUFFIXES = (".cc", ".cpp", ".cxx", ".c")
 OBJECT_SUFFIXES = (".o", ".a")
 
 
@@ -155,8 +155,8 @@ def kernel_source(
 def declare_option(text: str) -> bool:
     """Declare a value of --kernels that is C++ with its flags, or an object file. False for any other."""
     suffixes = "|".join(map(re.escape, CXX_SUFFIXES + OBJECT_SUFFIXES))
-    if found := re.fullmatch(rf"(.*?(?:{suffixes}))(\s+-.*)?", text.strip(), re.DOTALL):
-        _name_source(found[1], None, found[2] or "", Location(found[1]))
+    if found := re.fullmatch(rf"""(['"]?)(.*?(?:{suffixes}))\1(\s+-.*)?""", text.strip(), re.DOTALL):
+        _name_source(found[2], None, found[3] or "", Location(found[2]))
     return bool(found)
 
 

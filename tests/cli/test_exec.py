@@ -92,6 +92,17 @@ def test_a_fault_fails_the_command_at_the_kernels_line(herdsim, tmp_path):
     )
 
 
+@needs_make
+def test_make_rebuilds_after_a_header_changes_or_goes(herdsim, tmp_path):
+    (tmp_path / "Makefile").write_text(MAKEFILE.replace(" -c ", " -MD -c ") + "-include build/bump.d\n")
+    (tmp_path / "odd #1.h").write_text("")
+    (tmp_path / "bump.cc").write_text('#include "odd #1.h"\n' + KERNEL)
+    assert herdsim("make", "build/bump.o")[0].returncode == 0
+    assert subprocess.run(["make", "-q", "build/bump.o"], cwd=tmp_path).returncode == 0
+    (tmp_path / "odd #1.h").unlink()
+    assert subprocess.run(["make", "-q", "build/bump.o"], cwd=tmp_path).returncode == 1
+
+
 def test_the_reports_cover_every_process_and_the_tools_join_and_rename(herdsim, tmp_path):
     script = """set -e
     cd "$PEANO_INSTALL_DIR/bin"; tools=$PWD; cd - > /dev/null

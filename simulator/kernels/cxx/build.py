@@ -13,7 +13,7 @@ from herdsim.simulator.diagnostics import HerdsimError, Location, error
 from herdsim.simulator.kernels.cxx import cache
 from herdsim.simulator.kernels.cxx.compilers import find_compiler, machines
 from herdsim.simulator.kernels.cxx.flags import CommandLine, host_flags
-from herdsim.simulator.kernels.cxx.objects import INTERFACE, Unit, pack, unpack
+from herdsim.simulator.kernels.cxx.objects import INTERFACE, Unit, pack, plain_name, unpack
 from herdsim.simulator.kernels.cxx.paths import HERE, INCLUDE, cache_dir, digest, is_from_library, scratch_dir
 from herdsim.simulator.program.kernels import NativeCode, NativeFunction
 
@@ -61,7 +61,9 @@ def compile_unit(source: str, line: CommandLine, architecture: str) -> Unit:
             raise build_error(done.stderr, source)
         code, files = output.read_bytes(), _prerequisites(rule.read_text(errors="surrogateescape"))
     inputs = {path: cache.file_digest(path) for path in files}
-    symbols = {name: name for name in elf.defined_functions(code)}
+    # C is built as C++, which the headers need, but a call knows its functions by their plain names.
+    is_c = source.endswith(".c")
+    symbols = {plain_name(symbol) if is_c else symbol: symbol for symbol in elf.defined_functions(code)}
     unit = Unit(source, architecture, machines()[0], INTERFACE, symbols, inputs, pack(code))
     # A file that was saved during the build may not be the one that was built.
     if not any(started < os.path.getmtime(path) < time.time() for path in files if inputs[path]):
@@ -123,9 +125,7 @@ def _is_supplied(symbol: str) -> bool:
 
 
 def _undefined(symbols: list[str], units: Sequence[Unit]) -> HerdsimError:
-    mangled = re.match(r"_Z(\d+)(\w+)", symbols[0])
-    name = mangled[2][: int(mangled[1])] if mangled else symbols[0]
-    place = Location(units[0].source)
+    name, place = plain_name(symbols[0]), Location(units[0].source)
     for unit in reversed(units):
         lines = (
             Path(unit.source).read_text(errors="replace").split("\n") if os.path.isfile(unit.source) else []

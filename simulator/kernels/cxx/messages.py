@@ -1,5 +1,6 @@
 """Turns what a compiler printed into a diagnostic at the kernel's own line."""
 
+import linecache
 import os
 import re
 
@@ -9,17 +10,25 @@ from herdsim.simulator.kernels.cxx.paths import is_own_header
 _PLACE = re.compile(
     r"^(?:In file included from )?(.+?):(\d+):(?:(\d+):)? *(?:(?:fatal )?(error|note): )?(.*)$", re.M
 )
+_NO_FILE = re.compile("file not found|No such file")
+# No compiler takes these. Any other error may come from herdsim's headers, or from the host's wider types.
+_WRONG_EVERYWHERE = re.compile(
+    "^(expected|extraneous|unterminated|stray|missing terminating|#e(lse|lif|ndif) without)|static assertion failed"
+)
 _UNKNOWN_NAME = re.compile(
     "undeclared identifier|no (member|template|type) named|unknown type name|no matching (member )?function"
     "|undefined template|deleted function|not declared|is not a member of|has no member|does not name a"
     "|not been declared|incomplete type|invalid operands|no match for"
 )
-_NO_FILE = re.compile("file not found|No such file")
 _LACKING = "check the spelling and the -D flags; if Peano builds this, herdsim's AIE API lacks it, so write a stand-in"
+_DIFFERING = (
+    "if Peano builds this, the host differs: pointers, long and size_t have 64 bits (cast a pointer to uintptr_t), "
+    "a native vector is an aie::vector, and there is no AIE assembly"
+)
 
 
 def build_error(output: str, source: str) -> HerdsimError:
-    """What herdsim's headers may be to blame for is `unsupported`, and the rest is the user's to mend."""
+    """What herdsim's headers or the host may be to blame for is `unsupported`, and the rest is the user's to mend."""
     lines = [
         (Location(os.path.abspath(file), int(line), int(column or 0)), kind, text)
         for file, line, column, kind, text in _PLACE.findall(output)
@@ -39,6 +48,13 @@ def build_error(output: str, source: str) -> HerdsimError:
         code, hint = "unsupported" if re.search("aie|adf", text) else "input", "name its folder with -I"
     elif in_api or _UNKNOWN_NAME.search(text):
         code, hint = "unsupported", _LACKING
-    else:
+    elif _WRONG_EVERYWHERE.search(text) or _is_error_directive(place):
         code, hint = "syntax", ""
+    else:
+        code, hint = "unsupported", _DIFFERING
     return error(code, f"the kernel does not compile: {text}", place, related=related, hint=hint)
+
+
+def _is_error_directive(place: Location) -> bool:
+    """Clang prints only the words of an `#error`."""
+    return bool(re.match(r"\s*#\s*error", linecache.getline(place.file, place.line)))

@@ -38,6 +38,12 @@ class Unit(NamedTuple):
         return self._replace(symbols=symbols)
 
 
+def plain_name(symbol: str) -> str:
+    """A global function's name in its source. Without `extern "C"`, C++ adds its parameters to the symbol."""
+    mangled = re.match(r"_Z(\d+)(\w+)", symbol)
+    return mangled[2][: int(mangled[1])] if mangled else symbol
+
+
 def pack(data: bytes) -> str:
     return base64.b64encode(zlib.compress(data, 1)).decode()
 

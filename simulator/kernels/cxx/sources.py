@@ -9,7 +9,7 @@ from pathlib import Path
 from herdsim.simulator.diagnostics import Diagnostic, Location, Related, error
 from herdsim.simulator.kernels.cxx import build, cache, flags
 from herdsim.simulator.kernels.cxx.compilers import machines
-from herdsim.simulator.kernels.cxx.objects import INTERFACE, Unit, read_units
+from herdsim.simulator.kernels.cxx.objects import INTERFACE, Unit, plain_name, read_units
 from herdsim.simulator.kernels.registry import CXX_SUFFIXES, Source
 from herdsim.simulator.program.kernels import KernelObject
 
@@ -21,6 +21,7 @@ def native_objects(
 ) -> tuple[list[KernelObject], list[Diagnostic]]:
     """The records for those of the `wanted` functions that the sources account for, and warnings about them."""
     records, warnings, left = [], list[Diagnostic](), dict(wanted)
+    mangled: dict[str, str] = {}
     for source in sources:
         units = units_of(source, architecture) if left else []
         defined = {name: symbol for unit in reversed(units) for name, symbol in unit.symbols.items()}
@@ -29,6 +30,7 @@ def native_objects(
             records.append(KernelObject(object_file, tuple(symbols), code=build.link(units, symbols, place)))
             warnings += _doubts(source, units, architecture, place)
             left = {name: at for name, at in left.items() if name not in symbols}
+        mangled |= {plain_name(name): source.path for name in defined if name != plain_name(name)}
         if left and units and source.object_file:
             # This is the object that the real build would link, so no stand-in of ours may cover for it.
             names = ", ".join(sorted(defined)[:_MOST_NAMED]) + ", ..." * (len(defined) > _MOST_NAMED)
@@ -37,6 +39,11 @@ def native_objects(
                 n.startswith("_Z") for n in defined
             )
             return [*records, KernelObject(object_file, tuple(left), problem=problem)], warnings
+    records += [
+        KernelObject(object_file, (name,), problem=f'{mangled[name]} defines it, but it lacks extern "C"')
+        for name in left
+        if name in mangled
+    ]
     return records, warnings
 
 

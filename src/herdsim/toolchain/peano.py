@@ -37,10 +37,19 @@ def compile_sources(words: list[str]) -> int:
         if "-fsyntax-only" not in options:
             _write(output, [unit])
         if "-MD" in options or "-MMD" in options:
-            needed = " ".join(path.replace(" ", "\\ ") for path in unit.inputs)
-            rule = f"{options.get('-MT') or output}: {needed}\n"
+            rule = _make_rule(options.get("-MT") or _for_make(options.get("-MQ") or output), unit)
             write_text(options.get("-MF") or Path(output).with_suffix(".d"), rule)
     return 0
+
+
+def _make_rule(target: str, unit: Unit) -> str:
+    """Each input also gets an empty rule, as with -MP: herdsim's own headers go when it is moved or upgraded."""
+    needed = [_for_make(path) for path in unit.inputs]
+    return f"{target}: {' '.join(needed)}\n" + "".join(f"{path}:\n" for path in needed)
+
+
+def _for_make(path: str) -> str:
+    return re.sub("([ #])", r"\\\1", path).replace("$", "$$")
 
 
 def compile_as_chess(words: list[str]) -> int:

@@ -72,6 +72,8 @@ def test_builds_at_the_same_time_agree():
         ("aie::teleport(out);", 3, "unsupported", "teleport"),
         ("aie::load_v<16>(out).to_tea();", 3, "unsupported", "to_tea"),
         ("int helper(int); out[0] = helper(1);", 3, "unsupported", "uses helper, and nothing defines it"),
+        ("out[0] = (unsigned)out & 31;", 3, "unsupported", "loses"),
+        ("#error give a size", 2, "syntax", "give a size"),
         ("out[0] = 1 +;", 2, "syntax", "expected expression"),
     ],
 )
@@ -115,11 +117,21 @@ def test_all_missing_kernels_are_reported_at_once():
     assert [found.message.split()[3] for found in caught.value.diagnostics] == ["@one", "@two"]
 
 
-def test_a_named_object_that_lacks_the_function_is_not_covered_by_a_shipped_stand_in(folder):
+@pytest.mark.parametrize("object_file", ["passThrough.cc.o", None])
+def test_a_function_that_lacks_extern_c_is_not_covered_by_a_shipped_stand_in(folder, object_file):
     (folder / "plain.cc").write_text("void passThroughLine(int *, int *, int) {}\n")
     with registry_scope(), pytest.raises(herdsim.UnsupportedError, match='lacks extern "C"'):
-        herdsim.kernel_source("plain.cc", object="passThrough.cc.o")
+        herdsim.kernel_source("plain.cc", object=object_file)
         herdsim.run(design("passThroughLine", "64 : i32", link_with="passThrough.cc.o"))
+
+
+def test_a_source_may_be_c_and_its_path_quoted(folder):
+    (folder / "fill.c").write_text(FILL.replace('extern "C" ', "").replace("*out", "*restrict out"))
+    done = herdsim_command(
+        "run", "design.mlir", "--kernels", f"'{folder}/fill.c' -DEXTRA=2", "--save", "out.npz"
+    )
+    assert done.exit_code == 0, done.stderr
+    assert (np.load("out.npz")["arg1"] == 9).all()
 
 
 def test_cxx_wins_over_a_shipped_stand_in_and_keeps_its_rates(folder):
