@@ -65,7 +65,9 @@ class Kernels:
             except HerdsimError as problem:
                 missing.setdefault(call.attributes, problem.diagnostic)
         if missing:
-            raise exception_for(*missing.values())
+            # An object that is stale, or that another compiler built, may be the reason.
+            doubts = (found for found in self._program.diagnostics if found.code == "kernel")
+            raise exception_for(*missing.values(), *doubts)
 
     def bind_code(self, code: Code) -> dict[int, BoundKernel]:
         """The kernel of each call in the code, by the `id` of its instruction."""

@@ -93,7 +93,9 @@ def test_a_fault_fails_the_command_at_the_kernels_line(herdsim, tmp_path):
 
 
 @needs_make
-def test_make_rebuilds_after_a_header_changes_or_goes(herdsim, tmp_path):
+def test_make_builds_with_spaces_in_tmpdir_and_again_once_a_header_goes(herdsim, tmp_path, monkeypatch):
+    (tmp_path / "my tmp").mkdir()
+    monkeypatch.setenv("TMPDIR", str(tmp_path / "my tmp"))
     (tmp_path / "Makefile").write_text(MAKEFILE.replace(" -c ", " -MD -c ") + "-include build/bump.d\n")
     (tmp_path / "odd #1.h").write_text("")
     (tmp_path / "bump.cc").write_text('#include "odd #1.h"\n' + KERNEL)

@@ -23,7 +23,10 @@ def native_objects(
     records, warnings, left = [], list[Diagnostic](), dict(wanted)
     mangled: dict[str, str] = {}
     for source in sources:
-        units = units_of(source, architecture) if left else []
+        if not left:
+            break
+        if not (units := units_of(source, architecture)):
+            warnings.append(_foreign(source, next(iter(left.values()))))
         defined = {name: symbol for unit in reversed(units) for name, symbol in unit.symbols.items()}
         if symbols := {name: defined[name] for name in left if name in defined}:
             place = left[next(iter(symbols))]
@@ -60,6 +63,12 @@ def units_of(source: Source, architecture: str) -> list[Unit]:
         message = "the object file was built by another version of herdsim, or on another kind of processor"
         raise error("input", message, Location(path), hint="delete it, and build it again")
     return [unit.renamed(source.prefix) for unit in units]
+
+
+def _foreign(source: Source, place: Location) -> Diagnostic:
+    """`make` takes such an object to be up to date, and so would not build it under `herdsim exec`."""
+    message = f"{source.path} was not built by herdsim, and is ignored; `make clean` before `herdsim exec`"
+    return Diagnostic("note", "kernel", message, place)
 
 
 def _doubts(

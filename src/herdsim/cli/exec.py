@@ -4,7 +4,6 @@ import os
 import signal
 import subprocess
 import sys
-import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -70,7 +69,7 @@ def command(
     place = os.path.abspath(device) if device and os.path.isfile(device) else device
     with (
         ending.uninterrupted(),
-        tempfile.TemporaryDirectory(prefix="herdsim-", ignore_cleanup_errors=True) as name,
+        environment.temporary_folder() as name,
     ):
         journal = Journal(name, place, timing_only, not no_checks, keeps)
         journal.begin()

@@ -4,6 +4,7 @@ import os
 import shlex
 import shutil
 import sys
+import tempfile
 from pathlib import Path
 
 from herdsim.journal import FOLDER_VARIABLE
@@ -11,6 +12,13 @@ from herdsim.simulator.kernels.cxx.paths import install_dir
 from herdsim.toolchain.tools import PEANO_TOOLS, TOOLS
 
 _SITE = Path(__file__).resolve().parent / "site"
+
+
+def temporary_folder() -> tempfile.TemporaryDirectory[str]:
+    """Makefiles use $PEANO_INSTALL_DIR without quotes, so a TMPDIR that would need them is passed over."""
+    usual = tempfile.gettempdir()
+    parent = "/tmp" if shlex.quote(usual) != usual and os.access("/tmp", os.W_OK) else usual
+    return tempfile.TemporaryDirectory(prefix="herdsim-", dir=parent, ignore_cleanup_errors=True)
 
 
 def prepare(folder: Path, target: str) -> dict[str, str]:

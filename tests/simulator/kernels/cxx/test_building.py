@@ -109,6 +109,13 @@ def test_a_bad_option_is_an_input_error(folder, option):
     assert (done.exit_code, codes(report)) == (2, ["input"])
 
 
+def test_an_object_of_the_real_compiler_is_named_as_the_reason_for_a_missing_kernel(folder):
+    (folder / "kernels.o").write_bytes(b"\x7fELF from another compiler")
+    done = herdsim_command("run", "design.mlir")
+    assert done.exit_code == 3
+    assert "kernels.o was not built by herdsim" in done.stderr and "make clean" in done.stderr
+
+
 def test_all_missing_kernels_are_reported_at_once():
     text = """func.func private @one() func.func private @two()
     func.func @main() { func.call @one() : () -> () func.call @two() : () -> () func.call @one() : () -> () return }"""
