@@ -12,6 +12,7 @@ from herdsim.compiler.mapping.table import PASSES, STATED_PASSES, map_design
 from herdsim.compiler.passes.buffer_pipeline import manage_buffers
 from herdsim.compiler.passes.calls import reachable
 from herdsim.compiler.passes.inline import inline_calls
+from herdsim.compiler.passes.names import number_namesakes
 from herdsim.compiler.passes.normalise import normalise
 from herdsim.compiler.passes.switch_arms import share_between_arms
 from herdsim.compiler.restrictions.air import check_air
@@ -89,6 +90,7 @@ def compile_module(module: Op, device: Device, options: Options) -> Program:
         notes = manage_buffers(module, entry=name, lifetimes=options.reuse_buffers)
         notes += inline_calls(module, entry=name)
     function = entry_function(module, name)
+    number_namesakes(function)
     share_between_arms(function)
     program.name, program.location, program.passes = name, function.location, passes
     design.diagnostics += notes

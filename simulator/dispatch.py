@@ -11,7 +11,7 @@ from herdsim.simulator.diagnostics import DeadlockError, Diagnostic, HerdsimErro
 from herdsim.simulator.engine.allocator import OnChip
 from herdsim.simulator.engine.arguments import Arguments, read_results, take_arguments
 from herdsim.simulator.engine.binary import Binary
-from herdsim.simulator.engine.context import Log, Options
+from herdsim.simulator.engine.context import Options, Tap
 from herdsim.simulator.engine.estimate import check_work, count_events, too_many_events
 from herdsim.simulator.engine.facts import Halt
 from herdsim.simulator.engine.machine import Machine
@@ -53,7 +53,7 @@ class LoadedDesign:
     def __init__(
         self, program: Program, *, timing_only: bool = False, checks: bool = True, skip_repeats: bool = True
     ) -> None:
-        self.program = program
+        self.program, self.timing_only = program, timing_only
         self._options = Options(timing_only, checks, timing_only and skip_repeats)
         self._findings = Findings(program, checks=checks)
         self._loaded: tuple[Binary, OnChip] | None = None
@@ -70,8 +70,12 @@ class LoadedDesign:
         *,
         raw: bool = False,
         on_progress: Callable[[Progress], None] | None = None,
+        taps: Sequence[Tap] = (),
     ) -> Result:
-        """Run once, on copies of `arguments`. With `raw`, an array is taken as its bytes, whatever its type."""
+        """Run once, on copies of `arguments`. With `raw`, an array is taken as its bytes, whatever its type.
+
+        A dispatch with `taps` is always simulated, and they are told of all that it does to its data.
+        """
         self._on_progress = on_progress
         self._findings.clear()
         # A run makes millions of small objects, and scanning them again and again would double its time.
@@ -80,7 +84,8 @@ class LoadedDesign:
         keeps_running = False
         try:
             with np.errstate(all="ignore"):
-                result = self._answer(arguments, raw)
+                result = self._answer(arguments, raw, taps)
+            result._given = tuple(arguments)
             keeps_running = self._machine is not None and self._machine.controller.loaded is not None
             return result
         except BaseException as problem:
@@ -110,21 +115,27 @@ class LoadedDesign:
             self._loaded = binary, OnChip(binary.kernels)
         return self._loaded
 
-    def _answer(self, given: Sequence[Any], raw: bool) -> Result:
+    def _answer(self, given: Sequence[Any], raw: bool, taps: Sequence[Tap]) -> Result:
         """Play a dispatch from an earlier one if it must repeat that, and otherwise simulate it."""
         binary, _ = self._load()
         arguments = take_arguments(self.program, given, raw=raw, timing_only=self._options.timing_only)
         key, before = arguments.key, self._last_key
-        if self._replay is not None and key == before:
+        if self._replay is not None and key == before and not taps:
             return self._replay.play(arguments)
         self._replay, self._last_key = None, key
         # A first dispatch with data is seldom followed by another, so it pays for no tape.
         affordable = self._options.timing_only or (
             key == before and self._expected_events <= _MOST_TAPED_EVENTS
         )
-        if self._tapings_left and affordable and self._machine is None and binary.steering.is_whole:
+        if (
+            self._tapings_left
+            and not taps
+            and affordable
+            and self._machine is None
+            and binary.steering.is_whole
+        ):
             return self._run_and_keep(arguments)
-        return self._run(self._start(arguments, None), arguments)
+        return self._run(self._start(arguments, taps), arguments)
 
     def _run_and_keep(self, arguments: Arguments) -> Result:
         """Simulate a dispatch, and keep it for the next if that will find the chip as this one did."""
@@ -132,7 +143,8 @@ class LoadedDesign:
 
         binary, on_chip = self._load()
         held, before = arguments.twin(), on_chip.state(binary.steering.buffers)
-        machine = self._start(held, None if self._options.timing_only else [])
+        log: list[Any] | None = None if self._options.timing_only else []
+        machine = self._start(held, [] if log is None else [lambda *event: log.append(event)])
         result = self._run(machine, arguments)
         arguments.copy_from(held)
         # A dispatch that ends in another configuration than it begins with leaves the next nothing.
@@ -141,18 +153,19 @@ class LoadedDesign:
         leaves_nothing = self.program.reloads or history[:1] != history[-1:]
         if machine.controller.loaded is None and (unchanged or leaves_nothing):
             with contextlib.suppress(Unplayable):
-                self._replay = Replay(machine, held, result)
+                self._replay = Replay(machine, held, result, log)
         self._tapings_left -= self._replay is None
         return result
 
-    def _start(self, arguments: Arguments, log: Log | None) -> Machine:
+    def _start(self, arguments: Arguments, taps: Sequence[Tap]) -> Machine:
         if self._machine is None:
             binary, on_chip = self._load()
             on_chip.is_expired = self.program.reloads
             self._machine = Machine(
-                self.program, binary, on_chip, self._options, self._findings.add, self._tick, log
+                self.program, binary, on_chip, self._options, self._findings.add, self._tick
             )
         self._events_before = self._machine.scheduler.ended
+        self._machine.context.taps[:] = taps
         self._machine.start(arguments)
         return self._machine
 

@@ -9,7 +9,7 @@ import copy
 
 from herdsim.simulator.engine.arguments import Arguments, read_results
 from herdsim.simulator.engine.machine import Machine
-from herdsim.simulator.engine.tape import Tape, Unplayable
+from herdsim.simulator.engine.tape import Log, Tape, Unplayable
 from herdsim.simulator.program.model import operands, walk
 from herdsim.simulator.report.result import Result
 
@@ -19,8 +19,8 @@ __all__ = ["Replay", "Unplayable"]
 class Replay:
     """`held` are the arguments that the machine ran on. Each later dispatch is copied into them, and out again."""
 
-    def __init__(self, machine: Machine, held: Arguments, result: Result) -> None:
-        program, log = machine.program, machine.context.log
+    def __init__(self, machine: Machine, held: Arguments, result: Result, log: Log | None) -> None:
+        program = machine.program
         self._held = held
         self._tape = None if log is None else Tape(log)
         self._program, self._returned, self._codes = program, machine.returned, machine.binary.codes

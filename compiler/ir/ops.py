@@ -24,14 +24,18 @@ class TextLocation(Location):
 
 
 class Value:
-    """The result of an op or the argument of a block. `name` is what the user's source calls it, if known."""
+    """The result of an op or the argument of a block. `name` is what the user's source calls it, if known.
 
-    __slots__ = ("name", "owner", "type")
+    An argument that the source declares at a line of its own has that line as `declared`.
+    """
+
+    __slots__ = ("declared", "name", "owner", "type")
 
     def __init__(self, type: Type, owner: Op | Block, name: str = "") -> None:
         self.type: Any = type
         self.owner = owner
         self.name = name
+        self.declared: Location | None = None
 
     @property
     def op(self) -> Op | None:
@@ -45,7 +49,7 @@ class Value:
     @property
     def location(self) -> Location:
         op = self.owner if isinstance(self.owner, Op) else self.owner.parent
-        return op.location if op else UNKNOWN
+        return self.declared or (op.location if op else UNKNOWN)
 
     def __repr__(self) -> str:
         return f"<%{self.name or '_'}: {self.type}>"
@@ -83,6 +87,7 @@ class Block:
         twin = Block()
         for arg in self.args:
             mapping[arg] = twin.add_arg(arg.type, arg.name)
+            mapping[arg].declared = arg.declared
         twin.insert(0, *(op.clone(mapping) for op in self.ops))
         return twin
 

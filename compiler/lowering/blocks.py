@@ -77,7 +77,9 @@ class BlockLowering:
         dtype = dtype_of(arg.type, location)
         if isinstance(arg.type, MemRefType):
             sizes = [size if size >= 0 else f"{register}n{i}" for i, size in enumerate(arg.type.shape)]
-            view = self.emitter.buffer(arg.type, arg.name or f"arg{position}", sizes, location)
+            view = self.emitter.buffer(
+                arg.type, arg.name or f"arg{position}", sizes, arg.declared or location
+            )
             self.symbols.views[arg] = view
             # An argument exists once, whatever its level.
             self.design.buffers[view.buffers[0]].shared = arg.type.space == L1

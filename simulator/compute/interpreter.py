@@ -294,6 +294,8 @@ class Interpreter:
 
         return step
 
+    _print = _call
+
     def _assert(self, instruction: CoreInstruction) -> Step:
         def step(r: Registers) -> None:
             if not r[instruction.operands[0]]:

@@ -121,8 +121,10 @@ class Routine:
         return run
 
     def written_by(self, call: CoreInstruction) -> tuple[int, ...]:
-        """The positions of the operands that a call may write."""
-        return self._kernels[id(call)].writes
+        """The positions of the operands that a call may write. Compiled C++ does not say, and may write any."""
+        kernel = self._kernels[id(call)]
+        memrefs = (i for i, operand in enumerate(call.operands) if self._code.types[operand].kind == "memref")
+        return tuple(memrefs) if kernel.is_native else kernel.writes
 
     def cycles(self, args: Args) -> int:
         """The cycles that `run` would give, without touching data."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from herdsim.simulator.device.model import Tile
-from herdsim.simulator.engine.context import Context, Log
+from herdsim.simulator.engine.context import Context, Tap
 from herdsim.simulator.engine.memory import Contents, Handle, Storage
 from herdsim.simulator.engine.trace import Slot
 from herdsim.simulator.kernels.linker import Kernels
@@ -27,12 +27,12 @@ class OnChip:
         self.is_expired = False
         """Whether it is lost even if the same configuration loads next."""
 
-    def load(self, configuration: Configuration, log: Log | None) -> None:
+    def load(self, configuration: Configuration, taps: list[Tap]) -> None:
         if self.configuration is not None and (self.is_expired or self.configuration != configuration):
             self.contents = {}
             self.kernels.reset()
-            if log is not None:
-                log.append(("call", self.kernels.reset))
+            for tap in taps:
+                tap("call", self.kernels.reset)
         self.configuration, self.is_expired = configuration, False
 
     def state(self, steering: frozenset[Buffer]) -> dict[tuple[Key, str], bytes]:
@@ -55,7 +55,7 @@ class Allocator:
     def configure(self, configuration: Configuration | None) -> None:
         """Begin a configuration, or with None, end one."""
         if configuration is not None:
-            self._on_chip.load(configuration, self.context.log)
+            self._on_chip.load(configuration, self.context.taps)
         self.epoch += 1
         self._storages = {}
         buffers = self.context.program.buffers
@@ -120,8 +120,8 @@ class Allocator:
         if buffer.initial:
             dtype = dtypes.numpy_dtype(buffer.dtype)
             data.view(dtype)[:] = np.array(buffer.initial).astype(dtype)
-        if self.context.log is not None and (shared is None or buffer.initial):
-            self.context.log.append(("fresh", data, data.copy() if buffer.initial else 0))
+        for tap in self.context.taps if shared is None or buffer.initial else ():
+            tap("fresh", data, data.copy() if buffer.initial else 0)
         checked = options.checks and not options.timing_only and buffer.level != "L3" and not buffer.initial
         return Contents(size, data, np.zeros(size, np.bool_) if checked else None)
 

@@ -1,6 +1,7 @@
 """What every part of the engine shares during a run."""
 
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple
 
 from herdsim.simulator.device.model import Device
 from herdsim.simulator.engine.facts import Report
@@ -9,8 +10,16 @@ from herdsim.simulator.engine.tasks import Scheduler
 from herdsim.simulator.engine.trace import Trace
 from herdsim.simulator.program.model import Program
 
-Log = list[tuple[Any, ...]]
-"""Each thing that a dispatch did to its data, in order: the name of a method of `Tape`, and its arguments."""
+Tap = Callable[..., None]
+"""Is told of each thing that a dispatch does to its data, as a word and then its details:
+
+    send put size tag       a stream is about to take bytes from a put
+    receive get size tag    a get is about to take bytes of that move
+    work work by_data       a run of code is about to run; `by_data` if the data may decide what its checks find
+    done task cycle         a get or a run of code has written its buffers, and ends in this cycle
+    fresh array value       an array has been given its first contents
+    call function           something else has been done, which this function does again
+"""
 
 
 class Options(NamedTuple):
@@ -28,7 +37,7 @@ class Context(NamedTuple):
     trace: Trace
     races: RaceJudge
     report: Report
-    log: Log | None
+    taps: list[Tap]
 
     @property
     def device(self) -> Device:

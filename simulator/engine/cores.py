@@ -86,20 +86,22 @@ class Work(Access):
             unclean = False
             for place in self.places:
                 unclean = unclean or place.clean != place.contents.epoch
-            if context.log is not None:
-                # What a check finds may hang on the data, where that decides which elements the code touches.
-                is_checked = unclean or bool(self.conflicts)
-                context.log.append(("work", self, is_checked and (self.cells or code.routine.is_native)))
+            for tap in context.taps:
+                tap(
+                    "work", self, (unclean or bool(self.conflicts)) and (self.cells or code.routine.is_native)
+                )
             if code.routine.is_native:
                 code.kernels.where = functools.partial(describe, self.issuer.tile, self.trip)
-                # What compiled C++ touches is known only once it has run.
-                if unclean or self.conflicts:
-                    self.results, cycles, footprints = code.routine.run_watched(values)
-                    self._check_marks(footprints, context.report)
-                    return cycles
-            if unclean:
-                self._check_marks(code.routine.footprint(values), context.report)
-            self.results, cycles = code.routine.run(values)
+            # What compiled C++ touches is known only once it has run.
+            if code.routine.is_native and (unclean or self.conflicts):
+                self.results, cycles, footprints = code.routine.run_watched(values)
+                self._check_marks(footprints, context.report)
+            else:
+                if unclean:
+                    self._check_marks(code.routine.footprint(values), context.report)
+                self.results, cycles = code.routine.run(values)
+            for tap in context.taps:
+                tap("done", self, context.scheduler.now + cycles + self.overhead)
         except HerdsimError as problem:
             raise in_context(problem, self.issuer.tile, self.trip) from problem.__cause__
         return cycles

@@ -6,7 +6,7 @@ from typing import Any
 from herdsim.simulator.engine.allocator import Allocator, OnChip
 from herdsim.simulator.engine.arguments import Arguments
 from herdsim.simulator.engine.binary import Binary
-from herdsim.simulator.engine.context import Context, Log, Options
+from herdsim.simulator.engine.context import Context, Options
 from herdsim.simulator.engine.controller import Controller
 from herdsim.simulator.engine.cores import Failure, Work
 from herdsim.simulator.engine.facts import Report
@@ -33,12 +33,11 @@ class Machine:
         options: Options,
         report: Report,
         tick: Callable[[], None],
-        log: Log | None = None,
     ) -> None:
         races = RaceJudge(report, enabled=options.checks)
         self.program, self.binary, self._on_tick = program, binary, tick
         self.scheduler = Scheduler(self._tick, races.judge)
-        self.context = Context(program, options, self.scheduler, Trace(), races, report, log)
+        self.context = Context(program, options, self.scheduler, Trace(), races, report, [])
         steering = binary.steering.buffers if options.timing_only else frozenset()
         self.controller = Controller(Allocator(self.context, on_chip, steering), binary)
         self.returned: tuple[Any, ...] | None = None

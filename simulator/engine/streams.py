@@ -135,7 +135,7 @@ class StreamProcess:
     def __init__(self, context: Context, stream: Stream, on_host_end: Callable[[Move], None]) -> None:
         self.scheduler, self.name = context.scheduler, stream.name
         self._trace, self._report, self._on_host_end = context.trace, context.report, on_host_end
-        self.record, self._log = context.trace.rows.extend, context.log
+        self.record, self._taps = context.trace.rows.extend, context.taps
         self.puts: deque[Move] = deque()
         self.receivers = [Receiver(name) for name in stream.receivers]
         self.targets = self.receivers
@@ -235,8 +235,8 @@ class StreamProcess:
         if put.began < 0:
             put.began = start
         self.sent += size
-        if self._log is not None:
-            self._log.append(("send", put, size, tag))
+        for tap in self._taps:
+            tap("send", put, size, tag)
         piece, full, kept = payload.take(put, size, tag), [], None
         for receiver in self.targets:
             get = receiver.gets[0] if receiver.gets and not receiver.held else None
@@ -288,8 +288,8 @@ class StreamProcess:
         moved[route] = moved.get(route, 0) + size
         receiver.taken += size
         get.remaining -= size
-        if self._log is not None:
-            self._log.append(("receive", get, size, piece.tag))
+        for tap in self._taps:
+            tap("receive", get, size, piece.tag)
         if get.began < 0:
             get.began = start
         if get.after is not None:
@@ -306,6 +306,8 @@ class StreamProcess:
             if endpoint.level == "L3":
                 get.senders = [(part.size, part.put) for part in pieces]
             payload.deliver(get, pieces, self._report)
+            for tap in self._taps:
+                tap("done", get, self.scheduler.now)
         return True
 
     def _end(self, move: Move) -> None:

@@ -1,6 +1,6 @@
 """What a dispatch does to its data, as a list of copies and runs of code that can be played again with no events.
 
-The engine logs each step as it takes it. Once the dispatch has ended, it is known in which get every byte ended, so
+A tap logs each step of the engine. Once the dispatch has ended, it is known in which get every byte ended, so
 each transfer comes down to assignments between NumPy views that are made once.
 """
 
@@ -12,7 +12,6 @@ from typing import Any
 import numpy as np
 
 from herdsim.simulator.diagnostics import HerdsimError
-from herdsim.simulator.engine.context import Log
 from herdsim.simulator.engine.cores import Work
 from herdsim.simulator.engine.memory import Place
 from herdsim.simulator.engine.streams import Move
@@ -20,6 +19,9 @@ from herdsim.simulator.engine.trips import in_context
 from herdsim.simulator.program.dtypes import Array
 
 _MOST_STAGED_BYTES = 64 << 20
+
+Log = list[tuple[Any, ...]]
+"""All that a tap on the engine was told, in order."""
 
 Step = tuple[Any, Any]
 """A view and what is assigned to it, or None and a function to call."""
@@ -40,7 +42,8 @@ class Tape:
         self._shares: dict[int, list[tuple[Move, int, int, int]]] = defaultdict(list)
         self._direct = self._follow_bytes(log)
         for kind, *details in log:
-            getattr(self, f"_{kind}")(*details)
+            if kind != "done":
+                getattr(self, f"_{kind}")(*details)
         self._shares.clear()
         self._sent.clear()
         self._direct.clear()
@@ -66,7 +69,7 @@ class Tape:
                 if tag == latest and size == get.place.layout.size_bytes:
                     direct.add(get)
                 latest = tag if tag == latest else None
-            else:
+            elif kind != "done":
                 latest = details[2] if kind == "send" else None
         return direct
 

@@ -23,16 +23,16 @@ def op_name(site: Any) -> str:
 
 def elements_of(shape: tuple[int, ...], flat: Array) -> str:
     """Sorted flat indices, as their count and where they lie: `16 elements, [1, 0:16]`."""
-    solid, box = _box(shape, flat)
+    solid, box = box_of(shape, flat)
     return f"{counted(flat.size, 'element')}{',' if solid else ' within'} {box}"
 
 
 def clusters(shape: tuple[int, ...], flat: Array) -> str:
-    solid, box = _box(shape, flat)
+    solid, box = box_of(shape, flat)
     return f"{'exactly' if solid else 'spread within'} {box}"
 
 
-def _box(shape: tuple[int, ...], flat: Array) -> tuple[bool, str]:
+def box_of(shape: tuple[int, ...], flat: Array) -> tuple[bool, str]:
     """The runs that sorted flat indices take along each dimension, and whether they fill all of those."""
     fits = shape and min(shape) > 0 and flat[-1] < np.prod(shape)
     axes = (

@@ -36,6 +36,7 @@ class Kernels:
 
     def __init__(self, program: Program, declared: registry.Registry | None = None) -> None:
         self.core: Tile | None = None
+        self._unprinted: dict[Tile | None, str] = {}
         self.where: Callable[[], str] = str
         self.native = any(record.code for record in program.kernels)
         self._cxx: NativeKernels | None = None
@@ -70,8 +71,23 @@ class Kernels:
             raise exception_for(*missing.values(), *doubts)
 
     def bind_code(self, code: Code) -> dict[int, BoundKernel]:
-        """The kernel of each call in the code, by the `id` of its instruction."""
-        return {id(step): self._bind_site(code, step) for step in code.block.walk() if step.opcode == "call"}
+        """The kernel of each call in the code, by the `id` of its instruction. A `print` is one that costs nothing."""
+        steps = list(code.block.walk())
+        calls = {id(step): self._bind_site(code, step) for step in steps if step.opcode == "call"}
+        return calls | {
+            id(step): BoundKernel(functools.partial(self._print, *step.attributes), lambda _: 0, (), ())
+            for step in steps
+            if step.opcode == "print"
+        }
+
+    def _print(self, text: str, args: Args) -> tuple[()]:
+        """Each core's line is shown when it ends, so that those of different cores do not mix."""
+        *lines, self._unprinted[self.core] = (
+            self._unprinted.get(self.core, "") + "".join(map(_shown, args)) + text
+        ).split("\n")
+        for line in lines:
+            print(f"[{'host' if self.core is None else f'core {self.core}'}] {line}")
+        return ()
 
     def _bind_site(self, code: Code, step: CoreInstruction) -> BoundKernel:
         if id(step) not in self._sites:
@@ -226,6 +242,13 @@ class Kernels:
         """End the worker, if there is one."""
         if self._cxx is not None:
             self._cxx.close()
+
+
+def _shown(value: Any) -> str:
+    """A scalar or a vector as MLIR prints it."""
+    if np.ndim(value):
+        return f"( {', '.join(map(_shown, value))} )"
+    return str(int(value)) if np.asarray(value).dtype.kind in "biu" else f"{float(value):g}"
 
 
 def _stored_setting(record: KernelObject, name: str) -> int | str:

@@ -26,6 +26,7 @@ instructions, with their operands and, in brackets, their attributes:
     structured extents... [op, dtype, ops a point] {loops}                    any other linalg op
     call operands... [kernel, object file]
     assert condition [message]
+    print x? [text]                       the value, and then the text
     for lower, upper, step, starts... {index, carried... -> carried...}
     switch selector [cases...] {default} {case}...
     while starts... {carried... -> condition, results...} {results... -> carried...}

@@ -145,6 +145,7 @@ _WITHOUT_RESULT: dict[str, Callable[[Types, Attributes], bool]] = {
     "fill": lambda o, a: _memrefs(*o[1:]) and list(o) == [("scalar", o[1].dtype, ()), o[1]] and _are(a, str),
     "copy": lambda o, a: len(o) == 2 and _memrefs(*o) and o[0].dtype == o[1].dtype and _are(a, str),
     "matmul": lambda o, a: _memrefs(*o) and _contraction(a[:-1], o) and _are(a[-1:], str),
+    "print": lambda o, a: len(o) <= 1 and not any(t.kind == "memref" for t in o) and _are(a, str),
     "assert": lambda o, a: _indices(o, 1) and _are(a, str),
 }
 

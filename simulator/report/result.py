@@ -62,12 +62,14 @@ class Result:
         self._host_writes = host_writes
         self._kernels = kernels
         self._was_simulated = True
+        self._given: tuple[Any, ...] = ()
         self._kernel_families = kernel_families
 
     def _without_data(self) -> Result:
         """A copy that every report can be made from, and that keeps no buffer of the run alive."""
         light = copy.copy(self)
         light.arguments, light.results, light._host_writes = (), (), []
+        light._given = ()
         return light
 
     def _work_out(self) -> None:

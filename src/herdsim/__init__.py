@@ -12,6 +12,7 @@ __version__ = "0.1.0"
 _HOMES = {
     "air_names": "serving_air",
     "api": "compile run run_pass",
+    "debugging": "explain watch",
     "dma_cost": "dma",
     "simulator.kernels": "kernel kernel_source",
     "simulator.device.load": "load_device",
@@ -30,6 +31,8 @@ if TYPE_CHECKING:
     from herdsim.api import compile as compile
     from herdsim.api import run as run
     from herdsim.api import run_pass as run_pass
+    from herdsim.debugging import explain as explain
+    from herdsim.debugging import watch as watch
     from herdsim.dma_cost import dma as dma
     from herdsim.simulator.device.load import load_device as load_device
     from herdsim.simulator.diagnostics import DeadlockError as DeadlockError

@@ -1,10 +1,17 @@
-"""A program that stays on the device between dispatches."""
+"""A program that stays on the device between dispatches, and those who look into each."""
 
 import weakref
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cached_property
+from typing import Any
 
+from herdsim.simulator.diagnostics import Diagnostic, error
 from herdsim.simulator.dispatch import LoadedDesign
+from herdsim.simulator.engine.context import Tap
 from herdsim.simulator.program.model import Program, operands, walk
+from herdsim.simulator.report.result import Result
 
 
 class Loaded:
@@ -42,3 +49,41 @@ class Loaded:
 def _unload(designs: dict[tuple[bool, bool], LoadedDesign]) -> None:
     while designs:
         designs.popitem()[1].unload()
+
+
+class Observer:
+    """Looks into each dispatch that is made inside `observing`. Its `tap`, if it has one, listens to the engine."""
+
+    tap: Tap | None = None
+
+    def before(self, program: Program) -> None:
+        """A dispatch is about to begin."""
+
+    def after(self, result: Result, given: Sequence[Any], raw: bool) -> list[Diagnostic]:
+        """What it has to say of a dispatch that has ended."""
+        return []
+
+
+_observers: ContextVar[tuple[Observer, ...]] = ContextVar("observers", default=())
+
+
+@contextmanager
+def observing(observer: Observer) -> Iterator[None]:
+    token = _observers.set((*_observers.get(), observer))
+    try:
+        yield
+    finally:
+        _observers.reset(token)
+
+
+def dispatch(design: LoadedDesign, arguments: Sequence[Any], *, raw: bool, **options: Any) -> Result:
+    """`design.dispatch`, seen by whoever is observing."""
+    observers = _observers.get()
+    if observers and design.timing_only:
+        message = "a timing-only run has no values to look at"
+        raise error("input", message, design.program.location, hint="run it without --timing-only")
+    for observer in observers:
+        observer.before(design.program)
+    result = design.dispatch(arguments, raw=raw, taps=[one.tap for one in observers if one.tap], **options)
+    result.diagnostics += tuple(found for one in observers for found in one.after(result, arguments, raw))
+    return result

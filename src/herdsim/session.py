@@ -18,7 +18,7 @@ from herdsim.compiler.frontend.source import user_location
 from herdsim.compiler.pipeline import Options, compile_module
 from herdsim.faults import is_own_fault, own_fault
 from herdsim.journal import Journal
-from herdsim.loaded import Loaded
+from herdsim.loaded import Loaded, dispatch
 from herdsim.runs import Runs
 from herdsim.simulator.device.load import PRESETS, load_device
 from herdsim.simulator.device.model import Device
@@ -199,7 +199,7 @@ class Session:
         self.runs.free_earlier_data()
         with self.recording_errors(loaded.program.location, counts=counts):
             design = loaded.design(**{"timing_only": self.timing_only, "checks": self.checks} | options)
-            result = design.dispatch(arguments, raw=raw, on_progress=self.on_progress)
+            result = dispatch(design, arguments, raw=raw, on_progress=self.on_progress)
         if loaded is not program:
             loaded.unload()
         result.diagnostics += tuple(_past_the_timeout(result))

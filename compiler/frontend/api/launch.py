@@ -84,6 +84,7 @@ class Launch(Level):
         frame = trace.Frame("function", self, function)
         for tensor in self.tensors:
             frame.values[tensor] = function.body.add_arg(tensor.type, tensor.name)
+            function.body.args[-1].declared = tensor.location
         tracing = trace.Trace(module, self.tensors, device)
         tracing.declare(self, function, 0)
         with tracing.activated(), tracing.entered(frame):

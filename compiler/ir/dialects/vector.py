@@ -6,7 +6,7 @@ from typing import Any
 from herdsim.compiler.ir import rules, syntax
 from herdsim.compiler.ir.attributes import Enum
 from herdsim.compiler.ir.dialects.indexing import format_traits, mapped, name_iterators, parse_traits
-from herdsim.compiler.ir.effects import PURE
+from herdsim.compiler.ir.effects import NO_EFFECTS, PURE
 from herdsim.compiler.ir.ops import Op, Value
 from herdsim.compiler.ir.records import define
 from herdsim.compiler.ir.rules import Malformed, require
@@ -220,7 +220,18 @@ def _mask(op: Op) -> None:
     require(all(0 <= size <= limit for size, limit in sizes), f"has sizes outside {type}")
 
 
+def _read_punctuation(reader: Reader) -> Enum | None:
+    return (
+        Enum("vector.punctuation", reader.enclosed("<", reader.word)[0])
+        if reader.accept("punctuation")
+        else None
+    )
+
+
 _OWN = {
+    "punctuation": syntax.attribute_element(
+        "punctuation", _read_punctuation, lambda mark: f"punctuation <{mark.value}>"
+    ),
     "traits": Element(parse_traits, lambda writer, op, parts: format_traits(op, _TRAITS)),
     "rest": Element(
         lambda reader, op, parts: reader.attributes(op),
@@ -293,3 +304,6 @@ _pure("vector.create_mask", "index index* -> vector", _mask, attributes="mask_di
 _pure("vector.constant_mask", "-> vector", _mask, attributes="mask_dim_sizes:integers",
     syntax="<integers mask_dim_sizes> {} : <type result>", builder="result:type mask_dim_sizes:dense")
 _pure("vector.step", "-> vector", syntax="{} : <type result>", builder="result:type")
+define("vector.print", "any?", attributes="stringLiteral?:string punctuation?:enum", effects=NO_EFFECTS, own=_OWN,
+    syntax="<typed source> <?str <string stringLiteral>?> <punctuation> {}",
+    builder="source? punctuation:punctuation? stringLiteral:string?")

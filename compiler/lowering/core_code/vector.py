@@ -10,6 +10,7 @@ from herdsim.compiler.ir.ops import Op
 from herdsim.compiler.ir.types import DYNAMIC
 from herdsim.compiler.lowering.core_code.memref import address
 from herdsim.compiler.lowering.core_code.writer import CodeWriter, Handler, loops_of
+from herdsim.simulator.diagnostics import error
 from herdsim.simulator.program.code import Contraction, ValueType
 from herdsim.simulator.program.dtypes import Array, bits, is_float
 
@@ -265,7 +266,20 @@ def _broadcast(e: CodeWriter, op: Op) -> int:
     return e.broadcast(e.register(op.operands[0]), e.type_of(op.result).shape)
 
 
+_PUNCTUATION = {"no_punctuation": "", "newline": "\n", "comma": ", ", "open": "( ", "close": " )"}
+
+
+def _print(writer: CodeWriter, op: Op) -> None:
+    text, mark = op.attr("stringLiteral", ""), op.attr("punctuation")
+    if mark is not None and mark not in _PUNCTUATION:
+        raise error("invalid", f"vector.print has no punctuation {mark}", op.location)
+    # A string brings its own line end, and anything else is followed by one.
+    ending = _PUNCTUATION[mark] if mark else "" if text else "\n"
+    writer.emit("print", writer.read(op.operands), (), [text + ending])
+
+
 HANDLERS: dict[str, Handler] = {
+    "vector.print": _print,
     "vector.transfer_read": _transfer,
     "vector.transfer_write": _transfer,
     "vector.load": _load,

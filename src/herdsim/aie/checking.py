@@ -36,8 +36,19 @@ def judge(found: Any, wanted: Any, agrees: NDArray[np.bool_], subject: str) -> b
         f"{subject} is wrong in {np.count_nonzero(~agrees):,} of {agrees.size:,} elements\n"
         f"the first is {list(map(int, first))}, which holds {values[0]} in the place of {values[1]}"
     )
-    session.judge(Diagnostic("error", "mismatch", message, user_location()))
+    session.judge(_with_chain(Diagnostic("error", "mismatch", message, user_location()), found, agrees))
     return False
+
+
+def _with_chain(mismatch: Diagnostic, found: Any, agrees: NDArray[np.bool_]) -> Diagnostic:
+    """Follow a wrong element back, if what was checked is an argument of the last dispatch as that left it."""
+    from herdsim.simulator.debug.accounts import explain_mismatch, position_holding
+
+    result = host.state().last_result
+    position = None if result is None or np.size(found) != agrees.size else position_holding(result, found)
+    if result is None or position is None:
+        return mismatch
+    return explain_mismatch(mismatch, result, position, np.flatnonzero(~agrees), np.flatnonzero(agrees))
 
 
 def nearly_equal(a: Any, b: Any, *, rtol: float = _RTOL, atol: float | None = None) -> NDArray[np.bool_]:

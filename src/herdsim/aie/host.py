@@ -22,6 +22,7 @@ from herdsim.compiler.frontend.iron.dialect.enums import AIEArch, AIEDevice
 from herdsim.loaded import Loaded
 from herdsim.session import Session
 from herdsim.simulator.program.model import Program
+from herdsim.simulator.report.result import Result
 
 _MOST_LOADED = 32
 """How many designs stay loaded. Past this, the one that was used longest ago starts afresh when it is next called."""
@@ -34,6 +35,7 @@ class HostState:
     device: Device | None = None
     loaded: dict[Hashable, LoadedKernel] = field(default_factory=dict)
     scratch: Path | None = None
+    last_result: Result | None = None
     elapsed_us: float = 0
     """The simulated time of all dispatches so far."""
 
@@ -124,6 +126,9 @@ class LoadedKernel(View):
             for before, after in zip(arrays, result.arguments, strict=False)
             if isinstance(before, np.ndarray)
         ]
+        # A wrong output is explained by running again, on the arguments as they were.
+        result._given = tuple(array.copy() if isinstance(array, np.ndarray) else array for array in arrays)
+        state().last_result = result
         # Only what changed is written back, because one tensor may have been given for two arguments.
         for before, after, changed in [(before, after, before != after) for before, after in updates]:
             np.copyto(before, after, where=changed)

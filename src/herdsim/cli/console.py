@@ -116,14 +116,15 @@ def say(text: str) -> None:
 def show_diagnostics(diagnostics: Iterable[Diagnostic], *, all_notes: bool = False) -> None:
     """Notes are common in working programs, so they come first and briefly. Errors come last."""
     ordered = sorted(diagnostics, key=lambda diagnostic: -list(_COLOURS).index(diagnostic.severity))
-    notes = [diagnostic for diagnostic in ordered if diagnostic.severity == "note"]
+    # The user has asked for the origin of an element, so that note is shown whole.
+    notes = [found for found in ordered if found.severity == "note" and found.code != "origin"]
     if not all_notes:
         notes.sort(key=lambda note: note.code in ("leak", "use-after-free"))
     for note in notes if all_notes else notes[:_BRIEF_NOTES]:
         say(render(note, brief=not all_notes))
     if len(notes) > _BRIEF_NOTES and not all_notes:
         say(f"and {len(notes) - _BRIEF_NOTES} more; --notes shows every note")
-    for diagnostic in ordered[len(notes) :]:
+    for diagnostic in (found for found in ordered if found not in notes):
         say(render(diagnostic))
 
 

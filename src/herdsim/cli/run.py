@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
 import click
@@ -35,6 +35,17 @@ from herdsim.simulator.files import is_stream, write_json
 @click.option("--plot", metavar="FILE", help="Draw the occupancy of L2 and L1, as .png, .svg or .pdf.")
 @click.option("--trace", metavar="FILE", help="Write a trace for Perfetto, as .json or .json.gz.")
 @click.option("--report", metavar="FILE", help="Write the report as an .html page, also when the run fails.")
+@click.option(
+    "--explain", "elements", metavar="C[3,5]", multiple=True, help="Say where an element came from."
+)
+@click.option(
+    "--watch",
+    "watches",
+    metavar="BUFFER",
+    multiple=True,
+    help="Print it after each write. Inside quotes, add any of: line=12 core=0,2 trip=3 save=FILE.npz",
+)
+@click.option("--stop-at-nan", is_flag=True, help="Fail at the op that first makes a NaN or an infinity.")
 @options.notes_option
 def command(
     program: str,
@@ -49,6 +60,9 @@ def command(
     plot: str | None,
     trace: str | None,
     report: str | None,
+    elements: tuple[str, ...],
+    watches: tuple[str, ...],
+    stop_at_nan: bool,
     all_notes: bool,
     **settings: Any,
 ) -> None:
@@ -72,7 +86,8 @@ def command(
             views = Views({"plot": plot, "trace": trace, "report": report}, [json_file, save], inputs)
             session.runs.keep_all = views.shows_every_run
             session.device = load_device(device) if device is not None else None
-            launcher.execute(session, program, script_args, kernels, function, args_file, save)
+            with _looking_inside(watches, elements, stop_at_nan, [*inputs, json_file, save]):
+                launcher.execute(session, program, script_args, kernels, function, args_file, save)
         progress.close()
         with _recording(session), ending.finishing():
             remarks = views.write(session, program) if views else []
@@ -88,6 +103,17 @@ def command(
             _write_report(session, json_file)
     show_diagnostics(session.diagnostics[known:])
     sys.exit(_status(session))
+
+
+def _looking_inside(
+    watches: tuple[str, ...], elements: tuple[str, ...], stop_at_nan: bool, other_files: list[str | None]
+) -> AbstractContextManager[None]:
+    if not (watches or elements or stop_at_nan):
+        return nullcontext()
+    from herdsim.debugging import from_options, watch_options
+
+    options.check_outputs([watch_options(text)[1].get("save") for text in watches], other_files)
+    return from_options(watches, elements, stop_at_nan)
 
 
 @contextmanager

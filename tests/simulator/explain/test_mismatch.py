@@ -43,7 +43,7 @@ def test_it_says_where_they_cluster_and_who_wrote_the_first(wrong, where):
     expected[wrong] = 0
     found = mismatch(COPY, expected)
     assert f"they are {where}\n" in found.message
-    assert found.message.endswith("the DMA wrote it last, from row on tile (2, 2), at core (2, 2)")
+    assert "the DMA wrote it last, from row on tile (2, 2), at core (2, 2)" in found.message.split("\n")
     assert found.line == line_of(COPY, "// store")
 
 

@@ -37,7 +37,6 @@ def _shuffled(op: Op) -> list[Type]:
 DIALECT = Dialect(
     "vector",
     """
-print source? punctuation:punctuation? stringLiteral:string?
 scan kind:kind source:vector initial_value reduction_dim:int inclusive:bool -> each
 """,
     attributes={

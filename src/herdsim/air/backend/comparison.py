@@ -138,17 +138,23 @@ def _explain(
         )
     writer = last_writer(result._host_writes, buffer, int(positions[0]) * actual.itemsize)
     computed = is_computed(program, buffer)
-    if writer is None:
-        hint = "check that the offsets, sizes and loop bounds of the output's transfers cover it"
+    location, related = user_location(), tuple[Related, ...]()
+    if writer is not None:
+        hint = "check this transfer's offsets, and the code that fills its source"
+        hint += f"; code writes {buffer.name} directly too" * computed
+        lines.append(writer.message)
+        location, related = writer.location, (Related(location, "the outputs are compared here"),)
+    elif not result._checked:
+        lines.append("the checks are off, so its writer is not known")
+        hint = "run it with the checks on"
+    else:
         lines.append("no transfer wrote it")
-        if not result._checked:
-            lines[-1], hint = "the checks are off, so its writer is not known", "run it with the checks on"
-        elif computed:
-            hint = f"check the code that writes {buffer.name} directly"
-        return Diagnostic("error", "mismatch", "\n".join(lines), user_location(), (), advice + hint)
-    hint = "check this transfer's offsets, and the code that fills its source"
-    hint += f"; code writes {buffer.name} directly too" * computed
-    related = (Related(user_location(), "the outputs are compared here"),)
-    return Diagnostic(
-        "error", "mismatch", "\n".join([*lines, writer.message]), writer.location, related, advice + hint
-    )
+        hint = "check that the offsets, sizes and loop bounds of the output's transfers cover it"
+        hint = f"check the code that writes {buffer.name} directly" if computed else hint
+    found = Diagnostic("error", "mismatch", "\n".join(lines), location, related, advice + hint)
+    if advice or not result._checked:
+        return found
+    from herdsim.simulator.debug.accounts import explain_mismatch
+
+    checked = np.arange(actual.size) if expected.positions is None else expected.positions
+    return explain_mismatch(found, result, argument, positions, np.setdiff1d(checked, positions))

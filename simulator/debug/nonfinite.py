@@ -1,0 +1,128 @@
+"""Finds the op or the kernel call that first makes a NaN or an infinity from finite values."""
+
+import itertools
+from collections import Counter
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from herdsim.simulator.compute.memory import Ref
+from herdsim.simulator.debug.history import op_name
+from herdsim.simulator.debug.stepping import Handover, Snapshot, Stepper, snapshot
+from herdsim.simulator.diagnostics import Location, error
+from herdsim.simulator.engine.cores import Work
+from herdsim.simulator.program.code import PURE, CoreInstruction
+from herdsim.simulator.program.dtypes import Array, is_float
+from herdsim.simulator.program.model import Compute
+from herdsim.simulator.program.opcodes import ELEMENTWISE
+
+# Code that only passes a NaN on does so on every trip, and is stepped through for the first few alone.
+_MOST_LOOKS = 4
+
+
+class Maker(NamedTuple):
+    """`text` names the op, its operands and what it made."""
+
+    work: Work
+    location: Location
+    text: str
+
+
+class NonFinite:
+    """A tap on the engine. `makers` has the first of each run of code. If it `stops`, the first of all ends the run.
+
+    Minus infinity alone is how a mask or a maximum begins, so a kernel that makes nothing else is passed over.
+    """
+
+    def __init__(self, *, stops: bool = False) -> None:
+        self.makers: dict[Compute, Maker] = {}
+        self._stops = stops
+        self._looks: Counter[Compute] = Counter()
+        self._before: Snapshot = {}
+
+    def __call__(self, kind: str, work: Any, *details: Any) -> None:
+        if not isinstance(work, Work) or work.site in self.makers or self._looks[work.site] >= _MOST_LOOKS:
+            return
+        if kind == "work":
+            self._before = snapshot(work)
+        elif self._has_made_one(work):
+            self._looks[work.site] += 1
+            if maker := _find_maker(work, self._before):
+                self.makers[work.site] = maker
+                if self._stops:
+                    hint = "keep its operands in range, as a softmax does by subtracting its maximum"
+                    raise error("not-finite", maker.text, maker.location, hint=hint)
+
+    def _has_made_one(self, work: Work) -> bool:
+        assert work.code is not None
+        made = [np.asarray(result) for result in work.results if _holds_floats(result)]
+        for place in (place for place in work.places if _holds_floats(place.view) and place.view.size):
+            view = place.view
+            old = np.ndarray(
+                view.shape, view.dtype, self._before[place.contents], place.address, view.strides
+            )
+            made.append(view[np.isfinite(old)])
+        calls = any(step.opcode == "call" for step in work.site.code.block.walk())
+        return any(_is_wrong(values, calls).any() for values in made)
+
+
+def _holds_floats(value: Any) -> bool:
+    return isinstance(value, np.ndarray | np.generic) and value.dtype.kind in "fV"
+
+
+def _is_wrong(values: Any, by_kernel: bool) -> Array:
+    return ~np.isfinite(values) & (values != -np.inf if by_kernel else True)
+
+
+def _find_maker(work: Work, before: Snapshot) -> Maker | None:
+    """Run the code again on a copy of its buffers, and look at each step once it has taken effect."""
+    stepper = Stepper(work, before)
+    types, r = stepper.code.types, stepper.r
+    last: tuple[CoreInstruction, list[Any]] | None = None
+    for step in itertools.chain(stepper.steps(), [None]):
+        if last is not None and (text := _judge(stepper, *last)):
+            return Maker(work, last[0].location if last[0].location.line else work.site.location, text)
+        last = None
+        if step is not None and not isinstance(step, Handover):
+            computes = step.opcode in PURE and is_float(types[step.results[0]].dtype)
+            if computes or step.opcode in ("matmul", "call"):
+                last = step, [r[o].array().copy() if isinstance(r[o], Ref) else r[o] for o in step.operands]
+    return None
+
+
+def _judge(stepper: Stepper, step: CoreInstruction, operands: list[Any]) -> str:
+    """What a step made that is not finite, and from what. Nothing if it made none, or was given one."""
+    r, by_kernel = stepper.r, step.opcode == "call"
+    if step.opcode in ELEMENTWISE:
+        result, *given = np.broadcast_arrays(r[step.results[0]], *operands)
+        lanes = np.flatnonzero(np.all([~np.isfinite(result), *map(np.isfinite, given)], axis=0))
+        if not lanes.size:
+            return ""
+        shown = ", ".join(f"{float(operand.flat[lanes[0]]):g}" for operand in given)
+        return f"{op_name(step)}({shown}) makes {float(result.flat[lanes[0]])} in {_type(stepper, step.results[0])}"
+    outputs = {register: np.asarray(r[register]) for register in step.results}
+    inputs = dict(zip(step.operands, operands, strict=True))
+    for register, old in inputs.items():
+        if isinstance(r[register], Ref) and _holds_floats(old):
+            changed = (old != r[register].array()) & np.isfinite(old)
+            outputs[register] = r[register].array()[changed]
+    wrong = {reg: made[_is_wrong(made, by_kernel)] for reg, made in outputs.items() if _holds_floats(made)}
+    register = next((register for register, values in wrong.items() if values.size), None)
+    # What a kernel's own output held before is no input, as far as can be told.
+    floats = {
+        reg: old for reg, old in inputs.items() if _holds_floats(old) and not (by_kernel and reg == register)
+    }
+    if register is None or any(_is_wrong(old, by_kernel).any() for old in floats.values()):
+        return ""
+    ranges = (
+        f"{stepper.code.names[reg] or 'an operand'} from {float(np.min(old)):g} to {float(np.max(old)):g}"
+        for reg, old in inputs.items()
+        if _holds_floats(old) and np.size(old)
+    )
+    target = stepper.code.names[register] or _type(stepper, register)
+    given = ", ".join(ranges) or "no floats"
+    return f"{op_name(step)} makes {float(wrong[register].flat[0])} in {target}, with {given}"
+
+
+def _type(stepper: Stepper, register: int) -> str:
+    return str(stepper.code.types[register].dtype)
