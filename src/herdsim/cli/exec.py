@@ -144,7 +144,7 @@ def _merge(events: list[dict[str, Any]], journal: Journal, session: Session) -> 
 def _show(events: list[dict[str, Any]], session: Session, all_notes: bool) -> None:
     """An error that a process has shown already comes last, in one line."""
     for summary in summaries(session.runs, [event["summary"] for event in events if "run" in event]):
-        say(summary)
+        say(str(summary))
     shown = dict.fromkeys(Diagnostic.from_json(event["diagnostic"]) for event in events if event.get("shown"))
     show_diagnostics([entry for entry in session.diagnostics if entry not in shown], all_notes=all_notes)
     for diagnostic in shown:
