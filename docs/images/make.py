@@ -23,10 +23,10 @@ def photograph(report: Path, picture: Path) -> None:
     with sync_playwright() as playwright:
         flags = ["--disable-gpu", "--disable-background-networking"]
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=flags)
-        page = browser.new_page(viewport={"width": 1240, "height": 1500})
+        page = browser.new_page(viewport={"width": 1240, "height": 1700})
         page.goto(report.as_uri())
         page.wait_for_selector("body.ready")
-        bottom = page.locator(".key").evaluate("key => key.getBoundingClientRect().bottom")
+        bottom = page.locator(".key").last.evaluate("key => key.getBoundingClientRect().bottom")
         page.screenshot(path=picture, clip={"x": 0, "y": 0, "width": 1240, "height": bottom + 16})
 
 

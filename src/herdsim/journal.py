@@ -20,7 +20,9 @@ if TYPE_CHECKING:
     from herdsim.simulator.report.result import Result
 
 FOLDER_VARIABLE = "HERDSIM_EXEC"
-_TOLD: set[str] = set()
+_MOST_KEPT = 32
+_TOLD: dict[str, str | None] = {}
+"""The runs that this process has written out, each with the file of its result if that is there to stay."""
 
 
 class Journal(NamedTuple):
@@ -51,12 +53,14 @@ class Journal(NamedTuple):
         """A run that went like an earlier one of this process only names that, by a hash."""
         import hashlib
 
-        name = str(time.monotonic_ns()) if self.keeps == "all" else "last"
         run = {"design": design_of(result.program), "entry": result.to_dict()}
-        key = hashlib.sha256(json.dumps([self.folder, run]).encode()).hexdigest()
+        key = hashlib.sha256(json.dumps([self.folder, run, hash(result.diagnostics)]).encode()).hexdigest()
         whole = {} if key in _TOLD else run | {"summary": str(result)}
-        _TOLD.add(key)
-        self._add(run=key, result=self._kept(result, name), **whole)
+        if (kept := _TOLD.get(key)) is None:
+            has_room = self.keeps == "all" or len(_TOLD) < _MOST_KEPT
+            kept = self._kept(result, key if has_room else "last")
+            _TOLD[key] = kept if has_room else None
+        self._add(run=key, result=kept, **whole)
 
     def add_verdict(self, diagnostics: Sequence[Diagnostic], compared: bool) -> None:
         """Say what belongs to this process's latest run."""

@@ -118,5 +118,5 @@ def _menu(key: str, label: str, options: dict[str, str]) -> Element:
 def _controls(menu: Element) -> Element:
     actions = {"in": "Zoom in", "out": "Zoom out", "all": "Whole run"}
     buttons = (tag("button", text, type="button", data_zoom=action) for action, text in actions.items())
-    advice = tag("span.faint", "Drag to zoom, Shift-drag to pan; or Ctrl-wheel, or point and press W A S D.")
+    advice = tag("span.faint", "Drag to zoom, Shift-drag to pan; or Ctrl-wheel, or the keys W A S D.")
     return tag("div.controls", menu, buttons, tag("output.range"), advice)

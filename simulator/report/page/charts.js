@@ -133,7 +133,10 @@ class IntervalRow {
         pen.box(colour, left, y, width > 5 ? width - 1 : Math.max(1, width), height);
         const isWait = ["input", "room", "barrier"].includes(colour);
         if (width > 60 && height >= 11) {
-          pen.text(isWait ? "ink" : "page", this.about(i)[0], left + 4, y + height / 2 + 0.5, "left", width - 8);
+          // Where room is short, the colour alone says what kind of wait it is.
+          const [whole] = this.about(i), fits = pen.context.measureText(whole).width <= width - 8;
+          const name = isWait && !fits ? whole.slice(whole.indexOf(": ") + 2) : whole;
+          pen.text(isWait ? "ink" : "page", name, left + 4, y + height / 2 + 0.5, "left", width - 8);
         }
       }
     }

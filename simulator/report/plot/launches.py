@@ -26,7 +26,7 @@ _TEXT_POINTS = 7.5
 _MARGIN_INCHES = 0.1
 _LANE_GAP_INCHES = 0.08
 _UNNAMED = "#9aa5b1"
-_PLATE = {"boxstyle": "round,pad=0.12", "facecolor": "white", "edgecolor": "none", "alpha": 0.9}
+_PLATE = {"boxstyle": "round,pad=0.12", "facecolor": "white", "edgecolor": "none"}
 
 
 class Launch(NamedTuple):
