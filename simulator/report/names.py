@@ -18,12 +18,20 @@ def printable(text: str, longest: int | None = None) -> str:
 
 
 def buffer_names(program: Program) -> dict[Buffer, str]:
-    """Each buffer's name, with its line if a buffer from another line has the same."""
+    """Each buffer's name, with its line if a buffer from another line has the same.
+
+    Those that one line makes on one tile, as a helper function does, are numbered.
+    """
     places = {(buffer.name, buffer.level, buffer.location.line) for buffer in program.buffers}
     uses = Counter((name, level) for name, level, _ in places)
+    by_tile: dict[object, dict[Buffer, str]] = {}
+    for buffer in program.buffers:
+        name = buffer.name + f":{buffer.location.line}" * (uses[buffer.name, buffer.level] > 1)
+        by_tile.setdefault(buffer.homes[0].tile if buffer.homes else buffer, {})[buffer] = name
     return {
-        buffer: buffer.name + f":{buffer.location.line}" * (uses[buffer.name, buffer.level] > 1)
-        for buffer in program.buffers
+        buffer: name
+        for names in by_tile.values()
+        for buffer, name in zip(names, told_apart(list(names.values())), strict=True)
     }
 
 

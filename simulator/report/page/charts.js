@@ -133,9 +133,9 @@ class IntervalRow {
         pen.box(colour, left, y, width > 5 ? width - 1 : Math.max(1, width), height);
         const isWait = ["input", "room", "barrier"].includes(colour);
         if (width > 60 && height >= 11) {
-          // Where room is short, the colour alone says what kind of wait it is.
-          const [whole] = this.about(i), fits = pen.context.measureText(whole).width <= width - 8;
-          const name = isWait && !fits ? whole.slice(whole.indexOf(": ") + 2) : whole;
+          // Where room is short, a wait leaves out the op that it delays, which would read as work.
+          const [whole] = this.about(i), fits = (text) => pen.context.measureText(text).width <= width - 8;
+          const name = isWait ? [whole, whole.split(": ")[0], "waiting"].find(fits) ?? "" : whole;
           pen.text(isWait ? "ink" : "page", name, left + 4, y + height / 2 + 0.5, "left", width - 8);
         }
       }

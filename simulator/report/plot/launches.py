@@ -131,9 +131,7 @@ def _buffer_lines(
     for buffer in (buffer for buffer in copies if buffer in shown):
         held = copies[buffer]
         # Neighbours differ in shade, so that it is plain where one buffer ends.
-        colour = (
-            to_hex(np.add(np.multiply(to_rgb(launch.colour), 0.6), 0.4)) if len(lines) % 2 else launch.colour
-        )
+        colour = _paler(launch.colour) if len(lines) % 2 else launch.colour
         size = f"{len(held)} × " * (len(held) > 1) + format_bytes(held[0].home.size_bytes)  # noqa: RUF001
         layers = [Layer(band.start, band.end, colour) for band in held]
         inches = max(LINE_INCHES, sizes[buffer] * scale.inches_per_byte)
@@ -141,6 +139,11 @@ def _buffer_lines(
     if rest := len(copies) - len(shown):
         lines.append(_Line(f"and {rest} smaller", LINE_INCHES))
     return lines
+
+
+def _paler(colour: str) -> str:
+    red, green, blue = (0.6 * part + 0.4 for part in to_rgb(colour))
+    return to_hex((red, green, blue))
 
 
 def _panel(

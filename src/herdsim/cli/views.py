@@ -11,11 +11,11 @@ from herdsim.simulator.report.summary import summarise_total
 _NUMBER = "{run}"
 
 
-def summaries(runs: Runs, latest: Sequence[object]) -> Iterator[object]:
+def summaries(runs: Runs, latest: Sequence[object]) -> Iterator[str]:
     """What a terminal gets: each of a few runs or the last of many, and then their total."""
     if len(runs) > KEPT_RUNS:
         yield f"{len(runs) - 1:,} earlier runs are not shown; --json has them all"
-    yield from latest[-1:] if len(runs) > KEPT_RUNS else latest
+    yield from map(str, latest[-1:] if len(runs) > KEPT_RUNS else latest)
     if len(runs) > 1:
         yield summarise_total(runs.total())
 

@@ -135,6 +135,13 @@ def test_a_group_of_cores_has_their_mean_and_dram_its_own_share():
     assert any(f"reads {result._trace.dram_cycles['read'] / result.cycles:.0%}" in text for text in said)
 
 
+def test_buffers_of_one_name_and_line_are_numbered():
+    result = run_text(chain([64, 16]))
+    first, second = (buffer for buffer in result.program.buffers if buffer.level == "L1")
+    second.name, second.location = first.name, first.location
+    assert {"step0 #1", "step0 #2"} <= set(words(result.plot()))
+
+
 def test_a_buffer_is_not_live_before_its_first_access():
     tile, whole = air.l1(64), air.i32(64)
     body = air.alloc("early", tile) + air.alloc("late", tile) + air.dma("%early", tile, "%a", whole)
