@@ -3,10 +3,12 @@
 import math
 
 from herdsim.compiler.mapping.connections import End
-from herdsim.compiler.mapping.design import Design
+from herdsim.compiler.mapping.design import Design, may_hold
+from herdsim.compiler.mapping.ranges import points
 from herdsim.simulator.diagnostics import Diagnostic, Related
 from herdsim.simulator.program import dtypes
 from herdsim.simulator.program import expr as ex
+from herdsim.simulator.program.expr import Expr
 from herdsim.simulator.program.model import Break, Configuration, Launch, walk
 from herdsim.simulator.program.queries import element_count, static_trips
 
@@ -15,17 +17,27 @@ def total_bytes(end: End) -> int | None:
     """All that one end moves in a run, if that is certain."""
     site, transfer = end.site, end.site.transfer
     factors: list[object] = [element_count(transfer), dtypes.itemsize(transfer.view.dtype)]
-    factors += [static_trips(loop) for loop in site.loops if loop.variable not in end.values]
+    guards = tuple(ex.substitute(guard, end.values) for guard in site.guards)
+    tested = ex.variables(*guards)
+    factors.append(_times_passed(end, guards))
+    factors += [static_trips(loop) for loop in site.loops if loop.variable not in {*end.values, *tested}]
     for launch in (parent for parent in site.parents if isinstance(parent, Launch)):
-        factors += [
-            size for name, size in zip(launch.ids, launch.shape, strict=True) if name not in end.values
-        ]
-    certain = all(
-        isinstance(ex.substitute(expr, end.values), int) for expr in (*site.guards, *transfer.indices)
-    )
+        grid = zip(launch.ids, launch.shape, strict=True)
+        factors += [size for name, size in grid if name not in end.values]
+    certain = all(isinstance(ex.substitute(index, end.values), int) for index in transfer.indices)
     certain &= not any(isinstance(entry, Break) for entry in walk(site.loops[:1]))
     numbers = [factor for factor in factors if isinstance(factor, int)]
     return math.prod(numbers) if certain and len(numbers) == len(factors) else None
+
+
+def _times_passed(end: End, guards: tuple[Expr, ...]) -> int | None:
+    """In how many trips of the loops that they test the guards all hold. A herd's are too many to count."""
+    fixed = [
+        loop for loop in end.site.loops if isinstance(loop.lower, int) and static_trips(loop) is not None
+    ]
+    ranges = {loop.variable: end.site.ranges[loop.variable] for loop in fixed if end.core is None}
+    trips = points(ex.variables(*guards), ranges)
+    return None if trips is None else sum(may_hold(guards, trip) for trip in trips)
 
 
 def check_balance(design: Design, configuration: Configuration) -> None:

@@ -24,6 +24,7 @@ def half(offset):
 
 ASYNC = f"%g = {get('in', '%s', STAGE)}%p = {put('out', '%s', STAGE)}"
 ASYNC = ASYNC.replace("get @", "get async @").replace("put @", "put async [%g] @")
+ON_FIRST = "%first = arith.cmpi eq, %i, %c0 : index\nscf.if %first {{\n{}}} else {{\n{}}}\n"
 SHAPES = {
     "plain": S + relay(),
     "in a short loop": S + loop("i", 3, relay()),
@@ -37,6 +38,7 @@ SHAPES = {
     + loop("i", 2, put("out", "%s[%i, 0] [1, 32] [32, 1]", STAGE)),
     "a slot for each trip": S + loop("i", 2, relay(name="s[%i, 0] [1, 32] [32, 1]")),
     "ping and pong": S + T + relay() + relay(name="t"),
+    "ping or pong by a branch": S + T + loop("i", 2, ON_FIRST.format(relay(), relay(name="t"))),
     "two in a row": S + T + relay(target="on") + relay("on", name="t"),
 }
 
