@@ -150,3 +150,7 @@ def error(
 ) -> HerdsimError:
     """Build the exception for one error: `raise error("isolation", ...)`."""
     return exception_for(Diagnostic("error", code, message, location, tuple(related), hint))
+
+
+def not_modelled(what: str, location: Location, hint: str = "") -> HerdsimError:
+    return error("unsupported", f"{what} is not modelled", location, hint=hint)

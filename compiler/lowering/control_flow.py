@@ -19,7 +19,7 @@ from herdsim.compiler.lowering.symbols import (
 )
 from herdsim.compiler.mapping.design import Design
 from herdsim.compiler.mapping.ranges import trips
-from herdsim.simulator.diagnostics import error
+from herdsim.simulator.diagnostics import error, not_modelled
 from herdsim.simulator.program import expr as ex
 from herdsim.simulator.program.expr import Expr
 from herdsim.simulator.program.model import (
@@ -134,9 +134,7 @@ class Carried:
     def _view(self, value: Value, register: str, buffers: tuple[int, ...]) -> View:
         type = value.type
         if not hasattr(type, "shape"):
-            raise error(
-                "unsupported", f"{self._op.name} that carries {type} is not modelled", self._op.location
-            )
+            raise not_modelled(f"{self._op.name} that carries {type}", self._op.location)
         sizes = tuple(size if size >= 0 else f"{register}n{i}" for i, size in enumerate(type.shape))
         shape = type.shape if type.is_static else (-1,) * type.rank
         strides = getattr(type.layout, "strides", None) or row_major(shape)
@@ -262,9 +260,7 @@ def _while(emitter: Emitter, op: Op, lower_block: LowerBlock) -> None:
 
 def _parallel(emitter: Emitter, op: Op, lower_block: LowerBlock) -> None:
     if any(result.type != TOKEN for result in op.results):
-        raise error(
-            "unsupported", f"{op.name} that holds transfers and reduces data is not modelled", op.location
-        )
+        raise not_modelled(f"{op.name} that holds transfers and reduces data", op.location)
     dimensions = loop_bounds(op, emitter.symbols.integer)
     for _, _, step in dimensions:
         _check_step(op, step)

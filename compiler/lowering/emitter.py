@@ -14,7 +14,7 @@ from herdsim.compiler.lowering.symbols import Symbols, dtype_of, row_major
 from herdsim.compiler.lowering.touches import touches_of
 from herdsim.compiler.lowering.whole_buffers import rebuilt_views
 from herdsim.compiler.mapping.design import Design
-from herdsim.simulator.diagnostics import Diagnostic, Location, error
+from herdsim.simulator.diagnostics import Diagnostic, Location, error, not_modelled
 from herdsim.simulator.limits import MAX_BUFFER_BYTES
 from herdsim.simulator.program import dtypes
 from herdsim.simulator.program.expr import Expr
@@ -110,7 +110,7 @@ class Emitter:
     def buffer(self, type: MemRefType, name: str, sizes: Sequence[Expr], location: Location) -> View:
         """Declare a buffer. A size that is not a constant leaves its length to the caller."""
         if type.space not in LEVELS:
-            raise error("unsupported", f"memory space {type.space} is not modelled", location)
+            raise not_modelled(f"memory space {type.space}", location)
         dtype = dtype_of(type, location)
         strides, offset = row_major(sizes), 0
         if isinstance(type.layout, StridedLayout) and min((*type.layout.strides, type.layout.offset)) >= 0:
@@ -118,16 +118,15 @@ class Emitter:
         elif not isinstance(type.layout, StridedLayout | None) and type.layout != AffineMap.identity(
             type.rank
         ):
-            raise error("unsupported", f"a buffer with the layout {type.layout} is not modelled", location)
+            raise not_modelled(f"a buffer with the layout {type.layout}", location)
         shape = tuple(size if isinstance(size, int) else -1 for size in sizes)
         last = sum((n - 1) * step for n, step in zip(shape, strides, strict=True) if isinstance(step, int))
         size_bytes = 0 if min(shape, default=1) <= 0 else (offset + last + 1) * dtypes.itemsize(dtype)
         if max(size_bytes, math.prod(shape)) > MAX_BUFFER_BYTES:
             message = f"{name} is {size_bytes:,} bytes, and the limit for one buffer is {MAX_BUFFER_BYTES:,}"
             raise error("limit", message, location)
-        number, register = self.design.declare(
-            Buffer(name, LEVELS[type.space], dtype, shape, size_bytes, location)
-        )
+        buffer = Buffer(name, LEVELS[type.space], dtype, shape, size_bytes, location)
+        number, register = self.design.declare(buffer)
         return View(register, (number,), dtype, offset * dtypes.itemsize(dtype), (), tuple(sizes), strides)
 
     def allocate(self, op: Op) -> Alloc:
@@ -151,9 +150,8 @@ class Emitter:
         if ops:
             inside = set(code_runs.inner_ops(ops))
             results = (result for op in ops for result in op.results if result.type != TOKEN)
-            self._compute(
-                ops, [value for value in results if not inside.issuperset(self._users.get(value, ()))]
-            )
+            used_later = [value for value in results if not inside.issuperset(self._users.get(value, ()))]
+            self._compute(ops, used_later)
 
     def _compute(self, ops: list[Op], outputs: list[Value]) -> None:
         inner = list(code_runs.inner_ops(ops))

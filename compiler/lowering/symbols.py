@@ -6,7 +6,7 @@ from functools import reduce
 from herdsim.compiler.ir.ops import Op, Value, constant_of
 from herdsim.compiler.ir.types import DYNAMIC, INDEX, ScalarType
 from herdsim.compiler.lowering.views import CASTS, VIEW_STEPS, Source, static_offset, static_strides
-from herdsim.simulator.diagnostics import Location, error
+from herdsim.simulator.diagnostics import Location, error, not_modelled
 from herdsim.simulator.program import dtypes, views
 from herdsim.simulator.program import expr as ex
 from herdsim.simulator.program.expr import Expr
@@ -57,7 +57,7 @@ def dtype_of(type: object, location: Location) -> str:
     """The element type of a scalar or a memref, if it is modelled."""
     name = str(getattr(type, "element", type))
     if not dtypes.is_float(name) and name != "index" and not name.lstrip("su").removeprefix("i").isdecimal():
-        raise error("unsupported", f"the type {type} is not modelled", location)
+        raise not_modelled(f"the type {type}", location)
     return name
 
 
@@ -196,7 +196,7 @@ class Symbols:
 
     def _view(self, op: Op, source: View) -> View:
         def element(*_: object) -> Expr:
-            raise error("unsupported", f"{op.name} to a shape that is not known is not modelled", op.location)
+            raise not_modelled(f"{op.name} to a shape that is not known", op.location)
 
         if op.name in CASTS:
             pairs = zip(getattr(op.result.type, "shape", source.sizes), source.sizes, strict=True)

@@ -11,7 +11,7 @@ from typing import Any
 
 from herdsim.compiler.ir.attributes import Symbol, Unit
 from herdsim.compiler.ir.ops import Block, Op, lookup
-from herdsim.simulator.diagnostics import Diagnostic, HerdsimError, error
+from herdsim.simulator.diagnostics import Diagnostic, HerdsimError, not_modelled
 
 _HARMLESS_KINDS = {
     "promises and hints to LLVM, which a right program's values do not depend on": """
@@ -81,9 +81,7 @@ def _is_label(op: Op, name: str) -> bool:
 def _refusal(op: Op, name: str) -> HerdsimError:
     may_be_own = "." not in name and name not in op.record.defined
     hint = f"if it is only a note of your own, give it a prefix, as in my.{name}" if may_be_own else ""
-    return error(
-        "unsupported", f"{op.name} with the attribute {name} is not modelled", op.location, hint=hint
-    )
+    return not_modelled(f"{op.name} with the attribute {name}", op.location, hint)
 
 
 def never_runs(block: Block) -> None:

@@ -31,9 +31,8 @@ def rebuilt_views(
         if (view := symbols.views.get(value)) is not None and isinstance(value.type, MemRefType):
             buffer = buffers[view.buffers[0]]
             is_part = value.type.layout is not None or view.sizes != buffer.shape
-            if (value in looked_behind and is_part) or (
-                dtypes.bits(view.dtype) < 8 and view.dtype != buffer.dtype
-            ):
+            is_packed = dtypes.bits(view.dtype) < 8 and view.dtype != buffer.dtype
+            if (value in looked_behind and is_part) or is_packed:
                 rebuilt.append(_rebuild(value, symbols, buffer))
     return rebuilt
 

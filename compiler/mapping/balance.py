@@ -56,9 +56,8 @@ def check_balance(design: Design, configuration: Configuration) -> None:
             taken = sum(total or 0 for total in totals[len(connection.puts) :]) // itemsize
             if sent != taken:
                 seen.add(connection.channel)
-                first, *others = dict.fromkeys(
-                    end.site.transfer for end in (ends if sent > taken else ends[::-1])
-                )
+                surplus_first = ends if sent > taken else ends[::-1]
+                first, *others = dict.fromkeys(end.site.transfer for end in surplus_first)
                 channel = design.channels[connection.channel]
                 indices = gets[0].indices if gets else connection.indices
                 label = channel.label + str(list(indices)) * (math.prod(channel.broadcast_shape) > 1)

@@ -21,9 +21,8 @@ def form_configurations(design: Design) -> None:
 
 
 def _is_scope(instruction: Instruction) -> bool:
-    return isinstance(instruction, model.Launch | model.Herd) or (
-        isinstance(instruction, model.Segment) and bool(instruction.name)
-    )
+    is_segment = isinstance(instruction, model.Segment) and bool(instruction.name)
+    return is_segment or isinstance(instruction, model.Launch | model.Herd)
 
 
 def _on_chip(design: Design, instruction: Instruction, allocated: dict[str, int]) -> set[int]:
@@ -40,11 +39,8 @@ def _ties(design: Design, body: list[Instruction]) -> Iterator[list[int]]:
     """The positions that have to be on the device together, and each that is there by itself."""
     holders: dict[object, list[int]] = {}
     binding: set[object] = set()
-    allocated = {
-        entry.register: entry.buffer
-        for entry in model.walk(design.program.body)
-        if isinstance(entry, model.Alloc)
-    }
+    every = model.walk(design.program.body)
+    allocated = {entry.register: entry.buffer for entry in every if isinstance(entry, model.Alloc)}
     for position, instruction in enumerate(body):
         inside = list(model.walk([instruction]))
         sides = {(inner.channel, inner.put) for inner in inside if isinstance(inner, model.Transfer)}

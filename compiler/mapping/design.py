@@ -9,28 +9,10 @@ from typing import TYPE_CHECKING, NamedTuple
 from herdsim.compiler.mapping.ranges import Ranges, bounds, loop_range
 from herdsim.simulator.device.model import Tile
 from herdsim.simulator.diagnostics import Diagnostic
-from herdsim.simulator.program import dtypes
+from herdsim.simulator.program import dtypes, model
 from herdsim.simulator.program import expr as ex
 from herdsim.simulator.program.expr import Expr
-from herdsim.simulator.program.model import (
-    Alloc,
-    Buffer,
-    ChannelKind,
-    Configuration,
-    Herd,
-    If,
-    Instruction,
-    Launch,
-    Level,
-    Loop,
-    Operand,
-    Program,
-    Segment,
-    Transfer,
-    View,
-    bodies,
-    operands,
-)
+from herdsim.simulator.program.model import Configuration, Instruction
 from herdsim.simulator.program.queries import address
 
 if TYPE_CHECKING:
@@ -45,7 +27,7 @@ class Channel(NamedTuple):
     label: str
     size: tuple[int, ...]
     broadcast_shape: tuple[int, ...]
-    kind: ChannelKind = "stream"
+    kind: model.ChannelKind = "stream"
     depth: int = 1
     is_addressed: bool = False
     """Whether each put is a packet for one destination, even if there are several receivers."""
@@ -85,7 +67,7 @@ class Region(NamedTuple):
 class Copy(NamedTuple):
     """One of the `total` copies of an unrolled segment."""
 
-    first: Segment
+    first: model.Segment
     number: int
     total: int
 
@@ -107,7 +89,7 @@ class Touch(NamedTuple):
     It `is_direct` if the op is no external kernel, and names an allocation itself and not a view of it.
     """
 
-    view: View
+    view: model.View
     reads: bool
     writes: bool
     is_direct: bool = False
@@ -125,7 +107,7 @@ class Touch(NamedTuple):
 class Design:
     """Buffers are known by their numbers in the Program. A design may take the first `columns` of the device."""
 
-    def __init__(self, program: Program, columns: int) -> None:
+    def __init__(self, program: model.Program, columns: int) -> None:
         self.program = program
         self.device = program.device
         self.buffers = program.buffers
@@ -141,12 +123,12 @@ class Design:
 
         # What the program asks for. A herd's pin is its lowest corner, and a launch tile of 0 has no bound.
         self.is_stack_given = False
-        self.pins: dict[int | Herd | Transfer, Pin] = {}
-        self.regions: dict[Segment, Region] = {}
+        self.pins: dict[int | model.Herd | model.Transfer, Pin] = {}
+        self.regions: dict[model.Segment, Region] = {}
         self.kept_whole: set[int] = set()
-        self.single_buffered: set[Loop | Herd] = set()
-        self.launch_tiles: dict[Launch, tuple[int, ...]] = {}
-        self.padded: set[Launch] = set()
+        self.single_buffered: set[model.Loop | model.Herd] = set()
+        self.launch_tiles: dict[model.Launch, tuple[int, ...]] = {}
+        self.padded: set[model.Launch] = set()
 
         # What one pass leaves for later ones. `connections` are those of the configuration in hand.
         self.l1_slices: dict[int, dict[Tile, int]] = {}
@@ -155,7 +137,7 @@ class Design:
         self.dropped: set[int] = set()
         self.part_tiles: dict[tuple[int, int], Tile] = {}
 
-    def declare(self, buffer: Buffer) -> tuple[int, str]:
+    def declare(self, buffer: model.Buffer) -> tuple[int, str]:
         """Add a buffer to the Program, and return its number and its register."""
         buffer.register = f"b{len(self.buffers)}"
         self.buffers.append(buffer)
@@ -164,9 +146,8 @@ class Design:
     def cores(self) -> list[Tile]:
         """The cores that the design may take, column by column."""
         first_row = 1 + self.device.memtile_rows
-        return list(
-            itertools.product(range(self.columns), range(first_row, first_row + self.device.core_rows))
-        )
+        rows = range(first_row, first_row + self.device.core_rows)
+        return list(itertools.product(range(self.columns), rows))
 
     def buffer_numbers(self) -> dict[str, int]:
         return {buffer.register: number for number, buffer in enumerate(self.buffers)}
@@ -178,7 +159,7 @@ class Design:
     def register(self, stem: str) -> str:
         return f"{stem}{next(self._numbers)}"
 
-    def level(self, view: View) -> Level:
+    def level(self, view: model.View) -> model.Level:
         return self.buffers[view.buffers[0]].level
 
     def report(self, diagnostic: Diagnostic) -> None:
@@ -197,21 +178,22 @@ class Site(NamedTuple):
     ranges: Ranges
 
     @property
-    def transfer(self) -> Transfer:
-        assert isinstance(self.instruction, Transfer)
+    def transfer(self) -> model.Transfer:
+        assert isinstance(self.instruction, model.Transfer)
         return self.instruction
 
     @property
-    def herd(self) -> Herd | None:
-        return next((parent for parent in self.parents if isinstance(parent, Herd)), None)
+    def herd(self) -> model.Herd | None:
+        return next((parent for parent in self.parents if isinstance(parent, model.Herd)), None)
 
     @property
-    def loops(self) -> list[Loop]:
-        return [parent for parent in self.parents if isinstance(parent, Loop)]
+    def loops(self) -> list[model.Loop]:
+        return [parent for parent in self.parents if isinstance(parent, model.Loop)]
 
     @property
-    def segment(self) -> Segment | None:
-        return next((parent for parent in self.parents if isinstance(parent, Segment) and parent.name), None)
+    def segment(self) -> model.Segment | None:
+        segments = (parent for parent in self.parents if isinstance(parent, model.Segment))
+        return next((segment for segment in segments if segment.name), None)
 
     def issuers(self) -> Iterator[tuple[Tile | None, dict[str, Expr]]]:
         """Each core that may get here, with its ids. Outside a herd, the controller."""
@@ -227,7 +209,7 @@ class Site(NamedTuple):
         self.block[at : at + 1] = instructions
 
 
-def core_ids(herd: Herd) -> list[tuple[Tile, dict[str, Expr]]]:
+def core_ids(herd: model.Herd) -> list[tuple[Tile, dict[str, Expr]]]:
     grid = itertools.product(*map(range, herd.shape))
     return [(core, dict(zip(herd.ids, ids, strict=True))) for core, ids in zip(herd.cores, grid, strict=True)]
 
@@ -246,24 +228,24 @@ def sites(
     for instruction in list(block):
         yield Site(instruction, block, parents, guards, ranges)
         inner = dict(ranges)
-        if isinstance(instruction, Loop):
+        if isinstance(instruction, model.Loop):
             values = loop_range(instruction.lower, instruction.upper, instruction.step, ranges)
             inner |= {} if values is None else {instruction.variable: values}
-        elif isinstance(instruction, Herd | Launch):
+        elif isinstance(instruction, model.Herd | model.Launch):
             grid = zip(instruction.ids, instruction.shape, strict=True)
             inner |= {name: range(size) for name, size in grid if isinstance(size, int)}
-        for position, body in enumerate(bodies(instruction)):
+        for position, body in enumerate(model.bodies(instruction)):
             holds = guards
-            if isinstance(instruction, If):
+            if isinstance(instruction, model.If):
                 holds += (ex.apply("==", instruction.condition, 0) if position else instruction.condition,)
             yield from sites(body, (*parents, instruction), holds, inner)
 
 
 def transfers(configuration: Configuration) -> list[Site]:
-    return [site for site in sites(configuration.body) if isinstance(site.instruction, Transfer)]
+    return [site for site in sites(configuration.body) if isinstance(site.instruction, model.Transfer)]
 
 
-def every_byte(view: View, ranges: Ranges) -> tuple[Expr, Ranges]:
+def every_byte(view: model.View, ranges: Ranges) -> tuple[Expr, Ranges]:
     """One expression that takes the address of each byte of a view, over `ranges` and some variables more."""
     itemsize = dtypes.itemsize(view.dtype)
     terms: list[Expr] = [address(view), "byte"]
@@ -279,30 +261,25 @@ def users_of(configuration: Configuration) -> dict[int, list[Site]]:
     """The instructions that read or write each buffer, in program order."""
     found: dict[int, list[Site]] = {}
     for site in sites(configuration.body):
-        for number in dict.fromkeys(
-            n for operand in operands(site.instruction) for n in operand.view.buffers
-        ):
+        used = (number for operand in model.operands(site.instruction) for number in operand.view.buffers)
+        for number in dict.fromkeys(used):
             found.setdefault(number, []).append(site)
     return found
 
 
 def allocations(configuration: Configuration) -> dict[int, Site]:
-    return {
-        site.instruction.buffer: site
-        for site in sites(configuration.body)
-        if isinstance(site.instruction, Alloc)
-    }
+    every = sites(configuration.body)
+    return {site.instruction.buffer: site for site in every if isinstance(site.instruction, model.Alloc)}
 
 
 def returned(design: Design) -> set[int]:
     """The buffers that the function returns."""
-    return {
-        n for _, entry in design.program.results if isinstance(entry, Operand) for n in entry.view.buffers
-    }
+    results = (entry for _, entry in design.program.results if isinstance(entry, model.Operand))
+    return {number for result in results for number in result.view.buffers}
 
 
 def written_by(instructions: Iterable[Instruction]) -> set[int]:
-    accesses = (operand for instruction in instructions for operand in operands(instruction))
+    accesses = (operand for instruction in instructions for operand in model.operands(instruction))
     return {number for operand in accesses if operand.writes for number in operand.view.buffers}
 
 
@@ -310,8 +287,5 @@ def stays_inside(design: Design, site: Site) -> bool:
     """Whether every address of a transfer is certain to be in its buffer."""
     view = site.transfer.view
     reach = bounds(*every_byte(view, site.ranges))
-    return (
-        reach is not None
-        and reach[0] >= 0
-        and all(reach[1] < design.buffers[n].size_bytes for n in view.buffers)
-    )
+    size_bytes = min(design.buffers[number].size_bytes for number in view.buffers)
+    return reach is not None and reach[0] >= 0 and reach[1] < size_bytes

@@ -95,12 +95,12 @@ def _check_cascades(design: Design) -> None:
             pairs = ((put.core, True), get.core), ((get.core, False), put.core)
             forks = any(partners.setdefault(port, other) != other for port, other in pairs)
             if forks or not allowed:
-                problem = (
-                    "a core has one cascade in and one out"
-                    if allowed
-                    else "a cascade reaches only the neighbour to the east or to the south"
-                    + ", and no placement of the two herds allows that" * (source.frame != target.frame)
-                )
+                problem = "a core has one cascade in and one out"
+                if not allowed:
+                    problem = "a cascade reaches only the neighbour to the east or to the south"
+                    problem += ", and no placement of the two herds allows that" * (
+                        source.frame != target.frame
+                    )
                 message = (
                     f"the cascade {channel.label} cannot go from {source.label} to {target.label}: {problem}"
                 )

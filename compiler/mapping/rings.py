@@ -60,9 +60,8 @@ def form_rings(design: Design, configuration: Configuration) -> None:
 
 def _is_relayed(design: Design, number: int, uses: list[Site]) -> bool:
     buffer, ends = design.buffers[number], [site.instruction for site in uses if site.herd is None]
-    ways = [
-        e.put for e in ends if isinstance(e, Transfer) and not e.is_dma and e.view.register == buffer.register
-    ]
+    transfers = [end for end in ends if isinstance(end, Transfer) and not end.is_dma]
+    ways = [transfer.put for transfer in transfers if transfer.view.register == buffer.register]
     return buffer.level == "L2" and len(ways) == len(uses) and len(set(ways)) == 2
 
 

@@ -94,9 +94,8 @@ def route(design: Design, configuration: Configuration) -> None:
     for connection, key, kind in zip(connections, flows, kinds, strict=True):
         for end in connection.ends if kind in ("stream", "packet") else ():
             user = _user(design, connection, end, key)
-            competing.setdefault((tile_of(end, user), _direction(end)), {}).setdefault(
-                user, (connection, end)
-            )
+            rivals = competing.setdefault((tile_of(end, user), _direction(end)), {})
+            rivals.setdefault(user, (connection, end))
     numbers = {place: _number_channels(design, place[0], users) for place, users in competing.items()}
     _report_shortages(design, competing)
 
@@ -113,9 +112,8 @@ def route(design: Design, configuration: Configuration) -> None:
                 port = Port(tile, direction, numbers[tile, direction][user])
             receiver = 0 if transfer.put else list(connection.gets).index(end.indices)
             transfer.routes += (Route(end.core, end.indices, number, receiver, port),)
-        hops = 1 + max(
-            (abs(a[0] - b[0]) + abs(a[1] - b[1]) for a in tiles["MM2S"] for b in tiles["S2MM"]), default=0
-        )
+        ways = itertools.product(tiles["MM2S"], tiles["S2MM"])
+        hops = 1 + max((abs(a[0] - b[0]) + abs(a[1] - b[1]) for a, b in ways), default=0)
         receivers = tuple(_label(design, connection, indices) for indices in connection.gets)
         name = _label(design, connection, connection.indices)
         stream = Stream(name, kind, receivers or (name,), hops, _room_bytes(design, connection, hops))
@@ -171,9 +169,8 @@ def _report_shortages(
         circuits = sum(not _is_packet(design, connection) for connection, _ in users.values())
         if circuits + (circuits < len(users)) > design.device.limits(kind).channels:
             lines = frozenset(end.site.transfer.location for _, end in users.values())
-            alike.setdefault((kind, direction, None if kind == "shim" else lines), []).append(
-                (tile, direction)
-            )
+            key = kind, direction, None if kind == "shim" else lines
+            alike.setdefault(key, []).append((tile, direction))
     for places in alike.values():
         tile, direction = places[0]
         kind, users = design.device.kind_of(tile), competing[places[0]]

@@ -26,11 +26,8 @@ def mark_ordered_herds(design: Design, configuration: Configuration) -> None:
     ordered = {herd for herd in herds if any(isinstance(entry, Barrier) for entry in walk(herd.body))}
     for number, uses in users_of(configuration).items():
         buffer, first = design.buffers[number], uses[0]
-        if (
-            number not in configuration.written
-            or buffer.locked
-            or (buffer.level == "L1" and not buffer.shared)
-        ):
+        private = buffer.level == "L1" and not buffer.shared
+        if number not in configuration.written or buffer.locked or private:
             continue
         runs_once = first.herd is not None and all(loop in walk(first.herd.body) for loop in first.loops)
         if buffer.level != "L3" or not runs_once or any(use.herd is not first.herd for use in uses):
@@ -66,9 +63,7 @@ def mark_repeating_loops(design: Design, configuration: Configuration) -> None:
     every = list(sites(configuration.body))
     for site in every:
         instruction = site.instruction
-        carries = isinstance(instruction, Assign | Await | Acquire) or bool(
-            getattr(instruction, "results", ())
-        )
+        carries = isinstance(instruction, Assign | Await | Acquire) or getattr(instruction, "results", None)
         talks = isinstance(instruction, Transfer) and not instruction.is_dma
         several_points = isinstance(instruction, Launch) and instruction.ids
         if carries or talks or several_points or getattr(instruction, "is_async", False):
@@ -93,9 +88,8 @@ def _writes_once(site: Site) -> bool:
     if not terms.keys() <= ranges.keys() or any(loop.variable not in ranges for loop in site.loops):
         return False
     reach = 0
-    for stride, count in sorted(
-        (abs(terms.get(name, 0) * values.step), trips(values)) for name, values in ranges.items()
-    ):
+    dims = ((abs(terms.get(name, 0) * values.step), trips(values)) for name, values in ranges.items())
+    for stride, count in sorted(dims):
         if count > 1 and stride <= reach:
             return False
         reach += stride * (count - 1)

@@ -58,9 +58,8 @@ def _plan(design: Design, number: int, split: Split, connections: list[Connectio
     for connection in connections:
         for end in (end for end in connection.ends if end.buffer == number):
             part = end.part(*split)
-            cores = tuple(
-                peer.core for peer in connection.peers(end) if design.buffers[peer.buffer].level == "L1"
-            )
+            peers = connection.peers(end)
+            cores = tuple(peer.core for peer in peers if design.buffers[peer.buffer].level == "L1")
             if part is None and not cores:
                 spanning[connection.channel] = end
             elif part is None or (cores and served.setdefault((end.site.transfer.put, cores), part) != part):

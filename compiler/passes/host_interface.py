@@ -13,7 +13,7 @@ from herdsim.compiler.ir.types import (
     row_major_strides,
 )
 from herdsim.compiler.ir.verifier import verify
-from herdsim.simulator.diagnostics import error
+from herdsim.simulator.diagnostics import not_modelled
 
 _HIERARCHY = ("air.launch", "air.segment", "air.herd")
 
@@ -35,7 +35,7 @@ def flatten_unranked(function: Op) -> None:
             elif op.name == "memref.cast" and isinstance(op.result.type, MemRefType):
                 _view_from_start(op, value)
             elif op.name in ("memref.dim", "memref.rank"):
-                raise error("unsupported", f"{op.name} of an unranked argument is not modelled", op.location)
+                raise not_modelled(f"{op.name} of an unranked argument", op.location)
     results = function.attr("function_type").results
     function.attributes["function_type"] = FunctionType(
         tuple(arg.type for arg in function.body.args), results
@@ -49,7 +49,7 @@ def _view_from_start(cast: Op, flat: Value) -> None:
         return
     layout = type.layout or StridedLayout(row_major_strides(type.shape))
     if not isinstance(layout, StridedLayout) or DYNAMIC in (*type.shape, *layout.strides, layout.offset):
-        raise error("unsupported", f"a cast of an unranked argument to {type} is not modelled", cast.location)
+        raise not_modelled(f"a cast of an unranked argument to {type}", cast.location)
     cast.name, cast.operands, cast.segments = "memref.reinterpret_cast", [flat], [1, 0, 0, 0]
     for group, entries in (("offsets", [layout.offset]), ("sizes", type.shape), ("strides", layout.strides)):
         cast.set_group(group, entries)

@@ -50,7 +50,7 @@ class RingSequencer(Sequencer):
     is_ring = True
 
 
-class Array:
+class Sequencers:
     """The sequencers of one configuration."""
 
     def __init__(self, controller: Sequencer, binary: Binary) -> None:
@@ -91,7 +91,7 @@ class Array:
 class HerdRun:
     """One run of a herd on all its cores."""
 
-    def __init__(self, controller: Sequencer, array: Array, herd: Herd, tokens: Tokens) -> None:
+    def __init__(self, controller: Sequencer, array: Sequencers, herd: Herd, tokens: Tokens) -> None:
         self._array, self._scheduler, self._shims = array, controller.scheduler, controller.fabric.shims
         self.herd, self._traits = herd, array.binary.traits[herd]
         self.fence = self._scheduler.gate((controller.fence, *tokens)) if tokens else controller.fence

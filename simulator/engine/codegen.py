@@ -77,9 +77,8 @@ class Generated:
         try:
             exec(compile("\n".join(source), "<herdsim program>", "exec"), namespace)
         except (SyntaxError, MemoryError, RecursionError):
-            raise error(
-                "limit", "the branches around the program's transfers are nested too deeply"
-            ) from None
+            message = "the branches around the program's transfers are nested too deeply"
+            raise error("limit", message) from None
         self._function = namespace["drive"]
 
     def start(self, sequencer: Any, values: Iterable[Any]) -> Generator[Any, None, Any]:
@@ -156,19 +155,14 @@ def _launch(launch: model.Launch, site: str) -> Lines:
 
 
 def _herd(herd: model.Herd, site: str) -> Lines:
-    yield _assigning(
-        herd.token, f"yield from s.herd({site}, {_values(model.captured(herd))}, {_values(herd.after)})"
-    )
+    call = f"yield from s.herd({site}, {_values(model.captured(herd))}, {_values(herd.after)})"
+    yield _assigning(herd.token, call)
 
 
 def _load(load: model.Load, site: str) -> Lines:
     """The body runs in the first dispatch alone, and the later ones get its registers back."""
-    registers = _values(
-        name
-        for entry in load.body
-        if isinstance(entry, model.Alloc | model.Assign)
-        for name in model.definitions(entry)
-    )
+    setting = (entry for entry in load.body if isinstance(entry, model.Alloc | model.Assign))
+    registers = _values(name for entry in setting for name in model.definitions(entry))
     yield "if s.loaded is None:"
     yield load.body
     yield f" yield from s.load({registers})"

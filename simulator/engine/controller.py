@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from herdsim.simulator.engine.allocator import Allocator
-from herdsim.simulator.engine.array import Array, HerdRun
+from herdsim.simulator.engine.array import HerdRun, Sequencers
 from herdsim.simulator.engine.binary import Binary
 from herdsim.simulator.engine.cores import Work
 from herdsim.simulator.engine.estimate import FEW_TRIPS, check_size
@@ -52,7 +52,7 @@ class Controller(Sequencer):
 
     def move_to(self, fabric: Fabric) -> None:
         super().move_to(fabric)
-        self.array = Array(self, self._binary)
+        self.array = Sequencers(self, self._binary)
         self.repeats = Repeats(self.allocator, fabric, self.array)
         self._free_running = FreeRunning(fabric.configuration, self.context.report)
         fabric.shims.writes = self.host_writes

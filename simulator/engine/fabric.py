@@ -41,9 +41,8 @@ class Fabric:
         route = next((r for r in transfer.routes if (r.core, r.indices) == (core, indices)), None)
         if route is None:
             raise Halt(BadIndex(transfer, indices))
-        chain = self._chains.setdefault(
-            (core, route.stream, -1 if transfer.put else route.receiver), object()
-        )
+        end = core, route.stream, -1 if transfer.put else route.receiver
+        chain = self._chains.setdefault(end, object())
         endpoint = Endpoint(self._context, transfer, route, given, self.streams[route.stream], chain)
         endpoint.destination = destination
         if route.port in self.shared_ports:

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from herdsim.simulator.engine.allocator import Allocator
-from herdsim.simulator.engine.array import Array
+from herdsim.simulator.engine.array import Sequencers
 from herdsim.simulator.engine.estimate import too_many_cycles
 from herdsim.simulator.engine.fabric import Fabric
 from herdsim.simulator.engine.sequencer import Sequencer
@@ -33,7 +33,7 @@ class _Moment(NamedTuple):
 class Repeats:
     """`owed` is how far the clock is behind, because of the periods that were skipped."""
 
-    def __init__(self, allocator: Allocator, fabric: Fabric, array: Array) -> None:
+    def __init__(self, allocator: Allocator, fabric: Fabric, array: Sequencers) -> None:
         self._allocator, self._context = allocator, allocator.context
         self._fabric, self._array = fabric, array
         self._first_row, self._first_life = self._context.trace.mark()
@@ -51,14 +51,8 @@ class Repeats:
 
     def _look_at_cores(self) -> None:
         cores = [core for core in self._array.cores.values() if core.runs]
-        loops = [
-            core.countdown
-            for core in cores
-            if core.countdown
-            and core.trip
-            and len(core.runs) == 1
-            and unwind(core.trip)[0][0] is core.countdown.scope
-        ]
+        inside = ((core.countdown, unwind(core.trip)) for core in cores if len(core.runs) == 1)
+        loops = [loop for loop, scopes in inside if loop and scopes and scopes[0][0] is loop.scope]
         if len(loops) == len(cores) and not self._fabric.shared_ports:
             self._look(loops, cores, spare=0)
 

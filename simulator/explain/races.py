@@ -9,23 +9,13 @@ from herdsim.simulator.engine.cores import Work
 from herdsim.simulator.engine.facts import Party
 from herdsim.simulator.engine.trips import Trip, describe, unwind
 from herdsim.simulator.explain.wording import elements_of, op_name
-from herdsim.simulator.program import dtypes
+from herdsim.simulator.program import dtypes, model
 from herdsim.simulator.program.code import QUERIES, VIEWS
 from herdsim.simulator.program.dtypes import Array
-from herdsim.simulator.program.model import (
-    Compute,
-    Herd,
-    If,
-    Instruction,
-    Launch,
-    Loop,
-    Program,
-    Segment,
-    bodies,
-)
+from herdsim.simulator.program.model import Instruction
 
 
-def race(program: Program, earlier: Party, later: Party) -> Diagnostic | None:
+def race(program: model.Program, earlier: Party, later: Party) -> Diagnostic | None:
     """None if a closer look at the code shows that the two need not conflict."""
     first, second = _as_executed(earlier), _as_executed(later)
     if first is None or second is None or not (first.writes or second.writes):
@@ -144,26 +134,26 @@ def _path(body: list[Instruction], site: object) -> list[Any]:
     for instruction in body:
         if instruction is site:
             return [site]
-        for inner in bodies(instruction):
+        for inner in model.bodies(instruction):
             if found := _path(inner, site):
                 return [instruction, *found]
     return []
 
 
 def _outermost(path: list[Any], other: list[Any]) -> Any:
-    scopes = (scope for scope in path if isinstance(scope, Herd | Segment | Launch) and scope not in other)
-    return next(scopes, path[-1])
+    scopes = (scope for scope in path if isinstance(scope, model.Herd | model.Segment | model.Launch))
+    return next((scope for scope in scopes if scope not in other), path[-1])
 
 
 def _name(site: Any) -> str:
-    if isinstance(site, Segment) and not site.name:
+    if isinstance(site, model.Segment) and not site.name:
         return f"the air.execute at line {site.location.line}"
-    if isinstance(site, Compute) and site.is_async:
+    if isinstance(site, model.Compute) and site.is_async:
         return f"the async op that holds line {site.location.line}"
     return f"{op_name(site)} at line {site.location.line}"
 
 
-def _fix(program: Program, earlier: Party, later: Party) -> str:
+def _fix(program: model.Program, earlier: Party, later: Party) -> str:
     if later.task.issuer.context.races.is_stated:
         return "have one side release a lock after its access, and the other acquire it before its own"
     if _side_by_side(earlier, later):
@@ -177,7 +167,7 @@ def _fix(program: Program, earlier: Party, later: Party) -> str:
     if source is waiter or _in_different_trips(earlier.task.trip, later.task.trip):
         return f"carry the token of {_name(source)} round the loop, and have {_name(waiter)} wait for it"
     around = theirs[: theirs.index(source)]
-    inner = any(isinstance(scope, Loop | If) and scope not in ours for scope in around)
+    inner = any(isinstance(scope, model.Loop | model.If) and scope not in ours for scope in around)
     token = f"the token of {_name(source)}" + ", yielded from where it is made," * inner
     if getattr(waiter, "is_async", False):
         return f"add {token} to the dependencies of {_name(waiter)}"

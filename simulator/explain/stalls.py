@@ -82,9 +82,7 @@ def _cycle(graph: WaitGraph, parties: list[Any]) -> tuple[list[str], list[Relate
     """Each party, and then the transfer that would serve it, in the order of the waits."""
     headline, *details = _party(graph, parties[0])
     size = f"{len(parties)} transfers wait for each other in a cycle"
-    headline = (
-        f"{size if len(parties) > 1 else 'a transfer holds up the one that would serve it'}: {headline}"
-    )
+    cause = size if len(parties) > 1 else "a transfer holds up the one that would serve it"
     related: list[Related] = []
     swaps: list[tuple[Move, Move]] = []
     shown: set[object] = set()
@@ -99,7 +97,7 @@ def _cycle(graph: WaitGraph, parties: list[Any]) -> tuple[list[str], list[Relate
             related.append(Related(server.site.location, f"{text}\nat {_where(server)}"))
             if isinstance(server, Move) and isinstance(blocker, Move):
                 swaps.append((server, blocker))
-    return [headline, *details], related, _way_out(swaps)
+    return [f"{cause}: {headline}", *details], related, _way_out(swaps)
 
 
 def _way_out(swaps: list[tuple[Move, Any]]) -> str:
@@ -142,9 +140,8 @@ def _starved(graph: WaitGraph, parties: list[Any]) -> tuple[list[str], list[Rela
         for found in _imbalances(machine) if _all_issued(machine) else ():
             if found.move.site.channel == first.site.channel and found.move.site.put != first.site.put:
                 fate = "are never taken" if found.move.site.put else "never come"
-                details.append(
-                    f"meanwhile {counted(found.surplus, 'element')} on {found.receiver.name} {fate}"
-                )
+                surplus = counted(found.surplus, "element")
+                details.append(f"meanwhile {surplus} on {found.receiver.name} {fate}")
                 hint = "check the indices: the puts and the gets of each have to add up to as many elements"
                 break
     behind = {party.site.location: party for party in reversed(parties[1:])}

@@ -66,11 +66,6 @@ class Chain(NamedTuple):
         words = sum(bd.repeat * bd.iteration[0] * bd.length for bd in self.body)
         return patterns.count(self.loops) * words * self.word_bytes
 
-    def unrolled(self) -> Iterator[Descriptor]:
-        for start in patterns.addresses(self.loops).tolist():
-            for descriptor in self.body:
-                yield descriptor._replace(offset=descriptor.offset + start)
-
     def __str__(self) -> str:
         loops = "".join(f"{size} x, {step} words apart: " for size, step in self.loops)
         return loops + "; ".join(map(str, self.body))

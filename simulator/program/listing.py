@@ -209,9 +209,8 @@ def _heading(program: Program, i: Instruction) -> str:
         case model.Await():
             return f"{i.register} = await {i.source}"
         case model.Ring():
-            return " ".join(filter(None, ("ring", i.name))) + f", {_text(i.upper)} times" * (
-                i.upper != model.FOREVER
-            )
+            times = f", {_text(i.upper)} times" * (i.upper != model.FOREVER)
+            return " ".join(filter(None, ("ring", i.name))) + times
         case model.Loop():
             return f"for {i.variable} from {_text(i.lower)} to {_text(i.upper)} step {_text(i.step)}"
         case model.If():

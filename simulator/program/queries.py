@@ -1,12 +1,10 @@
 """Small facts about views, loops and buffers that the compiler and the simulator both need."""
 
-import math
-
 from herdsim.simulator.program import dtypes
 from herdsim.simulator.program import expr as ex
 from herdsim.simulator.program.expr import Expr
 from herdsim.simulator.program.model import FOREVER, Buffer, Home, Loop, Ring, Transfer, View
-from herdsim.simulator.program.patterns import Dims
+from herdsim.simulator.program.patterns import Dims, padded_count
 
 
 def address(view: View) -> Expr:
@@ -30,10 +28,7 @@ def view_registers(view: View) -> list[str]:
 def element_count(transfer: Transfer) -> int | None:
     """How many elements a transfer moves, with its padding, if that is a constant."""
     dims = static_dims(transfer.view)
-    if dims is None:
-        return None
-    padding = transfer.padding or ((0, 0),) * len(dims)
-    return math.prod(size + sum(pad) for (size, _), pad in zip(dims, padding, strict=True))
+    return None if dims is None else padded_count(dims, transfer.padding)
 
 
 def static_trips(loop: Loop) -> int | None:

@@ -9,7 +9,6 @@ from click.testing import CliRunner
 
 import herdsim
 from herdsim.cli import cli
-from herdsim.dma_cost.request import ROUTES
 from herdsim.simulator.device.write import format_toml
 from support.devices import round_device
 
@@ -23,7 +22,7 @@ def command(tmp_path, monkeypatch):
     return lambda line: CliRunner().invoke(cli, ["dma", "--device", "round.toml", *shlex.split(line)])
 
 
-@pytest.mark.parametrize("route", ROUTES)
+@pytest.mark.parametrize("route", [f"L{source}->L{target}" for source in "123" for target in "123"])
 @pytest.mark.parametrize("side", ["source", "destination"])
 def test_a_tile_goes_at_the_rate_of_the_stream(route, side):
     cost = herdsim.dma(

@@ -188,23 +188,16 @@ _ASYNC = "async_token:token_type async_dependencies:tokens"
 _ON_CHANNEL = f"{_ASYNC} chan_name:symbol indices:indices"
 
 
+# fmt: off
 def _define_hierarchy(kind: str, argument: str = "", group: str = "") -> None:
-    define(
-        f"air.{kind}",
-        f"dependencies:token* {group} sizes:index* operands:any* -> token?",
-        _hierarchy,
-        attributes="sym_name?:string link_with?:string",
-        blocks=1,
-        ends_with=f"air.{kind}_terminator?",
-        isolated=True,
+    define(f"air.{kind}", f"dependencies:token* {group} sizes:index* operands:any* -> token?", _hierarchy,
+        attributes="sym_name?:string link_with?:string", effects=_passing_operands,
+        blocks=1, ends_with=f"air.{kind}_terminator?", isolated=True,
         syntax=Syntax(_parse_hierarchy, _print_hierarchy),
-        effects=_passing_operands,
-        builder=f"{_ASYNC} sym_name:string? {argument} sizes:indices {kind}_operands:values body:region",
-    )
+        builder=f"{_ASYNC} sym_name:string? {argument} sizes:indices {kind}_operands:values body:region")
     define(f"air.{kind}_terminator", "", terminator=True, syntax="{}", effects=NO_EFFECTS, builder="")
 
 
-# fmt: off
 _define_hierarchy("rank", "universe?", "universe:any?")
 _define_hierarchy("launch")
 _define_hierarchy("segment")

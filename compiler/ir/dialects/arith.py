@@ -144,6 +144,7 @@ _UNIFORM = {
     2: f"$a, $b <flag isExact exact> {_OVERFLOW} {_FAST} {{}} : <type a b result>",
     3: f"$a, $b, $c {_FAST} {{}} : <type a b c result>",
 }
+_WIDTHS = {"wider than": operator.gt, "narrower than": operator.lt, "as wide as": operator.eq}
 
 
 def _pure(names: str, signature: str, *checks: Check, attributes: str = "", **fields: Any) -> None:
@@ -159,9 +160,7 @@ def _uniform(names: str, kind: str, operands: str, flags: str = "") -> None:
 
 def _cast(names: str, signature: str, builder: str = "in_", result: str = "") -> None:
     """Conversions, whose `result` may have to be `wider than` their operand, for example."""
-    relation = {"wider than": operator.gt, "narrower than": operator.lt, "as wide as": operator.eq}.get(
-        result
-    )
+    relation = _WIDTHS.get(result)
 
     def check(op: Op) -> None:
         source, target = (syntax.element_type(value) for value in (op.operands[0], op.result))
@@ -174,15 +173,9 @@ def _cast(names: str, signature: str, builder: str = "in_", result: str = "") ->
             raise Malformed(f"needs a result {result} its operand, but converts {source} to {target}")
 
     text = f"$a <flag nonNeg nneg> <rounding> {_OVERFLOW} {_FAST} {{}} : <type a> to <type result>"
+    arguments = f"out:type {builder}"
     checks = _elementwise, check, _numbered("roundingmode", len(ROUNDING_MODES))
-    _pure(
-        names,
-        signature,
-        *checks,
-        attributes="roundingmode?:integer",
-        syntax=text,
-        builder=f"out:type {builder}",
-    )
+    _pure(names, signature, *checks, attributes="roundingmode?:integer", syntax=text, builder=arguments)
 
 
 def _comparison(name: str, kind: str, predicates: tuple[str, ...], flags: str, builder: str) -> None:

@@ -14,7 +14,7 @@ from herdsim.compiler.lowering.blocks import BlockLowering
 from herdsim.compiler.lowering.symbols import dtype_of
 from herdsim.compiler.mapping.configurations import form_configurations
 from herdsim.compiler.mapping.design import Copy, Design, Holders
-from herdsim.simulator.diagnostics import error
+from herdsim.simulator.diagnostics import error, not_modelled
 from herdsim.simulator.program import expr as ex
 from herdsim.simulator.program.model import (
     Acquire,
@@ -97,9 +97,7 @@ class _FunctionLowering(BlockLowering):
         emitter.flush()
         for value in body.ops[-1].operands:
             if value.type == TOKEN:
-                raise error(
-                    "unsupported", "a function that returns a token is not modelled", self.function.location
-                )
+                raise not_modelled("a function that returns a token", self.function.location)
             view = self.symbols.views.get(value)
             entry = emitter.scalar(value) if view is None else Operand(view, True, False, True)
             program.results += ((dtype_of(value.type, value.location), entry),)
@@ -140,22 +138,18 @@ class _FunctionLowering(BlockLowering):
             return False
         source, destination = (value.type for value in op.operands)
         scope = op.enclosing(*HIERARCHY)
-        local = source.space == destination.space and (
-            scope is None or (scope.name, source.space) == ("air.herd", L1)
-        )
+        in_reach = scope is None or (scope.name, source.space) == ("air.herd", L1)
+        local = source.space == destination.space and in_reach
         return not local and source.element == destination.element
 
     def _constant_sizes(self, op: Op) -> tuple[int, ...]:
         sizes = [self.symbols.integer(size) for size in op.group("sizes")]
         known = tuple(size for size in sizes if isinstance(size, int))
         if len(known) < len(sizes):
-            raise error(
-                "unsupported", f"{op.name} with a size that is not a constant is not modelled", op.location
-            )
+            raise not_modelled(f"{op.name} with a size that is not a constant", op.location)
         if min(known, default=1) < 1:
-            raise error(
-                "invalid", f"{op.name} has the sizes {list(known)}, which have to be positive", op.location
-            )
+            message = f"{op.name} has the sizes {list(known)}, which have to be positive"
+            raise error("invalid", message, op.location)
         return known
 
     def _enter(
@@ -164,7 +158,7 @@ class _FunctionLowering(BlockLowering):
         emitter = self.emitter
         outer = op.enclosing(*HIERARCHY)
         if outer is not None and (outer.name == "air.herd" or op.name == "air.launch"):
-            raise error("unsupported", f"{op.name} inside {outer.name} is not modelled", op.location)
+            raise not_modelled(f"{op.name} inside {outer.name}", op.location)
         emitter.emit(scope)
         self.symbols.integers.update(zip(op.body.args, (*ids, *sizes), strict=False))
         saved = emitter.herd, emitter.on_device, emitter.link_with
@@ -187,18 +181,17 @@ class _FunctionLowering(BlockLowering):
 
     def _segment(self, op: Op) -> None:
         sizes, copies = self._constant_sizes(op), list[Segment]()
-        if math.prod(sizes) > self.design.device.columns * self.design.device.core_rows:
-            message = (
-                f"the segment has {math.prod(sizes):,} copies, more than {self.design.device.name} has cores"
-            )
+        device, total = self.design.device, math.prod(sizes)
+        if total > device.columns * device.core_rows:
+            message = f"the segment has {total:,} copies, more than {device.name} has cores"
             raise error("does-not-fit", message, op.location)
         for copy in itertools.product(*map(range, sizes)):
             token = self.emitter.token(op)
             after = self.emitter.after(op.operands)
             segment = Segment(op.attr("sym_name", "segment"), [], op.location, after, token, bool(token))
             copies.append(segment)
-            if math.prod(sizes) > 1:
-                self.design.copies[segment] = Copy(copies[0], len(copies) - 1, math.prod(sizes))
+            if total > 1:
+                self.design.copies[segment] = Copy(copies[0], len(copies) - 1, total)
             attributes.read_segment(self.design, op, segment)
             self._enter(op, segment, copy, sizes)
         if op.results:

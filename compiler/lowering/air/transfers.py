@@ -47,9 +47,8 @@ def _padding(op: Op, view: View) -> Padding:
     rank = len(view.sizes)
     before, after = (op.attr(name) or (0,) * rank for name in ("pad_before", "pad_after"))
     if len(before) != rank or len(after) != rank:
-        raise error(
-            "invalid", f"the padding of {op.name} needs {rank} entries, as its pattern has", op.location
-        )
+        message = f"the padding of {op.name} needs {rank} entries, as its pattern has"
+        raise error("invalid", message, op.location)
     return tuple(zip(before, after, strict=True)) if any((*before, *after)) else ()
 
 

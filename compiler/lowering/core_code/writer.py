@@ -9,7 +9,7 @@ from herdsim.compiler.ir import ops as ir
 from herdsim.compiler.ir.affine import AffineMap
 from herdsim.compiler.ir.ops import Op, Value
 from herdsim.compiler.ir.types import DYNAMIC, MemRefType, ScalarType, VectorType
-from herdsim.simulator.diagnostics import UNKNOWN, HerdsimError, error
+from herdsim.simulator.diagnostics import UNKNOWN, HerdsimError, error, not_modelled
 from herdsim.simulator.limits import MAX_NESTING
 from herdsim.simulator.program.code import (
     DYNAMIC_SIZE,
@@ -91,7 +91,7 @@ class CodeWriter:
         return block._replace(body=tuple(reversed(body)))
 
     def unsupported(self, what: str, hint: str = "") -> HerdsimError:
-        return error("unsupported", f"{what} is not modelled", self.location, hint=hint)
+        return not_modelled(what, self.location, hint)
 
     def invalid(self, message: str) -> HerdsimError:
         return error("syntax", message, self.location)

@@ -9,7 +9,6 @@ from herdsim.simulator.diagnostics import error
 from herdsim.simulator.program import dtypes
 from herdsim.simulator.program.patterns import Dims
 
-ROUTES = ("L3->L2", "L3->L1", "L2->L1", "L1->L1", "L2->L2", "L3->L3", "L1->L2", "L2->L3", "L1->L3")
 SIDES = ("source", "destination")
 MAX_RECEIVERS = 4096
 

@@ -11,10 +11,16 @@ import pytest
 
 from herdsim.simulator.device.load import PRESETS, load_device
 from herdsim.simulator.engine.layout import Layout
+from herdsim.simulator.program import patterns
 from herdsim.simulator.program.descriptors import EncodingError, encode
 
 WORD = 4
 PAD = -(10**15)
+
+
+def unrolled(chain):
+    starts = patterns.addresses(chain.loops).tolist()
+    return [bd._replace(offset=bd.offset + start) for start in starts for bd in chain.body]
 
 
 class Hardware(NamedTuple):
@@ -60,7 +66,7 @@ def executed(chain):
         return walk([(bd.repeat, 0), bd.iteration, *bd.dims], WORD, bd.padding, bd.offset)
 
     if chain.size <= 16:
-        return np.concatenate([one(bd) for bd in chain.unrolled()])
+        return np.concatenate([one(bd) for bd in unrolled(chain)])
     # Unrolling thousands is slow, and the descriptors differ only in their offsets.
     body = np.concatenate([one(bd) for bd in chain.body])
     starts = walk(chain.loops or [(1, 0)], 1) * WORD
@@ -250,7 +256,7 @@ def test_known_encodings(kind, dims, itemsize, padding, text):
 )
 def test_a_split_says_which_limit_it_met(preset, kind, dims, count, reason):
     chain = encode(tuple(dims), 4, tile(preset, kind)[0])
-    assert chain.size == len(list(chain.unrolled())) == count
+    assert chain.size == len(unrolled(chain)) == count
     assert reason in chain.reason
 
 
