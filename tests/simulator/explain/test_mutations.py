@@ -159,7 +159,7 @@ def test_each_breakage_is_diagnosed_or_harmless(name, kind):
         assert not found or FITTING[kind].intersection(diagnostic.code for diagnostic in found), shown
         for diagnostic in found:
             assert diagnostic.code not in ("unsupported", "script", "input"), shown
-            assert diagnostic.file.endswith(f"{name}.py") and diagnostic.line, shown
+            assert diagnostic.file.endswith((f"{name}.py", f"{name}.cc")) and diagnostic.line, shown
             if diagnostic.code == "mismatch":
                 assert (
                     "wrote it last" in diagnostic.message or "no transfer wrote it" in diagnostic.message

@@ -101,7 +101,7 @@ def test_a_later_launch_point_is_named():
       air.launch (%i, %j) in (%ni=%n, %nj=%n) args(%a=%in, %b=%out) : {L3}, {L3} {{
         %c0 = arith.constant 0 : index  %first = arith.cmpi eq, %i, %c0 : index
         scf.if %first {{ air.channel.put @c[] (%a[0] [16] [1]) : ({L3}) }}
-        air.channel.get @c[] (%b[0] [16] [1]) : ({L3})
+        air.channel.get @c[] (%b[%i, %j, 0] [1, 1, 16] [32, 16, 1]) : ({L3})
       }}
       return
     }}"""
