@@ -124,16 +124,9 @@ class LoadedDesign:
             return self._replay.play(arguments)
         self._replay, self._last_key = None, key
         # A first dispatch with data is seldom followed by another, so it pays for no tape.
-        affordable = self._options.timing_only or (
-            key == before and self._expected_events <= _MOST_TAPED_EVENTS
-        )
-        if (
-            self._tapings_left
-            and not taps
-            and affordable
-            and self._machine is None
-            and binary.steering.is_whole
-        ):
+        affordable = key == before and self._expected_events <= _MOST_TAPED_EVENTS
+        is_wanted = self._tapings_left and not taps and (affordable or self._options.timing_only)
+        if is_wanted and self._machine is None and binary.steering.is_whole:
             return self._run_and_keep(arguments)
         return self._run(self._start(arguments, taps), arguments)
 
@@ -210,10 +203,7 @@ class LoadedDesign:
             machine.controller.settle()
         # The compiler's forecast of unbalanced channels gives way to what the run finds.
         static = [diagnostic for diagnostic in self.program.diagnostics if diagnostic.code != "stranded-data"]
-        from_kernels = (
-            warning for code in machine.controller.codes.values() for warning in code.routine.warnings
-        )
-        return [*static, *self._findings.diagnostics.values(), *dict.fromkeys(from_kernels)]
+        return [*static, *self._findings.diagnostics.values(), *machine.binary.warnings()]
 
     def _result(
         self,
@@ -223,7 +213,7 @@ class LoadedDesign:
         arguments: tuple[Any, ...] = (),
         results: tuple[Any, ...] = (),
     ) -> Result:
-        controller = machine.controller
+        controller, codes = machine.controller, machine.binary.codes.values()
         return Result(
             self.program,
             trace,
@@ -236,9 +226,7 @@ class LoadedDesign:
             checked=self._options.checks,
             host_writes=controller.host_writes,
             kernels=machine.binary.kernels.bound,
-            kernel_families={
-                name for code in controller.codes.values() for name in code.routine.kernel_families
-            },
+            kernel_families={name for code in codes for name in code.routine.kernel_families},
         )
 
 

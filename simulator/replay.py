@@ -23,7 +23,7 @@ class Replay:
         program = machine.program
         self._held = held
         self._tape = None if log is None else Tape(log)
-        self._program, self._returned, self._codes = program, machine.returned, machine.binary.codes
+        self._program, self._returned, self._binary = program, machine.returned, machine.binary
         self._result = result._without_data()
         self._result._host_writes, self._result._was_simulated = result._host_writes, False
         written = (entry.view for step in walk(program.body) for entry in operands(step) if entry.writes)
@@ -37,6 +37,5 @@ class Replay:
             self._tape.play()
             arguments.copy_from(self._held, only=self._written)
             result.arguments, result.results = arguments.finals, read_results(self._program, self._returned)
-        warnings = (warning for code in self._codes.values() for warning in code.routine.warnings)
-        result.diagnostics = tuple(dict.fromkeys((*result.diagnostics, *warnings)))
+        result.diagnostics = tuple(dict.fromkeys((*result.diagnostics, *self._binary.warnings())))
         return result

@@ -102,10 +102,8 @@ class Allocator:
     def _sharing(self, buffer: Buffer) -> list[Buffer]:
         if buffer.address_group is None:
             return [buffer]
-        tiles = {home.tile for home in buffer.homes}
-        peers = (
-            other for other in self.context.program.buffers if other.address_group == buffer.address_group
-        )
+        tiles, buffers = {home.tile for home in buffer.homes}, self.context.program.buffers
+        peers = (other for other in buffers if other.address_group == buffer.address_group)
         return [other for other in peers if other is buffer or tiles & {home.tile for home in other.homes}]
 
     def _contents(self, buffer: Buffer, shared: Array | None = None) -> Contents:
@@ -140,9 +138,8 @@ class Fanout:
                 self.handles[core] = pool.begin(core)
             else:
                 # Locks order the cores, so each keeps the order of its own accesses alone.
-                self.handles[core] = Handle(
-                    pool.buffer, pool.allocator.apart(shared.storage, core), shared.life
-                )
+                storage = pool.allocator.apart(shared.storage, core)
+                self.handles[core] = Handle(pool.buffer, storage, shared.life)
         return self.handles[core]
 
 
@@ -173,11 +170,8 @@ class Pool:
                 for copy in range(buffer.copies)
             ]
         if len(copies) > 1:
-            free = (
-                i
-                for i, (storage, _) in enumerate(copies)
-                if storage.holder is None or storage.holder.freed_at
-            )
+            holders = (storage.holder for storage, _ in copies)
+            free = (i for i, holder in enumerate(holders) if holder is None or holder.freed_at)
             copies.append(copies.pop(next(free, 0)))
         storage, slot = copies[-1]
         life = -1 if buffer.level == "L3" else context.trace.begin_life(slot, context.scheduler.now)

@@ -4,6 +4,7 @@ import functools
 from typing import NamedTuple
 
 from herdsim.simulator.compute.steering import Steering, find_steering
+from herdsim.simulator.diagnostics import Diagnostic
 from herdsim.simulator.engine.codegen import Generated
 from herdsim.simulator.engine.operands import BoundCode, needs_data
 from herdsim.simulator.kernels.linker import Kernels
@@ -42,6 +43,10 @@ class Binary:
     def steering(self) -> Steering:
         """The values that decide the course of a run, which even a timing-only run computes."""
         return find_steering(self._program, {compute: code.routine for compute, code in self.codes.items()})
+
+    def warnings(self) -> list[Diagnostic]:
+        """What the code and its kernels have found so far, each once."""
+        return list(dict.fromkeys(found for code in self.codes.values() for found in code.routine.warnings))
 
     def _traits(self, herd: Herd) -> HerdTraits:
         ops = [entry for entry in walk(herd.body) if isinstance(entry, Transfer | Compute)]

@@ -94,11 +94,8 @@ class Machine:
     def _output_is_missing(self) -> bool:
         """Whether what is left of a configuration would write to L3, or is all that it was to do."""
         controller = self.controller
-        left = [
-            task
-            for task in controller.array.busy_tasks()
-            if task not in (controller.drained, controller.hook)
-        ]
+        own = controller.drained, controller.hook
+        left = [task for task in controller.array.busy_tasks() if task not in own]
         wrote = any(route.endswith("L3") for route in self.context.trace.bytes_moved)
         if controller.fabric.shims.open_writes or (left and not wrote):
             return True
@@ -139,9 +136,8 @@ class Machine:
             holds = isinstance(task, Acquiring) or (isinstance(task, Move) and task.endpoint.takes_lock)
             if holds and isinstance(task, Move | Acquiring) and task.issuer.tile and not task.waiting:
                 core = trace.track(Track(task.issuer.tile))
-                stuck.setdefault(
-                    core, (core, trace.site(task.site), task.ready, now, now, now, 0, task.stall)
-                )
+                site = trace.site(task.site)
+                stuck.setdefault(core, (core, site, task.ready, now, now, now, 0, task.stall))
         for row in stuck.values():
             trace.rows.extend(row)
         self.controller.repeats.write_into(trace)

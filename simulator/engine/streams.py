@@ -204,9 +204,8 @@ class StreamProcess:
             put = self.puts[0]
             cycles = math.ceil(size / self.bytes_per_cycle)
             # Back to back, the switches are a pipeline that is already full.
-            cycles += (self._latency if start != self.last_end else 0) + (
-                put.endpoint.cycles if put.began < 0 else 0
-            )
+            cycles += self._latency if start != self.last_end else 0
+            cycles += put.endpoint.cycles if put.began < 0 else 0
             if spread := put.endpoint.spread_cycles:
                 total = put.endpoint.layout.size_bytes
                 cycles += spread * put.remaining // total - spread * (put.remaining - size) // total
@@ -272,18 +271,8 @@ class StreamProcess:
         get, put, size = receiver.gets[0], piece.put, piece.size
         endpoint, moved = get.endpoint, self._trace.bytes_moved
         start = max(start, get.ready)
-        self.record(
-            (
-                endpoint.track,
-                endpoint.number,
-                get.issued,
-                get.ready,
-                start,
-                self.scheduler.now,
-                size,
-                piece.tag,
-            )
-        )
+        now, tag = self.scheduler.now, piece.tag
+        self.record((endpoint.track, endpoint.number, get.issued, get.ready, start, now, size, tag))
         route = put.endpoint.routes[endpoint.level]
         moved[route] = moved.get(route, 0) + size
         receiver.taken += size

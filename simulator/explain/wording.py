@@ -15,9 +15,8 @@ def counted(number: int, noun: str) -> str:
 def op_name(site: Any) -> str:
     if isinstance(site, Transfer):
         channel = site.channel.split("/")[0]
-        return (
-            "the DMA" if site.is_dma else f"the put on {channel}" if site.put else f"the get from {channel}"
-        )
+        end = f"the put on {channel}" if site.put else f"the get from {channel}"
+        return "the DMA" if site.is_dma else end
     return site.name if isinstance(site, Compute) else f"the {type(site).__name__.lower()}"
 
 
@@ -35,11 +34,8 @@ def clusters(shape: tuple[int, ...], flat: Array) -> str:
 def box_of(shape: tuple[int, ...], flat: Array) -> tuple[bool, str]:
     """The runs that sorted flat indices take along each dimension, and whether they fill all of those."""
     fits = shape and min(shape) > 0 and flat[-1] < np.prod(shape)
-    axes = (
-        [np.flatnonzero(np.bincount(axis)) for axis in np.unravel_index(flat, shape)]
-        if fits
-        else [np.unique(flat)]
-    )
+    along = np.unravel_index(flat, shape) if fits else ()
+    axes = [np.flatnonzero(np.bincount(axis)) for axis in along] or [np.unique(flat)]
     solid = np.prod([axis.size for axis in axes]) == 1 + np.count_nonzero(np.diff(flat))
     runs = list(map(_runs, axes))
     spans = (text or f"{axis[0]}:{axis[-1] + 1}" for text, axis in zip(runs, axes, strict=True))

@@ -131,15 +131,10 @@ def format_code(code: Code) -> list[str]:
         yield f"{title}({declared(block.args)}):" if block.args else f"{title}:"
         for opcode, results, operands, attributes, blocks, location in block.body:
             shown = ", ".join(map(repr, attributes[:16])) + ", ..." * (len(attributes) > 16)
-            words = [
-                f"{declared(results)} =" * bool(results),
-                opcode,
-                listed(operands),
-                shown and f"[{shown}]",
-            ]
-            yield (
-                "  " + " ".join(filter(None, words)) + (f"  # line {location.line}" if location.line else "")
-            )
+            assigned = f"{declared(results)} =" * bool(results)
+            words = [assigned, opcode, listed(operands), shown and f"[{shown}]"]
+            comment = f"  # line {location.line}" if location.line else ""
+            yield "  " + " ".join(filter(None, words)) + comment
             cases = ["default", *(f"case {case}" for case in attributes)] if opcode == "switch" else []
             for inner, name in zip(blocks, cases or ["do"] * len(blocks), strict=True):
                 yield from (f"    {line}" for line in lines(inner, name))
