@@ -8,7 +8,7 @@ computed, and nothing else is.
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from herdsim.simulator.compute import flow
@@ -93,7 +93,9 @@ def find_steering(program: Program, routines: Mapping[Compute, Routine]) -> Stee
     return Steering(buffers, slices, blind, unknown.isdisjoint(wanted))
 
 
-def _code_needs(program: Program, compute: Compute, routine: Routine) -> Iterator[tuple[Node, list[Node]]]:
+def _code_needs(
+    program: Program, compute: Compute, routine: Routine
+) -> Iterator[tuple[Node, Sequence[Node]]]:
     """Each register, result and write of a run of code, with what it is made from."""
     code, sources = compute.code, flow.sources(compute.code.block.body)
     inputs = dict(zip(code.block.args, compute.inputs, strict=True))
