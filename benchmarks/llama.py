@@ -1,7 +1,7 @@
 """MLIR-AIR's Llama-3.2-1B driver, unchanged, on seeded random weights of the real shapes.
 
     herdsim exec --device npu2 --timing-only -- python benchmarks/llama.py CHECKOUT
-    herdsim exec --device npu2 -- python benchmarks/llama.py CHECKOUT --layers 1
+    herdsim exec --device npu2 -- python benchmarks/llama.py CHECKOUT --layers 2 --tokens 512
 
 CHECKOUT is Xilinx/mlir-air at e972f29. The first command predicts the time of each token, and the second compares the
 tokens with those of NumPy and ends with status 1 if they disagree. docs/models.md has the figures.
@@ -23,10 +23,12 @@ import numpy as np
 from ml_dtypes import bfloat16
 from numpy.typing import NDArray
 
+from herdsim.session import Session
+
 Array = NDArray[Any]
 
 # The driver pads every prompt to this length, which is the only one that its table of tile sizes has.
-PADDED_TOKENS = 2048
+FULL_TOKENS = 2048
 PADDING = 128009
 # Upstream's test: wherever two runs choose different tokens, each choice is among the other's first few.
 TOP = 5
@@ -45,14 +47,14 @@ PUBLISHED_FIRST_MS, PUBLISHED_FURTHER_MS = (1062, 1270), (16 * (0.83 + 3.64) + 1
 
 
 class Step(NamedTuple):
-    """What the driver did for one token: its logits, and the name and the microseconds of each dispatch."""
+    """What the driver did for one token: its logits, each dispatch's name and microseconds, and their total.
+
+    The total takes in the changes of design.
+    """
 
     logits: Array
     dispatches: list[tuple[str, float]]
-
-    @property
-    def milliseconds(self) -> float:
-        return sum(latency for _, latency in self.dispatches) / 1e3
+    milliseconds: float
 
 
 def random_weights(types: Any, config: Any, rng: np.random.Generator, *, are_distinct: bool) -> Any:
@@ -159,36 +161,53 @@ def phase(name: str) -> Iterator[None]:
     )
 
 
+def import_driver(folder: Path) -> tuple[Any, Any]:
+    """Its main module, and that of its weights."""
+    sys.path.insert(0, str(folder))
+    # It takes turns for the machine's NPU through a lock file, which a simulation has no reason to hold.
+    sys.modules["filelock"] = SimpleNamespace(FileLock=contextlib.nullcontext)  # type: ignore[assignment]
+    driver, types = (importlib.import_module(f"llama32_1b_{name}") for name in ("inference", "weights"))
+    # A shorter prompt takes the tile sizes of the full one.
+    sys.path.append(str(folder.parents[1]))
+    table: Any = importlib.import_module("kernel_registry.registry_lookup")
+    look_up = table.gemm_config
+    table.gemm_config = lambda rows, *others, **named: look_up(FULL_TOKENS, *others, **named)
+    return driver, types
+
+
 def generate(driver: Any, config: Any, weights: Any, prompt: list[int], steps: int) -> list[Step]:
     """The driver's own steps, as its `build_session` and `generate` take them, with our weights and no tokenizer."""
-    from herdsim.session import Session
-
+    session, length = Session.current(), len(prompt)
     dispatches: list[tuple[str, float]] = []
-    Session.current().on_result = lambda result: dispatches.append((result.program.name, result.latency_us))
+    session.on_result = lambda result: dispatches.append((result.program.name, result.latency_us))
 
     def step(logits: Array) -> Step:
-        done = Step(logits.astype(np.float32), dispatches[:])
+        totals.append(session.runs.total()["latency_us"] / 1e3)
+        done = Step(logits.astype(np.float32), dispatches[:], totals[-1] - totals[-2])
         dispatches.clear()
         return done
 
     prefill, decode = driver.KernelCache("prefill"), driver.KernelCache("decode")
     with phase("compiling"):
-        driver.compile_all_kernels(prefill, config, PADDED_TOKENS, cpu_attn=False)
+        driver.compile_all_kernels(prefill, config, length, cpu_attn=False)
         driver.compile_decode_kernels(decode, config)
-    longest = PADDED_TOKENS + steps
+    longest = length + steps
     rope = driver.generate_rope_lut(config=config, seq_len=longest)
     with phase("loading the weights, which dispatches each layer once"):
-        driver.prepare_runtime(prefill, decode, weights, config, PADDED_TOKENS, rope)
+        # Those dispatches are on zeros, and the driver drops what they give.
+        was_timing_only, session.timing_only = session.timing_only, True
+        driver.prepare_runtime(prefill, decode, weights, config, length, rope)
+        session.timing_only = was_timing_only
     dispatches.clear()
+    totals = [session.runs.total()["latency_us"] / 1e3]
     with phase("prefill"):
-        padded = prompt + [PADDING] * (PADDED_TOKENS - len(prompt))
         tokenizer = SimpleNamespace(eos_token_id=PADDING)
         token, logits, keys, values, _ = driver.run_npu_prefill(
-            padded, weights, config, prefill, decode, rope, longest, tokenizer, cpu_attn=False
+            prompt, weights, config, prefill, decode, rope, longest, tokenizer, cpu_attn=False
         )
     taken = [step(logits)]
     with phase(f"{steps} steps of decode"):
-        for position in range(len(prompt), len(prompt) + steps):
+        for position in range(length, longest):
             token, logits = driver.run_npu_decode_step(
                 weights.embed_table[token], weights, config, decode, rope, keys, values, position
             )
@@ -235,30 +254,30 @@ def agrees(steps: list[Step], reference: Reference, prompt: list[int]) -> bool:
 @click.command(help=__doc__)
 @click.argument("checkout", type=click.Path(exists=True, file_okay=False, resolve_path=True, path_type=Path))
 @click.option("--layers", type=click.IntRange(1, 16), default=16, show_default=True)
-@click.option("--prompt", type=click.IntRange(1, PADDED_TOKENS), default=PADDED_TOKENS, help="Tokens in it.")
+@click.option(
+    "--tokens", type=click.Choice([512, 1024, FULL_TOKENS]), default=FULL_TOKENS, help="In the prompt."
+)
 @click.option("--steps", type=click.IntRange(1), default=4, show_default=True, help="Tokens after the first.")
 @click.option("--seed", type=click.IntRange(0), default=0, show_default=True)
-def main(checkout: Path, layers: int, prompt: int, steps: int, seed: int) -> None:
+def main(checkout: Path, layers: int, tokens: int, steps: int, seed: int) -> None:
     folder = checkout / "programming_examples" / "llms" / "llama32_1b"
     if not folder.is_dir():
         raise click.UsageError(f"there is no {folder}")
     if "HERDSIM_EXEC" not in os.environ:
         raise click.UsageError("the driver builds C++, so run this under `herdsim exec --device npu2`")
-    sys.path.insert(0, str(folder))
-    importlib.import_module("air")
-    from herdsim.session import Session
-
-    driver, types = (importlib.import_module(f"llama32_1b_{name}") for name in ("inference", "weights"))
+    importlib.import_module("air")  # This opens the session of `herdsim exec`.
+    driver, types = import_driver(folder)
     has_data, rng = not Session.current().timing_only, np.random.default_rng(seed)
     config = types.LlamaConfig(n_layers=layers)
     with phase("making the weights"):
         weights = random_weights(types, config, rng, are_distinct=has_data)
     reference = Reference(config, weights) if has_data else None
-    tokens = rng.integers(0, PADDING, prompt).tolist()
+    prompt = rng.integers(0, PADDING, tokens).tolist()
     with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
-        taken = generate(driver, config, weights, tokens, steps)
-    show_times(taken, is_whole=layers == types.LlamaConfig().n_layers)
-    sys.exit(reference is not None and not agrees(taken, reference, tokens))
+        taken = generate(driver, config, weights, prompt, steps)
+    if tokens == FULL_TOKENS:
+        show_times(taken, is_whole=layers == types.LlamaConfig().n_layers)
+    sys.exit(reference is not None and not agrees(taken, reference, prompt))
 
 
 if __name__ == "__main__":
