@@ -58,7 +58,7 @@ REFUSED = {
     "`ScratchpadParameter`": "ScratchpadParameter('p', np.int32)  # here",
     "v8bfp16ebs8": "from aie.dialects.aiex import *\nObjectFifo(np.ndarray[(4,), np.dtype[v8bfp16ebs8]])  # here",
     "xcve2302": "iron.device.XCVE2302()  # here",
-    "`trace_to_json` reads a hardware": "from aie.utils.trace import *\nTraceConfig(8).trace_to_json('x')  # here",
+    "packets of the hardware's trace": "from aie.utils.trace import *\nparse_trace([1, 2], '')  # here",
 }
 
 

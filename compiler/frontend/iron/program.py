@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from herdsim.compiler.frontend.builders.errors import View, as_list, expect
 from herdsim.compiler.frontend.builders.module import Module
@@ -15,6 +16,9 @@ from herdsim.compiler.frontend.iron.fifos import ObjectFifo, ObjectFifoHandle, O
 from herdsim.compiler.frontend.iron.runtime import Runtime, enable_trace
 from herdsim.compiler.frontend.iron.workers import Worker
 
+TRACED_CORES: WeakKeyDictionary[Module, list[int]] = WeakKeyDictionary()
+"""Which of a module's cores, by position, were chosen for a hardware trace."""
+
 
 class Program(View):
     @accepts()
@@ -23,6 +27,7 @@ class Program(View):
         self._rt = expect(rt, Runtime, "a Program's runtime")
         given = as_list(() if workers is None else workers, "`workers`")
         self._workers = [expect(worker, Worker, "each of `workers`") for worker in given]
+        self._traced: list[Worker] = []
 
     enable_trace = enable_trace
 
@@ -31,8 +36,11 @@ class Program(View):
         """Build the module. Tiles that are still free stay so, for the compiler to place."""
         if isinstance(placer, str):
             placer, device_name = None, placer
+        workers = list({id(worker): worker for worker in (*self._rt.workers, *self._workers)}.values())
         with mlir_mod_ctx() as built:
-            device = array.device(self._device, device_name)(lambda: self._build(placer))
+            device = array.device(self._device, device_name)(lambda: self._build(workers, placer))
+        traced = self._traced or self._rt._traced or [one for one in workers if one.trace is not None]
+        TRACED_CORES[built.module] = [position for position, worker in enumerate(workers) if worker in traced]
         if isinstance(placer, SequentialPlacer):
             device.op.attributes["placer"] = "sequential"
             if placer.cores_per_col is not None:
@@ -40,9 +48,8 @@ class Program(View):
         built.module.operation.verify()
         return built.module
 
-    def _build(self, placer: Placer | None) -> None:
+    def _build(self, workers: list[Worker], placer: Placer | None) -> None:
         """Placement follows the order of the tiles' ops: the workers' first, and then the fifos' by name."""
-        workers = list({id(worker): worker for worker in (*self._rt.workers, *self._workers)}.values())
         handles = [handle for worker in workers for handle in worker.fifos]
         if placer is not None:
             known = sorted([*handles, *self._rt.fifos], key=lambda handle: handle.name)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from herdsim.compiler.frontend import ambient
 from herdsim.compiler.frontend.builders.errors import View, as_list, expect, is_integer, misuse
@@ -21,17 +21,24 @@ from herdsim.compiler.frontend.source import user_location
 from herdsim.compiler.ir import ops as ir
 from herdsim.simulator.diagnostics import Diagnostic, Location
 
+if TYPE_CHECKING:
+    from herdsim.compiler.frontend.iron.program import Program
+
 
 def note_tracing(*_: object, **__: object) -> None:
     """Stands for every call that sets up the hardware's trace units."""
-    message = "the hardware's trace units are not modelled, so this sets up nothing and takes no channel"
+    message = "the hardware's trace units are not modelled, so a trace holds only the simulated cycles of kernel calls"
     hint = "`--trace FILE` writes the simulated timeline of every core and DMA"
     ambient.record(Diagnostic("note", "hardware-trace", message, user_location(), hint=hint))
 
 
-def enable_trace(_: object, trace_size: int | None = None, *__: object, **___: object) -> None:
+def enable_trace(
+    owner: Runtime | Program, trace_size: int | None = None, *others: Any, workers: Any = None, **_: object
+) -> None:
+    """Versions differ in where `workers` stands, and it is the first list in all of them."""
     if trace_size:
         note_tracing()
+        owner._traced = list(workers or next((given for given in others if isinstance(given, list)), ()))
 
 
 class Runtime(View):
@@ -50,6 +57,7 @@ class Runtime(View):
         self.location = user_location()
         self.workers: list[Worker] = []
         self.parts: list[Any] = []
+        self._traced: list[Worker] = []
         self._function, self._is_strict = seq_fn, strict_task_groups
         self._recorded: list[tuple[Location, Callable[[OpenSequence], object]]] = []
         given = [

@@ -15,10 +15,13 @@ import numpy as np
 
 from herdsim import artifacts
 from herdsim.aie.tensors import Tensor, bytes_of
+from herdsim.aie.tracing import TraceConfig
 from herdsim.compiler.frontend.builders.errors import View, expect, is_integer, misuse, wrong
+from herdsim.compiler.frontend.builders.module import Module
 from herdsim.compiler.frontend.iron.calls import accepts
 from herdsim.compiler.frontend.iron.devices import Device, from_name
 from herdsim.compiler.frontend.iron.dialect.enums import AIEArch, AIEDevice
+from herdsim.compiler.frontend.iron.program import TRACED_CORES
 from herdsim.loaded import Loaded
 from herdsim.session import Session
 from herdsim.simulator.program.model import Program
@@ -39,8 +42,8 @@ class HostState:
     elapsed_us: float = 0
     """The simulated time of all dispatches so far."""
 
-    def load(self, key: Hashable, make: Callable[[], Program]) -> LoadedKernel:
-        kernel = self.loaded.pop(key, None) or LoadedKernel(make())
+    def load(self, key: Hashable, make: Callable[[], LoadedKernel]) -> LoadedKernel:
+        kernel = self.loaded.pop(key, None) or make()
         self.loaded[key] = kernel
         if len(self.loaded) > _MOST_LOADED:
             del self.loaded[next(iter(self.loaded))]
@@ -95,14 +98,14 @@ class KernelResult:
     """`npu_time` is the simulated latency of a dispatch, in nanoseconds."""
 
     npu_time: int
-    trace_config: None = None
+    trace_config: TraceConfig | None = None
 
     def is_success(self) -> bool:
         """A dispatch that fails raises."""
         return True
 
     def has_trace(self) -> bool:
-        return False
+        return self.trace_config is not None
 
 
 class LoadedKernel(View):
@@ -111,8 +114,10 @@ class LoadedKernel(View):
     def __init__(self, program: Program) -> None:
         self.program = program
         self._loaded = Loaded(program)
+        self._traced_cores: Sequence[int] = ()
+        self._mlir_path: str | None = None
 
-    def dispatch(self, arguments: Sequence[Any]) -> KernelResult:
+    def dispatch(self, arguments: Sequence[Any], trace_config: TraceConfig | None = None) -> KernelResult:
         """Run the sequence once on tensors, which it updates.
 
         As on the device, a tensor is only bytes, and needs only those that the transfers touch.
@@ -133,7 +138,16 @@ class LoadedKernel(View):
         for before, after, changed in [(before, after, before != after) for before, after in updates]:
             np.copyto(before, after, where=changed)
         state().elapsed_us += result.latency_us
-        return KernelResult(round(result.latency_us * 1000))
+        if trace_config is not None:
+            expect(trace_config, TraceConfig, "`trace_config`")._record(result, self._traced_cores)
+            trace_config.physical_mlir_path = self._mlir_path
+        return KernelResult(round(result.latency_us * 1000), trace_config)
+
+    def _trace_as(self, module: Module) -> None:
+        """Trace the cores that the module chose, and keep its text for the script to parse the trace with."""
+        path = Path(tempfile.mkdtemp(dir=scratch_folder()), "aie.mlir")
+        path.write_text(str(module))
+        self._traced_cores, self._mlir_path = TRACED_CORES.get(module, ()), str(path)
 
     def _bound(self, position: int, argument: Any) -> Any:
         if self.program.arguments[position].buffer is None:
@@ -187,17 +201,20 @@ class HostRuntime(View):
         if not paths:
             raise misuse("this NPUKernel names no files")
         key = tuple((os.path.realpath(path), artifacts.written_at(path)) for path in paths)
-        return state().load(key, lambda: Session.current().compiled(artifacts.read_design(paths)))
+        return state().load(
+            key, lambda: LoadedKernel(Session.current().compiled(artifacts.read_design(paths)))
+        )
 
-    @accepts(ignored="trace_config fail_on_error only_if_loaded")
-    def run(self, kernel_handle: LoadedKernel, args: Sequence[Any]) -> KernelResult:
-        return expect(kernel_handle, LoadedKernel, "what is run", "what `load` returned").dispatch(list(args))
+    @accepts(ignored="fail_on_error only_if_loaded")
+    def run(self, kernel_handle: LoadedKernel, args: Sequence[Any], trace_config: Any = None) -> KernelResult:
+        kernel = expect(kernel_handle, LoadedKernel, "what is run", "what `load` returned")
+        return kernel.dispatch(list(args), trace_config)
 
     def load_and_run(
         self, npu_kernel: NPUKernel, run_args: Any, **_: object
     ) -> tuple[LoadedKernel, KernelResult]:
         handle = self.load(npu_kernel)
-        return handle, self.run(handle, run_args)
+        return handle, self.run(handle, run_args, npu_kernel.trace_config)
 
     def run_test(
         self, npu_kernel: NPUKernel, io_args: Any, ref: Any, verify: bool = True, verbosity: int = 0

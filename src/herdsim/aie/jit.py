@@ -136,6 +136,8 @@ class CallableDesign(View):
     def __init__(self, mlir_generator: Any, *, compile_kwargs: Any = None, **keywords: Any) -> None:
         if isinstance(mlir_generator, CallableDesign):
             compile_kwargs = {**mlir_generator.compile_kwargs, **(compile_kwargs or {})}
+            if mlir_generator.trace_config is not None:
+                keywords.setdefault("trace_config", mlir_generator.trace_config)
             mlir_generator = mlir_generator.mlir_generator
         self.mlir_generator = mlir_generator
         self._roles: dict[str, str] = {}
@@ -152,6 +154,7 @@ class CallableDesign(View):
         )
         bound = {name: value for name, value in keywords.items() if name in self.compile_params}
         self.compile_kwargs = {**(compile_kwargs or {}), **bound}
+        self.trace_config = keywords.get("trace_config")
 
     _kernel_cache = property(lambda self: _LoadedVersions(self.mlir_generator))
     compilable = property(lambda self: self)
@@ -196,21 +199,30 @@ class CallableDesign(View):
             else expect(returned, Module, "what a jit function returns", wanted)
         )
 
-    def _program(self, args: Sequence[Any], keywords: dict[str, Any]) -> Program:
-        program = Session.current().compile(self._module(args, keywords))
+    def _program(self, module: Any) -> Program:
+        program = Session.current().compile(module)
         program.name = self.generator_name
         return program
 
     def __call__(self, *args: Any, **keywords: Any) -> tuple[host.LoadedKernel, host.KernelResult]:
         building = self._building_arguments(args, keywords)
-        constants = {name: value for name, value in building[1].items() if name != "trace_config"}
+        tracing = keywords.get("trace_config", building[1].get("trace_config", self.trace_config))
+        constants = building[1] | {"trace_config": getattr(tracing, "trace_size", None)}
         key = self.mlir_generator, _key(building[0]), _key(constants), host.get_current_device().resolve()
-        kernel = host.state().load(key, lambda: self._program(*building))
+
+        def load() -> host.LoadedKernel:
+            module = self._module(*building)
+            loaded = host.LoadedKernel(self._program(module))
+            if tracing is not None and isinstance(module, Module):
+                loaded._trace_as(module)
+            return loaded
+
+        kernel = host.state().load(key, load)
         if self._is_marked:
             self._check_sizes(kernel.program, args)
         else:
             args = tuple(argument for argument in args if isinstance(argument, Tensor | np.ndarray))
-        return kernel, kernel.dispatch(args)
+        return kernel, kernel.dispatch(args, tracing)
 
     def _check_sizes(self, program: Program, args: Sequence[Any]) -> None:
         if callable(self.mlir_generator) and len(args) > len(self._roles) - len(self.compile_params):
@@ -252,7 +264,7 @@ class CallableDesign(View):
         paths = [
             path for path in (xclbin_path, inst_path, elf_path, full_elf_path, pdi_path) if path is not None
         ]
-        artifacts.write_design(self._program(*self._building_arguments((), {})), paths)
+        artifacts.write_design(self._program(self._module(*self._building_arguments((), {}))), paths)
         return Path(paths[0]).resolve(), inst_path and Path(inst_path).resolve()
 
     def _describe(self) -> str:
