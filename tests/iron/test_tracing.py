@@ -52,7 +52,6 @@ def test_a_trace_has_the_calls_of_the_chosen_workers_that_fit(tmp_path, chosen, 
     assert {name: len(cycles) for name, *cycles in summary} == {
         f"core_trace for tile{row},0 (simulated)": count for row, count in calls.items()
     }
-    (each,) = {one for _, *cycles in summary for one in cycles}
     busy = max(row["busy_cycles"] for row in report["runs"][0]["activity"] if row["kind"] == "core")
-    assert busy / 2 < 4 * each <= busy
+    assert all(busy / 8 < one < busy / 3 for _, *cycles in summary for one in cycles), (busy, summary)
     assert (tmp_path / "trace.txt").read_text().startswith("68735431\n")

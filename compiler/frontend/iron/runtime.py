@@ -11,6 +11,7 @@ from herdsim.compiler.frontend.builders.errors import View, as_list, expect, is_
 from herdsim.compiler.frontend.iron.calls import accepts, flattened
 from herdsim.compiler.frontend.iron.design import at, at_users_lines, inside
 from herdsim.compiler.frontend.iron.dialect.sequence import empty_sequence
+from herdsim.compiler.frontend.iron.early_waits import Step, reliance_on_early_waits
 from herdsim.compiler.frontend.iron.fifos import ObjectFifoHandle
 from herdsim.compiler.frontend.iron.functions import call_body
 from herdsim.compiler.frontend.iron.transfers import Group, OpenSequence, RuntimeData
@@ -60,6 +61,8 @@ class Runtime(View):
         self._traced: list[Worker] = []
         self._function, self._is_strict = seq_fn, strict_task_groups
         self._recorded: list[tuple[Location, Callable[[OpenSequence], object]]] = []
+        self._steps: list[Step] = []
+        self._has_groups = False
         given = [
             *as_list(inputs or (), "a Runtime's arguments"),
             *as_list(fn_args or (), "a Runtime's arguments"),
@@ -106,6 +109,7 @@ class Runtime(View):
         )
         handle.attach_to_shim(tile)
         self.fifos.append(handle)
+        self._steps.append(Step(verb, handle._object_fifo, user_location(), wait, data, tap))
         self._record(lambda sequence: sequence.transfer(handle, data, tap, wait, **options))
 
     @accepts(placement="tile")
@@ -135,7 +139,7 @@ class Runtime(View):
         self._transfer(out_fifo, False, dest, tap, wait, tile, group=task_group, **options)
 
     def task_group(self) -> Group:
-        group = Group()
+        group, self._has_groups = Group(), True
         self._record(lambda sequence: sequence.groups.append(group))
         return group
 
@@ -145,12 +149,20 @@ class Runtime(View):
 
     def set_barrier(self, barrier: WorkerRuntimeBarrier, value: int) -> None:
         expect(barrier, WorkerRuntimeBarrier, "the barrier")
+        self._steps.append(Step("set", barrier, user_location()))
         self._record(lambda _: barrier.set(value))
 
     def inline_ops(self, inline_func: Callable[..., Any], inline_args: Any) -> None:
         """Have a function build ops at this point of the sequence."""
         hint = "give it one parameter for each entry of the list"
         self._record(lambda _: call_body(inline_func, list(inline_args), "inline_ops", hint))
+
+    def _waits_at_once(self) -> bool:
+        """`strict_task_groups` came with the later waits, so a script that turns it off was written for those."""
+        warning = reliance_on_early_waits(self._steps) if self._is_strict and not self._has_groups else None
+        if warning is not None:
+            ambient.record(warning)
+        return warning is not None
 
     def build(self) -> tuple[ir.Op, list[ObjectFifoHandle]]:
         """The op of the sequence, and the handles that it fills or drains."""
@@ -160,6 +172,7 @@ class Runtime(View):
         for buffer, argument in zip(buffers, op.body.args, strict=True):
             buffer.op = traced(argument)
         with inside(op.body), OpenSequence(buffers, self._is_strict) as sequence, at_users_lines():
+            sequence.waits_at_once = self._waits_at_once()
             if self._function is not None:
                 hint = "give it one parameter for each entry of the Runtime's list"
                 call_body(self._function, [_passed(entry) for entry in self._arguments], "the Runtime", hint)

@@ -83,6 +83,7 @@ class OpenSequence(Scope):
     def __init__(self, buffers: list[RuntimeData], is_strict: bool) -> None:
         self.handles: list[Any] = []
         self.groups: list[Group] = []
+        self.waits_at_once = False
         self._buffers, self._is_strict = buffers, is_strict
         self._ungrouped = Group()
         self._first_grouped: Location | None = None
@@ -138,6 +139,8 @@ class OpenSequence(Scope):
                 self.groups.append(group)
         elif managed:
             self._ungrouped.members.append((task, wait, place))
+            if wait and self.waits_at_once:
+                self._ungrouped.end()
         return task
 
     def finish(self, group: Group) -> None:

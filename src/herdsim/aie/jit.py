@@ -132,6 +132,7 @@ class CallableDesign(View):
 
     mlir_generator: Any
     compile_kwargs: dict[str, Any]
+    trace_config: Any
 
     def __init__(self, mlir_generator: Any, *, compile_kwargs: Any = None, **keywords: Any) -> None:
         if isinstance(mlir_generator, CallableDesign):
