@@ -113,7 +113,10 @@ def _reserve_stacks(fabric: Fabric, cores: dict[Tile, Op]) -> None:
 
 def _worker_names(cores: dict[Tile, Op]) -> dict[Tile, str]:
     """A core goes by what the source calls it, with its tile if that name is not its alone."""
-    given = {tile: "" if core.result.name.isdigit() else core.result.name for tile, core in cores.items()}
+    given = {
+        tile: core.result.name if core.result.name.strip("_0123456789") else ""
+        for tile, core in cores.items()
+    }
     taken = list(given.values())
     return {
         tile: name if name and taken.count(name) == 1 else f"{name or 'core'} {tile}"

@@ -108,7 +108,10 @@ def _later(state: Standstill, cause: Cause) -> Verdict:
 def _host(state: Standstill, cause: Cause) -> Verdict:
     last, culprit = cause.parties[-1], cause.culprit
     if not isinstance(last, Move) or not isinstance(culprit, Transfer):
-        hint = "have the runtime sequence set what the worker waits for, in each dispatch"
+        hint = (
+            "have the runtime sequence set what the worker waits for, once for each of its passes, "
+            "and finish the task group of one pass before the setting for the next"
+        )
         return Verdict(
             f"{waits_for(state, last)}; the host has made all its writes", last.site.location, hint
         )

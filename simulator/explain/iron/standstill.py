@@ -112,6 +112,8 @@ class Standstill:
         while party is not None and party not in parties:
             parties.append(party)
             scopes = [s for s in self.issuers if any(self._serves(party, entry) for entry in walk(s.body))]
+            if self._needs_a_setting(party, scopes):
+                return self._dead_end(parties, [])
             helpers = [
                 self.waiting[self.issuers[scope]] for scope in scopes if self.issuers[scope] in self.waiting
             ]
@@ -120,6 +122,11 @@ class Standstill:
                 return self._dead_end(parties, scopes)
             party = helpers[0]
         return Cause(parties, "cycle", start=parties.index(party)) if party else Cause([], "nobody")
+
+    def _needs_a_setting(self, party: Party, scopes: list[Herd | Ring]) -> bool:
+        """Whether a worker waits at a barrier, which only it and the host change."""
+        is_barrier = isinstance(party, Acquiring) and party.site.exact
+        return is_barrier and all(self.issuers[scope] is party.issuer for scope in scopes)
 
     def _dead_end(self, parties: list[Party], scopes: list[Herd | Ring]) -> Cause:
         if scopes:

@@ -329,6 +329,17 @@ def test_a_barrier_that_is_never_released_lets_a_stale_parameter_through():
     assert [warnings(result) for result in with_parameter(body, [3, 3])] == [[], []]
 
 
+def test_a_barrier_that_is_set_to_another_value_is_no_cycle():
+    def body(source, sink, factor, barrier):
+        barrier.wait_for_value(2)
+        barrier.release_with_value(1)
+        scale(source, sink, factor[0])
+
+    found = failure("deadlock", with_parameter, body, [3])
+    assert found.message.startswith("body waits for barrier to be 2, and it is 1; the host has made all")
+    assert source_line(found.location) == "barrier.wait_for_value(2)"
+
+
 def test_parameters_that_are_read_in_time_give_no_warning():
     def with_barrier(source, sink, factor, barrier):
         barrier.wait_for_value(1)
