@@ -8,21 +8,27 @@ from herdsim.simulator.engine.facts import BadAddress, BadIndex, SizesDiffer
 from herdsim.simulator.explain.wording import op_name
 from herdsim.simulator.program import dtypes
 from herdsim.simulator.program import expr as ex
-from herdsim.simulator.program.model import Buffer, Compute, Transfer, View
+from herdsim.simulator.program.model import Buffer, Compute, Program, Transfer, View
 from herdsim.simulator.program.queries import type_of, view_registers
 
 
-def explain(fault: BadAddress | BadIndex | SizesDiffer, *, has_edge_tiles: bool = False) -> HerdsimError:
+def explain(program: Program, fault: BadAddress | BadIndex | SizesDiffer) -> HerdsimError:
+    has_edge_tiles = any(found.code == "edge-tiles" for found in program.diagnostics)
     if isinstance(fault, BadAddress) and has_edge_tiles and -1 in fault.buffer.shape:
         message = f"only air.actual_sizes could keep this inside {fault.buffer.name}, and it is not modelled"
         return error("unsupported", message, fault.site.location, hint="pad the buffer to whole tiles")
     if isinstance(fault, BadAddress):
-        return _out_of_bounds(*fault)
+        return _out_of_bounds(program, *fault)
     return _bad_index(*fault) if isinstance(fault, BadIndex) else _sizes_differ(*fault)
 
 
 def _out_of_bounds(
-    site: Transfer | Compute, view: View, buffer: Buffer, size_bytes: int, values: tuple[int, ...]
+    program: Program,
+    site: Transfer | Compute,
+    view: View,
+    buffer: Buffer,
+    size_bytes: int,
+    values: tuple[int, ...],
 ) -> HerdsimError:
     registers = dict(zip(view_registers(view), values, strict=True))
 
@@ -53,7 +59,7 @@ def _out_of_bounds(
     verb = "takes a view up to" if isinstance(site, Compute) else "reads" if site.put else "writes"
     shape = type_of(buffer)
     lines = [
-        f"{op_name(site)} {verb} element {reached:,} of {buffer.name}, which has {length:,} ({shape})",
+        f"{op_name(site, program)} {verb} element {reached:,} of {buffer.name}, which has {length:,} ({shape})",
         f"(offset + index) x stride: {' + '.join([str(start)] * bool(start or not dims) + written)} = {reached:,}",
     ]
     hint = "check the offset of the view against the buffer's shape"

@@ -73,8 +73,7 @@ class Findings:
         from herdsim.simulator.explain.bounds import explain
 
         fault, tile, trip = halt.args
-        has_edge_tiles = any(found.code == "edge-tiles" for found in self._program.diagnostics)
-        return in_context(explain(fault, has_edge_tiles=has_edge_tiles), tile, trip)
+        return in_context(explain(self._program, fault), tile, trip)
 
     def unloading(self, machine: Machine) -> None:
         """A configuration has finished. Report what it leaves behind."""

@@ -32,9 +32,9 @@ def race(program: model.Program, earlier: Party, later: Party) -> Diagnostic | N
     lines = [
         f"nothing orders this {_access(later)} of {buffer.name} and {other}",
         f"they share {'some of ' * (not (earlier.exact and later.exact))}{elements_of(buffer.shape, shared)}",
-        _does(later),
+        _does(program, later),
     ]
-    related = (Related(theirs, _does(earlier)),)
+    related = (Related(theirs, _does(program, earlier)),)
     return Diagnostic("warning", "race", "\n".join(lines), ours, related, _fix(program, earlier, later))
 
 
@@ -42,9 +42,9 @@ def _access(party: Party) -> str:
     return "write" if party.writes else "read"
 
 
-def _does(party: Party) -> str:
+def _does(program: model.Program, party: Party) -> str:
     task = party.task
-    name = op_name(task.site) if _location(party) == task.site.location else "the code"
+    name = op_name(task.site, program) if _location(party) == task.site.location else "the code"
     where = describe(task.issuer.tile, task.trip)
     return f"{name} at line {_location(party).line} {_access(party)}s them" + f", at {where}" * bool(where)
 

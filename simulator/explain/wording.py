@@ -5,14 +5,19 @@ from typing import Any
 import numpy as np
 
 from herdsim.simulator.program.dtypes import Array
-from herdsim.simulator.program.model import Compute, Transfer
+from herdsim.simulator.program.model import Compute, Program, Transfer
 
 
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
-def op_name(site: Any) -> str:
+def op_name(site: Any, program: Program | None = None) -> str:
+    """Given an IRON design, a transfer is named as its author knows it."""
+    if isinstance(site, Transfer) and program is not None and program.iron is not None:
+        if program.buffers[site.view.buffers[0]].level == "L3":
+            return f"the {'fill' if site.put else 'drain'} of {site.channel}"
+        return f"the DMA that {'sends' if site.put else 'receives'} {site.channel}"
     if isinstance(site, Transfer):
         channel = site.channel.split("/")[0]
         end = f"the put on {channel}" if site.put else f"the get from {channel}"

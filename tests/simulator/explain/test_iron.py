@@ -207,6 +207,19 @@ def test_a_drain_that_is_too_short_leaves_data_for_the_next_dispatch():
     assert (second.arguments[1][:N] == counting(3 * N)[-N:]).all()
 
 
+def test_a_fill_that_reaches_past_its_argument():
+    source, sink = fifo("in"), fifo("out")
+
+    def sequence(runtime, a, b):
+        runtime.fill(source.prod(), a, part(4 * N, N, 2 * N))
+        runtime.drain(sink.cons(), b, wait=True)
+
+    program = compiled([Worker(adder, [source.cons(), sink.prod()])], (2 * N, 2 * N), sequence)
+    found = failure("out-of-bounds", dispatches, program, counting(2 * N))
+    assert found.message.startswith("the fill of in reads element 47 of arg0, which has 32")
+    assert "runtime.fill" in source_line(found.location)
+
+
 def test_a_fill_that_is_too_long():
     found = only_warning(*dispatches(copier(3 * N, N, while_true=False), counting(3 * N)))
     assert "the fill of in sends more than adder takes: it has acquired 1 object" in found.message
