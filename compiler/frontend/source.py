@@ -5,6 +5,8 @@ from __future__ import annotations
 import os
 import sys
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from types import CodeType, FrameType
 from typing import TYPE_CHECKING
@@ -72,8 +74,23 @@ def _location_of(frame: FrameType) -> Location:
     )
 
 
+_stated_places: list[Location] = []
+
+
+@contextmanager
+def on_behalf_of(place: Location) -> Iterator[None]:
+    """Make `place` the user's location, for work that a command does while no program of theirs is running."""
+    _stated_places.append(place)
+    try:
+        yield
+    finally:
+        _stated_places.pop()
+
+
 def user_location() -> Location:
     """The innermost place on the stack that is outside herdsim's own code."""
+    if _stated_places:
+        return _stated_places[-1]
     frame = _user_frame()
     return UNKNOWN if frame is None else _location_of(frame)
 

@@ -162,3 +162,32 @@ def test_a_script_s_own_passes_are_stages(tmp_path, monkeypatch):
     names = ["the input", "cse", "canonicalize", "convert-linalg-to-loops"]
     assert [stage["name"] for stage in report["stages"] if stage["cycles"]] == names
     assert (done.exit_code, report["first_change"]) == (0, None)
+
+
+@needs_mlir
+@pytest.mark.parametrize(("lacking", "advice"), [("air-dependency", "install"), ("nonsense", "spelling")])
+def test_a_pass_that_the_tool_lacks_clears_none_of_the_later_ones(lacking, advice, tmp_path, monkeypatch):
+    monkeypatch.setenv("HERDSIM_AIR_OPT", OPT)
+    monkeypatch.chdir(tmp_path)
+    Path("double.mlir").write_text(GOOD)
+    done, report = bisect(tmp_path, "double.mlir", "--pipeline", f"cse,{lacking},canonicalize")
+    assert done.exit_code == 3 and advice in done.output
+    assert [stage["not_run"]["file"] for stage in report["stages"][2:]] == ["double.mlir"] * 2
+
+
+@needs_mlir
+def test_a_script_s_pass_that_fails_is_shown_at_its_line(tmp_path, monkeypatch):
+    monkeypatch.setenv("HERDSIM_AIR_OPT", OPT)
+    monkeypatch.chdir(tmp_path)
+    Path("double.mlir").write_text(GOOD)
+    Path("run.py").write_text(SCRIPT.replace("canonicalize", "transform-interpreter"))
+    done, report = bisect(tmp_path, "run.py")
+    assert (done.exit_code, report["first_change"]) == (1, 2)
+    assert "run.py:6" in done.output and "click" not in done.output
+
+
+def test_the_report_cannot_replace_a_dump(tmp_path):
+    for name in "ab":
+        (tmp_path / f"{name}.mlir").write_text(GOOD)
+    done = herdsim_command("bisect", tmp_path, "--json", tmp_path / "b.mlir")
+    assert (done.exit_code, (tmp_path / "b.mlir").read_text()) == (2, GOOD)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, NoReturn
@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, NoReturn
 from herdsim import launcher
 from herdsim.compiler.frontend.outside import passes
 from herdsim.compiler.frontend.parser import parse
+from herdsim.compiler.frontend.source import on_behalf_of, user_location
 from herdsim.compiler.ir.ops import Op
 from herdsim.session import Session
 from herdsim.simulator.device.model import Device
@@ -20,15 +21,23 @@ from herdsim.simulator.program.model import Program
 from herdsim.sources import module_of
 
 _DUMP_HEADER = re.compile(r"(?m)^// -+// IR Dump ((?:After|Before) .*?) //-+ //$")
-Step = tuple[str, Callable[[Op], None]]
+
+
+class Step(NamedTuple):
+    """A pass or a transform. Errors that name no op are shown at `place`."""
+
+    name: str
+    apply: Callable[[Op], None]
+    place: Location
 
 
 class Stage(NamedTuple):
-    """A module, or why there is none."""
+    """A module, or why there is none. It `is_untried` if there is no tool that could make it."""
 
     name: str
     module: Op | None
     problem: HerdsimError | None = None
+    is_untried: bool = False
 
 
 def _split(text: str) -> Iterator[str]:
@@ -52,20 +61,25 @@ def single_passes(pipeline: str) -> Iterator[str]:
             yield entry
 
 
-def pipeline_steps(pipeline: str) -> list[Step]:
+def pipeline_steps(pipeline: str, place: Location) -> list[Step]:
     """The `builtin.module(...)` around a pipeline may be left out."""
     names = [re.sub(r"(?s)^builtin\.module\((.*)\)$", r"\1", each) for each in single_passes(pipeline)]
-    return [(name, partial(passes.run_pipeline, pipeline=f"builtin.module({name})")) for name in names]
+    return [
+        Step(name, partial(passes.run_pipeline, pipeline=f"builtin.module({name})"), place) for name in names
+    ]
 
 
-def after_each(module: Op, steps: Iterable[Step]) -> Iterator[Stage]:
-    """There are no more stages after a step that fails."""
-    for name, apply in steps:
+def after_each(module: Op, steps: Sequence[Step]) -> Iterator[Stage]:
+    """After a step that fails, the others have nothing to work on."""
+    for done, (name, apply, place) in enumerate(steps, 1):
         module = module.clone()
         try:
-            apply(module)
+            with on_behalf_of(place):
+                apply(module)
         except HerdsimError as problem:
-            yield Stage(name, None, problem)
+            yield Stage(name, None, problem, is_untried=problem.diagnostic.code != "toolchain")
+            for later in steps[done:]:
+                yield Stage(later.name, None, error("unsupported", f"it comes after {name}", later.place))
             return
         yield Stage(name, module)
 
@@ -138,9 +152,9 @@ class ScriptWatcher(Session):
 
     def _note(self, module: Op, what: str | Op) -> None:
         if isinstance(what, str):
-            steps = pipeline_steps(what)
+            steps = pipeline_steps(what, user_location())
         else:
-            steps = [("run_transform", partial(passes.run_transform, what))]
+            steps = [Step("run_transform", partial(passes.run_transform, what), user_location())]
         self._applied.append((module, module.clone(), steps))
 
     def watch(self, path: str, arguments: Sequence[str]) -> None:

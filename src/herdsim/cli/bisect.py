@@ -65,14 +65,15 @@ def command(
     or a log of them. Each stage runs on the same inputs.
 
     Exit status: 0 no stage changes the values or adds an error; 1 one does;
-    2 the input cannot be read; 3 too few stages could run.
+    2 the input cannot be read; 3 too few stages could run, or no tool has one of the passes.
     """
-    check_outputs([json_file], [program, device, args_file, *kernels])
+    dumps = map(str, Path(program).rglob("*.mlir")) if Path(program).is_dir() else ()
+    check_outputs([json_file], [program, *dumps, device, args_file, *kernels])
     session = Session(load_device(device) if device else None)
     options = {"device": session.device_for(), "without": (), "reuse_buffers": False}
     inputs: Sequence[Any] | None = _inputs_in(args_file) if args_file else None
     with session.opened(), launcher.stand_ins(session, kernels):
-        steps = [] if pipeline is None else stages.pipeline_steps(pipeline)
+        steps = [] if pipeline is None else stages.pipeline_steps(pipeline, Location(program))
         if not Path(program).is_dir() and (found := launcher.locate(program))[1] == "script":
             with stages.ScriptWatcher(session.device).opened() as watcher:
                 assert isinstance(watcher, stages.ScriptWatcher)
@@ -88,7 +89,8 @@ def command(
         rows = list(_compared(trials, Tolerance(rtol, atol)))
     named = _worth_naming([change for _, change in rows if change])
     judged = sum(trial.obstacle is None for trial, _ in rows)
-    status = 1 if any(change.is_grave for change in named) else 3 if judged < 2 else 0
+    is_incomplete = judged < 2 or any(trial.stage.is_untried for trial, _ in rows)
+    status = 1 if any(change.is_grave for change in named) else 3 if is_incomplete else 0
     if json_file:
         with finishing():
             write_json(json_file, _report(rows, named, status))
@@ -154,6 +156,7 @@ def _show(rows: Sequence[tuple[Trial, Change | None]], named: Sequence[Change], 
     click.echo()
     if skipped:
         click.echo(f"Stages that could not run: {', '.join(map(str, skipped))}.")
+    show_diagnostics([trial.obstacle for trial, _ in rows if trial.obstacle and trial.stage.is_untried][:1])
     if not named:
         click.echo(
             f"No change over the {judged} stages that ran."
