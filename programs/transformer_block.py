@@ -5,13 +5,13 @@ only the last block's output.
 """
 
 import argparse
-import sys
 import tempfile
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import pyxrt as xrt
+from aie.utils.verify import assert_pass
 from air import api as air
 from air.backend.xrt import XRTBackend
 from air.ir import Module
@@ -23,8 +23,8 @@ Array = NDArray[Any]
 TOKENS, WIDTH, CORES = 32, 64, 4
 ROWS, HEAD = TOKENS // CORES, WIDTH // CORES
 EPSILON = 1e-5
-# Each rounding to bf16 is off by up to 0.4%, and a block makes some twenty.
-MOST_ERROR = 0.05
+# As a share of the largest output. Each rounding to bf16 is off by up to 0.4%, and a block makes some twenty.
+MOST_ERROR = 0.03
 TO_DEVICE = xrt.xclBOSyncDirection.XCL_BO_SYNC_BO_TO_DEVICE
 FROM_DEVICE = xrt.xclBOSyncDirection.XCL_BO_SYNC_BO_FROM_DEVICE
 
@@ -180,7 +180,6 @@ if __name__ == "__main__":
         for _ in range(count)
     ]
     expected = in_numpy(tokens, mask, blocks)
-    error = np.linalg.norm(on_the_npu(tokens, mask, blocks) - expected) / np.linalg.norm(expected)
-    print(f"The output differs from NumPy's float32 by {error:.1%}.")
-    print("PASS!" if error < MOST_ERROR else "failed.")
-    sys.exit(0 if error < MOST_ERROR else 1)
+    # assert_pass would stop comparing at a NaN.
+    found = np.nan_to_num(on_the_npu(tokens, mask, blocks), nan=1e9)
+    assert_pass(found, expected, rtol=0, atol=MOST_ERROR * np.abs(expected).max())
