@@ -6,6 +6,7 @@ import types
 import zipfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -22,6 +23,7 @@ from herdsim.simulator.report.result import Result
 
 Kind = Literal["script", "mlir", "saved"]
 _EXAMPLES = Path(__file__).parent / "programs"
+_NO_OUTPUTS = "--timing-only computes no outputs, so a script's own check of them fails"
 
 
 def example_names() -> list[str]:
@@ -123,11 +125,17 @@ def run_script(session: Session, path: str, arguments: Sequence[str] = (), name:
                     if isinstance(stop.code, int)
                     else str(stop.code)
                 )
-                session.record(
-                    Diagnostic("error", "input" if stop.code == 2 else "script", text, Location(path))
-                )
+                cause = "input" if stop.code == 2 else "script"
+                _record_failure(session, Diagnostic("error", cause, text, Location(path)))
         except Exception as problem:
-            session.record(*diagnose(problem, in_script=True))
+            _record_failure(session, *diagnose(problem, in_script=True))
+
+
+def _record_failure(session: Session, *diagnostics: Diagnostic) -> None:
+    """A script that fails after a timing-only run has most often compared outputs that were never computed."""
+    for found in diagnostics:
+        is_suspect = session.timing_only and session.runs and found.code == "script" and not found.hint
+        session.record(replace(found, hint=_NO_OUTPUTS) if is_suspect else found)
 
 
 @contextmanager

@@ -101,3 +101,14 @@ def test_of_many_runs_that_differ_each_design_keeps_its_last():
     dispatches = [Dispatch(Design(n > 1, 40), entry | {"cycles": n}) for n in range(1000)]
     assert [run["cycles"] for run in listed_runs(dispatches)] == [1, *range(1000 - MOST_LISTED_RUNS, 1000)]
     assert total_of(dispatches)["designs"][1]["cycles"] == sum(range(2, 1000))
+
+
+@pytest.mark.parametrize("ending", ["raise SystemExit(1)", "assert False"])
+def test_a_script_that_fails_after_a_timing_only_run_is_told_the_likely_cause(tmp_path, ending):
+    path = script(tmp_path, "a")
+    path.write_text(path.read_text() + ending)
+    hints = [
+        run_with_report(tmp_path, path, *flags)[1]["diagnostics"][-1]["hint"]
+        for flags in (["--timing-only"], [])
+    ]
+    assert ["computes no outputs" in hint for hint in hints] == [True, False]
