@@ -59,7 +59,6 @@ class _ExpectedError(_Part):
 class _Run(_Part):
     function: str = ""
     device: str
-    count: Count = 1
     cycles: Count
     latency_us: float
     bottleneck: str = ""
@@ -74,9 +73,20 @@ class _Finding(_Part):
     code: str
 
 
+class _Total(_Part):
+    latency_us: float
+    dispatches: Count
+    design_changes: Count
+
+
 class _Report(_Part):
     diagnostics: list[_Finding]
     runs: list[_Run]
+    total: _Total | None = None
+
+    @property
+    def run_count(self) -> int:
+        return self.total.dispatches if self.total else len(self.runs)
 
 
 def _load(source: Result | StrPath) -> _Report:
@@ -150,6 +160,14 @@ def _compare_runs(before: _Run, after: _Run) -> dict[str, Any]:
     return words | {group: _changes(old[group], new[group]) for group in old} | {"stall_cycles": stalls}
 
 
+def _pairs(before: _Report, after: _Report) -> list[tuple[_Run, _Run]]:
+    """In order. A report that does not list every run has lost their order, so then the names lead."""
+    if all(report.run_count <= len(report.runs) for report in (before, after)):
+        return list(zip(before.runs, after.runs, strict=False))
+    old, new = ({run.function: run for run in report.runs} for report in (before, after))
+    return [(run, new[name]) for name, run in old.items() if name in new]
+
+
 class Comparison:
     """What `herdsim.compare` gives. Print it, or read `to_dict()`."""
 
@@ -170,11 +188,9 @@ class Comparison:
         ]
         return {
             "format": COMPARISON_FORMAT,
-            "run_count": {
-                "before": sum(run.count for run in before.runs),
-                "after": sum(run.count for run in after.runs),
-            },
-            "runs": [_compare_runs(*pair) for pair in zip(before.runs, after.runs, strict=False)],
+            "run_count": {"before": before.run_count, "after": after.run_count},
+            "total": _changes(dict(before.total), dict(after.total)) if before.total and after.total else {},
+            "runs": [_compare_runs(*pair) for pair in _pairs(before, after)],
             "diagnostics": _changes(*findings),
         }
 
@@ -184,12 +200,17 @@ class Comparison:
             heading, *rest = _describe(run)
             blocks.append([f"run {number}: " * (len(data["runs"]) > 1) + heading, *rest])
         before, after = data["run_count"].values()
-        if before != after:
+        if any(report.run_count > len(report.runs) for report in self._reports):
+            blocks.append(["Not every run is listed, so the last runs of the functions in both are paired."])
+        elif before != after:
             blocks.append(
                 [
                     f"There were {before} runs and now are {after}. They are paired in order; the rest are left out."
                 ]
             )
+        if max(before, after) > 1 and (total := data["total"]):
+            rows = zip(("latency, us", "dispatches", "changes of design"), total.values(), strict=True)
+            blocks.append(["the whole script", *_table({"": dict(rows)})])
         if findings := data["diagnostics"]:
             blocks.append(
                 [
@@ -219,6 +240,13 @@ def _describe(run: dict[str, Any]) -> Iterator[str]:
         "traffic": run["bytes_moved"],
         "memory (the fullest tile)": {key[:-6].replace("_", " "): one for key, one in run["memory"].items()},
     }
+    yield from _table(groups)
+    yield from (f"{side + ':':<8}{words}" for side, words in run["bottleneck"].items() if words)
+    if errors := dict.fromkeys(filter(None, run["expected_error"].values())):
+        yield f"{'error:':<8}{'; then '.join(errors)}"
+
+
+def _table(groups: Mapping[str, Mapping[str, Mapping[str, float]]]) -> Iterator[str]:
     yield f"{'':<24}{'before':>14}{'after':>14}{'change':>14}"
     for title, figures in groups.items():
         shown = {name: one for name, one in figures.items() if one["before"] or one["after"]}
@@ -230,9 +258,6 @@ def _describe(run: dict[str, Any]) -> Iterator[str]:
             difference = f"{'+' if change > 0 else '-'}{style(abs(change))}" if change else "same"
             share = f"{change / before:>+10.1%}" if change and before else ""
             yield f"{'  ' * bool(title) + name:<24}{style(before):>14}{style(after):>14}{difference:>14}{share}"
-    yield from (f"{side + ':':<8}{words}" for side, words in run["bottleneck"].items() if words)
-    if errors := dict.fromkeys(filter(None, run["expected_error"].values())):
-        yield f"{'error:':<8}{'; then '.join(errors)}"
 
 
 def _verdict(before: int, after: int, change: int) -> str:

@@ -113,3 +113,18 @@ def test_results_compare_as_their_reports_do(tmp_path):
     assert data["runs"][0]["memory"]["L1_reserved_bytes"] == {"before": 1536, "after": 2048, "change": 512}
     with pytest.raises(herdsim.InputError, match="a list cannot be compared"):
         herdsim.compare([single], double)
+
+
+def test_long_reports_are_paired_by_name_and_their_totals_are_compared(compare, tmp_path):
+    """Runs that went alike stand where the last of them ran, so one more dispatch changes their order."""
+    up, down = SLOW | {"function": "up", "count": 100}, FAST | {"function": "down", "count": 100}
+
+    def long_report(runs, dispatches):
+        total = {"latency_us": 10.0 * dispatches, "dispatches": dispatches, "design_changes": dispatches - 1}
+        return json.dumps(json.loads(report(*runs)) | {"total": total})
+
+    done = compare(long_report([up, down], 200), long_report([down, up], 400), "--json", "change.json")
+    change = json.loads((tmp_path / "change.json").read_text())
+    assert [list(run["function"].values()) for run in change["runs"]] == [["up", "up"], ["down", "down"]]
+    assert change["run_count"] == {"before": 200, "after": 400}
+    assert "latency, us 2,000.00 4,000.00 +2,000.00 +100.0%" in " ".join(done.stdout.split())
