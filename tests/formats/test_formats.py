@@ -1,6 +1,7 @@
 """Files that earlier releases wrote. They are never regenerated: a new version gets a new folder."""
 
 import json
+import platform
 from pathlib import Path
 
 import numpy as np
@@ -54,6 +55,20 @@ def test_a_resident_design_runs(folder):
     assert np.array_equal(
         herdsim.run(herdsim.load_program(folder / "iron.json"), x, 2 * x).arguments[2], 3 * x
     )
+
+
+@each_version_of("native.json")
+def test_compiled_cxx_runs_only_if_it_is_trusted(folder):
+    """It was built for any x86-64 from: `static int calls; ++calls; tile[i] = 2 * tile[i] + calls;`."""
+    ramp = np.arange(16, dtype=np.int32)
+    with pytest.raises(herdsim.InputError, match="native code"):
+        herdsim.run(herdsim.load_program(folder / "native.json"), ramp)
+    program = herdsim.load_program(folder / "native.json", run_native_code=True)
+    if platform.machine() != "x86_64":
+        pytest.skip("the sample holds x86-64 code")
+    result = herdsim.run(program, ramp)
+    assert np.array_equal(result.arguments[0], 2 * ramp + 1)
+    assert result.to_dict()["kernels"] == [{"name": "count", "by": "compiled"}]
 
 
 @each_version_of("sweep.jsonl")
