@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from herdsim.simulator.compute.reliance import op_costs
 from herdsim.simulator.device.model import Device
+from herdsim.simulator.program.layout import configurations
 from herdsim.simulator.program.model import Compute, Herd, Program, walk
 
 _TIMING_TABLES = ("clock_hz", "streams", "control", "dram", "core")
@@ -35,11 +36,19 @@ class ExpectedError(NamedTuple):
 
 
 def costs_of(program: Program, kernel_families: Iterable[str]) -> set[str]:
-    """The kernel and op costs that a program's cycles rest on, by their names in a device file."""
+    """The kernel and op costs that a program's cycles rest on, by their names in a device file.
+
+    So do a change of configuration within a dispatch, and the control of a resident design, if it has those.
+    """
     on_cores = (entry for herd in walk(program.body) if isinstance(herd, Herd) for entry in walk(herd.body))
     codes = (entry.code for entry in on_cores if isinstance(entry, Compute))
     kernels = {f"kernels.{family}" for family in kernel_families}
-    return kernels.union(*(op_costs(code, program.device.core) for code in codes))
+    placed = configurations(program)
+    uses = {"several launches": len(placed) > 1, "resident designs": any(one.is_resident for one in placed)}
+    return kernels.union(
+        (name for name, is_used in uses.items() if is_used),
+        *(op_costs(code, program.device.core) for code in codes),
+    )
 
 
 def checksums(device: Device, costs: Iterable[str]) -> dict[str, str]:

@@ -6,6 +6,7 @@ import herdsim
 from herdsim.calibrate.parameters import with_values
 from herdsim.simulator.device import load
 from herdsim.simulator.device.load import with_fields
+from support.air_text import dma, function, i32, launch, segment
 
 
 def looping(op):
@@ -77,3 +78,10 @@ def test_npu2_is_its_published_figures_with_the_fitted_fields():
             value = value[key]
         values[tuple(name.split("."))] = value
     assert with_values(published, values) == npu2.model_copy(update={"calibration": None})
+
+
+def test_a_dispatch_of_several_launches_borrows_no_error_from_those_of_one():
+    copy = launch(segment(dma("%b", i32(64), "%a", i32(64)), a=i32(64), b=i32(64)), a=i32(64), b=i32(64))
+    one, two = (herdsim.run(function(copy * count, a=i32(64), b=i32(64))).expected_error for count in (1, 2))
+    assert one.p90 is not None
+    assert (two.p90, two.uncalibrated) == (None, ("several launches",))
