@@ -84,6 +84,7 @@ def compile_module(module: Op, device: Device, options: Options) -> Program:
     design = Design(program, options.columns or device.columns)
     if any(op.name == "aie.device" for op in module.walk()):
         design.diagnostics += check_cores(module.walk(), Target(device))
+        number_namesakes(module)
         return _compile_iron(module, design, options.function)
     name = entry_function(module, options.function).attr("sym_name")
     with attributes_kept(module, _ops_of(entry_function(module, name))):

@@ -86,7 +86,7 @@ class Kernels:
             self._unprinted.get(self.core, "") + "".join(map(_shown, args)) + text
         ).split("\n")
         for line in lines:
-            print(f"[{'host' if self.core is None else f'core {self.core}'}] {line}")
+            _print_line(self.core, line)
         return ()
 
     def _bind_site(self, code: Code, step: CoreInstruction) -> BoundKernel:
@@ -240,8 +240,16 @@ class Kernels:
 
     def close(self) -> None:
         """End the worker, if there is one."""
+        for core, rest in self._unprinted.items():
+            if rest:
+                _print_line(core, rest)
+        self._unprinted.clear()
         if self._cxx is not None:
             self._cxx.close()
+
+
+def _print_line(core: Tile | None, line: str) -> None:
+    print(f"[{'host' if core is None else f'core {core}'}] {line}")
 
 
 def _shown(value: Any) -> str:
