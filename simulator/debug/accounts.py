@@ -3,7 +3,10 @@
 import contextlib
 import dataclasses
 import io
+import math
+import os
 import re
+import traceback
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,41 +14,60 @@ import numpy as np
 
 from herdsim.simulator.debug.history import Chain, History
 from herdsim.simulator.debug.nonfinite import NonFinite
-from herdsim.simulator.debug.wording import Element, differences, lines_of, origin_of
+from herdsim.simulator.debug.wording import Element, differences, lines_of, origin_of, straddles
 from herdsim.simulator.diagnostics import Diagnostic, HerdsimError, Related, error
 from herdsim.simulator.dispatch import LoadedDesign
+from herdsim.simulator.engine.context import Tap
 from herdsim.simulator.engine.trips import describe
 from herdsim.simulator.program import dtypes
 from herdsim.simulator.program.dtypes import Array
-from herdsim.simulator.program.model import Program
+from herdsim.simulator.program.model import Buffer, Operand, Program, View
 from herdsim.simulator.program.queries import type_of
 from herdsim.simulator.report.result import Result
 
-_ELEMENT = re.compile(r"\s*(.+?)\s*\[\s*((?:\d+\s*,?\s*)*)\]\s*")
+_TELLING_RUN = 16
+_ELEMENT = re.compile(r"\s*(.+?)\s*\[\s*(\d+(?:\s*,\s*\d+)*)?\s*\]\s*")
 
 
-def find_element(program: Program, text: str) -> Element | None:
-    """Read `C[3, 5]` or `arg2[101]`. None if the program has no such argument."""
+def read_element(text: str) -> tuple[str, list[int]]:
+    """The name and the index in `C[3, 5]`."""
     if (match := _ELEMENT.fullmatch(text)) is None:
-        raise error(
-            "input",
-            f"{text!r} is not an element",
-            hint="name an argument and an index, as in C[3, 5] or arg2[0]",
-        )
+        hint = "name an argument and an index, as in C[3, 5] or arg2[0]"
+        raise error("input", f"{text!r} is not an element", hint=hint)
+    return match[1], [int(number) for number in re.findall(r"\d+", match[2] or "")]
+
+
+def outputs_of(result: Result) -> dict[str, tuple[Buffer, Array]]:
+    """What can be explained after a run, with its flat values: the arguments, and the buffers that are returned whole.
+
+    Each goes by its own name, and by its position, as `arg2` or `result0`.
+    """
+    program, found = result.program, dict[str, tuple[Buffer, Array]]()
     for position, argument in enumerate(program.arguments):
-        if argument.buffer is not None and match[1] in (
-            f"arg{position}",
-            program.buffers[argument.buffer].name,
-        ):
-            buffer, index = program.buffers[argument.buffer], [int(n) for n in re.findall(r"\d+", match[2])]
-            size = buffer.size_bytes // dtypes.itemsize(buffer.dtype)
-            with contextlib.suppress(ValueError):
-                shape = buffer.shape if len(index) != 1 else (size or index[0] + 1,)
-                return Element(buffer, int(np.ravel_multi_index(index, shape)) if shape else 0)
-            raise error(
-                "input", f"{buffer.name} is {type_of(buffer)}, and has no element {index}", buffer.location
-            )
-    return None
+        if argument.buffer is not None:
+            found[f"arg{position}"] = program.buffers[argument.buffer], values_of(result, position)
+    for position, ((_, entry), values) in enumerate(zip(program.results, result.results, strict=True)):
+        if isinstance(entry, Operand) and _is_whole(entry.view, program):
+            found[f"result{position}"] = program.buffers[entry.view.buffers[0]], values.reshape(-1)
+    for buffer, values in list(found.values()):
+        found.setdefault(buffer.name, (buffer, values))
+    return found
+
+
+def _is_whole(view: View, program: Program) -> bool:
+    shape = program.buffers[view.buffers[0]].shape
+    strides = tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
+    return len(view.buffers) == 1 and (view.sizes, view.strides) == (shape, strides)
+
+
+def element_at(buffer: Buffer, index: list[int], size: int) -> Element:
+    """One number indexes the flat buffer, of which there are `size` elements."""
+    shape = buffer.shape if len(index) != 1 else (size,)
+    if len(index) == len(shape) and all(at < extent for at, extent in zip(index, shape, strict=True)):
+        position = int(np.ravel_multi_index(index, shape)) if shape else 0
+        if position < size:
+            return Element(buffer, position)
+    raise error("input", f"{buffer.name} is {type_of(buffer)}, and has no element {index}", buffer.location)
 
 
 class Inquiry:
@@ -66,7 +88,7 @@ class Inquiry:
         self._quiet.close()
 
     def run(self, *, seeks_nan: bool) -> Result:
-        taps = [self._history, *[self._nonfinite] * seeks_nan]
+        taps: list[Tap] = [self._history, self._nonfinite] if seeks_nan else [self._history]
         return self._design.dispatch(self._arguments, raw=self._raw, taps=taps)
 
     def chain(self, element: Element) -> Chain:
@@ -104,6 +126,8 @@ def values_of(result: Result, position: int) -> Array:
 def position_holding(result: Result, values: Any) -> int | None:
     """The last argument that begins with these values, after a run."""
     flat = np.asarray(values).reshape(-1)
+    if not np.can_cast(flat.dtype, float):
+        return None
     for position, argument in reversed(list(enumerate(result.program.arguments))):
         if argument.buffer is not None:
             held = values_of(result, position)[: flat.size]
@@ -119,36 +143,72 @@ def explain_mismatch(
 ) -> Diagnostic:
     """Add the chain of a wrong element to its mismatch, which moves to the likeliest line if one stands out.
 
-    The places are sorted flat indices into the argument at `position`. A NaN or an infinity is explained first.
+    The places are sorted flat indices into the argument at `position`. Whatever goes wrong on the way, the mismatch
+    is returned, since it is the verdict and the chain is only a help.
     """
-    program, arguments = result.program, result._given
-    buffer = program.buffers[program.arguments[position].buffer or 0]
-    finite = np.isfinite(values_of(result, position)[wrong_places])
-    wrong, is_finite = Element(buffer, int(wrong_places[np.argmin(finite)])), bool(finite.all())
-    nearest = right_places[np.argmin(np.abs(right_places - wrong.position))] if right_places.size else None
-    right = None if nearest is None else Element(buffer, int(nearest))
     try:
-        with Inquiry(program, arguments, True) as inquiry:
-            inquiry.run(seeks_nan=not is_finite)
-            chain = inquiry.chain(wrong)
-            lines, suspects = [origin_of(wrong, chain)], inquiry.first_nonfinite(chain)
-            if right is not None and not suspects and chain.links:
-                twin = inquiry.chain(right)
-                lines.append(origin_of(right, twin).replace(" comes", ", which is right, comes", 1))
-                suspects += differences(wrong, chain, right, twin)
-    except HerdsimError:  # A design that has run before may not run from a fresh load.
-        return mismatch
-    if not (chain.links or chain.near_misses):
-        return mismatch
-    if not chain.links:
-        return dataclasses.replace(mismatch, related=(*lines_of(chain), *mismatch.related))
-    location, hint = mismatch.location, "check each line of its chain; --watch shows what a buffer holds"
-    if suspects:
-        location = suspects[0].location
-        lines += [suspects[0].message, *(f"line {s.location.line}: {s.message}" for s in suspects[1:3])]
-    message = "\n".join([mismatch.message, *lines])
-    related = (
-        *lines_of(chain),
-        *(mismatch.related or [Related(mismatch.location, "the outputs are compared here")]),
+        return _with_chain(mismatch, result, position, wrong_places, right_places)
+    except Exception as problem:
+        if os.environ.get("HERDSIM_DEBUG"):
+            traceback.print_exception(problem)
+        reason = (
+            problem.diagnostic.message.split("\n")[0] if isinstance(problem, HerdsimError) else repr(problem)
+        )
+        return _adding(mismatch, f"it cannot be followed back, since a second run stops: {reason}")
+
+
+def _adding(mismatch: Diagnostic, *lines: str) -> Diagnostic:
+    return dataclasses.replace(mismatch, message="\n".join([mismatch.message, *lines]))
+
+
+def _nearest_right(values: Array, right_places: Array, place: int) -> int | None:
+    """The nearest that is unlikely to be right by chance, for its chain would have the same fault.
+
+    That may be one among wrong ones, within the tolerance, or a zero, which a ReLU or a mask makes from anything.
+    """
+    run = np.cumsum(np.diff(right_places, prepend=-1) != 1)
+    has_company, is_nonzero = np.bincount(run)[run] >= _TELLING_RUN, values[right_places] != 0
+    for telling in (has_company & is_nonzero, is_nonzero, np.ones_like(is_nonzero)):
+        if (places := right_places[telling]).size:
+            return int(places[np.argmin(np.abs(places - place))])
+    return None
+
+
+def _with_chain(
+    mismatch: Diagnostic, result: Result, position: int, wrong_places: Array, right_places: Array
+) -> Diagnostic:
+    program, values = result.program, values_of(result, position)
+    buffer = program.buffers[program.arguments[position].buffer or 0]
+    finite = np.isfinite(values[wrong_places])
+    wrong = Element(buffer, int(wrong_places[np.argmin(finite)]))  # A NaN or an infinity is explained first.
+    nearest = _nearest_right(values, right_places, wrong.position)
+    with Inquiry(program, result._given, True) as inquiry:
+        again = values_of(inquiry.run(seeks_nan=not finite.all()), position)[wrong.position]
+        if again.tobytes() != values[wrong.position].tobytes():
+            return _adding(mismatch, _unrepeated(wrong, again))
+        chain = inquiry.chain(wrong)
+        if not chain.links:
+            return dataclasses.replace(mismatch, related=(*lines_of(chain), *mismatch.related))
+        lines, suspects = [origin_of(wrong, chain)], inquiry.first_nonfinite(chain)
+        if nearest is not None and chain.is_whole and not suspects:
+            right = Element(buffer, nearest)
+            twin = inquiry.chain(right)
+            lines.append(origin_of(right, twin).replace(" comes", ", which is right, comes", 1))
+            suspects += differences(wrong, chain, right, twin)
+    suspects += straddles(chain)
+    lines += [first.message for first in suspects[:1]]
+    lines += [f"line {other.location.line}: {other.message}" for other in suspects[1:3]]
+    compared = mismatch.related or (Related(mismatch.location, "the outputs are compared here"),)
+    return dataclasses.replace(
+        _adding(mismatch, *lines),
+        location=suspects[0].location if suspects else mismatch.location,
+        related=(*lines_of(chain), *compared),
+        hint="check each line of its chain; --watch shows what a buffer holds",
     )
-    return dataclasses.replace(mismatch, message=message, location=location, related=related, hint=hint)
+
+
+def _unrepeated(element: Element, value: Any) -> str:
+    return (
+        f"from a fresh load, {element} is {value}, so it depends on what an earlier dispatch left in a buffer, "
+        "a fifo or a kernel"
+    )

@@ -3,22 +3,21 @@
 from __future__ import annotations
 
 import itertools
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from herdsim.simulator.compute import flow
-from herdsim.simulator.debug.probing import Probe
+from herdsim.simulator.debug.probing import Probes
 from herdsim.simulator.debug.slicing import Recorded, Slicer, record
-from herdsim.simulator.debug.stepping import Snapshot, Stepper, addressing, snapshot
-from herdsim.simulator.diagnostics import Location
+from herdsim.simulator.debug.stepping import Snapshot, Stepper, addressing, op_name, snapshot
+from herdsim.simulator.diagnostics import Location, error
 from herdsim.simulator.engine.cores import Cell, Work
 from herdsim.simulator.engine.memory import Contents, Handle, Place
 from herdsim.simulator.engine.streams import Move
 from herdsim.simulator.engine.tasks import Access
-from herdsim.simulator.program.code import CoreInstruction
 from herdsim.simulator.program.dtypes import Array
 from herdsim.simulator.program.model import Buffer, Compute, Operand
 
@@ -26,6 +25,8 @@ from herdsim.simulator.program.model import Buffer, Compute, Operand
 _MOST_STEPS = 1_000_000
 _MOST_WANTED_BYTES = 1 << 20
 _MOST_SNAPSHOT_BYTES = 256 << 20
+# A history holds some hundreds of bytes for each event.
+_MOST_EVENTS = 2_000_000
 
 
 @dataclass
@@ -42,22 +43,35 @@ class Link:
     targets: dict[Buffer, None] = field(default_factory=dict)
 
 
+class Straddle(NamedTuple):
+    """A get that took in all or part of `put`, together with part of a put at another line."""
+
+    get: Move
+    put: Move
+    split: Move
+
+
 @dataclass
 class Chain:
     """`links` run from the element back. `origins` has the bytes that nothing in the dispatch wrote, by buffer.
 
     `leftovers` are buffers of which it used what an earlier lifetime had left. Unless it `is_whole`, it was cut short.
     `near_misses` has the get that came nearest to an origin, where its buffer is one that gets should have filled.
+    `opaque` names the kernels that could not be probed, and so are taken to use all that they are given.
     """
 
-    links: dict[Location, Link] = field(default_factory=dict)
+    links: dict[tuple[Location, str], Link] = field(default_factory=dict)
     origins: dict[Buffer, Array] = field(default_factory=dict)
     leftovers: dict[Buffer, None] = field(default_factory=dict)
     near_misses: dict[Buffer, Move] = field(default_factory=dict)
+    straddle: Straddle | None = None
+    opaque: dict[str, None] = field(default_factory=dict)
     is_whole: bool = True
 
     def link(self, location: Location, task: Access) -> Link:
-        found = self.links.setdefault(location._replace(column=0), Link(location))
+        """One line may stand for code and for several channels, as IRON's fifos do, and each has a link of its own."""
+        kind = "" if not isinstance(task, Move) else "DMA" if task.site.is_dma else task.site.channel
+        found = self.links.setdefault((location._replace(column=0), kind.partition("/")[0]), Link(location))
         found.tasks[task] = None
         return found
 
@@ -70,7 +84,8 @@ class History:
         self.moves: dict[int, tuple[Move, int]] = {}
         self.shares: dict[Move, list[tuple[int, int, int]]] = defaultdict(list)
         self.snapshots: dict[Work, Snapshot] = {}
-        self.probes: dict[object, Probe] = {}
+        self.probes = Probes()
+        self.recordings: dict[object, tuple[Stepper, Recorded]] = {}
         self._taken: dict[object, int] = defaultdict(int)
         self._steered: dict[Compute, bool] = {}
         self._snapshot_bytes = 0
@@ -85,6 +100,8 @@ class History:
             self._taken[tag, task.endpoint.receiver] += size
         elif kind == "done":
             self.events.append(task)
+            if len(self.events) > _MOST_EVENTS:
+                raise error("limit", f"a history holds at most {_MOST_EVENTS:,} transfers and runs of code")
         elif kind == "work" and self.is_steered(task.site) and self._snapshot_bytes < _MOST_SNAPSHOT_BYTES:
             self.snapshots[task] = snapshot(task)
             self._snapshot_bytes += sum(array.size for array in self.snapshots[task].values())
@@ -109,9 +126,15 @@ def _handles(task: Move | Work) -> list[Handle]:
     return [task.handle] if isinstance(task, Move) else task.handles[: len(task.places)]
 
 
-def _start(data: Array | None) -> int:
-    assert data is not None
-    return int(data.ctypes.data)
+def _written(work: Work) -> list[tuple[Handle, Place]]:
+    writes = (entry.writes for entry in work.site.inputs if isinstance(entry, Operand))
+    return list(itertools.compress(zip(_handles(work), work.places, strict=True), writes))
+
+
+def _union(*parts: Array) -> Array:
+    """As `np.union1d`, which is many times slower on parts that are sorted already."""
+    joined = np.sort(np.concatenate(parts), kind="stable")
+    return joined[np.diff(joined, prepend=-1) != 0]
 
 
 class _Walk:
@@ -122,7 +145,6 @@ class _Walk:
         self._wanted: dict[Contents, tuple[Handle, Array]] = {}
         self._in_moves: dict[int, list[Array]] = defaultdict(list)
         self._results: dict[Work, set[int]] = defaultdict(set)
-        self._recorded: dict[object, tuple[Stepper, Recorded]] = {}
         self._readers: dict[Contents, Handle] = {}
         self._steps_left = _MOST_STEPS
         self._want(handle, bytes_)
@@ -139,7 +161,7 @@ class _Walk:
             if not self._chain.is_whole:
                 return self._chain
         for handle, bytes_ in self._wanted.values():
-            self._chain.origins[handle.buffer] = np.union1d(
+            self._chain.origins[handle.buffer] = _union(
                 self._chain.origins.get(handle.buffer, bytes_), bytes_
             )
             if handle.buffer.level != "L3" or not self._chain.links:
@@ -158,12 +180,11 @@ class _Walk:
 
     def _want(self, handle: Handle, bytes_: Array) -> None:
         contents = handle.storage.contents
-        bytes_ = (
-            np.union1d(bytes_, self._wanted[contents][1]) if contents in self._wanted else np.unique(bytes_)
-        )
+        if not bytes_.size and contents not in self._wanted:
+            return
+        bytes_ = _union(self._wanted[contents][1], bytes_) if contents in self._wanted else _union(bytes_)
         self._chain.is_whole &= bytes_.size <= _MOST_WANTED_BYTES
-        if bytes_.size:
-            self._wanted[contents] = handle, bytes_
+        self._wanted[contents] = handle, bytes_
 
     def _take(self, handle: Handle, place: Place) -> Array | None:
         """The wanted bytes within a place's reach, if there are any. They are the caller's to want again."""
@@ -192,16 +213,28 @@ class _Walk:
         layout = get.place.layout
         visited = layout.last_pass.addresses(get.place.address)
         positions = np.flatnonzero(np.isin(visited, near))
-        self._want(self._readers[get.place.contents], np.setdiff1d(near, visited[positions]))
+        self._want(self._readers[get.place.contents], near[~np.isin(near, visited[positions])])
         if not positions.size:
             return
         self._note_lifetime(get.handle)
         self._chain.link(get.site.location, get).targets[get.handle.buffer] = None
+        self._chain.straddle = self._straddle(get) or self._chain.straddle
         positions += layout.size_bytes - visited.size
         for tag, offset, size in self._history.shares[get]:
             if (own := positions[(positions >= 0) & (positions < size)]).size:
                 self._in_moves[tag].append(own + offset)
             positions = positions - size
+
+    def _straddle(self, get: Move) -> Straddle | None:
+        """A get ends in the middle of another line's put when puts and gets of unlike sizes are in different orders."""
+        taken: Counter[Move] = Counter()
+        for tag, _, size in self._history.shares[get]:
+            taken[self._history.moves[tag][0]] += size
+        split = next((put for put, size in taken.items() if size < put.endpoint.layout.size_bytes), None)
+        if split is None:
+            return None
+        other = next((put for put in taken if put.site.location != split.site.location), None)
+        return None if other is None else Straddle(get, other, split)
 
     def _put(self, put: Move, start: int, offsets: Array) -> None:
         layout = put.place.layout
@@ -221,69 +254,63 @@ class _Walk:
         self._want(put.handle, bytes_)
 
     def _work(self, work: Work) -> None:
-        written = [entry.writes for entry in work.site.inputs if isinstance(entry, Operand)]
-        operands = list(zip(_handles(work), work.places, strict=True))
+        """Trade what is wanted of the buffers and results of a run of code for what it made them from."""
         self._readers.clear()
-        taken = [
-            (handle, self._take(handle, place)) for handle, place in itertools.compress(operands, written)
-        ]
+        taken = [(handle, self._take(handle, place)) for handle, place in _written(work)]
+        wanted = [(handle, bytes_) for handle, bytes_ in taken if bytes_ is not None]
         results = self._results.pop(work, set())
-        if not results and all(near is None for _, near in taken):
+        if not (wanted or results):
             return
-        before = self._history.snapshots.get(work)
-        if before is None and self._history.is_steered(work.site):
+        if (recording := self._recording(work)) is None:
             self._chain.is_whole = False
+            self._chain.link(work.site.location, work).ops["code that is too long to follow"] = None
             return
-        before = before and {contents: data.copy() for contents, data in before.items()}
-        starts = {
-            h: _start(before[place.contents] if before else place.contents.data) for h, place in operands
-        }
-        stepper, recorded = self._record(work, before)
-        passed: list[CoreInstruction] = []
-        slicer = Slicer(stepper, self._history.probes, passed.append)
-        for handle, near in taken:
-            slicer.memory.update(() if near is None else (near + starts[handle]).tolist())
-        at_end, code = set(slicer.memory), work.site.code
-        slicer.lanes = {
-            code.block.yields[i]: np.ones(code.types[code.block.yields[i]].shape, np.bool_) for i in results
-        }
+        stepper, recorded = recording
+        starts = {handle: stepper.start_of(handle.storage.contents) for handle in _handles(work)}
+        slicer, code = Slicer(stepper, self._history.probes), work.site.code
+        for handle, bytes_ in wanted:
+            slicer.memory.update((bytes_ + starts[handle]).tolist())
+        for position in results:
+            slicer.want(code.block.yields[position], True)
         slicer.follow(recorded)
-        for step in passed:
+
+        self._chain.opaque |= slicer.opaque
+        for step in slicer.passed.values():
             link = self._chain.link(step.location if step.location.line else work.site.location, work)
             link.ops[op_name(step)] = None
         for register, argument in zip(code.block.args, work.arguments, strict=True):
             if register in slicer.lanes and type(argument) is Cell:
                 self._results[argument.task].add(argument.position)
-        wanted = np.fromiter(slicer.memory, np.int64, len(slicer.memory))
+        addresses = np.fromiter(slicer.memory, np.int64, len(slicer.memory))
         for handle, start in starts.items():
-            own = wanted[(wanted >= start) & (wanted < start + handle.storage.contents.size_bytes)]
-            reader = self._readers.get(handle.storage.contents)
-            if reader is not None and passed:
-                self._note_lifetime(handle)
-            untouched = reader is not None and not passed and at_end.issuperset(own.tolist())
-            self._want(reader if reader and untouched else handle, own - start)
+            self._want_before(handle, addresses - start, had_a_part=bool(slicer.passed))
 
-    def _record(self, work: Work, before: Snapshot | None) -> tuple[Stepper, Recorded]:
-        """The steps of a run of code. Those on the same places and scalars are the same, unless data steers them."""
-        key = (
-            work
-            if before
-            else (
-                work.site,
-                *work.places,
-                *(np.asarray(work.values()[i]).tobytes() for i in work.code.scalars),
-            )
-        )  # type: ignore[union-attr]
-        if key not in self._recorded:
+    def _want_before(self, handle: Handle, offsets: Array, *, had_a_part: bool) -> None:
+        """Want those of `offsets` that lie in an operand of some code. If it had no part, their reader stays."""
+        contents = handle.storage.contents
+        reader = self._readers.get(contents)
+        if reader is not None and had_a_part:
+            self._note_lifetime(handle)
+        inside = offsets[(offsets >= 0) & (offsets < contents.size_bytes)]
+        self._want(handle if had_a_part or reader is None else reader, inside)
+
+    def _recording(self, work: Work) -> tuple[Stepper, Recorded] | None:
+        """The steps of a run of code, or None if the chain is cut short here.
+
+        Runs on the same places and scalars take the same steps, unless data steers them.
+        """
+        assert work.code is not None
+        history, values = self._history, work.values()
+        before = history.snapshots.get(work)
+        if before is None and history.is_steered(work.site):
+            return None
+        scalars = (np.asarray(values[position]).tobytes() for position in work.code.scalars)
+        key = (work.site, *work.places, *scalars) if before is None else work
+        if key not in history.recordings:
             stepper = Stepper(work, before)
-            self._recorded[key] = stepper, list(itertools.islice(record(stepper), max(self._steps_left, 0)))
-        self._steps_left -= len(self._recorded[key][1])
-        self._chain.is_whole &= self._steps_left > 0
-        return self._recorded[key] if self._chain.is_whole else (self._recorded[key][0], [])
-
-
-def op_name(step: CoreInstruction) -> str:
-    """What the user wrote, as far as core code still knows it."""
-    if step.opcode == "call":
-        return f"@{step.attributes[0]}"
-    return step.attributes[-1] if step.opcode in ("fill", "copy", "matmul") else step.opcode
+            recorded = list(itertools.islice(record(stepper), self._steps_left))
+            if len(recorded) == self._steps_left:
+                return None
+            history.recordings[key] = stepper, recorded
+        self._steps_left -= len(history.recordings[key][1])
+        return history.recordings[key] if self._steps_left > 0 else None

@@ -7,8 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from herdsim.simulator.compute.memory import Ref
-from herdsim.simulator.debug.history import op_name
-from herdsim.simulator.debug.stepping import Handover, Snapshot, Stepper, snapshot
+from herdsim.simulator.debug.stepping import Handover, Snapshot, Stepper, op_name, snapshot
 from herdsim.simulator.diagnostics import Location, error
 from herdsim.simulator.engine.cores import Work
 from herdsim.simulator.program.code import PURE, CoreInstruction
@@ -92,37 +91,50 @@ def _find_maker(work: Work, before: Snapshot) -> Maker | None:
 
 def _judge(stepper: Stepper, step: CoreInstruction, operands: list[Any]) -> str:
     """What a step made that is not finite, and from what. Nothing if it made none, or was given one."""
-    r, by_kernel = stepper.r, step.opcode == "call"
-    if step.opcode in ELEMENTWISE:
-        result, *given = np.broadcast_arrays(r[step.results[0]], *operands)
-        lanes = np.flatnonzero(np.all([~np.isfinite(result), *map(np.isfinite, given)], axis=0))
-        if not lanes.size:
-            return ""
-        shown = ", ".join(f"{float(operand.flat[lanes[0]]):g}" for operand in given)
-        return f"{op_name(step)}({shown}) makes {float(result.flat[lanes[0]])} in {_type(stepper, step.results[0])}"
-    outputs = {register: np.asarray(r[register]) for register in step.results}
-    inputs = dict(zip(step.operands, operands, strict=True))
-    for register, old in inputs.items():
-        if isinstance(r[register], Ref) and _holds_floats(old):
-            changed = (old != r[register].array()) & np.isfinite(old)
-            outputs[register] = r[register].array()[changed]
-    wrong = {reg: made[_is_wrong(made, by_kernel)] for reg, made in outputs.items() if _holds_floats(made)}
-    register = next((register for register, values in wrong.items() if values.size), None)
-    # What a kernel's own output held before is no input, as far as can be told.
-    floats = {
-        reg: old for reg, old in inputs.items() if _holds_floats(old) and not (by_kernel and reg == register)
-    }
-    if register is None or any(_is_wrong(old, by_kernel).any() for old in floats.values()):
+    judge = _judge_lanes if step.opcode in ELEMENTWISE else _judge_whole
+    return judge(stepper, step, operands)
+
+
+def _judge_lanes(stepper: Stepper, step: CoreInstruction, operands: list[Any]) -> str:
+    """Each lane of an elementwise op has operands of its own."""
+    result, *given = np.broadcast_arrays(stepper.r[step.results[0]], *operands)
+    lanes = np.flatnonzero(np.all([~np.isfinite(result), *map(np.isfinite, given)], axis=0))
+    if not lanes.size:
         return ""
-    ranges = (
-        f"{stepper.code.names[reg] or 'an operand'} from {float(np.min(old)):g} to {float(np.max(old)):g}"
-        for reg, old in inputs.items()
-        if _holds_floats(old) and np.size(old)
-    )
-    target = stepper.code.names[register] or _type(stepper, register)
-    given = ", ".join(ranges) or "no floats"
-    return f"{op_name(step)} makes {float(wrong[register].flat[0])} in {target}, with {given}"
+    shown = ", ".join(f"{float(operand.flat[lanes[0]]):g}" for operand in given)
+    dtype = stepper.code.types[step.results[0]].dtype
+    return f"{op_name(step)}({shown}) makes {float(result.flat[lanes[0]])} in {dtype}"
 
 
-def _type(stepper: Stepper, register: int) -> str:
-    return str(stepper.code.types[register].dtype)
+def _judge_whole(stepper: Stepper, step: CoreInstruction, operands: list[Any]) -> str:
+    """Any element that a product, a reduction or a kernel makes may come from any that it is given."""
+    by_kernel = step.opcode == "call"
+    floats = {
+        register: old for register, old in zip(step.operands, operands, strict=True) if _holds_floats(old)
+    }
+    for target, made in _floats_made(stepper, step, floats).items():
+        wrong = made[_is_wrong(made, by_kernel)]
+        if not wrong.size:
+            continue
+        # What a kernel's own output held before is no input, as far as can be told.
+        others = {register: old for register, old in floats.items() if not by_kernel or register != target}
+        if any(_is_wrong(old, by_kernel).any() for old in others.values()):
+            return ""
+        ranges = [
+            f"{stepper.names.get(register, 'an operand')} from {float(np.min(old)):g} to {float(np.max(old)):g}"
+            for register, old in (others or floats).items()
+            if np.size(old)
+        ]
+        where = stepper.names.get(target, stepper.code.types[target].dtype)
+        return f"{op_name(step)} makes {float(wrong[0])} in {where}, with {', '.join(ranges) or 'no floats'}"
+    return ""
+
+
+def _floats_made(stepper: Stepper, step: CoreInstruction, before: dict[int, Any]) -> dict[int, Array]:
+    """By register: a step's results, and the elements of its memrefs that it changed from a finite value."""
+    made = {register: np.asarray(stepper.r[register]) for register in step.results}
+    for register, old in before.items():
+        if isinstance(stepper.r[register], Ref):
+            new = stepper.r[register].array()
+            made[register] = new[(old != new) & np.isfinite(old)]
+    return {register: values for register, values in made.items() if _holds_floats(values)}

@@ -3,18 +3,20 @@
 A byte is known by its address in this process, which tells buffers apart whatever views the code takes of them.
 """
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from herdsim.simulator.compute.memory import Ref
-from herdsim.simulator.debug.probing import Probe
-from herdsim.simulator.debug.stepping import Handover, Stepper
+from herdsim.simulator.debug.probing import Probes
+from herdsim.simulator.debug.stepping import Handover, Stepper, op_name
 from herdsim.simulator.program.code import Contraction, CoreInstruction
 from herdsim.simulator.program.dtypes import Array
 from herdsim.simulator.program.opcodes import ELEMENTWISE
 
+Shape = tuple[int, ...]
 Recorded = list[tuple[CoreInstruction | Handover, tuple[Any, ...]]]
 """Each step of a run of code, with the values of its operands if it needs them to be followed back."""
 
@@ -23,9 +25,12 @@ _WRITE_MEMORY = frozenset({"store", "scatter", "fill", "copy", "matmul", "call"}
 
 
 def record(stepper: Stepper) -> Iterator[tuple[CoreInstruction | Handover, tuple[Any, ...]]]:
+    registers = stepper.r
     for step in stepper.steps():
-        plain = isinstance(step, Handover) or step.opcode not in _NEED_VALUES
-        yield step, () if plain else tuple(stepper.r[operand] for operand in step.operands)  # type: ignore[union-attr]
+        if isinstance(step, Handover) or step.opcode not in _NEED_VALUES:
+            yield step, ()
+        else:
+            yield step, tuple([registers[operand] for operand in step.operands])
 
 
 def _addresses(ref: Ref, indices: Sequence[Any], shape: Sequence[int], dims: Sequence[int]) -> Array:
@@ -50,38 +55,70 @@ def _contracted(mask: Array, spec: Contraction, dims: Sequence[int], shape: Sequ
     )
 
 
+def _lanes_of_gathered(lanes: Any, mask: Array, shapes: Sequence[Shape]) -> list[Array]:
+    """`lanes` says which lane of the operands, laid end to end, each lane of the result is."""
+    sizes = [math.prod(shape) for shape in shapes]
+    used = np.isin(np.arange(sum(sizes)), np.reshape(lanes, -1)[mask.ravel()])
+    parts = np.split(used, np.cumsum(sizes)[:-1])
+    return [part.reshape(shape) for part, shape in zip(parts, shapes, strict=True)]
+
+
+def _lanes_of_broadcast(step: CoreInstruction, mask: Array, shapes: Sequence[Shape]) -> list[Array]:
+    lanes = np.arange(math.prod(shapes[0])).reshape(shapes[0])
+    return _lanes_of_gathered(np.broadcast_to(lanes, mask.shape), mask, shapes)
+
+
+def _lanes_of_contract(step: CoreInstruction, mask: Array, shapes: Sequence[Shape]) -> list[Array]:
+    spec = Contraction(*step.attributes)
+    return [_contracted(mask, spec, spec.a, shapes[0]), _contracted(mask, spec, spec.b, shapes[1]), mask]
+
+
+def _lanes_of_elementwise(step: CoreInstruction, mask: Array, shapes: Sequence[Shape]) -> list[Any]:
+    return [mask if shape == mask.shape else True for shape in shapes]
+
+
+_LANES: dict[str, Callable[[CoreInstruction, Array, Sequence[Shape]], list[Any]]] = {
+    **dict.fromkeys(ELEMENTWISE, _lanes_of_elementwise),
+    "broadcast": _lanes_of_broadcast,
+    "contract": _lanes_of_contract,
+    "reduce": lambda step, mask, shapes: [mask[..., None], mask],
+    "reshape": lambda step, mask, shapes: [mask.reshape(shapes[0])],
+    "shuffle": lambda step, mask, shapes: _lanes_of_gathered(step.attributes, mask, shapes),
+}
+"""For each opcode, the lanes of each operand that go into those of `mask`. Any other opcode uses all of them."""
+
+
 class Slicer:
     """`memory` and `lanes` hold what is wanted: bytes, and a mask for each register. `follow` takes them back.
 
-    `on_step` is told of each instruction that they pass through. `probes` are kept from one run of code to the next.
+    `passed` has each instruction that they went through, the last first, and `opaque` the kernels that hide how.
     """
 
-    def __init__(
-        self, stepper: Stepper, probes: dict[object, Probe], on_step: Callable[[CoreInstruction], None]
-    ) -> None:
+    def __init__(self, stepper: Stepper, probes: Probes) -> None:
         self.memory: set[int] = set()
         self.lanes: dict[int, Array] = {}
-        self._types, self._kernels = stepper.code.types, stepper.kernels
-        self._probes, self._on_step = probes, on_step
+        self.passed: dict[int, CoreInstruction] = {}
+        self.opaque: dict[str, None] = {}
+        self._types, self._kernels, self._probes = stepper.code.types, stepper.kernels, probes
 
     def follow(self, recorded: Recorded) -> None:
         for step, values in reversed(recorded):
             if isinstance(step, Handover):
-                for source, mask in [(s, self.lanes.pop(t, None)) for t, s in zip(*step, strict=True)]:
-                    self._want(source, mask)
+                masks = [self.lanes.pop(target, None) for target in step.targets]
+                for source, mask in zip(step.sources, masks, strict=True):
+                    self.want(source, mask)
             elif step.opcode in _WRITE_MEMORY:
                 if getattr(self, f"_{step.opcode}")(step, values):
-                    self._on_step(step)
-            elif step.results and (mask := self.lanes.pop(step.results[0], None)) is not None:
-                self._value(step, values, mask)
+                    self.passed[id(step)] = step
+            elif step.results and step.results[0] in self.lanes:
+                self._value(step, values, self.lanes.pop(step.results[0]))
                 if step.opcode != "const":
-                    self._on_step(step)
+                    self.passed[id(step)] = step
 
-    def _want(self, register: int, mask: Any) -> None:
-        if mask is not None and np.any(mask) and self._types[register].kind != "memref":
-            self.lanes[register] = self.lanes.get(register, False) | np.broadcast_to(
-                mask, self._types[register].shape
-            )
+    def want(self, register: int, mask: Any) -> None:
+        kind = self._types[register]
+        if mask is not None and np.any(mask) and kind.kind != "memref":
+            self.lanes[register] = self.lanes.get(register, False) | np.broadcast_to(mask, kind.shape)
 
     def _read(self, addresses: Array, mask: Array) -> None:
         self.memory.update(addresses[mask].ravel().tolist())
@@ -90,64 +127,48 @@ class Slicer:
         """Which of the elements that are written are wanted, if any. From here back they are wanted no more."""
         hit = self.memory.intersection(addresses.ravel().tolist())
         self.memory -= hit
-        return np.isin(addresses, list(hit)).any(axis=-1) if hit else None
+        return np.asarray(np.isin(addresses, list(hit)).any(axis=-1)) if hit else None
 
     def _value(self, step: CoreInstruction, values: tuple[Any, ...], mask: Array) -> None:
-        opcode, operands = step.opcode, step.operands
-        shapes = [self._types[operand].shape for operand in operands]
-        masks: list[Any] = [True] * len(operands)
-        if opcode == "load":
-            return self._read(_addresses(values[0], values[1:], mask.shape, step.attributes), mask)
-        if opcode == "gather":
-            self._read(_addresses(values[2], values[3:], (), ()), mask & values[1])
-            masks = [mask & ~values[1]]
-        elif opcode in ELEMENTWISE:
-            masks = [mask if shape == mask.shape else True for shape in shapes]
-        elif opcode == "reshape":
-            masks = [mask.reshape(shapes[0])]
-        elif opcode in ("broadcast", "shuffle"):
-            sizes = [int(np.prod(shape)) for shape in shapes]
-            spread = (
-                np.broadcast_to(np.arange(sizes[0]).reshape(shapes[0]), mask.shape)
-                if opcode == "broadcast"
-                else step.attributes
-            )
-            used = np.isin(np.arange(sum(sizes)), np.reshape(spread, -1)[mask.ravel()])
-            masks = [
-                part.reshape(shape)
-                for part, shape in zip(np.split(used, np.cumsum(sizes)[:-1]), shapes, strict=True)
-            ]
-        elif opcode == "pick":
+        """Want what the lanes of `mask` in a step's result are made from."""
+        shapes = [self._types[operand].shape for operand in step.operands]
+        masks: list[Any] = []
+        if step.opcode == "load":
+            self._read(_addresses(values[0], values[1:], mask.shape, step.attributes), mask)
+        elif step.opcode == "gather":
+            _, enabled, ref, *indices = values
+            self._read(_addresses(ref, indices, (), ()), mask & enabled)
+            masks = [mask & ~enabled]
+        elif step.opcode == "pick":
             masks = [np.zeros(shapes[0], np.bool_)]
             masks[0][values[1]] = mask
-        elif opcode == "reduce":
-            masks = [mask[..., None], mask]
-        elif opcode == "contract":
-            spec = Contraction(*step.attributes)
-            masks = [
-                _contracted(mask, spec, spec.a, shapes[0]),
-                _contracted(mask, spec, spec.b, shapes[1]),
-                mask,
-            ]
-        for operand, used in zip(operands, masks, strict=False):
-            self._want(operand, used)
-        return None
+        else:
+            masks = _LANES[step.opcode](step, mask, shapes) if step.opcode in _LANES else [True] * len(shapes)
+        for operand, used in zip(step.operands, masks, strict=False):
+            self.want(operand, used)
 
     def _store(self, step: CoreInstruction, values: tuple[Any, ...]) -> bool:
-        shape = self._types[step.operands[0]].shape
-        hit = self._overwritten(_addresses(values[1], values[2:], shape, step.attributes))
-        self._want(step.operands[0], hit)
+        shape, (_, ref, *indices) = self._types[step.operands[0]].shape, values
+        if (
+            not shape
+        ):  # Nearly all the scalar stores of a loop nest are to other elements, and are dismissed cheaply.
+            itemsize = ref.buffer.flat.itemsize
+            first = ref.buffer.start + ref.address(indices) * itemsize
+            if self.memory.isdisjoint(range(first, first + itemsize)):
+                return False
+        hit = self._overwritten(_addresses(ref, indices, shape, step.attributes))
+        self.want(step.operands[0], hit)
         return hit is not None
 
     def _scatter(self, step: CoreInstruction, values: tuple[Any, ...]) -> bool:
         addresses = _addresses(values[2], values[3:], (), ())
         hit = self._overwritten(np.where(values[1][..., None], addresses, 0))
-        self._want(step.operands[0], hit)
+        self.want(step.operands[0], hit)
         return hit is not None
 
     def _fill(self, step: CoreInstruction, values: tuple[Any, ...]) -> bool:
         hit = self._overwritten(_whole(values[1]))
-        self._want(step.operands[0], hit is not None)
+        self.want(step.operands[0], hit is not None)
         return hit is not None
 
     def _copy(self, step: CoreInstruction, values: tuple[Any, ...]) -> bool:
@@ -174,14 +195,15 @@ class Slicer:
         ]
         if not (touched or results):
             return False
-        key = id(step), *(value.shape if isinstance(value, Ref) else value for value in values)
-        if key not in self._probes:
-            self._probes[key] = Probe(kernel, [v.array() if isinstance(v, Ref) else v for v in values])
-        probe = self._probes[key]
+        probe = self._probes.of(step, kernel, values)
         hits = {i: self._overwritten(np.where(probe.written(i)[..., None], memrefs[i], 0)) for i in touched}
         wanted = {position: hit for position, hit in hits.items() if hit is not None} | results
-        for position, mask in probe.sources(wanted).items() if wanted else ():
+        if not wanted:
+            return False
+        for position, mask in probe.sources(wanted).items():
             self._read(memrefs[position], mask)
-        for operand in step.operands if wanted else ():
-            self._want(operand, True)
-        return bool(wanted)
+        for operand in step.operands:
+            self.want(operand, True)
+        if probe.is_opaque:
+            self.opaque[op_name(step)] = None
+        return True

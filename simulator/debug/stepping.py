@@ -35,20 +35,29 @@ class Stepper:
         self.code, self.kernels = work.site.code, work.code.kernels.bind_code(work.site.code)
         self._interpreter = Interpreter(self.code, self.kernels, memory.Caches(), with_data=True)
         self._only = None if before is not None else addressing(self.code.block, self.code.types)
+        self._data = {contents: data.copy() for contents, data in (before or {}).items()}
         self._steps: dict[int, Step | None] = {}
         self.r = self._interpreter.registers
-        places = iter(work.places)
+        self.names = {register: name for register, name in enumerate(self.code.names) if name}
+        operands = zip(work.handles, work.places, strict=False)
         for register, value in zip(self.code.block.args, work.values(), strict=True):
             kind = self.code.types[register]
             if kind.kind != "memref":
                 self.r[register] = to_register(kind)(value)
                 continue
-            place = next(places)
+            handle, place = next(operands)
+            self.names[register] = handle.buffer.name
             if before is not None and value.size:
                 value = np.ndarray(
-                    value.shape, value.dtype, before[place.contents], place.address, value.strides
+                    value.shape, value.dtype, self._data[place.contents], place.address, value.strides
                 )
             self.r[register] = memory.ref_of(value, self.code.names[register])
+
+    def start_of(self, contents: Contents) -> int:
+        """The address in this process at which the code finds a buffer."""
+        data = self._data.get(contents, contents.data)
+        assert data is not None
+        return int(data.ctypes.data)
 
     def steps(self, block: Block | None = None) -> Iterator[CoreInstruction | Handover]:
         """Yield each instruction without blocks, and each handover, just before it takes effect."""
@@ -63,7 +72,8 @@ class Stepper:
                 for index in range(r[lower], r[upper], r[stride]):
                     r[body.args[0]] = index
                     yield from self.steps(body)
-                    yield self._hand(body.args[1:], body.yields)
+                    if starts:
+                        yield self._hand(body.args[1:], body.yields)
                 yield self._hand(step.results, body.args[1:])
             elif step.opcode == "while":
                 test, body = step.blocks
@@ -102,3 +112,10 @@ def addressing(block: Block, types: Sequence[Any]) -> set[int]:
     decisive = (r for r in passed if types[r].kind == "memref" or types[r].dtype[0] in "iu")
     picks = (step.operands[1] for step in block.walk() if step.opcode == "pick")
     return flow.addressing(block.body) | flow.reachable((*decisive, *picks), flow.sources(block.body))
+
+
+def op_name(step: CoreInstruction) -> str:
+    """What the user wrote, as far as core code still knows it."""
+    if step.opcode == "call":
+        return f"@{step.attributes[0]}"
+    return str(step.attributes[-1]) if step.opcode in ("fill", "copy", "matmul") else step.opcode

@@ -25,16 +25,18 @@ class Watch:
         self,
         name: str,
         show: Callable[[Buffer, Any, Array, Tile | None, tuple[int, ...], int], object],
-        line: int | None,
-        core: Tile | None,
-        trip: int | None,
+        line: int | None = None,
+        core: Tile | None = None,
+        trip: int | None = None,
     ) -> None:
         self.name, self._show = name, show
         self._line, self._core, self._trip = line, core, trip
+        self.is_narrowed = (line, core, trip) != (None, None, None)
 
     def matches(self, buffer: Buffer) -> bool:
-        """`tiles` stands for all of `tiles[0]`, `tiles[1]` and so on, and `fifo` for each of its objects."""
-        return self.name in (buffer.name, buffer.name.partition("[")[0])
+        """`tiles` stands for all of `tiles[0]`, `tiles[1]` and so on, and `fifo` for its objects at both ends."""
+        stem = buffer.name.partition("[")[0]
+        return self.name in (buffer.name, stem, stem.removesuffix("_cons"))
 
     def __call__(self, kind: str, task: Any, *details: Any) -> None:
         for handle in self._written(task) if kind == "done" else ():

@@ -49,9 +49,9 @@ def _taken(link: Link) -> dict[Buffer, Array]:
 
 
 def _executions(link: Link) -> int:
-    """The two halves of a DMA are one."""
-    halves = [task for task in link.tasks if isinstance(task, Move) and task.site.is_dma and task.site.put]
-    return max(1, len(link.tasks) - len(halves))
+    """A put and a get that share a link, as the halves of a DMA do, are one."""
+    puts = sum(isinstance(task, Move) and task.site.put for task in link.tasks)
+    return max(puts, len(link.tasks) - puts)
 
 
 def _text(link: Link) -> str:
@@ -83,18 +83,36 @@ def lines_of(chain: Chain) -> list[Related]:
     return lines + list(loose_ends(chain))
 
 
-def loose_ends(chain: Chain) -> Iterator[Related]:
+def loose_ends(chain: Chain, but: Chain | None = None) -> Iterator[Related]:
+    """What a chain takes in that nothing wrote for it, `but` for what another chain takes in as well."""
+    but = but or Chain()
+    if chain.opaque:  # It may not take these in at all.
+        return
     for buffer, get in chain.near_misses.items():
-        written = named(buffer, get.place.layout.last_pass.addresses(get.place.address))
-        text = f"{op_name(get.site)} comes nearest to {named(buffer, chain.origins[buffer])}, and writes {written}"
-        yield Related(get.site.location, text)
+        if buffer not in but.near_misses:
+            written = named(buffer, get.place.layout.last_pass.addresses(get.place.address))
+            missed = named(buffer, chain.origins[buffer])
+            yield Related(
+                get.site.location, f"{op_name(get.site)} comes nearest to {missed}, and writes {written}"
+            )
     for buffer in chain.leftovers:
-        yield Related(buffer.location, f"it takes in what an earlier use of {buffer.name} left there")
+        if buffer not in but.leftovers:
+            yield Related(buffer.location, f"it takes in what an earlier use of {buffer.name} left there")
     for buffer, bytes_ in chain.origins.items():
-        if buffer.level != "L3" and not buffer.initial:
+        if buffer.level != "L3" and not buffer.initial and buffer not in but.origins:
             yield Related(
                 buffer.location, f"it takes in {named(buffer, bytes_)}, which this dispatch never wrote"
             )
+
+
+def straddles(chain: Chain) -> Iterator[Related]:
+    if chain.straddle is not None:
+        get, put, split = chain.straddle
+        text = (
+            f"the get at line {get.site.location.line} takes in {put.handle.buffer.name} from this put, with part of "
+            f"{split.handle.buffer.name} from line {split.site.location.line}: are the puts in the order of the gets?"
+        )
+        yield Related(put.site.location, text)
 
 
 def origin_of(element: Element, chain: Chain) -> str:
@@ -103,15 +121,15 @@ def origin_of(element: Element, chain: Chain) -> str:
         return f"{element} is as the caller gave it"
     if not chain.is_whole:
         return f"{element} comes from too much to follow to its end"
-    return f"{element} comes from {', '.join(given) or 'no input'}"
+    doubt = f" at most, as there is no telling what {' and '.join(chain.opaque)} uses" * bool(chain.opaque)
+    return f"{element} comes from {', '.join(given) or 'no input'}{doubt}"
 
 
 def differences(wrong: Element, ours: Chain, right: Element, theirs: Chain) -> Iterator[Related]:
     """Where the chain of a wrong element departs from that of a right one, the likeliest cause first."""
-    if not (ours.is_whole and theirs.is_whole):
+    if not (ours.is_whole and theirs.is_whole) or ours.opaque or theirs.opaque:
         return
-    known = {end.location for end in loose_ends(theirs)}
-    yield from (end for end in loose_ends(ours) if end.location not in known)
+    yield from loose_ends(ours, but=theirs)
     step = _steps(wrong.buffer, wrong.position, right.position)
     for line, link in reversed(ours.links.items()):
         if line not in theirs.links:

@@ -7,6 +7,7 @@ import re
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ import numpy as np
 from herdsim import api
 from herdsim.compiler.frontend.source import user_location
 from herdsim.loaded import Observer, observing
-from herdsim.simulator.debug.accounts import explain_element, find_element, values_of
+from herdsim.simulator.debug.accounts import element_at, explain_element, outputs_of, read_element
 from herdsim.simulator.debug.nonfinite import NonFinite
 from herdsim.simulator.debug.watch import Callback, Watch
 from herdsim.simulator.device.model import Tile
@@ -90,7 +91,17 @@ def watch(
         raise error(
             "input", "herdsim.watch takes the name of a buffer, and then a function or nothing", where
         )
+    is_core = core is None or (isinstance(core, tuple | list) and len(core) == 2)
+    if not is_core or not all(isinstance(number, Integral | None) for number in (line, trip, *(core or ()))):
+        raise error("input", "herdsim.watch takes whole numbers: line=12, core=(0, 2), trip=3", where)
     watcher = _Watcher(name, callback, save is not None, line=line, core=core and tuple(core), trip=trip)
+    with _watching(watcher, save, where):
+        yield
+
+
+@contextmanager
+def _watching(watcher: _Watcher, save: StrPath | None, where: Location) -> Iterator[None]:
+    name = watcher.watch.name
     try:
         with observing(watcher):
             yield
@@ -102,10 +113,8 @@ def watch(
     if watcher.names and not watcher.is_known:
         raise _no_such("buffer", name, list(watcher.names), where)
     if watcher.names and not watcher.cycles:
-        print(
-            f"No write to {printable(name)} was at the line, the core and the trip that were chosen.",
-            file=sys.stderr,
-        )
+        chosen = " at the line, the core and the trip that were chosen" * watcher.watch.is_narrowed
+        print(f"Nothing wrote to {printable(name)}{chosen}.", file=sys.stderr)
 
 
 def _no_such(kind: str, name: str, names: list[str], where: Location) -> HerdsimError:
@@ -114,7 +123,7 @@ def _no_such(kind: str, name: str, names: list[str], where: Location) -> Herdsim
 
 
 def explain(program: Any, element: str, *arguments: Any) -> Diagnostic:
-    """Where an element of an argument, such as "C[3, 5]", comes from after a run on these arguments.
+    """Where an element of an argument or a result, such as "C[3, 5]", comes from after a run on these arguments.
 
     The note's message names the input elements, and its related places are the chain of lines from there.
     """
@@ -122,6 +131,8 @@ def explain(program: Any, element: str, *arguments: Any) -> Diagnostic:
     explainer = _Explainer(element)
     found = explainer.after(simulate(compiled, arguments), arguments, False)
     explainer.check()
+    if not found:
+        raise error("input", f"{compiled.name} has no argument or result to explain", compiled.location)
     return found[0]
 
 
@@ -129,28 +140,23 @@ class _Explainer(Observer):
     """Explains an element in the first dispatch that has it."""
 
     def __init__(self, text: str) -> None:
-        self._text, self._names, self._is_done = text, dict[str, None](), False
+        self._name, self._index = read_element(text)
+        self._names: dict[str, None] = {}
+        self._is_done = False
 
     def after(self, result: Result, given: Sequence[Any], raw: bool) -> list[Diagnostic]:
-        program = result.program
-        buffers = [
-            None if entry.buffer is None else program.buffers[entry.buffer] for entry in program.arguments
-        ]
-        self._names |= {buffer.name: None for buffer in buffers if buffer}
-        if self._is_done or (element := find_element(program, self._text)) is None:
+        outputs = {} if self._is_done else outputs_of(result)
+        self._names |= dict.fromkeys(outputs)
+        if self._name not in outputs:
             return []
         self._is_done = True
-        values = values_of(result, buffers.index(element.buffer))
-        if element.position >= values.size:
-            raise error(
-                "input", f"{element.buffer.name} has no element {element.position:,}", element.buffer.location
-            )
-        value = values[element.position]
-        return [explain_element(program, given, raw, element, value)]
+        buffer, values = outputs[self._name]
+        element = element_at(buffer, self._index, values.size)
+        return [explain_element(result.program, given, raw, element, values[element.position])]
 
     def check(self) -> None:
-        if self._names and not self._is_done:
-            raise _no_such("argument", self._text.rpartition("[")[0], list(self._names), Location())
+        if not self._is_done and self._names:
+            raise _no_such("argument", self._name, list(self._names), Location())
 
 
 class _Stopper(Observer):
@@ -165,7 +171,10 @@ def from_options(watches: Sequence[str], elements: Sequence[str], stop_at_nan: b
     with ExitStack() as stack:
         for text in watches:
             name, options = watch_options(text)
-            stack.enter_context(watch(name, **options))
+            save = options.pop("save", None)
+            stack.enter_context(
+                _watching(_Watcher(name, None, save is not None, **options), save, Location())
+            )
         for observer in (*explainers, *[_Stopper()] * stop_at_nan):
             stack.enter_context(observing(observer))
         yield
@@ -174,8 +183,8 @@ def from_options(watches: Sequence[str], elements: Sequence[str], stop_at_nan: b
 
 
 def watch_options(text: str) -> tuple[str, dict[str, Any]]:
-    """Read `acc line=12 core=0,2 trip=3 save=acc.npz`. A file's name takes the rest of the text."""
-    name, *filters = re.split(r"\s+(?=(?:line|core|trip|save)=)", text.strip())
+    """Read `acc line=12 core=0,2 trip=3 save=acc.npz`. A name may have spaces in it."""
+    name, *filters = re.split(r"\s+(?=\w+=)", text.strip())
     options: dict[str, Any] = {}
     for entry in filters:
         if (match := _FILTER.fullmatch(entry)) is None:

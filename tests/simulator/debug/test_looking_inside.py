@@ -174,3 +174,58 @@ def test_buffers_of_a_list_are_numbered_and_tensors_are_at_their_own_lines():
         buffers = herdsim.compile(launch).buffers
     assert [buffer.name for buffer in buffers] == ["source", "result", "tiles[0]", "tiles[1]"]
     assert buffers[1].location.line == buffers[0].location.line + 1
+
+
+def test_what_a_core_prints_last_needs_no_line_end(capsys):
+    herdsim.run(by_rows("vector.print %i : index punctuation <comma>\n"), DATA)
+    assert capsys.readouterr().out == "[core (0, 2)] 0, 1, \n"
+
+
+def test_what_a_function_returns_can_be_explained():
+    arguments = f"(%a: {HOST}, %b: {HOST}) {{"
+    text = by_rows(add("q", "p", "p", TILE)).replace(
+        arguments, f"(%a: {HOST}) -> {HOST} {{\n{alloc('b', HOST)}"
+    )
+    text = text.replace("\nreturn\n", f"\nreturn %b : {HOST}\n")
+    assert sources(text, "result0[1, 3]") == sources(text, "b[19]") == "a[1, 3]"
+
+
+@pytest.mark.parametrize(
+    ("flag", "problem"),
+    [
+        ("--explain=b[-1]", "is not an element"),
+        (f"--explain=b[{10**30}]", "has no element"),
+        ("--watch=q lines=3", "cannot read 'lines=3'"),
+        ("--watch=qq", "no buffer is called 'qq'"),
+    ],
+)
+def test_a_bad_flag_gives_one_error(flag, problem, tmp_path):
+    (tmp_path / "f.mlir").write_text(by_rows(""))
+    done = herdsim_command("run", tmp_path / "f.mlir", flag)
+    assert (done.exit_code, done.stderr.count("error[")) == (2, 1)
+    assert problem in done.stderr
+    assert "site-packages" not in done.stderr
+
+
+def test_a_fifo_is_watched_by_its_own_name_at_either_end(tmp_path):
+    watches = [f"--watch={fifo} save={tmp_path / fifo}.npz" for fifo in ("a0", "c0")]
+    assert herdsim_command("run", "iron_vector_add", *watches).exit_code == 0
+    assert [np.load(tmp_path / f"{fifo}.npz")["cycles"].size for fifo in ("a0", "c0")] == [16, 16]
+
+
+def test_unnamed_buffers_of_a_tile_are_numbered(tmp_path):
+    (tmp_path / "design.py").write_text("""
+import herdsim, numpy as np
+from aie.dialects.aie import AIEDevice, buffer, device, tile
+from aie.dialects.aiex import runtime_sequence
+from aie.extras.context import mlir_mod_ctx
+
+with mlir_mod_ctx() as context:
+    @device(AIEDevice.npu2)
+    def _():
+        home, row = tile(0, 2), np.ndarray[(16,), np.dtype[np.int32]]
+        rows = [buffer(home, row) for _ in range(2)]
+        runtime_sequence(row)(lambda a: None)
+print(*(made.name for made in herdsim.compile(context.module).buffers))
+""")
+    assert herdsim_command("run", tmp_path / "design.py").stdout.startswith("rows[0] rows[1] ")

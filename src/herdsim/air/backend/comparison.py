@@ -157,4 +157,4 @@ def _explain(
     from herdsim.simulator.debug.accounts import explain_mismatch
 
     checked = np.arange(actual.size) if expected.positions is None else expected.positions
-    return explain_mismatch(found, result, argument, positions, np.setdiff1d(checked, positions))
+    return explain_mismatch(found, result, argument, positions, np.sort(np.delete(checked, wrong)))
