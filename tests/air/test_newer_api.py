@@ -316,3 +316,9 @@ def test_a_kernel_takes_regions_merged_axes_and_elements():
         "memref<32xi32, 2 : i32>",
         "i32",
     ]
+
+
+def test_fill_is_one_linalg_op_for_a_transform_to_match():
+    module = traced(in_herd(lambda k: ops.fill(k.l1([4, 32]), 0)))
+    assert only(module, "linalg.fill").operands[1].type.shape == (4, 32)
+    assert not named(module, "vector.transfer_write")

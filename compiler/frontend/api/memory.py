@@ -227,8 +227,8 @@ class Buffer(Memory, Readable):
                 "accumulate into it with ops.dot",
             )
 
-    def fill(self, number: Any) -> Op | None:
-        """Set every element. Of a buffer that a herd shares, a core sets only its own slab."""
+    def fill(self, number: Any) -> Op:
+        """Set every element with one `linalg.fill`. Of a buffer that a herd shares, a core sets only its own slab."""
         require_signless(self.dtype, f"`{self.name}`, which is filled,")
         if isinstance(number, bool) or not isinstance(number, int | float):
             raise WrongType.here(
@@ -236,9 +236,6 @@ class Buffer(Memory, Readable):
                 f"assign an expression, as in {self.name}[:] = a[:] + 1",
             )
         in_slabs = self.pack is not None or self.scope.kind == "shared"
-        if self.shape and self.space == "L1" and not in_slabs:
-            self[:] = number
-            return None
         tracing = trace.active("a fill")
         filler = tracing.constant(number, self.dtype.element)
         return tracing.emit(
