@@ -6,6 +6,7 @@ has exit status 3, and is also the built-in exception that Python would have rai
 
 from __future__ import annotations
 
+import enum
 import functools
 from collections.abc import Callable, Iterable, Mapping
 from types import FunctionType
@@ -96,6 +97,18 @@ class Named(type):
         raise MissingAttributeError(lacking(cls.__name__, name, dir(cls)))
 
 
+class NamedMembers(enum.EnumType):
+    """As `Named`, for an enumeration."""
+
+    def __getattr__(cls, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        members: Mapping[str, Any] = cls.__members__
+        if name in members:
+            return members[name]
+        raise MissingAttributeError(lacking(cls.__name__, name, members))
+
+
 class Surface(metaclass=Named):
     """The base of the objects that scripts handle. An attribute or an operator that one lacks is refused."""
 
@@ -144,10 +157,12 @@ class PublicObject(Surface):
 
     def __init_subclass__(cls) -> None:
         for name, member in list(vars(cls).items()):
-            if isinstance(member, FunctionType) and (name == "__init__" or not name.startswith("_")):
+            if isinstance(member, FunctionType) and (
+                name in ("__init__", "__call__") or not name.startswith("_")
+            ):
                 setattr(cls, name, public(member))
 
-    __getitem__ = __setitem__ = missing_operator("[...]")
+    __getitem__ = __setitem__ = __delitem__ = missing_operator("[...]")
     __len__ = missing_operator("len()")
     __enter__ = __exit__ = missing_operator("with")
 

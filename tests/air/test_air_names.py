@@ -86,6 +86,22 @@ def test_a_near_miss_gets_a_suggestion_and_probing_still_works():
     assert run("import air.ir\nfound = hasattr(air.ir, 'nothing')")["found"] is False
 
 
+@pytest.mark.parametrize(
+    ("source", "nearest"),
+    [
+        ("import air.dialects.arth", "arith"),
+        ("from air.extras.types import MemRefTyp", "MemRefType"),
+        ("from air.dialects.air import MemorySpace; MemorySpace.L1x", "L1"),
+        ("from air.dialects.vector import CombiningKind; CombiningKind.ADDF", "ADD"),
+        ("from air.backend.xrt import XRTCompileArtifact as A; A().kernal", "kernel"),
+        ("from air.backend.xrt import XRTCompileArtifact as A; A(hostdir='.')", "host_dir"),
+    ],
+)
+def test_modules_members_and_artifacts_get_suggestions_too(source, nearest):
+    with pytest.raises(UnsupportedError, match=f"newer than herdsim\nfix: did you mean `{nearest}`"):
+        run(source)
+
+
 def test_upstream_s_own_runner_imports_but_is_refused():
     with pytest.raises(UnsupportedError, match=r"script.py:1") as raised:
         run("import air.compiler.util; air.compiler.util.Runner({})")

@@ -76,6 +76,7 @@ class Viewable(PublicObject):
 
     __slots__ = ()
     __iter__ = missing_operator("for ... in")
+    __contains__ = missing_operator("in")
 
     def as_region(self) -> Region:
         """All of it, with every axis spelled out."""

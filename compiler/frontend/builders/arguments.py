@@ -10,6 +10,7 @@ from herdsim.compiler.frontend.builders.attributes import Attribute, as_attribut
 from herdsim.compiler.frontend.builders.errors import as_bool, as_int, as_list, expect, is_integer, wrong
 from herdsim.compiler.frontend.builders.structure import OperationBase, as_value, as_values, emit, wrap_value
 from herdsim.compiler.frontend.builders.types import as_type, as_types
+from herdsim.compiler.frontend.lacking import NamedMembers
 from herdsim.compiler.ir import affine, types
 from herdsim.compiler.ir.attributes import UNIT, DenseArray, DenseElements, Enum, Number, Symbol, plain
 from herdsim.compiler.ir.ops import Op, Value
@@ -184,7 +185,7 @@ ATTRIBUTES: dict[str, Converter] = {
 _SPELLINGS = {"AlwaysFalse": "false", "AlwaysTrue": "true", "NoPunctuation": "no_punctuation"}
 
 
-class Keyword(enum.IntEnum):
+class Keyword(enum.IntEnum, metaclass=NamedMembers):
     """An enumeration whose members print as MLIR spells them."""
 
     def __str__(self) -> str:

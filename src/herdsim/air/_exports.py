@@ -65,7 +65,7 @@ def publish(namespace: dict[str, Any], *sources: Mapping[str, Any] | ModuleType)
                     raise
         if name in (accidents := _accidents(alias)):
             return accidents[name]
-        raise _missing_name(alias, name, namespace)
+        raise _missing_name(alias, name, namespace | accidents)
 
     return look_up
 
@@ -78,14 +78,18 @@ def guard_keywords(namespace: dict[str, Any]) -> None:
     namespace.update({name: public(namespace[name]) for name in functions})
 
 
+def _submodules(namespace: Mapping[str, Any]) -> list[str]:
+    import pkgutil
+
+    return [found.name for found in pkgutil.iter_modules(namespace.get("__path__", []))]
+
+
 def _missing_name(module: str, name: str, namespace: dict[str, Any]) -> Exception:
     import opcode
-    import pkgutil
 
     from herdsim.compiler.frontend.lacking import MissingAttributeError, MissingImportError, lacking
 
-    submodules = [found.name for found in pkgutil.iter_modules(namespace.get("__path__", []))]
-    diagnostic = lacking(module, name, [*namespace, *submodules])
+    diagnostic = lacking(module, name, [*namespace, *_submodules(namespace)])
     # `from module import name` would replace an AttributeError with Python's own message,
     # while `hasattr` needs one, and no class can be both.
     asker = sys._getframe(2)
@@ -97,6 +101,7 @@ def missing_module(name: str) -> ImportError:
     from herdsim.compiler.frontend.lacking import MissingModuleError, lacking
 
     parent, _, child = name.rpartition(".")
-    problem = MissingModuleError(lacking(parent, child))
+    siblings = _submodules(vars(sys.modules[parent])) if parent in sys.modules else []
+    problem = MissingModuleError(lacking(parent, child, siblings))
     problem.name = name
     return problem

@@ -14,11 +14,11 @@ from herdsim.compiler.frontend.builders.errors import as_ints, as_list, expect, 
 from herdsim.compiler.frontend.builders.module import module_builder, module_op, region_op
 from herdsim.compiler.frontend.builders.opview import Dialect, OpView
 from herdsim.compiler.frontend.builders.types import AsyncTokenType, IndexType, IntegerType
-from herdsim.compiler.frontend.lacking import public
+from herdsim.compiler.frontend.lacking import NamedMembers
 from herdsim.compiler.ir import types
 
 
-class MemorySpace(enum.IntEnum):
+class MemorySpace(enum.IntEnum, metaclass=NamedMembers):
     L1, L2, L3 = types.L1, types.L2, types.L3
 
     def __str__(self) -> str:
@@ -295,7 +295,7 @@ def pyint_to_index(i: Any) -> Any:
 
 
 @DIALECT.add
-@public
+@builder
 def run_transform(transform_ir: Any, payload_ir: Any) -> None:
     """Apply a script of the transform dialect to a module, in the real compiler."""
     from herdsim.compiler.frontend.outside import passes

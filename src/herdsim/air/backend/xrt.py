@@ -17,7 +17,7 @@ from herdsim.air.backend import toolchain
 from herdsim.air.backend.abc import AirBackend, AirBackendError
 from herdsim.compiler.frontend import ambient
 from herdsim.compiler.frontend.builders.errors import unsupported
-from herdsim.compiler.frontend.lacking import PublicObject, refuse_unknown_keywords
+from herdsim.compiler.frontend.lacking import PublicObject, public, refuse_unknown_keywords
 from herdsim.compiler.frontend.source import user_location
 from herdsim.compiler.ir.ops import Op
 from herdsim.compiler.lowering.attributes import TILE_SIZES
@@ -94,7 +94,7 @@ def get_shared_device(index: int = 0) -> object:
 
 
 @dataclass
-class XRTCompileArtifact:
+class XRTCompileArtifact(PublicObject):
     """Names the compiled files. `program` is what runs, and without one it is read from the files."""
 
     output_binary: str = ""
@@ -115,6 +115,10 @@ class XRTCompileArtifact:
         """An ELF has its instructions in it."""
         has_instructions = self.insts and not str(self.output_binary).endswith(".elf")
         return [self.output_binary, *([str(self.insts)] if has_instructions else [])]
+
+
+# A dataclass gets its constructor only after PublicObject has guarded the methods.
+XRTCompileArtifact.__init__ = public(XRTCompileArtifact.__init__)  # type: ignore[method-assign]
 
 
 class XRTBackend(AirBackend, PublicObject):

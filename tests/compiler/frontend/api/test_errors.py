@@ -236,6 +236,8 @@ def test_a_mistake_in_a_segment_is_refused(action, kind, words):
         (lambda k: (k.x == 0) & (k.y == 0), TypeError, "nest one ops.branch"),
         (lambda k: air.channel("c", [2])[0], TypeError, "for Channel"),
         (lambda k: list(k.l1([8])), TypeError, "`for ... in` for Buffer"),
+        (lambda k: 3 in k.l1([8]), TypeError, "`in` for Buffer"),
+        (lambda k: air.extern("f", "f.o")(inline=True), TypeError, "keyword `inline`"),
     ],
 )
 def test_what_is_lacking_may_be_newer(action, kind, words):
