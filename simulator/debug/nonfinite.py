@@ -15,7 +15,8 @@ from herdsim.simulator.program.dtypes import Array, is_float
 from herdsim.simulator.program.model import Compute
 from herdsim.simulator.program.opcodes import ELEMENTWISE
 
-# Code that only passes a NaN on does so on every trip, and is stepped through for the first few alone.
+# Code that only passes a NaN on does so on every trip, and is stepped through for the first few alone. Minus infinity
+# is counted apart, so that a mask does not use up the looks before a NaN comes.
 _MOST_LOOKS = 4
 
 
@@ -36,24 +37,27 @@ class NonFinite:
     def __init__(self, *, stops: bool = False) -> None:
         self.makers: dict[Compute, Maker] = {}
         self._stops = stops
-        self._looks: Counter[Compute] = Counter()
+        self._looks: Counter[tuple[Compute, bool]] = Counter()
         self._before: Snapshot = {}
 
     def __call__(self, kind: str, work: Any, *details: Any) -> None:
-        if not isinstance(work, Work) or work.site in self.makers or self._looks[work.site] >= _MOST_LOOKS:
+        if not isinstance(work, Work) or work.site in self.makers:
             return
         if kind == "work":
             self._before = snapshot(work)
-        elif self._has_made_one(work):
-            self._looks[work.site] += 1
-            if maker := _find_maker(work, self._before):
-                self.makers[work.site] = maker
-                if self._stops:
-                    hint = "keep its operands in range, as a softmax does by subtracting its maximum"
-                    raise error("not-finite", maker.text, maker.location, hint=hint)
+            return
+        if not (made := self._newly_nonfinite(work)):
+            return
+        look = work.site, all((values == -np.inf).all() for values in made)
+        self._looks[look] += 1
+        if self._looks[look] <= _MOST_LOOKS and (maker := _find_maker(work, self._before)):
+            self.makers[work.site] = maker
+            if self._stops:
+                hint = "keep its operands in range, as a softmax does by subtracting its maximum"
+                raise error("not-finite", maker.text, maker.location, hint=hint)
 
-    def _has_made_one(self, work: Work) -> bool:
-        assert work.code is not None
+    def _newly_nonfinite(self, work: Work) -> list[Array]:
+        """What is not finite among a run's results, and in its buffers where they were finite before."""
         made = [np.asarray(result) for result in work.results if _holds_floats(result)]
         for place in (place for place in work.places if _holds_floats(place.view) and place.view.size):
             view = place.view
@@ -62,7 +66,7 @@ class NonFinite:
             )
             made.append(view[np.isfinite(old)])
         calls = any(step.opcode == "call" for step in work.site.code.block.walk())
-        return any(_is_wrong(values, calls).any() for values in made)
+        return [wrong for values in made if (wrong := values[_is_wrong(values, calls)]).size]
 
 
 def _holds_floats(value: Any) -> bool:

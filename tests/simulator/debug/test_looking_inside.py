@@ -229,3 +229,21 @@ with mlir_mod_ctx() as context:
 print(*(made.name for made in herdsim.compile(context.module).buffers))
 """)
     assert herdsim_command("run", tmp_path / "design.py").stdout.startswith("rows[0] rows[1] ")
+
+
+def test_a_mask_that_is_passed_on_does_not_hide_a_later_infinity(tmp_path):
+    rows, row = "memref<8x16xf32>", "[%i, 0] [1, 16] [16, 1]"
+    trip = (
+        dma("%p", L1_FLOATS, f"%a{row}", rows)
+        + dma("%q", L1_FLOATS, "%b", FLOATS)
+        + add("q", "p", "p", L1_FLOATS)
+        + dma(f"%a{row}", rows, "%q", L1_FLOATS)
+    )
+    body = alloc("p", L1_FLOATS) + alloc("q", L1_FLOATS) + loop("i", 8, trip)
+    (tmp_path / "f.mlir").write_text(in_herd(body, a=rows, b=FLOATS))
+    masked = np.zeros((8, 16), np.float32)
+    masked[:, 0], masked[7, 1] = -np.inf, 3e38
+    np.savez(tmp_path / "in.npz", arg0=masked)
+    done = herdsim_command("run", tmp_path / "f.mlir", "--args", tmp_path / "in.npz", "--stop-at-nan")
+    assert "addf(3e+38, 3e+38) makes inf" in done.stderr
+    assert "trip 7" in done.stderr
