@@ -31,6 +31,8 @@ from herdsim.simulator.report.result import REPORT_FORMAT, Result
 from herdsim.simulator.report.verdicts import Verdicts
 from herdsim.sources import module_of, target_name
 
+COMPILE_AGAIN = "compile it again for the device that was chosen"
+
 
 @dataclass(eq=False, repr=False)
 class Session:
@@ -178,8 +180,7 @@ class Session:
         """Take on a program that a script has read from a binary. It keeps the device that it was compiled for."""
         if self.device and self.device != program.device:
             message = f"{program.name} runs on the {program.device.name} that it was compiled for"
-            hint = "compile it again for the device that was chosen"
-            self.record(Diagnostic("note", "device", message, user_location(), hint=hint))
+            self.record(Diagnostic("note", "device", message, user_location(), hint=COMPILE_AGAIN))
         return self.compiled(program, is_saved=True)
 
     def run(

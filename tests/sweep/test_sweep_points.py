@@ -7,6 +7,7 @@ from click.testing import CliRunner
 
 from herdsim.cli import cli
 from herdsim.sweep import pool
+from support.binaries import compiled
 from support.sweeps import invoke, rows_of, write_script
 
 MLIR = """
@@ -160,3 +161,13 @@ def test_bad_input_is_refused_before_anything_is_written(words, message):
     result = invoke(*words.split())
     assert (result.exit_code, message in result.output) == (2, True), result.output
     assert {path.name: path.read_text() for path in Path().iterdir()} == files
+
+
+def test_a_field_that_cannot_reach_a_compiled_file_is_not_ranked():
+    compiled()
+    Path("host.py").write_text(
+        "from air.backend.xrt import *\n"
+        "XRTBackend().load(XRTCompileArtifact('air.xclbin', 'MLIR_AIE', 'air.insts.bin'))(*np.ones((2, 64), 'i'))"
+    )
+    rows = rows_of("host.py", "--device", "npu2", "--field", "clock_hz=1.8e9,1e9")
+    assert sorted(row["status"] for row in rows.values()) == ["ok", "refused"]

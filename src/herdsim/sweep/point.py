@@ -10,7 +10,7 @@ from pathlib import Path
 from herdsim import launcher
 from herdsim.faults import OUT_OF_MEMORY, diagnose
 from herdsim.runs import Entry
-from herdsim.session import Session
+from herdsim.session import COMPILE_AGAIN, Session
 from herdsim.simulator.device.load import DEFAULT_DEVICE
 from herdsim.simulator.device.model import Device
 from herdsim.simulator.diagnostics import Diagnostic
@@ -81,6 +81,9 @@ def _judge(session: Session, compiled: bool, printed: list[str]) -> Outcome:
     if not session.runs:
         reason = one_line(": ".join(["the script ended without running a program", *printed[-1:]]))
         return Outcome(status="refused", code="script", reason=reason)
+    # A file that the script loads keeps its own device, so its figures would not be this point's.
+    if stale := next((note for note in session.diagnostics if note.hint == COMPILE_AGAIN), None):
+        return Outcome(status="refused", code=stale.code, reason=_reason(stale, printed))
     # A script that does without `run_test` announces in this way that its own comparison held.
     announced = any(re.match(r"PASS(ED)?\b", line) for line in printed)
     checked = not session.timing_only and (session.outputs_compared > 0 or announced)
