@@ -20,6 +20,7 @@ from herdsim.simulator.diagnostics import Diagnostic
 
 _RTOL = 0.128
 _SINGLE = np.finfo(np.float32)
+_EXPLAIN = "--explain NAME[INDEX] follows an element of a dispatch's argument back to its inputs"
 
 
 def judge(found: Any, wanted: Any, agrees: NDArray[np.bool_], subject: str) -> bool:
@@ -36,7 +37,8 @@ def judge(found: Any, wanted: Any, agrees: NDArray[np.bool_], subject: str) -> b
         f"{subject} is wrong in {np.count_nonzero(~agrees):,} of {agrees.size:,} elements\n"
         f"the first is {list(map(int, first))}, which holds {values[0]} in the place of {values[1]}"
     )
-    session.judge(_with_chain(Diagnostic("error", "mismatch", message, user_location()), found, agrees))
+    mismatch = Diagnostic("error", "mismatch", message, user_location(), hint=_EXPLAIN)
+    session.judge(_with_chain(mismatch, found, agrees))
     return False
 
 

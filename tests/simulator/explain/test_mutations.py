@@ -2,7 +2,8 @@
 
 A breakage is *diagnosed* if the run gives an error or a warning of a kind that fits it, at a line of the example.
 Moving valid data to the wrong place breaks no rule, so there the `mismatch` has to name the transfer that wrote
-the first wrong element, or say that none did. A breakage is *harmless* if the example's own check still passes.
+the first wrong element, or say that none did. A host that checks a copy of its own is told how to ask.
+A breakage is *harmless* if the example's own check still passes.
 Anything else fails the test: a wrong output without such a finding, a refusal, or a fault inside herdsim.
 """
 
@@ -26,6 +27,7 @@ SMALL = {
     "broadcast": "--rows-per-core 2 --columns 64",
     "cascade_reduction": "--columns 64",
 }
+OWN_CHECK = {"transformer_block"}
 TRANSFERS = ("air.dma_memcpy_nd", "air.channel.put", "air.channel.get")
 
 
@@ -160,7 +162,9 @@ def test_each_breakage_is_diagnosed_or_harmless(name, kind):
         for diagnostic in found:
             assert diagnostic.code not in ("unsupported", "script", "input"), shown
             assert diagnostic.file.endswith((f"{name}.py", f"{name}.cc")) and diagnostic.line, shown
-            if diagnostic.code == "mismatch":
+            if diagnostic.code == "mismatch" and name in OWN_CHECK:
+                assert "--explain" in diagnostic.hint, shown
+            elif diagnostic.code == "mismatch":
                 assert (
                     "wrote it last" in diagnostic.message or "no transfer wrote it" in diagnostic.message
                 ), shown

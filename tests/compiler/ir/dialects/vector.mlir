@@ -46,3 +46,9 @@ func.func @masks(%m: vector<4xi1>, %v: vector<4xf32>, %w: vector<4xf32>) {
   } : vector<4xi1> -> vector<4xf32>
   return
 }
+func.func @printing(%v: vector<4xf32>, %i: index) {
+  vector.print str "row "
+  vector.print %i : index punctuation <comma>
+  vector.print %v : vector<4xf32>
+  return
+}
