@@ -276,6 +276,17 @@ def constant_of(value: Value | int) -> Any:
     return op.attr("value") if op is not None and op.name == "arith.constant" else None
 
 
+def trip_count(loop: Op) -> int | None:
+    """The trips of an `scf.for` whose bounds are constants."""
+    bounds: list[Any] = (
+        [constant_of(value) for value in loop.operands[:3]] if loop.name == "scf.for" else [None]
+    )
+    if None in bounds or bounds[2] <= 0:
+        return None
+    lower, upper, step = bounds
+    return int(max(0, -(-(upper - lower) // step)))
+
+
 def lookup(op: Op, name: str) -> Op | None:
     """The function, channel or global called `name` in the nearest module around `op`."""
     for scope in (op, *op.ancestors()):

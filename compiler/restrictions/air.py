@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 
 from herdsim.compiler.ir import effects
 from herdsim.compiler.ir.dialects.air import Respelt
-from herdsim.compiler.ir.ops import Op, Value, constant_of, lookup
+from herdsim.compiler.ir.ops import Op, Value, constant_of, lookup, trip_count
 from herdsim.compiler.ir.types import L1, L2, L3, MemRefType, StridedLayout
 from herdsim.compiler.restrictions import broken_rules, reachable
 from herdsim.compiler.restrictions.core import check_cores
@@ -77,12 +77,38 @@ def _is_counter(index: Value) -> bool:
     return loop is not None and loop.name == "scf.for" and index is loop.body.args[0]
 
 
+def _ingredients(*values: Value) -> list[Value]:
+    """The values, and all that arithmetic works them out from."""
+    found = list(values)
+    for value in found:
+        if value.op and value.op.dialect in ("arith", "affine"):
+            found += [operand for operand in value.op.operands if operand not in found]
+    return found
+
+
 def _is_loaded(value: Value) -> bool:
     """Whether a number is worked out from something in memory."""
-    ops = [value.op] if value.op else []
-    for op in ops:
-        ops += [v.op for v in op.operands if v.op and v.op not in ops and op.dialect in ("arith", "affine")]
-    return any(op.name in ("memref.load", "affine.load") for op in ops)
+    return any(v.op and v.op.name in ("memref.load", "affine.load") for v in _ingredients(value))
+
+
+def _varies(value: Value, loop: Op) -> bool:
+    """Whether a number may change from one trip of a loop to the next."""
+    sources = (v for v in _ingredients(value) if not (v.op and v.op.dialect in ("arith", "affine")))
+    return any(v.block is loop.body or (v.op and loop in v.op.ancestors()) for v in sources)
+
+
+def _refills_ahead_of_a_herd(op: Op, _: Target) -> bool:
+    """A loop that does nothing else with an L2 buffer brings other data to the same place on each trip."""
+    buffer, segment, loop = _outer(op.group("dst")[0]), op.enclosing("air.segment"), op.enclosing("scf.for")
+    if not segment or not loop or _space(buffer) != L2 or trip_count(loop) in (0, 1):
+        return False
+    moves = [any(_varies(v, loop) for v in op.group(f"{side}_offsets")) for side in ("src", "dst")]
+    if moves != [True, False]:
+        return False
+    others = [user for user in segment.walk() if user is not op and buffer in map(_outer, user.operands)]
+    return set(loop.walk()).isdisjoint(others) and any(
+        user.name == "air.herd" and user not in op.ancestors() for user in others
+    )
 
 
 def _allocates_too_far_out(op: Op, _: Target) -> bool:
@@ -232,4 +258,11 @@ AIR_RULES = (
         "an affine.for around AIR's ops: its dependency pass knows only scf's loops",
         "use scf.for",
     )._replace(architectures=AIE2),
+    Rule(
+        "air.dma_memcpy_nd",
+        _refills_ahead_of_a_herd,
+        f"{REFERENCE} may hand each trip's data to the herd, by its locks. herdsim does not model that: "
+        "it keeps program order, in which each trip overwrites the last before the herd reads it",
+        "put the herd inside the loop, or hand the data over by a channel",
+    ),
 )

@@ -9,7 +9,7 @@ import math
 from collections.abc import Callable
 from typing import NamedTuple
 
-from herdsim.compiler.ir.ops import Block, Op, constant_of
+from herdsim.compiler.ir.ops import Block, Op, trip_count
 from herdsim.compiler.lowering.control_flow import buffer_origins
 from herdsim.compiler.lowering.emitter import Emitter
 from herdsim.compiler.lowering.touches import accesses, follow, fresh_symbols
@@ -55,7 +55,7 @@ def find_sections(emitter: Emitter, allocation: Op, name_of: Callable[[Op], str]
         groups.setdefault(tuple(ops), []).append(position)
     loops = [_outermost_loop(ops) for ops in groups]
     # Loops of different lengths cannot take turns trip by trip, unless transfers pace them.
-    are_alike = len({_trips(loop) for loop in loops if loop}) == 1
+    are_alike = len({trip_count(loop) for loop in loops if loop}) == 1
     each_trip = all(loops) and (are_alike or all(loop and _holds(loop, *_TRANSFERS) for loop in loops))
     # Where every core loops, but one has accesses before or after its loop too, that one locks each access.
     piecemeal = not all(loops) and all(any(_outermost_loop((op,)) for op in ops) for ops in groups)
@@ -130,7 +130,7 @@ def _out_of_step(every: list[_Access]) -> bool:
 def _pacing_loops(op: Op) -> frozenset[Op]:
     """The loops around an op that repeat a herd or a transfer."""
     loops = (parent for parent in op.ancestors() if parent.name in _LOOPS)
-    return frozenset(loop for loop in loops if _trips(loop) != 1 and _holds(loop, "air"))
+    return frozenset(loop for loop in loops if trip_count(loop) != 1 and _holds(loop, "air"))
 
 
 def _adjacent_runs(ops: tuple[Op, ...]) -> list[list[Op]]:
@@ -156,11 +156,6 @@ def _outermost_loop(ops: tuple[Op, ...]) -> Op | None:
         if parent.name in _COUNTED_LOOPS and all(parent in op.ancestors() for op in ops):
             found = parent
     return found
-
-
-def _trips(loop: Op) -> int | None:
-    bounds = [constant_of(value) for value in loop.operands[:3]]
-    return len(range(*bounds)) if loop.name == "scf.for" and None not in bounds else None
 
 
 def _holds(scope: Op, *names: str) -> bool:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from herdsim.compiler.ir.ops import Block, Op, Value, constant_of, replace_uses
+from herdsim.compiler.ir.ops import Block, Op, Value, constant_of, replace_uses, trip_count
 from herdsim.compiler.ir.types import L1
 from herdsim.compiler.lowering.blocks import BlockLowering
 from herdsim.compiler.lowering.code_runs import ALLOCS
@@ -15,7 +15,7 @@ from herdsim.compiler.lowering.control_flow import FLOW_OPS
 from herdsim.compiler.lowering.iron.explicit import lock_use, require_reach
 from herdsim.compiler.lowering.iron.fabric import Fabric
 from herdsim.compiler.lowering.iron.fifos import End, Fifos
-from herdsim.compiler.lowering.iron.holding import Holding, follow, is_endless, trip_count, uses_after_release
+from herdsim.compiler.lowering.iron.holding import Holding, follow, is_endless, uses_after_release
 from herdsim.simulator.diagnostics import error
 from herdsim.simulator.program import expr as ex
 from herdsim.simulator.program.expr import Expr

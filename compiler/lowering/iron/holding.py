@@ -1,9 +1,9 @@
 """Follows how many objects of a fifo a core holds at each of its acquires and releases, without running it."""
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from herdsim.compiler.ir.ops import Block, Op, Value, constant_of
+from herdsim.compiler.ir.ops import Block, Op, Value, trip_count
 from herdsim.compiler.lowering.iron.fifos import End
 from herdsim.simulator.diagnostics import Diagnostic, Related, error
 
@@ -11,17 +11,6 @@ Counts = frozenset[int]
 
 # Authors write "for ever" as a bound of sys.maxsize or of 0xFFFFFFFF.
 _AS_GOOD_AS_ENDLESS = 2**32 - 1
-
-
-def trip_count(loop: Op) -> int | None:
-    """The trips of an `scf.for` whose bounds are constants."""
-    bounds: list[Any] = (
-        [constant_of(value) for value in loop.operands[:3]] if loop.name == "scf.for" else [None]
-    )
-    if None in bounds or bounds[2] <= 0:
-        return None
-    lower, upper, step = bounds
-    return int(max(0, -(-(upper - lower) // step)))
 
 
 def is_endless(loop: Op) -> bool:

@@ -10,6 +10,7 @@ from herdsim.compiler.restrictions.core import CORE_RULES
 from support.air_text import (
     add,
     alloc,
+    dma,
     function,
     get,
     herd,
@@ -148,6 +149,14 @@ def in_l3(shape):
     return function(launch(gets, a=ROW), channel("broadcast_shape = [2]", shape), a=ROW)
 
 
+def refilling(place):
+    """A loop brings each half of %a to this place of an L2 buffer, and then a herd reads the buffer."""
+    fill = dma(f"%s[{place}] [8] [1]", l2(16), "%a[%from] [8] [1]", ROW)
+    fills = loop("i", 2, "%from = arith.muli %i, %c8 : index\n" + fill)
+    core = herd(alloc("p", TILE) + dma("%p", TILE, "%s", l2(16)), s=l2(16))
+    return in_segment(alloc("s", l2(16)) + fills + core, a=ROW)
+
+
 MMIO = channel('channel_type = "npu_mmio"') + f"memref.global constant @g : {ROW} = dense<1>"
 GLOBAL = f"%g = memref.get_global @g : {ROW}\n" + put("in", "%g", ROW)
 PACKETS = 'channel_type = "npu_dma_packet", packet_ids = '
@@ -177,6 +186,7 @@ AIR_CASES = [
         feeding(takes=f"affine.for %i = 0 to 2 {{\n{get('in', '%p', TILE)}}}"),
         feeding(takes=loop("i", 2, get("in", "%p", TILE))),
     ),
+    (refilling("0"), refilling("%from")),
 ]
 
 
