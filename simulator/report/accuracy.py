@@ -77,10 +77,25 @@ def expected_error(device: Device, costs: Collection[str] = ()) -> ExpectedError
         return ExpectedError(
             record.median_error, record.p90_error, f"{figures}, over {record.runs} measured runs"
         )
+    return _unknown(changed, uncalibrated, f" (otherwise {record.median_error:.0%} median)")
+
+
+def error_of_total(errors: Collection[dict[str, Any]], *, changes_design: bool) -> dict[str, Any] | None:
+    """The least certain of some runs' errors, as JSON. If it lacks a reason for doubt, one that has them all."""
+    worst = max(errors, key=lambda one: (one["p90"] is None, one["p90"] or 0), default=None)
+    if worst is None or not (worst["known"] or worst["changed"] or worst["uncalibrated"]):
+        return worst
+    changed, costs = ({name for one in errors for name in one[key]} for key in ("changed", "uncalibrated"))
+    uncalibrated = ["changes of design"] * changes_design + sorted(costs)
+    if (changed, uncalibrated) == (set(worst["changed"]), worst["uncalibrated"]):
+        return worst
+    return _unknown(tuple(sorted(changed)), tuple(uncalibrated)).to_json()
+
+
+def _unknown(changed: tuple[str, ...], uncalibrated: tuple[str, ...], otherwise: str = "") -> ExpectedError:
     reasons = [f"{_listed(changed)} changed since the calibration"] * bool(changed)
     reasons += [f"not calibrated for {_listed(uncalibrated)}"] * bool(uncalibrated)
-    text = f"unknown: {'; '.join(reasons)} (otherwise {record.median_error:.0%} median)"
-    return ExpectedError(None, None, text, changed, uncalibrated)
+    return ExpectedError(None, None, f"unknown: {'; '.join(reasons)}{otherwise}", changed, uncalibrated)
 
 
 def _listed(names: tuple[str, ...]) -> str:

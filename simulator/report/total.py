@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from herdsim.simulator.program.model import Program
+from herdsim.simulator.report.accuracy import error_of_total
 from herdsim.simulator.report.names import told_apart
 
 Entry = dict[str, Any]
@@ -56,14 +57,14 @@ def total_of(dispatches: Sequence[Dispatch]) -> dict[str, Any]:
     designs = [_design(runs) for runs in grouped.values()]
     for design, name in zip(designs, told_apart([design["name"] for design in designs]), strict=True):
         design["name"] = name
-    errors = (entry["expected_error"] for runs in grouped.values() for entry, _ in runs)
+    errors = [entry["expected_error"] for runs in grouped.values() for entry, _ in runs]
     return {
         "latency_us": sum(design["latency_us"] for design in designs) + changes_us,
         "dispatches": len(dispatches),
         "dispatch_us": sum((design["dispatch_us"] for design in designs), 0.0),
         "design_changes": len(changes),
         "design_changes_us": changes_us,
-        "expected_error": max(errors, key=lambda one: (one["p90"] is None, one["p90"] or 0), default=None),
+        "expected_error": error_of_total(errors, changes_design=bool(changes)),
         "designs": designs,
     }
 
