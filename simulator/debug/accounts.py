@@ -111,7 +111,7 @@ def explain_element(
     with Inquiry(program, arguments, raw) as inquiry:
         inquiry.run(seeks_nan=not np.isfinite(value))
         chain = inquiry.chain(element)
-        related = (*inquiry.first_nonfinite(chain), *lines_of(chain))
+        related = (*inquiry.first_nonfinite(chain), *lines_of(chain, program))
     message = f"{origin_of(element, chain)}\nit holds {value}"
     return Diagnostic("note", "origin", message, element.buffer.location, related)
 
@@ -188,7 +188,7 @@ def _with_chain(
             return _adding(mismatch, _unrepeated(wrong, again))
         chain = inquiry.chain(wrong)
         if not chain.links:
-            return dataclasses.replace(mismatch, related=(*lines_of(chain), *mismatch.related))
+            return dataclasses.replace(mismatch, related=(*lines_of(chain, program), *mismatch.related))
         lines, suspects = [origin_of(wrong, chain)], inquiry.first_nonfinite(chain)
         if nearest is not None and chain.is_whole and not suspects:
             right = Element(buffer, nearest)
@@ -202,7 +202,7 @@ def _with_chain(
     return dataclasses.replace(
         _adding(mismatch, *lines),
         location=suspects[0].location if suspects else mismatch.location,
-        related=(*lines_of(chain), *compared),
+        related=(*lines_of(chain, program), *compared),
         hint="check each line of its chain; --watch shows what a buffer holds",
     )
 

@@ -12,7 +12,7 @@ from herdsim.simulator.engine.trips import describe
 from herdsim.simulator.explain.wording import box_of, op_name
 from herdsim.simulator.program import dtypes
 from herdsim.simulator.program.dtypes import Array
-from herdsim.simulator.program.model import Buffer
+from herdsim.simulator.program.model import Buffer, Program
 
 _MOST_LINKS = 20
 _ONLY_MOVE = ("load", "store", "broadcast", "reshape", "shuffle", "pick")
@@ -54,17 +54,17 @@ def _executions(link: Link) -> int:
     return max(puts, len(link.tasks) - puts)
 
 
-def _text(link: Link) -> str:
+def _text(link: Link, program: Program) -> str:
     task = next(iter(link.tasks))
     if isinstance(task, Move):
         sources = [named(*source) for source in _taken(link).items()] + ["zeros of padding"] * (
             "padding" in link.ops
         )
         targets = " and ".join(buffer.name for buffer in link.targets)
+        on_chip = program.iron is not None and program.buffers[task.site.view.buffers[0]].level != "L3"
+        mover = f"the DMA of {task.site.channel}" if on_chip else op_name(task.site, program)
         verb = "moves" if sources and targets else "sends" if sources else "brings it"
-        what = " ".join(
-            filter(None, (op_name(task.site), verb, " and ".join(sources), targets and f"to {targets}"))
-        )
+        what = " ".join(filter(None, (mover, verb, " and ".join(sources), targets and f"to {targets}")))
     else:
         ops = [name for name in reversed(link.ops) if name not in _ONLY_MOVE] or list(reversed(link.ops))
         what = f"it goes through {', '.join(ops)}"
@@ -73,9 +73,9 @@ def _text(link: Link) -> str:
     return ", ".join(filter(None, (what, " ".join(filter(None, (when, where and f"at {where}"))))))
 
 
-def lines_of(chain: Chain) -> list[Related]:
+def lines_of(chain: Chain, program: Program) -> list[Related]:
     """One for each line that had a part in the element, from the last to the first, and one for each loose end."""
-    lines = [Related(link.location, _text(link)) for link in chain.links.values()]
+    lines = [Related(link.location, _text(link, program)) for link in chain.links.values()]
     if len(lines) > _MOST_LINKS:
         lines[_MOST_LINKS:] = [
             Related(lines[_MOST_LINKS].location, f"and {len(lines) - _MOST_LINKS} more lines")

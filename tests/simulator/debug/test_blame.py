@@ -119,5 +119,5 @@ def test_a_nan_of_a_cxx_kernel_is_named_under_assert_pass(tmp_path):
     assert "design.py:14: error[mismatch]" in done.stderr
     assert "@f makes nan in made[0], with given_cons[0] from 0 to 15" in done.stderr
     # The two fifos are made at one line, and are two links of the chain.
-    assert "the put on made sends made[0][0]" in done.stderr
-    assert "the get from given brings it to given_cons[0]" in done.stderr
+    assert "the DMA of made sends made[0][0]" in done.stderr
+    assert "the DMA of given brings it to given_cons[0]" in done.stderr
