@@ -170,9 +170,12 @@ class Pool:
                 for copy in range(buffer.copies)
             ]
         if len(copies) > 1:
-            holders = (storage.holder for storage, _ in copies)
-            free = (i for i, holder in enumerate(holders) if holder is None or holder.freed_at)
-            copies.append(copies.pop(next(free, 0)))
+            oldest = 0
+            for number, (storage, _) in enumerate(copies):
+                if storage.holder is None or storage.holder.freed_at:
+                    oldest = number
+                    break
+            copies.append(copies.pop(oldest))
         storage, slot = copies[-1]
         life = -1 if buffer.level == "L3" else context.trace.begin_life(slot, context.scheduler.now)
         handle = storage.holder = Handle(buffer, storage, life)

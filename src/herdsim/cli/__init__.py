@@ -39,14 +39,17 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _COMMANDS:
             return None
-        # Importing makes many objects and no garbage.
-        collecting = gc.isenabled()
-        gc.disable()
-        try:
-            command: click.Command = import_module(f"{__name__}.{cmd_name}").command
-        finally:
-            if collecting:
-                gc.enable()
+        if (name := f"{__name__}.{cmd_name}") not in sys.modules:
+            # Importing makes many objects and no garbage, so no collection need ever look at them.
+            collecting = gc.isenabled()
+            gc.disable()
+            try:
+                import_module(name)
+                gc.freeze()
+            finally:
+                if collecting:
+                    gc.enable()
+        command: click.Command = sys.modules[name].command
         return command
 
     def invoke(self, ctx: click.Context) -> object:
