@@ -55,8 +55,8 @@ def _runs(indices: Array) -> str:
     def run(i: int) -> str:
         return str(firsts[i]) if ends[i] == firsts[i] + 1 else f"{firsts[i]}:{ends[i]}"
 
-    periods, lengths = np.unique(np.diff(firsts)), np.unique(ends - firsts)
-    is_regular = periods.size == lengths.size == 1
+    periods, lengths = np.diff(firsts), ends - firsts
+    is_regular = periods.size > 0 and not (np.ptp(periods) or np.ptp(lengths))
     if is_regular and lengths[0] == 1 and firsts.size > 2:
         return f"{firsts[0]}:{ends[-1]}:{periods[0]}"
     if firsts.size <= 4:

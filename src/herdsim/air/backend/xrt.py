@@ -3,14 +3,12 @@
 import functools
 import inspect
 import operator
-import os
 import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import numpy as np
-from ml_dtypes import bfloat16
 
 from herdsim.air._exports import publish
 from herdsim.air.backend import toolchain
@@ -39,8 +37,6 @@ __all__ = [
     "detect_target_device",
     "get_shared_device",
 ]
-# Upstream's module has no `__all__`, and scripts rely on what it imports.
-__all__ += ["bfloat16", "np", "os"]
 
 # These steer only code generation, the host's handle on the NPU, or its timing loop.
 _WITHOUT_EFFECT = frozenset(
