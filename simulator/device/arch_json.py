@@ -86,7 +86,7 @@ def fields_from_arch(text: str, file: str) -> dict[str, Any]:
         "memtile": tile("dus.ports", product("dus.memory.bytes")),
         "shim": tile("noc", 0),
         "streams": {"bytes_per_cycle": min(rates.values()), "hop_cycles": 0, "lock_cycles": 1},
-        "control": {name: 0 for name in Control.model_fields if name.endswith(("_cycles", "_us"))},
+        "control": {name: 0 for name in Control.field_types() if name.endswith(("_cycles", "_us"))},
         "dram": {
             "read_bytes_per_cycle": read,
             "write_bytes_per_cycle": write,

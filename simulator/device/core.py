@@ -1,8 +1,9 @@
 """What a core's instructions cost. The figures for each architecture are in cores/*.toml."""
 
-from typing import Annotated, Any, Literal, Self
+from dataclasses import field
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from herdsim.simulator.device.tables import Bounds, Table
 
 OpClass = Literal[
     "integer",
@@ -19,8 +20,8 @@ OpClass = Literal[
     "rsqrt",
     "library",
 ]
-_Cycles = Annotated[float, Field(ge=0, allow_inf_nan=False)]
-_Rate = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+_Cycles = Annotated[float, Bounds(ge=0)]
+_Rate = Annotated[float, Bounds(gt=0)]
 
 _SCALAR: dict[OpClass, float] = {
     "integer": 1,
@@ -49,15 +50,13 @@ _VECTOR: dict[OpClass, float] = {
 AIR_RUNNER_OPS_PER_CYCLE = 8
 
 
-class CoreCosts(BaseModel):
+class CoreCosts(Table):
     """A core's issue slots and latencies, in cycles. docs/core-code.md says how they add up.
 
     `scalar` and `vector` give the latency of each class of op. A class that `vector` lacks is done lane by
     lane. `macs` is the matrix unit's peak for each operand type. If `ops_per_cycle` is given, a linalg op
     costs only its arithmetic, at the rate for its name and first operand's type, as in air-runner.
     """
-
-    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
 
     vector_bytes: _Rate = 64
     float_lanes: _Rate = 16
@@ -71,17 +70,15 @@ class CoreCosts(BaseModel):
     loop_cycles: _Cycles = 6
     branch_cycles: _Cycles = 6
     call_cycles: _Cycles = 30
-    scalar: dict[OpClass, _Cycles] = _SCALAR
-    vector: dict[OpClass, _Cycles] = _VECTOR
-    macs: dict[str, _Rate] = {}
+    scalar: dict[OpClass, _Cycles] = field(default_factory=_SCALAR.copy)
+    vector: dict[OpClass, _Cycles] = field(default_factory=_VECTOR.copy)
+    macs: dict[str, _Rate] = field(default_factory=dict)
     matrix_efficiency: _Rate = 1
     ops_per_cycle: dict[str, dict[str, _Rate]] | None = None
 
-    @model_validator(mode="after")
-    def _every_class_has_a_scalar_cost(self) -> Self:
+    def __post_init__(self) -> None:
         if missing := [name for name in _SCALAR if name not in self.scalar]:
             raise ValueError(f"scalar lacks {', '.join(missing)}")
-        return self
 
 
 def core_costs_from_arch(kernels: dict[str, Any]) -> CoreCosts:

@@ -7,8 +7,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from pydantic import ValidationError
-
 from herdsim.simulator.device.model import DEVICE_FORMAT, Device
 from herdsim.simulator.diagnostics import HerdsimError, Location, error
 from herdsim.simulator.files import StrPath, read_text
@@ -57,11 +55,11 @@ def merge(base: Mapping[str, Any], changes: Mapping[str, Any]) -> Fields:
 def device_from_fields(fields: Fields, file: str = "", toml_files: Sequence[str] = ()) -> Device:
     """A mistake is reported at the line of `toml_files` that made it, or else against `file`."""
     _check_format(fields, toml_files, file)
-    try:
-        device = Device.model_validate(fields)
-    except ValidationError as invalid:
-        from herdsim.simulator.device.mistakes import explain
+    from herdsim.simulator.device.checks import CHECKER, ValidationError, explain
 
+    try:
+        device = CHECKER.validate_python(fields)
+    except ValidationError as invalid:
         raise _mistake(*explain(invalid), toml_files, file) from None
     for keys in _booleans_for_numbers(fields, device):
         raise _mistake(
@@ -72,7 +70,7 @@ def device_from_fields(fields: Fields, file: str = "", toml_files: Sequence[str]
 
 @functools.cache
 def _preset(name: str) -> Device:
-    return device_from_fields(_fields(name, []))
+    return Device.unchecked(_fields(name, []))
 
 
 def _fields(name: str, files: list[str]) -> Fields:
@@ -151,6 +149,6 @@ def _booleans_for_numbers(given: Any, taken: Any, keys: Keys = ()) -> Iterator[K
 def _mistake(
     message: str, hint: str, fields: Sequence[Keys], toml_files: Sequence[str], file: str = ""
 ) -> HerdsimError:
-    from herdsim.simulator.device.mistakes import locate
+    from herdsim.simulator.device.checks import locate
 
     return error("input", message, locate(toml_files, fields) or Location(file), hint=hint)

@@ -1,17 +1,17 @@
 """What a device file holds. docs/devices.md explains each field, and the presets give their sources."""
 
-from typing import Annotated, Literal, Self
-
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from dataclasses import field
+from typing import Annotated, Literal
 
 from herdsim.simulator.device.core import CoreCosts
+from herdsim.simulator.device.tables import Bounds, Table
 
 DEVICE_FORMAT = 1
 
-Count = Annotated[int, Field(ge=0)]
-Positive = Annotated[int, Field(gt=0)]
-Amount = Annotated[float, Field(ge=0, le=1e12)]
-Rate = Annotated[float, Field(ge=1e-6, le=1e15)]
+Count = Annotated[int, Bounds(ge=0)]
+Positive = Annotated[int, Bounds(gt=0)]
+Amount = Annotated[float, Bounds(ge=0, le=1e12)]
+Rate = Annotated[float, Bounds(ge=1e-6, le=1e15)]
 
 Tile = tuple[int, int]
 """Column and row. Row 0 holds the shims, then come the memtiles, then the cores."""
@@ -19,11 +19,7 @@ Tile = tuple[int, int]
 TileKind = Literal["shim", "memtile", "core"]
 
 
-class _Table(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
-
-
-class TileLimits(_Table):
+class TileLimits(Table):
     """The memory and the DMA of one kind of tile. Lengths, wraps and steps are in words."""
 
     memory_bytes: Count
@@ -41,7 +37,7 @@ class TileLimits(_Table):
     max_padding: tuple[Count, ...] = ()
 
 
-class Streams(_Table):
+class Streams(Table):
     bytes_per_cycle: Rate
     hop_cycles: Count
     hop_buffer_bytes: Count
@@ -53,7 +49,7 @@ class Streams(_Table):
     mmio_cycles_per_word: Rate
 
 
-class Control(_Table):
+class Control(Table):
     """The costs of the host, and of the one controller that programs every shim."""
 
     dispatch_us: Amount
@@ -68,14 +64,14 @@ class Control(_Table):
     read_run_cycles: Amount = 0
 
 
-class Dram(_Table):
+class Dram(Table):
     read_bytes_per_cycle: Rate
     write_bytes_per_cycle: Rate
     total_bytes_per_cycle: Rate
     full_rate_run_bytes: Amount
     aliasing_stride_bytes: Count
     aliasing_run_bytes: Amount
-    aliasing_efficiency: Annotated[float, Field(gt=0, le=1)]
+    aliasing_efficiency: Annotated[float, Bounds(gt=0, le=1)]
 
     def efficiency(self, run_bytes: int, stride_bytes: int) -> float:
         """The share of the peak rate for runs of `run_bytes` that start `stride_bytes` apart."""
@@ -88,12 +84,12 @@ class Dram(_Table):
         return max(span_bytes / max(span_bytes, self.aliasing_run_bytes), self.aliasing_efficiency)
 
 
-class KernelCost(_Table):
+class KernelCost(Table):
     cycles_per_unit: Amount
     cycles_per_call: Amount = 0
 
 
-class Calibration(_Table):
+class Calibration(Table):
     """What `herdsim calibrate` fitted the device to. The errors are cross-validated, and fractions of the latency.
 
     `covers` names the kernel families and classes of op that the runs spent time on. `checksums` are those of
@@ -109,15 +105,15 @@ class Calibration(_Table):
     checksums: tuple[str, ...] = ()
 
 
-class Device(_Table):
+class Device(Table):
     format: Literal[1] = 1
     name: str
     description: str = ""
     architecture: Literal["aie1", "aie2", "aie2p"]
     clock_hz: Rate
-    columns: Annotated[int, Field(gt=0, le=1024)]
-    core_rows: Annotated[int, Field(gt=0, le=1024)]
-    memtile_rows: Annotated[int, Field(ge=0, le=16)]
+    columns: Annotated[int, Bounds(gt=0, le=1024)]
+    core_rows: Annotated[int, Bounds(gt=0, le=1024)]
+    memtile_rows: Annotated[int, Bounds(ge=0, le=16)]
     shim_columns: tuple[Count, ...] = ()
     free_placement: bool = False
     stack_bytes: Count
@@ -129,15 +125,13 @@ class Device(_Table):
     control: Control
     dram: Dram
     core: CoreCosts
-    kernels: dict[str, KernelCost] = {}
-    custom_kernels: dict[str, Count] = {}
+    kernels: dict[str, KernelCost] = field(default_factory=dict)
+    custom_kernels: dict[str, Count] = field(default_factory=dict)
     calibration: Calibration | None = None
 
-    @model_validator(mode="after")
-    def _shims_are_on_the_array(self) -> Self:
+    def __post_init__(self) -> None:
         if any(column >= self.columns for column in self.shim_columns):
             raise ValueError(f"shim_columns must all be below columns, which is {self.columns}")
-        return self
 
     def kind_of(self, tile: Tile) -> TileKind:
         return "shim" if tile[1] == 0 else "memtile" if tile[1] <= self.memtile_rows else "core"

@@ -86,7 +86,7 @@ class _Value(NamedTuple):
 
 _VALUES = {
     "code": _Value(Code, code_to_json, code_from_json),
-    "device": _Value(Device, lambda device: device.model_dump(mode="json"), device_from_fields),
+    "device": _Value(Device, Device.model_dump, device_from_fields),
     "diagnostic": _Value(Diagnostic, Diagnostic.to_json, Diagnostic.from_json),
     # JSON has no infinity and no NaN.
     "float": _Value(float, float.hex, float.fromhex),

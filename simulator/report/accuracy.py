@@ -53,7 +53,7 @@ def costs_of(program: Program, kernel_families: Iterable[str]) -> set[str]:
 
 def checksums(device: Device, costs: Iterable[str]) -> dict[str, str]:
     """One for each table of timing fields, and one for each of the kernel families among `costs`."""
-    fields = device.model_dump(mode="json", include={*_TIMING_TABLES, "kernels"})
+    fields = device.model_dump()
     tables = {name: fields[name] for name in _TIMING_TABLES}
     for name in sorted(costs):
         if name.startswith("kernels."):

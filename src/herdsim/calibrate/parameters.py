@@ -68,7 +68,7 @@ def parameters(device: Device, costs: Iterable[str], keep: Iterable[str] = ()) -
 
     def machine(table: str, field: str, offset: float, spread: float) -> Parameter:
         own = getattr(device, table)
-        whole = type(own).model_fields[field].annotation is int
+        whole = own.field_types()[field] is int
         return Parameter((table, field), getattr(own, field), offset, spread, whole=whole)
 
     families = sorted(cost.removeprefix("kernels.") for cost in costs if cost.startswith("kernels."))

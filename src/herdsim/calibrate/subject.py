@@ -88,7 +88,7 @@ class Subject:
         counting = device.model_copy(
             update={"control": control.model_copy(update={"dispatch_us": 0, "reconfigure_us": 1})}
         )
-        key = counting.model_dump_json(), parts[0][1] is self._invocation.program
+        key = repr(counting), parts[0][1] is self._invocation.program
         if key not in self._known:
             with self._blaming_the_row():
                 results = [(weight, self._simulate(program, counting)) for weight, program in parts]

@@ -11,6 +11,7 @@ from herdsim import __version__
 from herdsim.compiler.frontend import ambient
 from herdsim.launcher import Kind
 from herdsim.simulator.device.load import load_device, with_fields
+from herdsim.simulator.device.write import format_json
 from herdsim.simulator.diagnostics import HerdsimError, Location, error
 from herdsim.simulator.files import read_text
 from herdsim.sweep import reads
@@ -93,7 +94,7 @@ def _device_json(name: str | None, fields: tuple[tuple[str, str], ...]) -> str |
     if name is None and not fields:
         return None
     device = load_device(name or ambient.default_device())
-    return with_fields(device, {field: field_value(text) for field, text in fields}).model_dump_json()
+    return format_json(with_fields(device, {field: field_value(text) for field, text in fields}))
 
 
 def _check(base: Job, kind: Kind, axes: Sequence[Axis]) -> None:

@@ -11,8 +11,8 @@ from herdsim import launcher
 from herdsim.faults import OUT_OF_MEMORY, diagnose
 from herdsim.runs import Entry
 from herdsim.session import COMPILE_AGAIN, Session
+from herdsim.simulator.device.checks import CHECKER
 from herdsim.simulator.device.load import DEFAULT_DEVICE
-from herdsim.simulator.device.model import Device
 from herdsim.simulator.diagnostics import Diagnostic
 from herdsim.sweep.job import Figures, Job, Outcome, Status
 
@@ -44,7 +44,7 @@ def one_line(text: str) -> str:
 
 def run_point(job: Job, output: Path) -> Outcome:
     """`output` is the file that this process prints to."""
-    device = Device.model_validate_json(job.device) if job.device else None
+    device = CHECKER.validate_json(job.device) if job.device else None
     compiled: set[str] = set()
     session = Session(
         on_compile=lambda program: compiled.add(program.name),

@@ -5,7 +5,7 @@ import pytest
 from click.testing import CliRunner
 
 from herdsim.cli import cli
-from herdsim.simulator.device.load import PRESETS, load_device, with_fields
+from herdsim.simulator.device.load import PRESETS, device_from_fields, load_device, with_fields
 from herdsim.simulator.diagnostics import InputError
 
 WIDE = '# Größe\nextends = "npu1"\ncolumns = 6\n\n[dram]\nread_bytes_per_cycle = 16\n'
@@ -208,3 +208,9 @@ def test_the_list_of_devices():
     rows = [line.split() for line in CliRunner().invoke(cli, ["devices"]).stdout.splitlines()[1:]]
     assert [row[0] for row in rows] == list(PRESETS)
     assert rows[2][1:8] == ["50", "x", "8", "32", "KiB", "none", "16"]
+
+
+@pytest.mark.parametrize("name", PRESETS)
+def test_a_preset_is_what_checking_it_would_give(name):
+    preset = load_device(name)
+    assert repr(device_from_fields(preset.model_dump())) == repr(preset)

@@ -1,17 +1,20 @@
-"""Explains a mistake in a device: the field, its value, and the line of the file that sets it."""
+"""Checks a device, and explains a mistake: the field, its value, and the line of the file that sets it."""
 
 import difflib
 import re
 from collections.abc import Iterator, Sequence
-from typing import get_args, get_origin
+from typing import get_origin
 
-from pydantic import BaseModel, ValidationError
+from pydantic import TypeAdapter, ValidationError
 
 from herdsim.simulator.device.model import Device
+from herdsim.simulator.device.tables import Table, table_in
 from herdsim.simulator.diagnostics import Location
 from herdsim.simulator.files import read_text
 
 Keys = tuple[str, ...]
+
+CHECKER = TypeAdapter(Device)
 
 _KEY = r"""\s*(?:"[^"]*"|'[^']*'|[\w-]+)\s*"""
 _STATEMENT = re.compile(rf"\s*(\[+)?({_KEY}(?:\.{_KEY})*)(?(1)\]|=)")
@@ -42,14 +45,13 @@ def locate(files: Sequence[str], fields: Sequence[Keys]) -> Location | None:
     return Location(file, line)
 
 
-def _known_fields(model: type[BaseModel], path: Keys = ()) -> Iterator[Keys]:
+def _known_fields(table: type[Table], path: Keys = ()) -> Iterator[Keys]:
     """Every field. The key of a table that takes any name, such as `kernels`, is `*`."""
-    for name, field in model.model_fields.items():
+    for name, type_ in table.field_types().items():
         yield *path, name
-        keys = (name, "*") if get_origin(field.annotation) is dict else (name,)
-        for inner in (field.annotation, *get_args(field.annotation)):
-            if isinstance(inner, type) and BaseModel in inner.__mro__:
-                yield from _known_fields(inner, (*path, *keys))
+        if inner := table_in(type_):
+            keys = (name, "*") if get_origin(type_) is dict else (name,)
+            yield from _known_fields(inner, (*path, *keys))
 
 
 def _what_was_meant(keys: Keys) -> str:
@@ -74,7 +76,7 @@ def explain(invalid: ValidationError) -> tuple[str, str, list[Keys]]:
     keys = tuple(str(key) for key in first["loc"] if key != "[key]")
     field, hint, involved = ".".join(keys), "", [keys]
     reason = first["msg"].removeprefix("Value error, ")
-    if first["type"] == "extra_forbidden":
+    if first["type"] == "unexpected_keyword_argument":
         message, hint = f"a device has no field {field}", _what_was_meant(keys)
     elif first["type"] == "missing":
         message = f"the device lacks the field {field}"
@@ -87,7 +89,7 @@ def explain(invalid: ValidationError) -> tuple[str, str, list[Keys]]:
         message = f"a device has no field {field}"
         hint = reason.replace("Input should be", "the fields here are")
     else:
-        reason = {"model_type": "It should be a table", "tuple_type": "It should be a list"}.get(
+        reason = {"dataclass_type": "It should be a table", "tuple_type": "It should be a list"}.get(
             first["type"], reason
         )
         message = f"{field} is {first['input']!r}: {reason[0].lower()}{reason[1:]}"
