@@ -5,7 +5,7 @@ import pytest
 from click.testing import CliRunner
 
 from herdsim.cli import cli
-from herdsim.simulator.device.load import PRESETS, device_from_fields, load_device, with_fields
+from herdsim.simulator.device.load import PRESETS, _fields, device_from_fields, load_device, with_fields
 from herdsim.simulator.diagnostics import InputError
 
 WIDE = '# Größe\nextends = "npu1"\ncolumns = 6\n\n[dram]\nread_bytes_per_cycle = 16\n'
@@ -212,5 +212,5 @@ def test_the_list_of_devices():
 
 @pytest.mark.parametrize("name", PRESETS)
 def test_a_preset_is_what_checking_it_would_give(name):
-    preset = load_device(name)
-    assert repr(device_from_fields(preset.model_dump())) == repr(preset)
+    checked = device_from_fields(_fields(name, []))
+    assert repr(load_device(name)) == repr(checked)
