@@ -218,7 +218,7 @@ class LoadedDesign:
             self.program,
             trace,
             cycles=cycles,
-            reconfigurations=max(len(controller.history) - 1, 0),
+            loads=tuple(controller.history),
             arguments=arguments,
             results=results,
             diagnostics=tuple(self._diagnostics(machine)),

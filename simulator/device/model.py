@@ -12,6 +12,7 @@ Count = Annotated[int, Bounds(ge=0)]
 Positive = Annotated[int, Bounds(gt=0)]
 Amount = Annotated[float, Bounds(ge=0, le=1e12)]
 Rate = Annotated[float, Bounds(ge=1e-6, le=1e15)]
+Share = Annotated[float, Bounds(gt=0, le=1)]
 
 Tile = tuple[int, int]
 """Column and row. Row 0 holds the shims, then come the memtiles, then the cores."""
@@ -62,6 +63,10 @@ class Control(Table):
     first_read_cycles: Count
     write_start_cycles: Count
     read_run_cycles: Amount = 0
+    patch_cycles: Count = 0
+    token_cycles: Count = 0
+    load_core_us: Amount = 0
+    switch_core_us: Amount = 0
 
 
 class Dram(Table):
@@ -71,11 +76,15 @@ class Dram(Table):
     full_rate_run_bytes: Amount
     aliasing_stride_bytes: Count
     aliasing_run_bytes: Amount
-    aliasing_efficiency: Annotated[float, Bounds(gt=0, le=1)]
+    aliasing_efficiency: Share
+    strided_efficiency: Share = 1
+    channel_efficiency: Share = 1
 
     def efficiency(self, run_bytes: int, stride_bytes: int) -> float:
         """The share of the peak rate for runs of `run_bytes` that start `stride_bytes` apart."""
-        return run_bytes / max(run_bytes, self.full_rate_run_bytes) if stride_bytes else 1.0
+        if not stride_bytes:
+            return 1.0
+        return min(run_bytes / max(run_bytes, self.full_rate_run_bytes), self.strided_efficiency)
 
     def aliased_share(self, span_bytes: int, stride_bytes: int) -> float:
         """The share of the peak rate that is open to traffic which covers `span_bytes` of each stride."""

@@ -119,8 +119,7 @@ class Controller(Sequencer):
         gate = self.fence = self.scheduler.gate((self.fence, *self.pending, *tokens))
         gate.site, gate.trip = site, self.trip
         yield gate
-        shims = self.fabric.shims
-        shims.free_at = max(shims.free_at, self.scheduler.now + self.context.device.control.wait_cycles)
+        self.fabric.shims.take_tokens(len(tokens))
 
     def _end_sequence(self) -> Steps:
         """The dispatch ends here. The design runs on while the host learns of that, and before the next begins."""
@@ -202,7 +201,7 @@ class Controller(Sequencer):
         gate = scheduler.gate((), holds=bool(shims.open))
         shims.when_done = gate if shims.open else None
         yield gate
-        wait_cycles = self.context.device.control.wait_cycles
+        wait_cycles = shims.point_wait_cycles()
         ends_here = len(scheduler.open) <= 1 and self.fabric.configuration.body[-1:] in ([launch], (launch,))
         yield scheduler.delay(wait_cycles)
         self.settle()

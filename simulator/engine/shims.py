@@ -37,7 +37,8 @@ class _Push(Task):
 class Shims:
     """`open` counts the L3 transfers that have not ended, and `open_writes` the gets among them.
 
-    `writes` has the gets that have ended, in a run with data and checks. `warm` has the channels that have read.
+    `writes` has the gets that have ended, in a run with data and checks. `warm` has the channels that have read,
+    and `_writers` those that have written.
     """
 
     def __init__(self, context: Context, is_resident: bool) -> None:
@@ -45,6 +46,7 @@ class Shims:
         self.track = context.trace.track(Track(None))
         self.free_at = 0
         self.warm: set[int] = set()
+        self._writers: set[int] = set()
         self.open = self.open_writes = 0
         self.writes: list[Move] = []
         self.when_done: Gate | None = None
@@ -68,11 +70,14 @@ class Shims:
         if (share := dram.aliased_share(max(run_bytes, transfer.span_bytes), gap_bytes)) < 1:
             rates["aliased"] = peak * share
         endpoint.links += [(self._dram[name], 1 / rate) for name, rate in rates.items()]
+        if transfer.put and endpoint.on_shim:
+            full_rate_cycles = endpoint.layout.size_bytes / device.streams.bytes_per_cycle
+            endpoint.spread_cycles = round(full_rate_cycles * (1 / dram.channel_efficiency - 1))
         if gap_bytes and transfer.put:
             cycles = round(endpoint.layout.size_bytes / run_bytes * device.control.read_run_cycles)
             # A resident design's put holds many objects. AIR's pay at their start, which the calibration rests on.
             if self._is_resident:
-                endpoint.spread_cycles = cycles
+                endpoint.spread_cycles += cycles
             else:
                 endpoint.cycles += cycles
 
@@ -83,7 +88,22 @@ class Shims:
             tuple(itertools.dropwhile(lambda number: number is None, open_ones(*queue)))
             for queue in self._queues.values()
         )
-        return len(self.warm), *queues, *(link.state(shares) for link in self._dram.values())
+        return (
+            len(self.warm),
+            len(self._writers),
+            *queues,
+            *(link.state(shares) for link in self._dram.values()),
+        )
+
+    def point_wait_cycles(self) -> int:
+        """The pause after a launch point, at whose end each channel that writes sends a token."""
+        control = self.context.device.control
+        return control.wait_cycles + control.token_cycles * len(self._writers)
+
+    def take_tokens(self, count: int) -> None:
+        """The tasks of a wait have ended. Their tokens travel together, and the controller takes one at a time."""
+        control, now = self.context.device.control, self.context.scheduler.now
+        self.free_at = max(self.free_at, now + control.wait_cycles) + control.token_cycles * count
 
     def begin_transfer(self, move: Move, previous: Task | None) -> None:
         endpoint = move.endpoint
@@ -116,7 +136,9 @@ class Shims:
         queue = self._queues.setdefault(endpoint.chain, deque(maxlen=control.queue_depth))
         queue.append(previous)
         endpoint.tasks += 1
-        cycles = endpoint.task_descriptors * (control.descriptor_cycles + control.push_cycles)
+        cycles = endpoint.task_descriptors * (
+            control.descriptor_cycles + control.patch_cycles + control.push_cycles
+        )
         if cycles:
             push = _Push(self, cycles, endpoint.number)
             scheduler.add(push)
@@ -125,6 +147,8 @@ class Shims:
             move.wait_for(push)
             scheduler.start(push)
         move.start_cycles = control.read_start_cycles if endpoint.put else control.write_start_cycles
-        if endpoint.put and endpoint.track not in self.warm:
+        if not endpoint.put:
+            self._writers.add(endpoint.track)
+        elif endpoint.track not in self.warm:
             self.warm.add(endpoint.track)
             move.start_cycles += control.first_read_cycles

@@ -11,6 +11,11 @@ from herdsim.simulator.program.layout import configurations
 from herdsim.simulator.program.model import Compute, Herd, Program, walk
 
 _TIMING_TABLES = ("clock_hz", "streams", "control", "dram", "core")
+# The first device files lack these fields, so a checksum leaves them out while they have no effect.
+_LATER_FIELDS = {
+    **{("control", name): 0 for name in ("patch_cycles", "token_cycles", "load_core_us", "switch_core_us")},
+    **{("dram", name): 1 for name in ("strided_efficiency", "channel_efficiency")},
+}
 _MOST_NAMED = 4
 
 
@@ -55,6 +60,9 @@ def checksums(device: Device, costs: Iterable[str]) -> dict[str, str]:
     """One for each table of timing fields, and one for each of the kernel families among `costs`."""
     fields = device.model_dump()
     tables = {name: fields[name] for name in _TIMING_TABLES}
+    for (table, field), default in _LATER_FIELDS.items():
+        if tables[table][field] == default:
+            del tables[table][field]
     for name in sorted(costs):
         if name.startswith("kernels."):
             tables[name] = fields["kernels"].get(name.removeprefix("kernels."))

@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, Any
 
 from herdsim.simulator.diagnostics import Diagnostic
 from herdsim.simulator.engine.trace import Trace
-from herdsim.simulator.program.model import Program
+from herdsim.simulator.program.model import Configuration, Program
 from herdsim.simulator.report.accuracy import ExpectedError, costs_of, expected_error
 from herdsim.simulator.report.bottleneck import name_bottleneck
+from herdsim.simulator.report.host import loading_us
 from herdsim.simulator.report.launches import LaunchTime, launch_times
 from herdsim.simulator.report.timeline import Activity, MemoryUse, Timeline
 
@@ -37,7 +38,7 @@ class Result:
         trace: Trace,
         *,
         cycles: int,
-        reconfigurations: int,
+        loads: tuple[Configuration, ...],
         arguments: tuple[Any, ...],
         results: tuple[Any, ...],
         diagnostics: tuple[Diagnostic, ...],
@@ -54,9 +55,9 @@ class Result:
         self.diagnostics = diagnostics
         self.timing_only = timing_only
         self.bytes_moved = dict(sorted(trace.bytes_moved.items(), key=lambda route: _ROUTES.index(route[0])))
-        control = program.device.control
+        self._loads = loads
         on_device = bool(trace.configuration_ends)
-        self.dispatch_us = control.dispatch_us * on_device + reconfigurations * control.reconfigure_us
+        self.dispatch_us = program.device.control.dispatch_us * on_device + loading_us(program, loads)
         self._trace = trace
         self._checked = checked
         self._host_writes = host_writes

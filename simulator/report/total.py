@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from herdsim.simulator.program.model import Program
 from herdsim.simulator.report.accuracy import error_of_total
+from herdsim.simulator.report.host import switching_us
 from herdsim.simulator.report.names import told_apart
 
 Entry = dict[str, Any]
@@ -26,7 +27,7 @@ class Design(NamedTuple):
     """Two runs have the same `checksum` if they ran the same program, in whichever process."""
 
     checksum: int
-    reconfigure_us: float
+    switching_us: float
 
 
 @functools.lru_cache(maxsize=32)
@@ -35,7 +36,7 @@ def design_of(program: Program) -> Design:
     pickler = pickle.Pickler(contents)
     pickler.fast = True  # The bytes must not depend on which equal parts are one object.
     pickler.dump((program.name, program.device.name, program.buffers, program.body, program.kernels))
-    return Design(zlib.crc32(contents.getbuffer()), program.device.control.reconfigure_us)
+    return Design(zlib.crc32(contents.getbuffer()), switching_us(program))
 
 
 @dataclass(eq=False, frozen=True)
@@ -50,7 +51,7 @@ def total_of(dispatches: Sequence[Dispatch]) -> dict[str, Any]:
     """A dispatch pays for a change if the one before it ran another design. Loading the first is not counted."""
     on_device = [dispatch.design for dispatch in dispatches if dispatch.entry["launches"]]
     changes = [new for old, new in zip(on_device, on_device[1:], strict=False) if new != old]  # noqa: RUF007
-    changes_us = sum((design.reconfigure_us for design in changes), 0.0)
+    changes_us = sum((design.switching_us for design in changes), 0.0)
     grouped: dict[Design, list[tuple[Entry, int]]] = {}
     for dispatch, count in Counter(dispatches).items():
         grouped.setdefault(dispatch.design, []).append((dispatch.entry, count))

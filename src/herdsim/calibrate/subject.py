@@ -86,7 +86,11 @@ class Subject:
         # The host's costs only add, so runs that differ in nothing else are simulated once.
         control = device.control
         counting = device.model_copy(
-            update={"control": control.model_copy(update={"dispatch_us": 0, "reconfigure_us": 1})}
+            update={
+                "control": control.model_copy(
+                    update={"dispatch_us": 0, "reconfigure_us": 1, "load_core_us": 0}
+                )
+            }
         )
         key = repr(counting), parts[0][1] is self._invocation.program
         if key not in self._known:
