@@ -80,7 +80,7 @@ class Controller(Sequencer):
     def end_configuration(self) -> None:
         """Drop whatever is left on the device, and go on."""
         scheduler, trace = self.scheduler, self.context.trace
-        trace.end_configuration(scheduler.now)
+        trace.end_configuration(scheduler.now, scheduler.cause)
         gate, self.drained = self.drained, None
         assert gate is not None
         for task in [task for task in scheduler.open if task not in (gate, self.hook)]:
@@ -111,6 +111,7 @@ class Controller(Sequencer):
 
     def begin_sequence(self) -> tuple[Any, ...] | None:
         self.context.trace.restart(self.scheduler.now)
+        self.scheduler.cause = 0
         self.fabric.shims.warm.clear()
         self.fabric.shims.writes = self.host_writes = []
         return self.loaded
@@ -125,7 +126,7 @@ class Controller(Sequencer):
         """The dispatch ends here. The design runs on while the host learns of that, and before the next begins."""
         yield self.scheduler.gate((self.fence, *self.pending))
         self.sequence = self.context.trace.snapshot()
-        self.sequence.close(self.scheduler.now)
+        self.sequence.close(self.scheduler.now, self.scheduler.cause)
         for task in self.scheduler.open:
             if isinstance(task, Move) and task.endpoint.level == "L3" and not task.endpoint.put:
                 self.context.report(UnawaitedOutput(task))

@@ -50,7 +50,7 @@ class Work(Access):
             self._on_host(self.issuer.context)
             return True
         self.waited = stall
-        core.next = self
+        core.next, core.cause = self, self.issuer.scheduler.cause
         if core.wake is not None:
             wake, core.wake = core.wake, None
             wake.succeed()
@@ -133,6 +133,7 @@ class Failure(Exception):
 class CoreProcess:
     def __init__(self, context: Context, tile: Tile) -> None:
         self.next: Work | None = None
+        self.cause = 0
         self.wake: simpy.Event | None = None
         self._context, self._start = context, 0
         self._track = context.trace.track(Track(tile))
@@ -144,7 +145,7 @@ class CoreProcess:
 
     def _run(self) -> Generator[simpy.Event, Any, None]:
         context, scheduler = self._context, self._context.scheduler
-        env, record, touch = scheduler.env, context.trace.rows.extend, context.trace.touch
+        env, rows, touch = scheduler.env, context.trace.rows, context.trace.touch
         while True:
             work, self.next = self.next, None
             if work is None:
@@ -159,7 +160,9 @@ class CoreProcess:
             except Exception as problem:
                 raise Failure(problem) from None
             yield env.timeout(cycles)
-            record((self._track, work.number, work.issued, start, start, start + cycles, 0, work.waited))
+            end, track, site, cause = start + cycles, self._track, work.number, self.cause
+            rows.extend((track, site, work.issued, start, start, end, 0, work.waited, cause, work.overhead))
+            scheduler.cause = len(rows)
             for handle in work.handles:
-                touch(handle.life, start, start + cycles)
+                touch(handle.life, start, end)
             scheduler.finish(work)

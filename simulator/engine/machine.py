@@ -139,7 +139,7 @@ class Machine:
                 site = trace.site(task.site)
                 stuck.setdefault(core, (core, site, task.ready, now, now, now, 0, task.stall))
         for row in stuck.values():
-            trace.rows.extend(row)
+            trace.rows.extend((*row, 0, 0))
         self.controller.repeats.write_into(trace)
-        trace.close(now + self.controller.repeats.owed)
+        trace.close(now + self.controller.repeats.owed, self.scheduler.cause)
         return trace

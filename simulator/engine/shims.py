@@ -28,9 +28,10 @@ class _Push(Task):
     def begin(self, stall: int) -> bool:
         shims, scheduler = self.shims, self.shims.context.scheduler
         start = max(scheduler.now, shims.free_at)
-        shims.free_at = start + self.cycles
-        shims.context.trace.rows.extend((shims.track, self.number, start, start, start, shims.free_at, 0, 0))
-        scheduler.later(shims.free_at - scheduler.now, lambda: scheduler.finish(self))
+        rows, cause = shims.context.trace.rows, scheduler.cause if start == scheduler.now else shims.freed_by
+        rows.extend((shims.track, self.number, start, start, start, start + self.cycles, 0, 0, cause, 0))
+        shims.free_at, shims.freed_by = start + self.cycles, len(rows)
+        scheduler.later(shims.free_at - scheduler.now, lambda: scheduler.finish(self), len(rows))
         return False
 
 
@@ -38,13 +39,13 @@ class Shims:
     """`open` counts the L3 transfers that have not ended, and `open_writes` the gets among them.
 
     `writes` has the gets that have ended, in a run with data and checks. `warm` has the channels that have read,
-    and `_writers` those that have written.
+    and `_writers` those that have written. The controller is next free at `free_at`, because of the row `freed_by`.
     """
 
     def __init__(self, context: Context, is_resident: bool) -> None:
         self.context, self._is_resident = context, is_resident
         self.track = context.trace.track(Track(None))
-        self.free_at = 0
+        self.free_at = self.freed_by = 0
         self.warm: set[int] = set()
         self._writers: set[int] = set()
         self.open = self.open_writes = 0
@@ -103,6 +104,8 @@ class Shims:
     def take_tokens(self, count: int) -> None:
         """The tasks of a wait have ended. Their tokens travel together, and the controller takes one at a time."""
         control, now = self.context.device.control, self.context.scheduler.now
+        if now + control.wait_cycles > self.free_at:
+            self.freed_by = self.context.scheduler.cause
         self.free_at = max(self.free_at, now + control.wait_cycles) + control.token_cycles * count
 
     def begin_transfer(self, move: Move, previous: Task | None) -> None:

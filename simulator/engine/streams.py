@@ -101,8 +101,9 @@ class Move(Carrier):
         self.ready = now = stream.scheduler.now
         if self.start_cycles:
             cycles, self.start_cycles = self.start_cycles, 0
-            stream.record((endpoint.track, endpoint.number, self.issued, now, now, now + cycles, 0, 0))
-            stream.scheduler.later(cycles, self._started)
+            times = self.issued, now, now, now + cycles
+            stream.rows.extend((endpoint.track, endpoint.number, *times, 0, 0, stream.scheduler.cause, 0))
+            stream.scheduler.later(cycles, self._started, len(stream.rows))
         else:
             endpoint.queue.append(self)
             if stream.wake is not None and (stream.puts or endpoint.receiver.held or not self.remaining):
@@ -135,7 +136,8 @@ class StreamProcess:
     def __init__(self, context: Context, stream: Stream, on_host_end: Callable[[Move], None]) -> None:
         self.scheduler, self.name = context.scheduler, stream.name
         self._trace, self._report, self._on_host_end = context.trace, context.report, on_host_end
-        self.record, self._taps = context.trace.rows.extend, context.taps
+        self.rows, self._taps = context.trace.rows, context.taps
+        self._cause = 0
         self.puts: deque[Move] = deque()
         self.receivers = [Receiver(name) for name in stream.receivers]
         self.targets = self.receivers
@@ -153,7 +155,7 @@ class StreamProcess:
 
     def poke(self) -> None:
         if self.wake is not None and (self.next_size() >= 0 or self._draining()):
-            wake, self.wake = self.wake, None
+            wake, self.wake, self._cause = self.wake, None, self.scheduler.cause
             wake.succeed()
 
     def is_for(self, put: Move, receiver: Receiver) -> bool:
@@ -193,8 +195,10 @@ class StreamProcess:
                 size = max(min(receiver.held, receiver.gets[0].remaining) for receiver in draining)
                 self.moving = tuple(draining), start, ()
                 yield env.timeout(math.ceil(size / self.bytes_per_cycle))
+                scheduler.cause = self._cause
                 for receiver in draining:
                     self._drain(receiver, start)
+                self._cause = scheduler.cause
                 continue
             size = self.next_size()
             if size < 0:
@@ -216,21 +220,25 @@ class StreamProcess:
             shares = [self._share(link, size * cost) for link, cost in links] if links else ()
             self.moving = size, start, shares
             yield env.timeout(cycles)
+            held_by = 0
             for share in shares:
                 if not share.processed:
+                    held_by = self._trace.link(links[shares.index(share)][0].name)
                     yield share
             self.last_end = scheduler.now
-            self._send(put, size, start)
+            self._send(put, size, start, held_by)
 
     def _share(self, link: SharedLink, cycles: float) -> simpy.Event:
         if link.name:
             self._trace.dram_cycles[link.name] = self._trace.dram_cycles.get(link.name, 0) + cycles
         return link.submit(cycles)
 
-    def _send(self, put: Move, size: int, start: int) -> None:
-        endpoint = put.endpoint
+    def _send(self, put: Move, size: int, start: int, held_by: int) -> None:
+        endpoint, rows, now = put.endpoint, self.rows, self.last_end
         self._trace.moves = tag = self._trace.moves + 1
-        self.record((endpoint.track, endpoint.number, put.issued, put.ready, start, self.last_end, size, tag))
+        track, site = endpoint.track, endpoint.number
+        rows.extend((track, site, put.issued, put.ready, start, now, size, tag, self._cause, held_by))
+        self._cause = self.scheduler.cause = len(rows)
         if put.began < 0:
             put.began = start
         self.sent += size
@@ -259,7 +267,9 @@ class StreamProcess:
             first = receiver.fifo[0]
             piece = receiver.fifo.popleft() if first.size <= get.remaining else first.split(get.remaining)
             receiver.held -= piece.size
-            if self._receive(receiver, piece, start):
+            is_full = self._receive(receiver, piece, start)
+            self.scheduler.cause = len(self.rows)
+            if is_full:
                 return self._end(get)
         if not get.remaining:
             get.began = start
@@ -271,8 +281,8 @@ class StreamProcess:
         get, put, size = receiver.gets[0], piece.put, piece.size
         endpoint, moved = get.endpoint, self._trace.bytes_moved
         start = max(start, get.ready)
-        now, tag = self.scheduler.now, piece.tag
-        self.record((endpoint.track, endpoint.number, get.issued, get.ready, start, now, size, tag))
+        now, tag, track, site = self.scheduler.now, piece.tag, endpoint.track, endpoint.number
+        self.rows.extend((track, site, get.issued, get.ready, start, now, size, tag, self._cause, 0))
         route = put.endpoint.routes[endpoint.level]
         moved[route] = moved.get(route, 0) + size
         receiver.taken += size

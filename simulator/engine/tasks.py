@@ -124,7 +124,10 @@ class _Paused(Exception):
 
 
 class Scheduler:
-    """Keeps the open tasks, and starts each when the last one that it waits for ends."""
+    """Keeps the open tasks, and starts each when the last one that it waits for ends.
+
+    `cause` is the row of the trace whose end has set off what is happening now.
+    """
 
     def __init__(self, tick: Callable[[], None], judge: Callable[[Task], None]) -> None:
         self.env = Environment()
@@ -132,6 +135,7 @@ class Scheduler:
         self.open: dict[Task, None] = {}
         self.now = 0
         self.ended = 0
+        self.cause = 0
         self.judged: list[Task] | None = None
         self._tick, self._judge = tick, judge
 
@@ -178,8 +182,15 @@ class Scheduler:
         self.start(gate)
         return gate
 
-    def later(self, cycles: int, action: Callable[[], None]) -> None:
-        self.env.timeout(cycles).callbacks.append(lambda _: action())
+    def later(self, cycles: int, action: Callable[[], None], cause: int = 0) -> None:
+        """What the action sets off has `cause`, if a row covers the wait, and otherwise the present one."""
+        cause = cause or self.cause
+
+        def act(_: simpy.Event) -> None:
+            self.cause = cause
+            action()
+
+        self.env.timeout(cycles).callbacks.append(act)
 
     def delay(self, cycles: int) -> Gate:
         gate = self.gate((), holds=1)

@@ -12,7 +12,7 @@ from herdsim.simulator.program.model import Configuration, Instruction, Port
 IDLE, BUSY, INPUT, ROOM, BARRIER = range(5)
 STATES = ("idle", "busy", "waiting for input", "waiting for room", "waiting at a barrier")
 
-ROW_FIELDS = ("track", "site", "issued", "ready", "start", "end", "bytes", "tag")
+ROW_FIELDS = ("track", "site", "issued", "ready", "start", "end", "bytes", "tag", "cause", "detail")
 LIFE_FIELDS = ("slot", "start", "end", "freed")
 NEVER = 1 << 62
 
@@ -54,12 +54,16 @@ class Totals(NamedTuple):
 
 
 class ConfigurationEnd(NamedTuple):
-    """How many lifetimes and rows there were when a configuration ended, and how long DRAM had been busy."""
+    """How many lifetimes and rows there were when a configuration ended, and how long DRAM had been busy.
+
+    `cause` is the row that it had waited for last.
+    """
 
     lives: int
     cycle: int
     rows: int
     dram_cycles: dict[str, float]
+    cause: int
 
 
 class Skip(NamedTuple):
@@ -76,6 +80,10 @@ class Skip(NamedTuple):
 class Trace:
     """A row is one stretch of work. Its `tag` is what a core had waited for, or links a put to its gets.
 
+    Its `cause` is the row whose end let it start, given as the length of `rows` once that row was in, or 0. Where
+    rows repeat, so does the distance back to their causes. A get that a put feeds directly has the put as its cause.
+    Its `detail` is the cycles that a core spent on locks, or the number of the link that held a put back longest.
+
     Times are those of the scheduler's clock. The dispatch began at `origin`.
     """
 
@@ -85,6 +93,7 @@ class Trace:
         self.tracks: dict[Track, int] = {}
         self.sites: dict[Instruction, int] = {}
         self.slots: dict[Slot, int] = {}
+        self.links: dict[str | None, int] = {None: 0}
         self.repeats: list[Repeat] = []
         self.configurations: list[Configuration] = []
         self.configuration_ends: list[ConfigurationEnd] = []
@@ -101,6 +110,9 @@ class Trace:
 
     def slot(self, slot: Slot) -> int:
         return self.slots.setdefault(slot, len(self.slots))
+
+    def link(self, name: str) -> int:
+        return self.links.setdefault(name, len(self.links))
 
     def begin_life(self, slot: int, now: int) -> int:
         """Add a lifetime that nothing has touched yet, and return its place in `lives`."""
@@ -123,9 +135,9 @@ class Trace:
         """How many rows and lifetimes there are."""
         return len(self.rows) // len(ROW_FIELDS), len(self.lives) // len(LIFE_FIELDS)
 
-    def end_configuration(self, cycle: int) -> None:
+    def end_configuration(self, cycle: int, cause: int) -> None:
         rows, lives = self.mark()
-        self.configuration_ends.append(ConfigurationEnd(lives, cycle, rows, dict(self.dram_cycles)))
+        self.configuration_ends.append(ConfigurationEnd(lives, cycle, rows, dict(self.dram_cycles), cause))
 
     def totals(self, now: int) -> Totals:
         return Totals(now, self.mark(), dict(self.bytes_moved), dict(self.dram_cycles))
@@ -178,9 +190,9 @@ class Trace:
         vars(twin).update({name: copy.copy(value) for name, value in vars(self).items()})
         return twin
 
-    def close(self, now: int) -> None:
+    def close(self, now: int, cause: int) -> None:
         """End a snapshot at `now`, and count its times from the start of the dispatch."""
-        self.end_configuration(now - self.origin)
+        self.end_configuration(now - self.origin, cause)
         rows = np.frombuffer(self.rows, np.int64).reshape(-1, len(ROW_FIELDS))[:, 2:6]
         lives = np.frombuffer(self.lives, np.int64).reshape(-1, len(LIFE_FIELDS))[:, 1:3]
         for times in (rows, lives) if self.origin else ():

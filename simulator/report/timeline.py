@@ -120,7 +120,7 @@ class Timeline:
     def _stretches(self, track: Track) -> tuple[Array, Spans]:
         """The simulated spans, three for each row: two waits, and then the work. Also the row of each."""
         numbers = self._rows_of[track]
-        _, site, issued, ready, start, end, size, tag = self._rows[numbers].T
+        _, site, issued, ready, start, end, size, tag = self._rows[numbers, :8].T
         free = np.concatenate([[0], np.maximum.accumulate(end)[:-1]])
         first, second = (np.minimum(np.maximum(moment, free), start) for moment in (issued, ready))
         sends = track.port is not None and track.port.direction == "MM2S"
