@@ -18,7 +18,6 @@ from herdsim.compiler.lowering.symbols import (
     row_major,
 )
 from herdsim.compiler.mapping.design import Design
-from herdsim.compiler.mapping.ranges import trips
 from herdsim.simulator.diagnostics import error, not_modelled
 from herdsim.simulator.program import expr as ex
 from herdsim.simulator.program.expr import Expr
@@ -36,6 +35,7 @@ from herdsim.simulator.program.model import (
     View,
     walk,
 )
+from herdsim.simulator.program.ranges import trips
 
 LowerBlock = Callable[[Block], Sequence[Value]]
 _MOST_UNROLLED = 256

@@ -4,13 +4,13 @@ import math
 
 from herdsim.compiler.mapping.connections import End
 from herdsim.compiler.mapping.design import Design, may_hold
-from herdsim.compiler.mapping.ranges import points
 from herdsim.simulator.diagnostics import Diagnostic, Related
 from herdsim.simulator.program import dtypes
 from herdsim.simulator.program import expr as ex
 from herdsim.simulator.program.expr import Expr
 from herdsim.simulator.program.model import Break, Configuration, Launch, walk
 from herdsim.simulator.program.queries import element_count, static_trips
+from herdsim.simulator.program.ranges import points
 
 
 def total_bytes(end: End) -> int | None:

@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from herdsim.compiler.mapping.design import Channel, Design, Site, every_byte, may_hold, transfers
-from herdsim.compiler.mapping.ranges import phase_bounds, points
 from herdsim.simulator.device.model import Tile
 from herdsim.simulator.program import expr as ex
 from herdsim.simulator.program.expr import Expr
 from herdsim.simulator.program.model import Configuration
 from herdsim.simulator.program.queries import address
+from herdsim.simulator.program.ranges import phase_bounds, points
 
 Index = tuple[int, ...]
 

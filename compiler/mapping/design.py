@@ -6,7 +6,6 @@ import itertools
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
-from herdsim.compiler.mapping.ranges import Ranges, bounds, loop_range
 from herdsim.simulator.device.model import Tile
 from herdsim.simulator.diagnostics import Diagnostic
 from herdsim.simulator.program import dtypes, model
@@ -14,6 +13,7 @@ from herdsim.simulator.program import expr as ex
 from herdsim.simulator.program.expr import Expr
 from herdsim.simulator.program.model import Configuration, Instruction
 from herdsim.simulator.program.queries import address
+from herdsim.simulator.program.ranges import Ranges, bounds, loop_range
 
 if TYPE_CHECKING:
     from herdsim.compiler.mapping.connections import Connection

@@ -10,12 +10,12 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from herdsim.compiler.mapping.design import Design, Site, Touch, allocations, sites, users_of
-from herdsim.compiler.mapping.ranges import trips
 from herdsim.compiler.mapping.versions import Doubled, choose_version
 from herdsim.simulator.program import expr as ex
 from herdsim.simulator.program import patterns
 from herdsim.simulator.program.model import Configuration, Free, Herd, Loop, Transfer, operands, walk
 from herdsim.simulator.program.queries import static_trips
+from herdsim.simulator.program.ranges import trips
 
 Scope = Loop | Herd
 

@@ -7,12 +7,12 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from herdsim.compiler.mapping.design import Design, Site, Touch, allocations, may_hold, returned, users_of
-from herdsim.compiler.mapping.ranges import Bounds, Ranges, bounds_modulo, phase
 from herdsim.simulator.device.model import Tile
 from herdsim.simulator.program import dtypes
 from herdsim.simulator.program import expr as ex
 from herdsim.simulator.program.expr import Expr
 from herdsim.simulator.program.model import Barrier, Buffer, Configuration, Herd, walk
+from herdsim.simulator.program.ranges import Bounds, Ranges, bounds_modulo, phase
 
 Box = tuple[tuple[int, int], ...]
 

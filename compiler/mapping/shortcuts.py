@@ -1,7 +1,6 @@
 """Facts that let the simulator do less: which herds may run ahead alone, and which launches and loops only repeat."""
 
 from herdsim.compiler.mapping.design import Design, Site, every_byte, sites, stays_inside, users_of
-from herdsim.compiler.mapping.ranges import always_multiple, trips
 from herdsim.simulator.program import expr as ex
 from herdsim.simulator.program.expr import Expr
 from herdsim.simulator.program.model import (
@@ -19,6 +18,7 @@ from herdsim.simulator.program.model import (
     walk,
 )
 from herdsim.simulator.program.queries import address, static_trips
+from herdsim.simulator.program.ranges import always_multiple, trips
 
 
 def mark_ordered_herds(design: Design, configuration: Configuration) -> None:

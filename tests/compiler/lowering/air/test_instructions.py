@@ -6,8 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import herdsim
-from herdsim.compiler.mapping.ranges import bounds, phase_bounds
 from herdsim.simulator.program import expr as ex
+from herdsim.simulator.program.ranges import bounds, phase_bounds
 from support.air_text import add, alloc, dealloc, dma, function, herd, i32, in_herd, l1, launch, loop
 
 TILE, ROWS = l1(16), i32(4, 16)
