@@ -19,6 +19,7 @@ from herdsim.simulator.engine.trace import Trace
 from herdsim.simulator.explain.findings import Findings
 from herdsim.simulator.limits import MAX_EVENTS
 from herdsim.simulator.program.model import Program
+from herdsim.simulator.report.account.lines import code_profiles
 from herdsim.simulator.report.result import Result
 
 if TYPE_CHECKING:
@@ -226,6 +227,8 @@ class LoadedDesign:
             checked=self._options.checks,
             host_writes=controller.host_writes,
             kernels=machine.binary.kernels.bound,
+            profiles=code_profiles(trace, machine.binary.codes),
+            sizes={one.buffer: one.contents.size_bytes for one in controller.allocator.host},
             kernel_families={name for code in codes for name in code.routine.kernel_families},
         )
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
+from herdsim.simulator.report.names import printable
 from herdsim.simulator.report.timeline import Activity
 
 _SATURATED = 0.6
@@ -15,7 +16,13 @@ _DRAM_NAMES = {
 }
 
 
-def name_bottleneck(activity: Sequence[Activity], dram_cycles: Mapping[str, float], cycles: int) -> str:
+def name_bottleneck(
+    activity: Sequence[Activity],
+    dram_cycles: Mapping[str, float],
+    cycles: int,
+    carried: Mapping[str, str],
+) -> str:
+    """`carried` has what each channel moves."""
     if not cycles or not activity:
         return "Nothing ran on the device."
     busiest = max(activity, key=lambda track: (track.busy_cycles, track.kind == "core"))
@@ -28,9 +35,10 @@ def name_bottleneck(activity: Sequence[Activity], dram_cycles: Mapping[str, floa
     )
     if dram_share >= max(_SATURATED, *rivals):
         return f"DRAM is the bottleneck: {_DRAM_NAMES[link]} {dram_share:.0%} of its time."
-    name = {"core": f"core {busiest.tile}", "controller": "the controller"}.get(
-        busiest.kind, f"channel {busiest.name}"
+    channel = f"channel {busiest.name}" + f" ({printable(carried.get(busiest.name, ''), 40)})" * (
+        busiest.name in carried
     )
+    name = {"core": f"core {busiest.tile}", "controller": "the controller"}.get(busiest.kind, channel)
     if share < _SATURATED:
         cause = "Latency is the bottleneck: steps wait for each other"
         return f"{cause}, and the busiest, {name}, works {share:.0%} of the time."

@@ -18,6 +18,7 @@ from herdsim.simulator.report.summary import format_bytes
 
 COMPARISON_FORMAT = 1
 _MOST_TRACKS = 3
+_NAME_LENGTH = 20
 _STATES = {
     "busy_cycles": "busy",
     "input_cycles": "waiting for input",
@@ -44,6 +45,7 @@ class _Activity(_Part):
     room_cycles: Count
     barrier_cycles: Count
     idle_cycles: Count
+    carries: str | None = None
 
 
 class _Memory(_Part):
@@ -157,7 +159,16 @@ def _compare_runs(before: _Run, after: _Run) -> dict[str, Any]:
     moved = [name for name, cycles in waits[0].items() if waits[1].get(name, cycles) != cycles]
     moved.sort(key=lambda name: -abs(waits[1][name] - waits[0][name]))
     stalls = _changes(*({name: side[name] for name in moved} for side in waits))
-    return words | {group: _changes(old[group], new[group]) for group in old} | {"stall_cycles": stalls}
+    was, now = ({track.name: track.carries for track in run.activity} for run in (before, after))
+    carries = {name: {"before": was[name], "after": now[name]} for name in moved if was[name] or now[name]}
+    figures = {group: _changes(old[group], new[group]) for group in old}
+    return words | figures | {"stall_cycles": stalls, "carries": carries}
+
+
+def _track_label(name: str, carries: Mapping[str, str | None]) -> str:
+    """A channel goes by what it carries. That may have changed, since the compiler hands out the channels."""
+    moved = dict.fromkeys(printable(one, _NAME_LENGTH) for one in carries.values() if one)
+    return f"{name}: {' -> '.join(moved)}" if moved else name
 
 
 def _pairs(before: _Report, after: _Report) -> list[tuple[_Run, _Run]]:
@@ -231,12 +242,15 @@ def compare(before: Result | StrPath, after: Result | StrPath) -> Comparison:
 def _describe(run: dict[str, Any]) -> Iterator[str]:
     old, new = (f"{run['function'][side]} on {run['device'][side]}".strip() for side in ("before", "after"))
     yield f"{old if old == new else f'{old} -> {new}'}: {_verdict(**run['time']['cycles'])}"
+    stalls = list(run["stall_cycles"].items())[:_MOST_TRACKS]
     groups = {
         "": {"cycles": run["time"]["cycles"], "latency, us": run["time"]["latency_us"]},
         "cores (cycles are the mean of a core)": {
             _STATES.get(key, "in use"): one for key, one in run["cores"].items()
         },
-        "stall cycles that changed most": dict(list(run["stall_cycles"].items())[:_MOST_TRACKS]),
+        "stall cycles that changed most": {
+            _track_label(name, run["carries"].get(name, {})): one for name, one in stalls
+        },
         "traffic": run["bytes_moved"],
         "memory (the fullest tile)": {key[:-6].replace("_", " "): one for key, one in run["memory"].items()},
     }
@@ -247,7 +261,8 @@ def _describe(run: dict[str, Any]) -> Iterator[str]:
 
 
 def _table(groups: Mapping[str, Mapping[str, Mapping[str, float]]]) -> Iterator[str]:
-    yield f"{'':<24}{'before':>14}{'after':>14}{'change':>14}"
+    width = max(24, *(len(name) + 2 for figures in groups.values() for name in figures))
+    yield f"{'':<{width}}{'before':>14}{'after':>14}{'change':>14}"
     for title, figures in groups.items():
         shown = {name: one for name, one in figures.items() if one["before"] or one["after"]}
         yield from [title] * bool(title and shown)
@@ -257,7 +272,8 @@ def _table(groups: Mapping[str, Mapping[str, Mapping[str, float]]]) -> Iterator[
             before, after, change = one.values()
             difference = f"{'+' if change > 0 else '-'}{style(abs(change))}" if change else "same"
             share = f"{change / before:>+10.1%}" if change and before else ""
-            yield f"{'  ' * bool(title) + name:<24}{style(before):>14}{style(after):>14}{difference:>14}{share}"
+            label = "  " * bool(title) + name
+            yield f"{label:<{width}}{style(before):>14}{style(after):>14}{difference:>14}{share}"
 
 
 def _verdict(before: int, after: int, change: int) -> str:

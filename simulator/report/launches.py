@@ -1,9 +1,6 @@
 """The time of one run, launch by launch. Launches that are on the device together count as one."""
 
-from collections.abc import Sequence
 from typing import Any, NamedTuple
-
-import numpy as np
 
 from herdsim.simulator.diagnostics import Location
 from herdsim.simulator.engine.trace import Trace
@@ -11,17 +8,18 @@ from herdsim.simulator.program.layout import configurations
 from herdsim.simulator.program.model import Configuration, Herd, Launch, Program, Segment, walk
 from herdsim.simulator.report.bottleneck import name_bottleneck
 from herdsim.simulator.report.names import told_apart
-from herdsim.simulator.report.timeline import Activity, Timeline
+from herdsim.simulator.report.timeline import Timeline
 
 
 class LaunchTime(NamedTuple):
-    """`cycles` is the sum over the `times` that a loop on the host ran the launch."""
+    """`cycles` is the sum over the `times` that a loop on the host ran the launch, and so are `dram_cycles`."""
 
     name: str
     cycles: int
     times: int
     bottleneck: str
     location: Location
+    dram_cycles: dict[str, float]
 
     def to_json(self) -> dict[str, Any]:
         return {"name": self.name, "cycles": self.cycles, "times": self.times, "bottleneck": self.bottleneck}
@@ -61,29 +59,25 @@ def _name(program: Program, configuration: Configuration) -> str:
 def launch_times(timeline: Timeline, trace: Trace) -> tuple[LaunchTime, ...]:
     """Each launch that ran, in the order in which they began."""
     turns, names = turns_of(trace), launch_names(timeline.program)
-    numbers = {configuration: n for n, configuration in enumerate(dict.fromkeys(trace.configurations))}
+    numbers = {configuration: n for n, configuration in enumerate(timeline.launches)}
     cycles, times = [0] * len(numbers), [0] * len(numbers)
     dram: list[dict[str, float]] = [{} for _ in numbers]
-    owners = np.zeros(trace.mark()[0], np.int64)
-    first_row, dram_before = 0, dict[str, float]()
+    dram_before: dict[str, float] = {}
     for turn, end in zip(turns, trace.configuration_ends, strict=False):
         number = numbers[turn.configuration]
         cycles[number] += turn.end - turn.start
         times[number] += 1
         for link, total in end.dram_cycles.items():
             dram[number][link] = dram[number].get(link, 0) + total - dram_before.get(link, 0)
-        owners[first_row : end.rows] = number
-        first_row, dram_before = end.rows, end.dram_cycles
-    activities: Sequence[Sequence[Activity]] = (
-        timeline.activity_by(owners, cycles) if len(numbers) > 1 else [timeline.activity] * len(numbers)
-    )
+        dram_before = end.dram_cycles
     return tuple(
         LaunchTime(
             names[configuration],
             cycles[n],
             times[n],
-            name_bottleneck(activities[n], dram[n], cycles[n]),
+            name_bottleneck([*timeline.activity_of(n, cycles[n])], dram[n], cycles[n], timeline.carried(n)),
             configuration.location,
+            dram[n],
         )
         for configuration, n in numbers.items()
     )

@@ -3,10 +3,11 @@
 import os
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
-from herdsim.simulator.diagnostics import UNKNOWN, Location
+from herdsim.simulator.diagnostics import UNKNOWN, HerdsimError, Location
 from herdsim.simulator.engine.trace import Track
+from herdsim.simulator.files import read_text
 from herdsim.simulator.program.model import Acquire, Buffer, Compute, Instruction, Program, Release, Transfer
 
 
@@ -44,6 +45,22 @@ def told_apart(names: Sequence[str]) -> list[str]:
     return found
 
 
+def listed(names: Sequence[str], most: int = 3) -> str:
+    return ", ".join(names[:most]) + f" and {len(names) - most} more" * (len(names) > most)
+
+
+def starred(names: Sequence[str]) -> list[str]:
+    """Names that differ only in their numbers become one, with a star for each number that differs."""
+    alike: dict[tuple[str, ...], list[list[str]]] = {}
+    for name in names:
+        pieces = re.split(r"(\d+)", name)
+        alike.setdefault(tuple(pieces[::2]), []).append(pieces)
+    return [
+        "".join(column[0] if len(set(column)) == 1 else "*" for column in zip(*group, strict=True))
+        for group in alike.values()
+    ]
+
+
 def family(name: str) -> str:
     """The objects of one fifo, `name[0]` and `name[1]`, share a colour."""
     return re.sub(r"\[\d+\]", "", name)
@@ -64,12 +81,41 @@ def site_name(program: Program, site: Instruction) -> str:
     return type(site).__name__.lower()
 
 
+class SiteNames:
+    """The short name of what each instruction of one program works on."""
+
+    def __init__(self, program: Program) -> None:
+        self._program, self._known = program, dict[Instruction, str]()
+
+    def of_site(self, site: Instruction) -> str:
+        if site not in self._known:
+            is_transfer = isinstance(site, Transfer)
+            self._known[site] = (
+                self.of_buffers(site.view.buffers) if is_transfer else site_name(self._program, site)
+            )  # type: ignore[union-attr]
+        return self._known[site]
+
+    def of_buffers(self, numbers: Iterable[int]) -> str:
+        return "|".join(dict.fromkeys(family(self._program.buffers[number].name) for number in numbers))
+
+    def is_on_host(self, site: Instruction) -> bool:
+        return isinstance(site, Transfer) and self._program.buffers[site.view.buffers[0]].level == "L3"
+
+
 def site_location(site: Instruction) -> Location:
     return getattr(site, "location", UNKNOWN)
 
 
 def short_place(location: Location) -> str:
     return str(location._replace(file=os.path.basename(location.file))) if location.file else ""
+
+
+def source_lines(file: str) -> list[str]:
+    """None if the file has gone, or is a pipe, which would keep its reader waiting."""
+    try:
+        return read_text(file).split("\n") if os.path.isfile(file) else []
+    except HerdsimError:
+        return []
 
 
 def track_name(program: Program, track: Track) -> str:

@@ -80,6 +80,7 @@ class _Events:
         self.sites = [
             (_json(site_name(self.program, site)), _json(str(site_location(site)))) for site in timeline.sites
         ]
+        self.carried = timeline.carried()
         self.puts: dict[int, tuple[str, int]] = {}
         self.gets: list[tuple[int, str, int]] = []
 
@@ -142,23 +143,28 @@ class _Events:
         spans, pid = self.timeline.spans(track), self.processes[track.tile]
         lanes = lanes_of(spans.start, spans.end)
         kind = "controller" if track.tile is None else "core" if track.port is None else "dma"
+        carries = f": {self.carried[str(track)]}" if track.port else ""
+        awaited, places = self.result._account.waits.of_spans(track, spans)
+        waits = [f',"for":{_json(what)},"for_source":{_json(str(place))}' for what, place in awaited]
         threads = []
         for lane in range(max(lanes, default=0) + 1):
             self.last_thread += 1
-            name = str(track.port or kind) + f", shared ({lane + 1})" * (lane > 0)
+            name = str(track.port or kind) + carries + f", shared ({lane + 1})" * (lane > 0)
             yield from _naming("thread", name, pid, self.last_thread)
             threads.append(f'"pid":{pid},"tid":{self.last_thread}')
         sends = track.port is not None and track.port.direction == "MM2S"
         columns = (
             column.tolist()
-            for column in (self._nanoseconds(spans.start), self._nanoseconds(spans.end), *spans)
+            for column in (self._nanoseconds(spans.start), self._nanoseconds(spans.end), *spans[:-1], places)
         )
-        for lane, begins, ends, start, end, state, site, size, flow in zip(lanes, *columns, strict=True):
+        for lane, begins, ends, start, end, state, site, size, flow, wait in zip(
+            lanes, *columns, strict=True
+        ):
             name, source = self.sites[site]
             if state == BUSY:
                 what, more = f'"name":{name},"cat":"{kind}"', f',"bytes":{size}' if size else ""
             else:
-                what, more = f'"name":"{STATES[state]}","cat":"stall"', f',"delays":{name}'
+                what, more = f'"name":"{STATES[state]}","cat":"stall"', f',"delays":{name}{waits[wait]}'
             yield (
                 f'{{"ph":"X",{threads[lane]},"ts":{begins / 1000},"dur":{(ends - begins) / 1000},{what},'
                 f'"args":{{"source":{source},"cycle":{start},"cycles":{end - start}{more}}}}}'

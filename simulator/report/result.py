@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import copy
 import functools
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import TYPE_CHECKING, Any
 
 from herdsim.simulator.diagnostics import Diagnostic
 from herdsim.simulator.engine.trace import Trace
-from herdsim.simulator.program.model import Configuration, Program
+from herdsim.simulator.program.model import Buffer, Configuration, Program
+from herdsim.simulator.report.account import Account
+from herdsim.simulator.report.account.lines import CodeProfiles
 from herdsim.simulator.report.accuracy import ExpectedError, costs_of, expected_error
 from herdsim.simulator.report.bottleneck import name_bottleneck
 from herdsim.simulator.report.host import loading_us
@@ -21,6 +23,7 @@ if TYPE_CHECKING:
 
     from herdsim.simulator.engine.streams import Move
     from herdsim.simulator.files import StrPath
+    from herdsim.simulator.report.account.text import Profile
 
 REPORT_FORMAT = 1
 
@@ -47,6 +50,8 @@ class Result:
         host_writes: list[Move],
         kernels: Collection[dict[str, str]] = (),
         kernel_families: Collection[str] = (),
+        profiles: CodeProfiles,
+        sizes: Mapping[Buffer, int],
     ) -> None:
         self.program = program
         self.cycles = cycles
@@ -65,6 +70,7 @@ class Result:
         self._was_simulated = True
         self._given: tuple[Any, ...] = ()
         self._kernel_families = kernel_families
+        self._profiles, self._sizes = profiles, sizes
 
     def _without_data(self) -> Result:
         """A copy that every report can be made from, and that keeps no buffer of the run alive."""
@@ -75,7 +81,7 @@ class Result:
 
     def _work_out(self) -> None:
         """Read the trace now, so that copies of this result share what comes of it."""
-        _ = self.activity, self.memory, self.expected_error, self._launches
+        _ = self.activity, self.memory, self.expected_error, self._launches, self._account.entry
 
     @property
     def latency_us(self) -> float:
@@ -109,6 +115,17 @@ class Result:
     def _launches(self) -> tuple[LaunchTime, ...]:
         return launch_times(self._timeline, self._trace)
 
+    @functools.cached_property
+    def _account(self) -> Account:
+        return Account(self._timeline, self._trace, self._launches, self._profiles, self._sizes)
+
+    @property
+    def profile(self) -> Profile:
+        """Where the time went: the critical path, core cycles by line, the limits, each tensor's reads, and stalls."""
+        from herdsim.simulator.report.account.text import Profile
+
+        return Profile(self.to_dict())
+
     @property
     def _stalled(self) -> bool:
         """Whether this is the part of a run that came before a deadlock."""
@@ -118,10 +135,11 @@ class Result:
     def bottleneck(self) -> str:
         if self._stalled:
             return "The run did not finish: from its last cycle on, nothing can advance."
-        return name_bottleneck(self.activity, self._trace.dram_cycles, self.cycles)
+        return name_bottleneck(self.activity, self._trace.dram_cycles, self.cycles, self._timeline.carried())
 
     def to_dict(self) -> dict[str, Any]:
         """The run's entry in the JSON report."""
+        carried = self._timeline.carried()
         return {
             "function": self.program.name,
             "device": self.program.device.name,
@@ -137,8 +155,11 @@ class Result:
             "bytes_moved": dict(self.bytes_moved),
             "memory": [use._asdict() | {"tile": list(use.tile)} for use in self.memory],
             "activity": [
-                track._asdict() | {"tile": track.tile and list(track.tile)} for track in self.activity
+                track._asdict()
+                | {"tile": track.tile and list(track.tile), "carries": carried.get(track.name)}
+                for track in self.activity
             ],
+            "profile": self._account.entry,
         }
 
     def plot(self, path: StrPath | None = None) -> Figure:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
+from herdsim.simulator.report.account.facts import chief_facts
 from herdsim.simulator.report.names import printable
 from herdsim.simulator.report.total import Entry, Total, longest
 
@@ -12,7 +13,7 @@ if TYPE_CHECKING:
     from herdsim.simulator.report.result import Result
 
 _MOST_LAUNCHES = 10
-_MOST_DESIGNS = 8
+MOST_DESIGNS = 8
 _NAME_LENGTH = 28
 
 
@@ -41,6 +42,8 @@ def summarise(result: Result) -> str:
             "  traffic  " + ", ".join(f"{route} {format_bytes(n)}" for route, n in result.bytes_moved.items())
         )
     lines += [*_memory(result), *_cores(result), f"  {result.bottleneck}"]
+    if not result._stalled:
+        lines += [f"  {fact}" for fact in chief_facts(result._account.entry, result.cycles)]
     if len(result._launches) > 1 and not result._stalled:
         launches = [launch.to_json() for launch in result._launches]
         lines += [f"  {len(launches)} launches:", *_launches(launches, _MOST_LAUNCHES, 1)]
@@ -59,7 +62,7 @@ def total_overheads(total: Total) -> str:
 
 def summarise_total(total: Total) -> str:
     """The whole script. The designs and the launches that take longest get a line each."""
-    designs = longest(total["designs"], "latency_us", _MOST_DESIGNS)
+    designs = longest(total["designs"], "latency_us", MOST_DESIGNS)
     lines = [f"total: {total_headline(total)}, {total_overheads(total)}"]
     lines.append(f"  error    {total['expected_error']['text']}")
     every = [launch for design in designs if len(design["launches"]) > 1 for launch in design["launches"]]

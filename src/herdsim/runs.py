@@ -61,6 +61,13 @@ class Runs:
         """One for every run."""
         return [dispatch.entry for dispatch in self._dispatches()]
 
+    def last_of_each_design(self) -> list[Entry]:
+        """Each design's latest `run`, under its name in the total, and the `latency_us` of all its runs."""
+        dispatches = self._dispatches()
+        latest = {dispatch.design: dispatch.entry for dispatch in dispatches}.values()
+        designs = zip(total_of(dispatches)["designs"], latest, strict=True)
+        return [design | {"run": run | {"function": design["name"]}} for design, run in designs]
+
     def total(self) -> dict[str, Any]:
         return total_of(self._dispatches())
 

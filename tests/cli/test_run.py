@@ -95,7 +95,8 @@ def test_a_file_as_windows_saves_it_gives_the_same_run(tmp_path, source, encodin
     text = (source.read_text() + comment).replace("    ", "\t").replace("\n", "\r\n")
     (tmp_path / "my kernels").mkdir()
     path = write(tmp_path / "my kernels", f"a copy{source.suffix}", text.encode(encoding))
-    assert run_with_report(tmp_path, path)[1]["runs"] == run_with_report(tmp_path, source)[1]["runs"] != []
+    copied, plain = (json.dumps(run_with_report(tmp_path, one)[1]["runs"]) for one in (path, source))
+    assert copied.replace(str(path), str(source)) == plain != "[]"
 
 
 def test_an_exception_in_a_script_shows_the_user_s_frames_only(tmp_path):

@@ -58,6 +58,8 @@ def _render(result: Result | None, found: Verdict, script: Script, most_bytes: i
         figures = verdict.figures(result)
         parts.append(section("Time and memory", figures) if is_urgent else tag("div", figures))
     parts += breakdown.sections(result, script.total if result else None)
+    if result is not None and result.cycles:
+        parts.append(breakdown.account(result))
     data = None
     if result is not None and (tiles := Tiles(result)).used:
         data = chart_data(result, most_bytes)

@@ -69,17 +69,22 @@ def _launches(result: Result, until: int, packer: _Packer) -> dict[str, Any] | N
 def _describe(result: Result, timeline: Timeline) -> dict[str, Any]:
     program, packer = result.program, _Packer()
     names, bands = buffer_names(program), timeline.bands()
-    tracks = []
+    tracks, carried = [], timeline.carried()
     for track, activity in zip(timeline.tracks, timeline.activity, strict=True):
-        start, end, state, site, size, _ = timeline.spans(track)
+        start, end, state, site, size, *_ = spans = timeline.spans(track)
+        awaited, wait = result._account.waits.of_spans(track, spans)
         tracks.append(
             {
                 "name": track_name(program, track),
+                "carries": carried.get(activity.name),
+                "waits": [(what, short_place(location)) for what, location in awaited],
                 "kind": activity.kind,
                 "tile": track.tile and tile_key(track.tile),
                 "isShim": track.tile is not None and program.device.kind_of(track.tile) == "shim",
                 "busy": activity.busy_cycles / max(1, result.cycles),
-                "columns": packer.add(start=start, length=end - start, state=state, site=site, bytes=size),
+                "columns": packer.add(
+                    start=start, length=end - start, state=state, site=site, bytes=size, wait=wait
+                ),
             }
         )
     memories = {}

@@ -34,16 +34,19 @@ function duration(run, { start, length }, i) {
 }
 
 function trackRow(run, track, height) {
-  const { state, site, bytes } = track.columns;
+  const { state, site, bytes, wait } = track.columns;
+  const label = track.carries ? `${track.name}: ${track.carries}` : track.name;
   const colourOf = (i) => (state[i] === BUSY && track.kind !== "core" ? "dma" : STATE_COLOURS[state[i]]);
   const about = (i) => {
     const [op, source] = run.sites[site[i]];
     const name = track.kind === "controller" ? `program a shim: ${op}` : op;
-    const what = state[i] === BUSY ? name : `${run.states[state[i]]}: ${name}`;
-    return [what, track.name, duration(run, track.columns, i), bytes[i] && formatBytes(bytes[i]), source];
+    const time = duration(run, track.columns, i);
+    if (state[i] === BUSY) return [name, label, time, bytes[i] && formatBytes(bytes[i]), source];
+    const [awaited, place] = track.waits[wait[i]], at = (source) => (source ? ` (${source})` : "");
+    return [`waiting for ${awaited}${at(place)}`, label, time, `${run.states[state[i]]}, before ${name}${at(source)}`];
   };
   const share = track.busy > 0 && track.busy < 0.005 ? "<1" : Math.round(100 * track.busy);
-  return new IntervalRow(track.name, `${share}% busy`, height, track.columns, colourOf, about);
+  return new IntervalRow(label, `${share}% busy`, height, track.columns, colourOf, about);
 }
 
 /** The row that names the launches, if there are several. */

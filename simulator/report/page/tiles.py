@@ -53,6 +53,7 @@ class Tiles:
         self.tracks: dict[Tile | None, list[Activity]] = {}
         for track in result.activity:
             self.tracks.setdefault(track.tile, []).append(track)
+        self.carried = result._timeline.carried()
         self.used = sorted(self.held)
         self.launches = launch_names(self.program)
 
@@ -113,7 +114,7 @@ class Tiles:
     def details(self) -> Iterator[Element]:
         """The page shows those of one tile at a time."""
         most = max(4, _MOST_TABLE_ROWS // max(1, 2 * len(self.used)))
-        times = ("Track", "", ">Busy", ">No input", ">No room", ">Barrier", ">Idle", ">Moved")
+        times = ("Track", "Carries", "", ">Busy", ">No input", ">No room", ">Barrier", ">Idle", ">Moved")
         tables = (
             ("Address map", (">Address", ">Bytes", "Buffer", "Type", "Source"), self._addresses),
             ("Time", times, self._times),
@@ -171,7 +172,13 @@ class Tiles:
         for track in self.tracks.get(tile, ()):
             shares = (f"{self._share(getattr(track, f'{state}_cycles')):.1%}" for state in (*_STATES, "idle"))
             moved = format_bytes(track.bytes_moved) if track.bytes_moved else ""
-            yield track.name.removeprefix(f"{tile} "), self._states(track), *shares, moved
+            yield (
+                track.name.removeprefix(f"{tile} "),
+                self.carried.get(track.name),
+                self._states(track),
+                *shares,
+                moved,
+            )
 
     def _descriptors(self, tile: Tile) -> Iterator[Sequence[Content]]:
         for configuration, held in self.held[tile]:

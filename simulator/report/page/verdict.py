@@ -8,8 +8,9 @@ import textwrap
 from collections.abc import Callable, Iterator, Sequence
 from xml.etree.ElementTree import Element
 
-from herdsim.simulator.diagnostics import Diagnostic, HerdsimError, Location
-from herdsim.simulator.files import read_text
+from herdsim.simulator.diagnostics import Diagnostic, Location
+from herdsim.simulator.report.account.facts import chief_facts
+from herdsim.simulator.report.names import source_lines
 from herdsim.simulator.report.page.markup import section, table, tag
 from herdsim.simulator.report.page.script import Script
 from herdsim.simulator.report.result import Result
@@ -84,7 +85,8 @@ def figures(result: Result) -> list[Element]:
         for what, value, more in _figures(result)
     )
     trust = tag("p.faint", f"Expected error: {result.expected_error}.", id="expected-error")
-    return [tag("p.lead", result.bottleneck), tag("dl", boxes), trust]
+    facts = (tag("p.fact", fact) for fact in chief_facts(result._account.entry, result.cycles))
+    return [tag("p.lead", result.bottleneck), *facts, tag("dl", boxes), trust]
 
 
 def _figures(result: Result) -> Iterator[tuple[str, str, str]]:
@@ -144,18 +146,11 @@ def list_of_diagnostics(title: str, diagnostics: Sequence[tuple[str, Diagnostic]
     ordered = sorted(
         diagnostics, key=lambda pair: (_SEVERITIES.index(pair[1].severity), pair[1].code != "race")
     )
-    lines_of = functools.cache(_lines_of)
+    lines_of = functools.cache(source_lines)
     cards = [_card(owner, diagnostic, lines_of) for owner, diagnostic in ordered[:_MOST_DIAGNOSTICS]]
     rest = len(ordered) - len(cards)
     more = tag("p.faint", f"and {rest:,} more, which the JSON report has") if rest else None
     return section(title, cards or tag("p.faint", "There are none."), more, id=key)
-
-
-def _lines_of(file: str) -> list[str]:
-    try:
-        return read_text(file).split("\n") if os.path.isfile(file) else []
-    except HerdsimError:
-        return []
 
 
 def _card(owner: str, diagnostic: Diagnostic, lines_of: Callable[[str], list[str]]) -> Element:

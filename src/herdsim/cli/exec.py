@@ -13,7 +13,7 @@ import click
 
 from herdsim.cli import ending
 from herdsim.cli.console import render, say, show_diagnostics
-from herdsim.cli.options import check_outputs, device_option, notes_option
+from herdsim.cli.options import check_outputs, device_option, notes_option, profile_option
 from herdsim.cli.views import Views, summaries
 from herdsim.faults import diagnose
 from herdsim.journal import Journal
@@ -40,6 +40,7 @@ _NOT_FOUND, _NOT_STARTED, _SIGNALLED = 127, 126, 128
 @click.option("--plot", metavar="FILE", help="Draw the occupancy of L2 and L1, as .png, .svg or .pdf.")
 @click.option("--trace", metavar="FILE", help="Write a trace for Perfetto, as .json or .json.gz.")
 @click.option("--report", metavar="FILE", help="Write the report as an .html page.")
+@profile_option
 @notes_option
 def command(
     words: tuple[str, ...],
@@ -51,6 +52,7 @@ def command(
     plot: str | None,
     trace: str | None,
     report: str | None,
+    profile: bool,
     all_notes: bool,
 ) -> None:
     """Run a command, such as `make run`, as if the toolchain and an NPU were there, and exit with its status.
@@ -87,7 +89,7 @@ def command(
                     session.report() | {"exit_status": status or _own_status(session, known)},
                 )
         status = status or _own_status(session, known)
-    _show(events, session, all_notes)
+    _show(events, session, profile, all_notes)
     for remark in remarks + ["The command fails on its diagnostics, because of --strict."] * failed_strictly:
         say(remark)
     sys.exit(status)
@@ -141,9 +143,9 @@ def _merge(events: list[dict[str, Any]], journal: Journal, session: Session) -> 
         session.failed_result = journal.result(last["stalled"])
 
 
-def _show(events: list[dict[str, Any]], session: Session, all_notes: bool) -> None:
+def _show(events: list[dict[str, Any]], session: Session, profile: bool, all_notes: bool) -> None:
     """An error that a process has shown already comes last, in one line."""
-    for summary in summaries(session.runs, [event["summary"] for event in events if "run" in event]):
+    for summary in summaries(session.runs, [event["summary"] for event in events if "run" in event], profile):
         say(str(summary))
     shown = dict.fromkeys(Diagnostic.from_json(event["diagnostic"]) for event in events if event.get("shown"))
     show_diagnostics([entry for entry in session.diagnostics if entry not in shown], all_notes=all_notes)

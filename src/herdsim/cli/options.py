@@ -17,6 +17,9 @@ device_option = click.option(
     help="npu1, npu2, xcvc1902, xcve2802, a device TOML or an air-runner arch.json. [default: npu2]",
 )
 notes_option = click.option("--notes", "all_notes", is_flag=True, help="Show every note in full.")
+profile_option = click.option(
+    "--profile", is_flag=True, help="Say where the time goes: the critical path, lines, limits and stalls."
+)
 kernels_option = click.option(
     "--kernels",
     metavar="FILE",

@@ -46,6 +46,7 @@ from herdsim.simulator.files import is_stream, write_json
     help="Print it after each write. Inside quotes, add any of: line=12 core=0,2 trip=3 save=FILE.npz",
 )
 @click.option("--stop-at-nan", is_flag=True, help="Fail at the op that first makes a NaN or an infinity.")
+@options.profile_option
 @options.notes_option
 def command(
     program: str,
@@ -63,6 +64,7 @@ def command(
     elements: tuple[str, ...],
     watches: tuple[str, ...],
     stop_at_nan: bool,
+    profile: bool,
     all_notes: bool,
     **settings: Any,
 ) -> None:
@@ -97,7 +99,7 @@ def command(
             _write_report(session, json_file)
         known = len(session.diagnostics)
         with _recording(session), ending.interruptible():
-            _show(session, all_notes, remarks)
+            _show(session, profile, all_notes, remarks)
             session.record(*filter(None, [ending.lost_output()]))
         if not early or session.diagnostics[known:]:
             _write_report(session, json_file)
@@ -140,8 +142,8 @@ def _write_report(session: Session, path: str | None) -> None:
             write_json(path, session.report() | {"exit_status": _status(session)})
 
 
-def _show(session: Session, all_notes: bool, remarks: list[str]) -> None:
-    for summary in summaries(session.runs, session.runs.latest):
+def _show(session: Session, profile: bool, all_notes: bool, remarks: list[str]) -> None:
+    for summary in summaries(session.runs, session.runs.latest, profile):
         show(summary)
     show_diagnostics(session.diagnostics, all_notes=all_notes)
     if not session.runs and not session.exit_status:

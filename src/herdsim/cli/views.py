@@ -6,18 +6,29 @@ from herdsim.cli.options import check_outputs
 from herdsim.runs import KEPT_RUNS, Entry, Runs
 from herdsim.session import Session
 from herdsim.simulator.report.formats import suffix_of
-from herdsim.simulator.report.summary import summarise_total
+from herdsim.simulator.report.summary import MOST_DESIGNS, summarise_total
+from herdsim.simulator.report.total import longest
 
 _NUMBER = "{run}"
 
 
-def summaries(runs: Runs, latest: Sequence[object]) -> Iterator[str]:
-    """What a terminal gets: each of a few runs or the last of many, and then their total."""
+def summaries(runs: Runs, latest: Sequence[object], profile: bool = False) -> Iterator[str]:
+    """What a terminal gets: each of a few runs or the last of many, and then their total.
+
+    With `profile`, the last run of each of the longest designs is accounted for.
+    """
     if len(runs) > KEPT_RUNS:
         yield f"{len(runs) - 1:,} earlier runs are not shown; --json has them all"
     yield from map(str, latest[-1:] if len(runs) > KEPT_RUNS else latest)
     if len(runs) > 1:
         yield summarise_total(runs.total())
+    if profile:
+        from herdsim.simulator.report.account.text import Profile
+
+        designs = runs.last_of_each_design()
+        yield from (f"\n{Profile(design['run'])}" for design in longest(designs, "latency_us", MOST_DESIGNS))
+        if len(designs) > MOST_DESIGNS:
+            yield f"\n--json has the profiles of all {len(designs):,} designs"
 
 
 def _outcomes(session: Session) -> list[tuple[Entry, str]]:

@@ -9,7 +9,7 @@ from herdsim.simulator.report import page as report_page
 from support.command import herdsim_command
 from support.report_runs import HOSTILE, chain, doubling, hostile_run, launches, run_text, starved
 
-LEFT, RIGHT = 190, 84
+LEFT, RIGHT = 230, 84
 COLOUR_COUNT = """(canvas, name) => {
   const colour = parseInt(getComputedStyle(canvas).getPropertyValue(name).trim().slice(1), 16);
   const { data } = canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height);
