@@ -89,10 +89,8 @@ class SiteNames:
 
     def of_site(self, site: Instruction) -> str:
         if site not in self._known:
-            is_transfer = isinstance(site, Transfer)
-            self._known[site] = (
-                self.of_buffers(site.view.buffers) if is_transfer else site_name(self._program, site)
-            )  # type: ignore[union-attr]
+            moved = self.of_buffers(site.view.buffers) if isinstance(site, Transfer) else ""
+            self._known[site] = moved or site_name(self._program, site)
         return self._known[site]
 
     def of_buffers(self, numbers: Iterable[int]) -> str:

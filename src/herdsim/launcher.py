@@ -1,5 +1,6 @@
 """Finds out what a PROGRAM on the command line is, and runs it in a session."""
 
+import linecache
 import os
 import sys
 import types
@@ -109,11 +110,14 @@ def declare_kernels(session: Session, option: str) -> None:
 def run_script(session: Session, path: str, arguments: Sequence[str] = (), name: str = "__main__") -> None:
     """Run a script as Python would. Whatever goes wrong in it is recorded in the session, which has to be open."""
     try:
-        code = compile(read_text(path), path, "exec", dont_inherit=True)
+        code = compile(text := read_text(path), path, "exec", dont_inherit=True)
     except SyntaxError as problem:
         raise error("syntax", problem.msg, Location(path, problem.lineno or 0, problem.offset or 0)) from None
     except (RecursionError, MemoryError):
         raise error("limit", "the script is nested too deeply for Python", Location(path)) from None
+    # Buffers are named from the source, which Python cannot read by itself in every encoding that is taken here.
+    status = os.stat(path)
+    linecache.cache[path] = status.st_size, status.st_mtime, [f"{line}\n" for line in text.split("\n")], path
     with _as_module(path, arguments, name) as module:
         try:
             exec(code, vars(module))

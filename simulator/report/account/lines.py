@@ -59,7 +59,7 @@ def _ops_by_line(site: Compute) -> dict[Location, str]:
 
 def cycles_by_line(site: Compute, cycles: int, times: int, profiles: CodeProfiles) -> Iterator[Line]:
     """Divide `times` runs of `cycles` each among their lines, in whole cycles that add up."""
-    profile = profiles.get((site, cycles))
+    profile: Any = profiles.get((site, cycles))
     weights: dict[Location, float] = {}
     notes: dict[Location, str] = {}
     for location, weight in profile.by_line.items() if profile else ():

@@ -50,7 +50,7 @@ def _account_table(one: Table) -> Element:
             yield tag("code", printable(text, _WIDEST_SOURCE)) if one.headings[n] == "Source" else text
 
     headings = [*(() if one.plain else (">Cycles", "")), *(one.headings[n] for n in used)]
-    listed = table(headings, map(cells, one.rows), where=_WHERE)
+    listed = table(headings, ([*cells(row)] for row in one.rows), where=_WHERE)
     more = None
     if (rest := len(listed.findall(".//tbody/tr")) - _OPEN_ROWS) > 1:
         for line in listed.findall(".//tbody/tr")[_OPEN_ROWS:]:
