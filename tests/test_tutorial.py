@@ -5,6 +5,7 @@ import json
 import os
 import re
 import shlex
+from itertools import pairwise
 from pathlib import Path
 
 import pytest
@@ -13,6 +14,7 @@ from support.command import herdsim_command
 from support.manual import DOCS, blocks
 
 PAGE = DOCS / "tutorial.md"
+FLAGS = {"more-cores": "cores", "longer-runs": "width", "wider-vectors": "lanes"}
 
 
 @pytest.fixture(scope="module")
@@ -28,26 +30,69 @@ def folder(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def steps(folder):
+def rounds(folder):
+    """Follow the first advice for as long as the page's table has a flag for it. Each round is flags and a report."""
+    flags, found = {}, []
+    for _ in range(6):
+        words = " ".join(f"--{name} {value}" for name, value in flags.items())
+        with contextlib.chdir(folder):
+            herdsim_command("advise", "blend.py", "--json", "advice.json", "--", *words.split())
+        found.append((words, report := json.loads((folder / "advice.json").read_text())))
+        first = next((entry for entry in report["advice"] if entry["verdict"] == "advice"), {"kind": None})
+        if first["kind"] not in FLAGS:
+            return found
+        number = re.search(r"\d+", first["title"])
+        flags[FLAGS[first["kind"]]] = int(number[0]) if number else 4 * flags.get("width", 16)
+    pytest.fail("the advice does not come to an end")
+
+
+@pytest.fixture(scope="module")
+def commands(rounds):
+    """Those of each block. The flags of the tuned design come from the advice, and not from the page."""
+    found = [[shown.split("\n")[0]] for shown in blocks(PAGE, "console")]
+    found[3] = [f"$ herdsim advise blend.py -- {flags}" for flags, _ in rounds[1:]]
+    found[4] = [f"{found[4][0].partition(' -- ')[0]} -- {rounds[-1][0]}"]
+    return found
+
+
+@pytest.fixture(scope="module")
+def outcomes(folder, commands):
     with contextlib.chdir(folder):
-        return [herdsim_command(*shlex.split(shown.split("\n")[0])[2:]) for shown in blocks(PAGE, "console")]
+        return [[herdsim_command(*shlex.split(command)[2:]) for command in block] for block in commands]
 
 
-def test_the_page_shows_the_real_output(steps):
+@pytest.fixture(scope="module")
+def steps(outcomes):
+    return [block[-1] for block in outcomes]
+
+
+def test_the_page_shows_the_real_output(commands, outcomes):
     real = []
-    for shown, done in zip(blocks(PAGE, "console"), steps, strict=True):
-        command, following = shown.split("\n")[:2]
+    for shown, given, dones in zip(blocks(PAGE, "console"), commands, outcomes, strict=True):
         # Three dots stand for the standard output, before the diagnostics.
-        real.append(f"{command}\n" + (f"...\n{done.stderr}" if following == "..." else done.output))
+        outputs = (f"...\n{done.stderr}" if shown.split("\n")[1] == "..." else done.output for done in dones)
+        real.append("\n".join(f"{command}\n{output}" for command, output in zip(given, outputs, strict=True)))
         if os.environ.get("HERDSIM_UPDATE_DOCS"):
-            PAGE.write_text(PAGE.read_text().replace(shown, real[-1]))
+            PAGE.write_text(PAGE.read_text().replace(f"console\n{shown}```", f"console\n{real[-1]}```"))
     assert blocks(PAGE, "console") == real
 
 
 def test_only_the_broken_kernels_fail(steps):
-    assert [done.exit_code for done in steps] == [0, 1, 0, 0, 0, 0, 1]
-    assert [step for step, done in enumerate(steps) if done.stdout.startswith("PASS!")] == [0, 3, 5]
-    assert "blend.cc:7: error[out-of-bounds]: @blend_tile writes element 128" in steps[6].stderr
+    assert [done.exit_code for done in steps] == [0, 1, 0, 0, 0, 0, 0, 0, 1]
+    assert [step for step, done in enumerate(steps) if done.stdout.startswith("PASS!")] == [0, 2, 3, 4, 7]
+    assert "blend.cc:7: error[out-of-bounds]: @blend_tile writes element 128" in steps[8].stderr
+
+
+def test_each_round_gains_what_the_one_before_promised(rounds):
+    assert len(rounds) > 2
+    for (_, before), (_, after) in pairwise(rounds):
+        first, real = before["advice"][0], before["designs"][0]["cycles"] - after["designs"][0]["cycles"]
+        # A wider tile also means fewer trips on the cores, which the bound for longer runs leaves out.
+        assert real >= 0.7 * first["gain_cycles"]
+        assert first["is_bound"] or real == pytest.approx(first["gain_cycles"], rel=0.02)
+    assert {entry["kind"] for entry in rounds[-1][1]["advice"] if entry["verdict"] == "advice"} <= {
+        "main-work"
+    }
 
 
 def test_the_diagnosis_names_the_store_and_the_columns_that_it_misses(folder, steps):
@@ -56,20 +101,18 @@ def test_the_diagnosis_names_the_store_and_the_columns_that_it_misses(folder, st
     assert re.search(r"note\[unwritten-output\].*\[0:512, 16:512\] of the output C\n", steps[1].stderr)
 
 
-def test_the_chosen_point_is_within_the_expected_error_of_the_fastest(folder, steps):
-    rows = re.findall(r"^[ *]+\d+ +(\d+) +(\d+) +([\d.]+) .* passed$", steps[2].stdout, re.MULTILINE)
-    latencies = {(int(width), int(cores)): float(latency) for width, cores, latency in rows}
-    chosen = run_of(folder / "after.json")
-    assert latencies[64, 8] == pytest.approx(chosen["latency_us"], abs=0.01)
-    assert latencies[64, 8] <= min(latencies.values()) * (1 + chosen["expected_error"]["p90"])
-    assert re.search(r"refused +512 .*L1", steps[2].stdout)
+def test_the_tuned_design_is_within_the_expected_error_of_the_sweep_s_fastest(folder, steps):
+    latencies = re.findall(r"^[ *]+\d+ +\d+ +\d+ +([\d.]+) .* passed$", steps[6].stdout, re.MULTILINE)
+    tuned = run_of(folder / "after.json")
+    assert tuned["latency_us"] <= min(map(float, latencies)) * (1 + (tuned["expected_error"]["p90"] or 0.1))
+    assert re.search(r"refused +512 .*L1", steps[6].stdout)
     assert (folder / "sweep.png").read_bytes().startswith(b"\x89PNG")
 
 
-def test_the_tuned_design_is_faster_but_not_four_times(folder, steps):
+def test_the_tuned_design_is_faster(folder, steps):
     before, after = (run_of(folder / name) for name in ("before.json", "after.json"))
-    assert 1.5 < before["cycles"] / after["cycles"] < 4
-    assert f"{before['cycles'] - after['cycles']:,} fewer cycles" in steps[4].stdout
+    assert before["cycles"] / after["cycles"] > 1.5
+    assert f"{before['cycles'] - after['cycles']:,} fewer cycles" in steps[5].stdout
     page = (folder / "after.html").read_text("utf-8")
     assert f"{after['cycles']:,}" in page
     assert after["expected_error"]["text"] in page

@@ -10,6 +10,7 @@ __version__ = "0.1.0"
 
 # Each name is imported when it is first used, so that the command starts quickly.
 _HOMES = {
+    "advice": "advise",
     "air_names": "serving_air",
     "api": "compile run run_pass",
     "debugging": "explain watch",
@@ -27,6 +28,7 @@ _MODULE_OF = {name: module for module, names in _HOMES.items() for name in names
 __all__ = sorted(_MODULE_OF)
 
 if TYPE_CHECKING:
+    from herdsim.advice import advise as advise
     from herdsim.air_names import serving_air as serving_air
     from herdsim.api import compile as compile
     from herdsim.api import run as run

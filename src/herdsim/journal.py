@@ -26,13 +26,18 @@ _TOLD: dict[str, str | None] = {}
 
 
 class Journal(NamedTuple):
-    """The command's folder and options. `keeps` says which results are wanted whole: none, the last, or all."""
+    """The command's folder and options. `keeps` says which results are wanted whole: none, the last, or all.
+
+    `advises` and `simulations` are for `herdsim advise --exec`.
+    """
 
     folder: str
     device: str | None
     timing_only: bool
     checks: bool
     keeps: str
+    advises: bool = False
+    simulations: int | None = None
 
     def begin(self) -> None:
         Path(self.folder, "options.json").write_text(json.dumps(self._asdict()))
@@ -69,6 +74,9 @@ class Journal(NamedTuple):
     def add_stalled(self, result: Result) -> None:
         """Add the part of a run that came before a deadlock."""
         self._add(stalled=self._kept(result, "stalled"))
+
+    def add_advice(self, designs: Sequence[dict[str, Any]], passed_over: int) -> None:
+        self._add(advice=designs, passed_over=passed_over)
 
     def events(self) -> list[dict[str, Any]]:
         """Those of all processes, in the order in which they happened."""

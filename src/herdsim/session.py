@@ -53,6 +53,7 @@ class Session:
     run_native_code: bool = False
     default_device: str = field(default_factory=ambient.default_device)
     on_progress: Callable[[Progress], None] | None = None
+    on_lower: Callable[[Program, Any, Options], None] | None = None
     on_compile: Callable[[Program], None] | None = None
     on_result: Callable[[Result], None] | None = None
     runs: Runs = field(default_factory=Runs)
@@ -167,7 +168,11 @@ class Session:
         settings = Options(
             without=(*without, *self.without), reuse_buffers=reuse_buffers or self.reuse_buffers, **options
         )
-        return self.compiled(compile_module(module_of(source, device), device, settings))
+        module = module_of(source, device)
+        program = self.compiled(compile_module(module, device, settings))
+        if self.on_lower is not None:
+            self.on_lower(program, module, settings)
+        return program
 
     def compiled(self, program: Program, *, is_saved: bool = False) -> Program:
         """Give a program its kernels, and announce it. `herdsim compile` stops the script here."""

@@ -15,6 +15,7 @@ from herdsim.simulator.diagnostics import Diagnostic, exception_for
 _COMMANDS = {
     "run": "Simulate a script, a .mlir file or a bundled example.",
     "exec": "Run a command, such as `make run`, as if the toolchain and an NPU were there.",
+    "advise": "Rank the changes that would make a program faster.",
     "compile": "Print the program of each tile.",
     "opt": "Run passes on MLIR text, and print it.",
     "bisect": "Find the compiler pass at which a program's values or verdict change.",

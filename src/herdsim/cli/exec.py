@@ -75,9 +75,9 @@ def command(
     ):
         journal = Journal(name, place, timing_only, not no_checks, keeps)
         journal.begin()
-        status = _run(words, environment.prepare(Path(name), session.target()), session)
+        status = run_command(words, environment.prepare(Path(name), session.target()), session)
         events = journal.events()
-        _merge(events, journal, session)
+        merge_events(events, journal, session)
         failed_strictly = not status and strict and bool(session.exit_status)
         status, remarks, known = status or int(failed_strictly), [], len(session.diagnostics)
         with _recording(session):
@@ -108,7 +108,7 @@ def _own_status(session: Session, known: int) -> int:
     return next((exception_for(found).exit_status for found in session.diagnostics[known:]), 0)
 
 
-def _run(words: Sequence[str], variables: Mapping[str, str], session: Session) -> int:
+def run_command(words: Sequence[str], variables: Mapping[str, str], session: Session) -> int:
     """Ctrl-C reaches the command from the terminal. SIGTERM is handed on, so that the reports are still written."""
     try:
         process = subprocess.Popen(words, env=variables, close_fds=False)
@@ -121,7 +121,7 @@ def _run(words: Sequence[str], variables: Mapping[str, str], session: Session) -
     return _SIGNALLED - status if status < 0 else status
 
 
-def _merge(events: list[dict[str, Any]], journal: Journal, session: Session) -> None:
+def merge_events(events: list[dict[str, Any]], journal: Journal, session: Session) -> None:
     """Record in one session what every process did."""
     runs, latest = [event for event in events if "run" in event], dict[int, int]()
     for event in events:

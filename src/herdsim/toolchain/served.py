@@ -25,7 +25,24 @@ def serve() -> None:
         device = load_device(journal.device) if journal.device else None
         session = _OPEN.enter_context(Session(device, journal.timing_only, journal.checks).opened())
         atexit.register(session.at_end.close)
+        if journal.advises:
+            _advise_at_end(session, journal)
         sys.excepthook = functools.partial(_on_uncaught, journal, sys.excepthook)
+
+
+def _advise_at_end(session: Session, journal: Journal) -> None:
+    from herdsim.advice import examine
+    from herdsim.advice.subject import Recorder
+
+    def advise() -> None:
+        try:
+            if not session.exit_status:
+                journal.add_advice(*examine(subjects.values(), journal.simulations))
+        except Exception as problem:
+            journal.add_diagnostics(*diagnose(problem))
+
+    subjects = Recorder(session).subjects
+    session.at_end.callback(advise)
 
 
 def _on_uncaught(

@@ -1,0 +1,55 @@
+"""Says what to change in a design, and how much it would gain, by simulating each change.
+
+`subject` records what a script ran. `settings`, `buffers`, `waits`, `core_code`, `free_lines` and `traffic` propose
+what-ifs, `search` chooses among them, `trials` simulates them, and `report` words the outcome.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from typing import Any
+
+from herdsim.advice.report import Advice, Entry, design_entry
+from herdsim.advice.search import search
+from herdsim.advice.subject import Recorder, Subject
+from herdsim.advice.trials import Trials
+from herdsim.session import Session
+from herdsim.simulator.device.model import Device
+from herdsim.simulator.diagnostics import UnsupportedError
+from herdsim.simulator.files import StrPath
+from herdsim.simulator.program.model import Program
+
+_MOST_DESIGNS = 3
+# Without a number from the user, a design gets as many simulations as have about this many rows of trace in all.
+_ROWS = 1_500_000
+_SIMULATIONS = range(8, 41)
+
+
+def advise(program: Any, *arguments: Any, device: Device | StrPath | None = None) -> Advice:
+    """Rank the changes that would make a program faster. It takes what `herdsim.run` takes, and a `device`.
+
+    Give it the source and not a Program if you can, since some changes need compiling again. Raises a HerdsimError.
+    """
+    own = Session(default_device=Session.current().default_device, journal=None)
+    recorder = Recorder(own)
+    if not isinstance(program, Program):
+        program = own.compile(program, device=device)
+    try:
+        own.run(program, arguments, timing_only=True)
+    except UnsupportedError:
+        own.run(program, arguments)
+    return Advice(*examine(recorder.subjects.values()))
+
+
+def examine(subjects: Collection[Subject], simulations: int | None = None) -> tuple[list[Entry], int]:
+    """The entries of the designs that took the most cycles, and how many others there are."""
+    running = [subject for subject in subjects if subject.total_cycles]
+    chosen = sorted(running, key=lambda subject: -subject.total_cycles)[:_MOST_DESIGNS]
+    return [_examined(subject, simulations) for subject in chosen], len(running) - len(chosen)
+
+
+def _examined(subject: Subject, simulations: int | None) -> Entry:
+    trials = Trials(subject)
+    affordable = _ROWS // max(1, trials.baseline.result._trace.mark()[0])
+    trials.left = simulations or min(max(affordable, _SIMULATIONS[0]), _SIMULATIONS[-1])
+    return design_entry(subject, trials, search(trials))

@@ -1,0 +1,122 @@
+"""Bounds on what a line of core code costs: the run is simulated with the line's work left out.
+
+The edited code computes nonsense, and is good for timing alone. What steers a loop, a branch or an address stays.
+"""
+
+import dataclasses
+import functools
+from collections.abc import Iterator, Sequence
+
+from herdsim.advice.subject import Baseline
+from herdsim.advice.whatif import Kind, Line, WhatIf, line_of, listed, rewritten
+from herdsim.simulator.compute import flow
+from herdsim.simulator.diagnostics import Location
+from herdsim.simulator.program.code import PURE, Block, Code, CoreInstruction
+from herdsim.simulator.program.model import Compute, Instruction, Program
+
+FREE_LINE = Kind("free-line", is_bound=True, weight=0.5, combine=False)
+MAIN_WORK = Kind("main-work", is_bound=True, weight=0.1, combine=False)
+"""A line that is nearly all that the cores do is what the design is for, so little of its bound can be had."""
+
+_MAIN_SHARE = 0.8
+_MOST_LINES = 6
+_WHOLE_BUFFER = frozenset({"call", "structured", "fill", "copy", "matmul"})
+_SHAPING = frozenset({"broadcast", "reshape", "repack", "pick"})
+
+
+def line_bounds(baseline: Baseline) -> Iterator[WhatIf]:
+    work: dict[Line, list[CoreInstruction]] = {}
+    for compute in dict.fromkeys(site for site, _, _ in baseline.result._account.runs):
+        for step in _Code(compute.code).work():
+            work.setdefault(line_of(step.location), []).append(step)
+    cycles = {line: baseline.cycles_at({line}) for line in work}
+    total = sum(line.cycles for line in baseline.result._account.lines)
+    for line in sorted(work, key=lambda line: -cycles[line])[:_MOST_LINES]:
+        kernels = [f"@{step.attributes[0]}" for step in work[line] if step.opcode == "call"]
+        yield WhatIf(
+            MAIN_WORK if cycles[line] >= _MAIN_SHARE * total else FREE_LINE,
+            Location(*line),
+            f"make {listed(kernels) or 'this line'} cheaper",
+            _how(baseline, line, cycles[line] / max(1, total), is_call=bool(kernels)),
+            cycles[line],
+            on_program=functools.partial(_without_line, line),
+            free_lines=frozenset([line]),
+            spoils_data=True,
+        )
+
+
+def _how(baseline: Baseline, line: Line, share: float, *, is_call: bool) -> str:
+    notes = (entry.note for entry in baseline.result._account.lines if line_of(entry.location) == line)
+    reason = "".join(f": {note}" for note in notes if note)
+    ways = (
+        "Call it less often, or make the kernel faster"
+        if is_call
+        else "Do it less often, or with cheaper ops"
+    )
+    return (
+        f"It takes {share:.0%} of the cycles of core code{reason}. {ways}. The bound is for its being free."
+    )
+
+
+def _without_line(line: Line, program: Program) -> Program:
+    def edit(compute: Instruction, _: object) -> Sequence[Instruction]:
+        if isinstance(compute, Compute) and (code := _Code(compute.code).without(line)):
+            return [dataclasses.replace(compute, code=code)]
+        return [compute]
+
+    return rewritten(program, edit)
+
+
+class _Code:
+    def __init__(self, code: Code) -> None:
+        self._code = code
+        steering = [register for step in code.block.walk() for register in flow.deciders(step)]
+        steering += [
+            at for at, type in enumerate(code.types) if type.dtype == "index" or type.kind == "memref"
+        ]
+        self._steering = flow.reachable((*steering, *code.block.yields), flow.sources(code.block.body))
+
+    def work(self, block: Block | None = None) -> Iterator[CoreInstruction]:
+        """What can be left out: calls, whole-buffer ops, loops that are all on one line, and arithmetic."""
+        for step in (block or self._code.block).body:
+            is_steering = not self._steering.isdisjoint(step.results)
+            if not is_steering and (
+                step.opcode in _WHOLE_BUFFER or _is_arithmetic(step) or _is_one_line(step)
+            ):
+                yield step
+            else:
+                yield from (found for inner in step.blocks for found in self.work(inner))
+
+    def without(self, line: Line) -> Code | None:
+        gone = {id(step) for step in self.work() if line_of(step.location) == line}
+        types, aliases = self._code.types, dict[int, int]()
+
+        def left_of(step: CoreInstruction) -> Iterator[CoreInstruction]:
+            if id(step) not in gone:
+                operands = tuple(aliases.get(register, register) for register in step.operands)
+                yield step._replace(operands=operands, blocks=tuple(map(edited, step.blocks)))
+                return
+            for result in step.results:
+                # An operand stands for the result if one can. A constant would make what follows look invariant.
+                if alike := [register for register in step.operands if types[register] == types[result]]:
+                    aliases[result] = aliases.get(max(alike), max(alike))
+                else:
+                    yield CoreInstruction("const", (result,), (), (0,), (), step.location)
+
+        def edited(block: Block) -> Block:
+            body = tuple(new for step in block.body for new in left_of(step))
+            return Block(
+                block.args, body, tuple(aliases.get(register, register) for register in block.yields)
+            )
+
+        return self._code._replace(block=edited(self._code.block)) if gone else None
+
+
+def _is_arithmetic(step: CoreInstruction) -> bool:
+    return step.opcode in PURE and step.opcode not in _SHAPING
+
+
+def _is_one_line(step: CoreInstruction) -> bool:
+    """Such as the loop of a whole-buffer expression."""
+    lines = {line_of(inner.location) for inner in step.walk() if inner.opcode != "const"}
+    return step.opcode == "for" and len(lines) == 1

@@ -1,0 +1,179 @@
+"""Advice as plain data, which is the JSON report, and as text."""
+
+from __future__ import annotations
+
+import linecache
+import os
+import re
+import textwrap
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+from herdsim.advice.search import Findings
+from herdsim.advice.subject import Subject
+from herdsim.advice.trials import Trial, Trials
+from herdsim.advice.whatif import listed
+from herdsim.simulator.diagnostics import Location
+from herdsim.simulator.report.names import told_apart
+
+ADVICE_FORMAT = 1
+
+Entry = dict[str, Any]
+
+_MOST_SHOWN = {"advice": 5, "tie": 2, "blocked": 2}
+_WIDTH = 116
+
+
+def design_entry(subject: Subject, trials: Trials, findings: Findings) -> Entry:
+    result = trials.baseline.result
+    return {
+        "name": subject.program.name,
+        "device": subject.program.device.name,
+        "dispatches": subject.dispatches,
+        "cycles": result.cycles,
+        "latency_us": result.latency_us,
+        "dispatch_us": result.dispatch_us,
+        "expected_error": result.expected_error.to_json(),
+        "has_source": subject.source is not None or subject.program.iron is not None,
+        "timing_only": not trials.needs_data,
+        "simulations": len(trials.done),
+        "untried": findings.untried,
+        "advice": [_advice_entry(trial, subject, trials) for trial in findings.ranked],
+    }
+
+
+def _advice_entry(trial: Trial, subject: Subject, trials: Trials) -> Entry:
+    first, result = trial.whatifs[0], trials.baseline.result
+    gain_us = trial.gain_cycles / subject.program.device.clock_hz * 1e6
+    # What-ifs that differ in more than their names each have their say.
+    titles: dict[str, list[str]] = {}
+    for whatif in trial.whatifs:
+        titles.setdefault(whatif.title, []).extend(whatif.names)
+    places = dict.fromkeys(whatif.location._replace(column=0) for whatif in trial.whatifs)
+    # A sentence that several share stands once, at its last place: the facts then come before the way out.
+    sentences = [sentence for whatif in trial.whatifs for sentence in re.split(r"(?<=\.) ", whatif.how)]
+    verdict = "blocked" if trial.obstacle else "advice"
+    return {
+        "kind": first.kind.name,
+        "verdict": "tie" if trial.is_tie else verdict,
+        "is_bound": first.kind.is_bound,
+        "title": "; ".join(title.replace("{names}", listed(names)) for title, names in titles.items()),
+        "file": first.location.file,
+        "line": first.location.line,
+        "also_at": [{"file": place.file, "line": place.line} for place in list(places)[1:]],
+        "how": " ".join(reversed(dict.fromkeys(reversed(sentences)))),
+        "obstacle": trial.obstacle,
+        "gain_cycles": trial.gain_cycles,
+        "gain_us": gain_us,
+        "gain_share": gain_us / result.latency_us,
+        "margin_cycles": round(trial.margin_cycles),
+        "score": first.kind.weight * gain_us * subject.total_cycles / subject.longest_cycles,
+    }
+
+
+class Advice:
+    """What `herdsim.advise` gives. Print it, or read `to_dict()`."""
+
+    def __init__(self, designs: Sequence[Entry], passed_over: int = 0) -> None:
+        names = told_apart([design["name"] for design in designs])
+        self._designs: list[Entry] = [
+            design | {"name": name} for design, name in zip(designs, names, strict=True)
+        ]
+        self._passed_over = passed_over
+
+    def to_dict(self) -> dict[str, Any]:
+        """The JSON report."""
+        every = [
+            {"design": design["name"], **entry} for design in self._designs for entry in design["advice"]
+        ]
+        every.sort(key=lambda entry: (list(_MOST_SHOWN).index(entry["verdict"]), -entry["score"]))
+        return {
+            "kind": "herdsim advice",
+            "format": ADVICE_FORMAT,
+            "designs": [{key: design[key] for key in design if key != "advice"} for design in self._designs],
+            "designs_passed_over": self._passed_over,
+            "advice": [{key: entry[key] for key in entry if key != "score"} for entry in every],
+        }
+
+    def __str__(self) -> str:
+        # Names and source lines come from the user's files, and must not steer a terminal.
+        lines = ("".join(c if c.isprintable() else "?" for c in line) for line in _lines(self.to_dict()))
+        return "\n".join(lines)
+
+    __repr__ = __str__
+
+
+def _lines(report: dict[str, Any]) -> Iterator[str]:
+    designs = {design["name"]: design for design in report["designs"]}
+    for design in designs.values():
+        times = f", the longest of {design['dispatches']:,} dispatches" * (design["dispatches"] > 1)
+        yield (
+            f"{design['name']} on {design['device']}: {design['cycles']:,} cycles, and a latency of "
+            f"{design['latency_us']:,.1f} us with {design['dispatch_us']:,.0f} us of host dispatch{times}"
+        )
+    shown = {
+        verdict: [entry for entry in report["advice"] if entry["verdict"] == verdict][:most]
+        for verdict, most in _MOST_SHOWN.items()
+    }
+    for rank, entry in enumerate(shown["advice"], 1):
+        design = designs[entry["design"]]
+        yield ""
+        yield from _wrapped(f"{rank}. ", f"{_place(entry)}: {entry['title']}")
+        yield from _excerpt(entry["file"], entry["line"])
+        latencies = f"{design['latency_us']:,.1f} -> {design['latency_us'] - entry['gain_us']:,.1f} us"
+        whose = f" of {design['name']}" * (len(designs) > 1)
+        yield f"   {'bound' if entry['is_bound'] else 'gain '}  {_gain(entry)}{whose} ({latencies})"
+        yield from _wrapped("   how    ", entry["how"])
+    yield ""
+    if not shown["advice"]:
+        yield "No change that herdsim tried gains more than the expected error."
+    for entry in shown["tie"]:
+        yield from _wrapped("Tie: ", f"{_place(entry)}: {entry['title']}: {_gain(entry)}.")
+    for entry in shown["blocked"]:
+        text = f"{_place(entry)}: {entry['title']}: it would gain {_gain(entry)}, but {entry['obstacle']}."
+        yield from _wrapped("Blocked: ", text)
+    yield from textwrap.wrap(" ".join(_remarks(report, len(shown["advice"]))), _WIDTH)
+
+
+def _remarks(report: dict[str, Any], shown: int) -> Iterator[str]:
+    designs = report["designs"]
+    yield f"Simulations: {sum(design['simulations'] for design in designs)}."
+    if shown > 1:
+        yield "Each gain is measured alone, so make one change and ask again."
+    if untried := sum(design["untried"] for design in designs):
+        yield f"Kinds of change that were not tried: {untried}; raise --simulations."
+    if report["designs_passed_over"]:
+        yield f"Designs that take less time, and were not looked at: {report['designs_passed_over']}."
+    if not all(design["has_source"] for design in designs):
+        yield "A compiled program cannot be compiled again, so its options and its herds were not varied."
+    if not all(design["timing_only"] for design in designs):
+        yield "The data steers this design, so changes that can be simulated only without data were not tried."
+
+
+def _gain(entry: Entry) -> str:
+    return f"{'at most ' * entry['is_bound']}{entry['gain_cycles']:,} cycles, {entry['gain_share']:.0%} of the latency"
+
+
+def _place(entry: Entry) -> str:
+    others = sorted({place["line"] for place in entry["also_at"] if place["file"] == entry["file"]})
+    place = str(Location(entry["file"], entry["line"])).removeprefix(os.getcwd() + os.sep)
+    return place + f" (and {', '.join(map(str, others))})" * bool(others)
+
+
+def _excerpt(file: str, line: int) -> Iterable[str]:
+    # A pipe that the program was read from has nothing more to give. A notebook's cell is only in the cache.
+    linecache.checkcache(file)
+    text = linecache.getline(file, line).strip() if os.path.isfile(file) or file in linecache.cache else ""
+    return [f"{line:>7} | {textwrap.shorten(text, _WIDTH - 10, placeholder=' ...')}"] if text else []
+
+
+def _wrapped(opening: str, text: str) -> list[str]:
+    indent = " " * len(opening)
+    return textwrap.wrap(
+        text,
+        _WIDTH,
+        initial_indent=opening,
+        subsequent_indent=indent,
+        break_on_hyphens=False,
+        break_long_words=False,
+    )

@@ -1,0 +1,120 @@
+"""What advice is given on: each design that a session dispatched, with all that it takes to run it again."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from herdsim.compiler.ir.ops import Op
+from herdsim.compiler.mapping.design import Site, sites
+from herdsim.compiler.pipeline import Options, compile_module
+from herdsim.session import Session
+from herdsim.simulator.kernels import registry
+from herdsim.simulator.program.model import Instruction, Program, Transfer
+from herdsim.simulator.report.account.lines import cycles_by_line
+from herdsim.simulator.report.result import Result
+from herdsim.simulator.report.total import design_of
+
+
+class Source(NamedTuple):
+    """The IR and the options that a Program was compiled from."""
+
+    module: Op
+    options: Options
+
+    def compile_like(self, program: Program) -> Program:
+        """Compile for the device of `program`, and with its kernels, so that no C++ is built again."""
+        twin = compile_module(self.module, program.device, self.options)
+        twin.kernels = program.kernels
+        return twin
+
+
+@dataclass(eq=False)
+class Subject:
+    """A design, and the arguments of its longest dispatch. A program that was read from a file has no `source`."""
+
+    program: Program
+    source: Source | None
+    arguments: tuple[Any, ...]
+    stand_ins: registry.Registry
+    longest_cycles: int = 0
+    dispatches: int = 0
+    total_cycles: int = 0
+
+
+class Recorder:
+    """Keeps the subjects of a session."""
+
+    def __init__(self, session: Session) -> None:
+        self.subjects: dict[int, Subject] = {}
+        self._sources: dict[int, Source] = {}
+        session.on_lower, session.on_result = self._lowered, self._ran
+
+    def _lowered(self, program: Program, module: Op, options: Options) -> None:
+        # A script may go on to change its module, and may run the program from the files that it wrote.
+        self._sources[design_of(program).checksum] = Source(module.clone(), options)
+
+    def _ran(self, result: Result) -> None:
+        key = design_of(result.program).checksum
+        if key not in self.subjects:
+            self.subjects[key] = Subject(result.program, self._sources.get(key), (), registry.current())
+        subject = self.subjects[key]
+        subject.dispatches += 1
+        subject.total_cycles += result.cycles
+        if result.cycles > subject.longest_cycles:
+            subject.longest_cycles, subject.arguments = result.cycles, result._given
+
+
+class Baseline:
+    """The run that every what-if is compared with. Its figures say which what-ifs are worth a simulation."""
+
+    def __init__(self, subject: Subject, result: Result) -> None:
+        self.program, self.source, self.result = subject.program, subject.source, result
+        self.cycles = result.cycles
+        self.sites: list[Site] = list(sites(self.program.body))
+        self.moved_bytes: dict[Instruction, int] = result._timeline.bytes_by_site()
+
+    @functools.cached_property
+    def core_cycles(self) -> list[int]:
+        """How long each core in use was busy."""
+        return [track.busy_cycles for track in self.result.activity if track.kind == "core"]
+
+    @property
+    def slack_cycles(self) -> int:
+        """The most that any change to the transfers can gain."""
+        return self.cycles - min(self.core_cycles, default=0)
+
+    def cycles_at(self, lines: Collection[tuple[str, int]]) -> float:
+        """The cycles of some lines of core code, over all cores. No change to them can gain more."""
+        return sum(cycles for held, cycles in self._line_cycles if not held.isdisjoint(lines))
+
+    @functools.cached_property
+    def _line_cycles(self) -> list[tuple[set[tuple[str, int]], int]]:
+        """Code that has no profile may spend its cycles at any of its lines."""
+        account, found = self.result._account, []
+        for site, cycles, times in account.runs:
+            if (site, cycles) in account.profiles:
+                lines = cycles_by_line(site, cycles, times, account.profiles)
+                found += [({line.location[:2]}, line.cycles) for line in lines]
+            else:
+                found.append(({step.location[:2] for step in site.code.block.walk()}, cycles * times))
+        return found
+
+    @functools.cached_property
+    def shim_sites(self) -> list[Site]:
+        """The transfers to and from L3 that moved something."""
+        moved = (site for site in self.sites if self.moved_bytes.get(site.instruction))
+        return [site for site in moved if is_on_shim(self.program, site.instruction)]
+
+    def name_of(self, transfer: Transfer) -> str:
+        return self.program.buffers[transfer.view.buffers[0]].name
+
+
+def is_on_shim(program: Program, instruction: Instruction) -> bool:
+    return (
+        isinstance(instruction, Transfer)
+        and program.buffers[instruction.view.buffers[0]].level == "L3"
+        and any(route.port.kind == "dma" for route in instruction.routes)
+    )
