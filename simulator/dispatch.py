@@ -55,7 +55,7 @@ class LoadedDesign:
         self, program: Program, *, timing_only: bool = False, checks: bool = True, skip_repeats: bool = True
     ) -> None:
         self.program, self.timing_only = program, timing_only
-        self._options = Options(timing_only, checks, timing_only and skip_repeats)
+        self._options = Options(timing_only, checks, skip_repeats)
         self._findings = Findings(program, checks=checks)
         self._loaded: tuple[Binary, OnChip] | None = None
         self._machine: Machine | None = None
@@ -107,7 +107,8 @@ class LoadedDesign:
     def _load(self) -> tuple[Binary, OnChip]:
         program, options = self.program, self._options
         if self._loaded is None:
-            self._expected_events = count_events(program.body, once_if_repeating=options.skips_repeats)
+            is_free = options.skips_repeats and options.timing_only
+            self._expected_events = count_events(program.body, once_if_repeating=is_free)
             if self._expected_events > MAX_EVENTS:
                 raise too_many_events(program.location)
             if not options.timing_only:
@@ -137,8 +138,9 @@ class LoadedDesign:
 
         binary, on_chip = self._load()
         held, before = arguments.twin(), on_chip.state(binary.steering.buffers)
-        log: list[Any] | None = None if self._options.timing_only else []
-        machine = self._start(held, [] if log is None else [lambda *event: log.append(event)])
+        machine = self._build(())
+        mark = machine.player.mark() if machine.player else None
+        self._start(held, ())
         result = self._run(machine, arguments)
         arguments.copy_from(held)
         # A dispatch that ends in another configuration than it begins with leaves the next nothing.
@@ -147,21 +149,29 @@ class LoadedDesign:
         leaves_nothing = self.program.reloads or history[:1] != history[-1:]
         if machine.controller.loaded is None and (unchanged or leaves_nothing):
             with contextlib.suppress(Unplayable):
-                self._replay = Replay(machine, held, result, log)
+                self._replay = Replay(machine, held, result, mark)
         self._tapings_left -= self._replay is None
         return result
 
-    def _start(self, arguments: Arguments, taps: Sequence[Tap]) -> Machine:
+    def _build(self, taps: Sequence[Tap]) -> Machine:
+        """With data, nothing is skipped that a tap would be told of, or that the arguments' data may steer."""
         if self._machine is None:
             binary, on_chip = self._load()
             on_chip.is_expired = self.program.reloads
-            self._machine = Machine(
-                self.program, binary, on_chip, self._options, self._findings.add, self._tick
-            )
-        self._events_before = self._machine.scheduler.ended
-        self._machine.context.taps[:] = taps
-        self._machine.start(arguments)
+            options = self._options
+            if options.skips_repeats and not options.timing_only:
+                steering = binary.steering
+                is_steered = not steering.is_whole or any(buffer.level == "L3" for buffer in steering.buffers)
+                options = options._replace(skips_repeats=not (taps or is_steered))
+            self._machine = Machine(self.program, binary, on_chip, options, self._findings.add, self._tick)
         return self._machine
+
+    def _start(self, arguments: Arguments, taps: Sequence[Tap]) -> Machine:
+        machine = self._build(taps)
+        self._events_before = machine.events
+        machine.context.taps[:] = [machine.player.tap, *taps] if machine.player else taps
+        machine.start(arguments)
+        return machine
 
     def _run(self, machine: Machine, arguments: Arguments) -> Result:
         if not machine.finish(lambda: self._findings.unloading(machine)):
@@ -189,7 +199,7 @@ class LoadedDesign:
     def _progress(self) -> Progress:
         if self._machine is None:
             return Progress(0, 0, self._expected_events)
-        events = self._machine.scheduler.ended - self._events_before
+        events = self._machine.events - self._events_before
         return Progress(self._machine.cycles, events, self._expected_events)
 
     def _tick(self) -> None:

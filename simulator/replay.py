@@ -8,8 +8,10 @@ computed again. Designs that keep running between dispatches, and those that the
 import copy
 
 from herdsim.simulator.engine.arguments import Arguments, read_results
+from herdsim.simulator.engine.executions import Unplayable
 from herdsim.simulator.engine.machine import Machine
-from herdsim.simulator.engine.tape import Log, Tape, Unplayable
+from herdsim.simulator.engine.player import Mark
+from herdsim.simulator.engine.tape import Tape
 from herdsim.simulator.program.model import operands, walk
 from herdsim.simulator.report.result import Result
 
@@ -19,10 +21,10 @@ __all__ = ["Replay", "Unplayable"]
 class Replay:
     """`held` are the arguments that the machine ran on. Each later dispatch is copied into them, and out again."""
 
-    def __init__(self, machine: Machine, held: Arguments, result: Result, log: Log | None) -> None:
+    def __init__(self, machine: Machine, held: Arguments, result: Result, mark: Mark | None) -> None:
         program = machine.program
         self._held = held
-        self._tape = None if log is None else Tape(log)
+        self._tape = None if machine.context.options.timing_only else _tape(machine, mark)
         self._program, self._returned, self._binary = program, machine.returned, machine.binary
         self._result = result._without_data()
         self._result._host_writes, self._result._was_simulated = result._host_writes, False
@@ -34,8 +36,15 @@ class Replay:
         result = copy.copy(self._result)
         if self._tape is not None:
             self._held.copy_from(arguments)
+            self._tape.wires.clear()
             self._tape.play()
             arguments.copy_from(self._held, only=self._written)
             result.arguments, result.results = arguments.finals, read_results(self._program, self._returned)
         result.diagnostics = tuple(dict.fromkeys((*result.diagnostics, *self._binary.warnings())))
         return result
+
+
+def _tape(machine: Machine, mark: Mark | None) -> Tape:
+    if machine.player is None or mark is None:
+        raise Unplayable
+    return Tape(machine.player.since(mark), machine.player.wires)

@@ -21,6 +21,7 @@ from herdsim.simulator.kernels.linker import Kernels
 from herdsim.simulator.program.code import Block, Code, CoreInstruction
 
 if TYPE_CHECKING:
+    from herdsim.simulator.compute.sharing import Sharing
     from herdsim.simulator.device.model import Device
 
 Args = tuple[Any, ...]
@@ -91,17 +92,31 @@ class Routine:
             return self._watcher.watch(self._run, args)
         return self._run(args)
 
+    def evaluate(self, args: Args) -> Args:
+        """The outputs alone, for a run whose cycles and footprints are known."""
+        return self._execute(self._evaluator[1], self._loaded(args), self._outputs)
+
+    @functools.cached_property
+    def sharing(self) -> Sharing | None:
+        """How several cores can run the code at once, if they can."""
+        from herdsim.simulator.compute.sharing import sharing_of
+
+        return sharing_of(self._code, self._kernels)
+
     def run_watched(self, args: Args) -> tuple[Args, int, list[Footprint]]:
         """Also the footprints of this very run, for code that `is_native`: it calls compiled C++."""
         outputs, cycles = self._watcher.watch(self._run, args)
         return outputs, cycles, self.footprint(args)
 
-    def _run(self, args: Args) -> tuple[Args, int]:
-        registers, step = self._evaluator
-        r = registers.copy()
+    def _loaded(self, args: Args) -> Registers:
+        r = self._evaluator[0].copy()
         for (register, convert), value in zip(self._inputs, args, strict=True):
             r[register] = convert(value)
-        outputs = self._execute(step, r, self._outputs)
+        return r
+
+    def _run(self, args: Args) -> tuple[Args, int]:
+        r = self._loaded(args)
+        outputs = self._execute(self._evaluator[1], r, self._outputs)
         return outputs, self.cycles(args) if self.data_dependence is None else whole_cycles(r[CLOCK])
 
     def partly(self, wanted: Collection[int], writes: Collection[int]) -> Callable[[Args], tuple[Args, int]]:

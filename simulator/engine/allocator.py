@@ -24,22 +24,43 @@ class OnChip:
         self.kernels = kernels
         self.configuration: Configuration | None = None
         self.contents: dict[Key, Contents] = {}
+        self._slabs: dict[tuple[Buffer, int], Array] = {}
         self.is_expired = False
         """Whether it is lost even if the same configuration loads next."""
 
     def load(self, configuration: Configuration, taps: list[Tap]) -> None:
         if self.configuration is not None and (self.is_expired or self.configuration != configuration):
-            self.contents = {}
+            self.contents, self._slabs = {}, {}
             self.kernels.reset()
             for tap in taps:
                 tap("call", self.kernels.reset)
         self.configuration, self.is_expired = configuration, False
 
+    def memory(self, key: Key) -> Array:
+        """Zeroed bytes. The cores' instances of a buffer are rows of one array, so one call can work on them all."""
+        buffer, core, copy = key
+        tiles = [home.tile for home in buffer.homes]
+        if buffer.level == "L1" and self.kernels.native:
+            return self.kernels.memory(buffer.size_bytes)
+        if buffer.level != "L1" or core not in tiles:
+            return np.zeros(buffer.size_bytes, np.uint8)
+        if (buffer, copy) not in self._slabs:
+            self._slabs[buffer, copy] = np.zeros((len(tiles), buffer.size_bytes), np.uint8)
+        return self._slabs[buffer, copy][tiles.index(core)]
+
     def state(self, steering: frozenset[Buffer]) -> dict[tuple[Key, str], bytes]:
         """All of it that can change the course of a dispatch: which bytes are written, and those that steer."""
-        marks = {(key, "marks"): held.written for key, held in self.contents.items()}
-        data = {(key, "data"): held.data for key, held in self.contents.items() if key[0] in steering}
-        return {name: array.tobytes() for name, array in (marks | data).items() if array is not None}
+        marks = {
+            (key, "marks"): b"" if held.is_written() else held.written.tobytes()
+            for key, held in self.contents.items()
+            if held.written is not None
+        }
+        steers = ((key, held.data) for key, held in self.contents.items() if key[0] in steering)
+        return marks | {(key, "data"): data.tobytes() for key, data in steers if data is not None}
+
+    def losses(self) -> int:
+        """How often bytes that were never written have been moved into a buffer."""
+        return sum(held.epoch for held in self.contents.values())
 
 
 class Allocator:
@@ -66,7 +87,9 @@ class Allocator:
 
     def on_host(self, buffer: Buffer, contents: Contents | None = None) -> Storage:
         """Storage in L3. Accesses to it are ordered only in the configurations that write it."""
-        self.host.append(Storage(buffer, contents or self._contents(buffer), buffer in self._written))
+        self.host.append(
+            Storage(buffer, contents or self._contents((buffer, None, 0)), buffer in self._written)
+        )
         return self.host[-1]
 
     def steering_state(self) -> tuple[object, ...] | None:
@@ -74,6 +97,14 @@ class Allocator:
         if any(buffer.level == "L3" for buffer in self._steering):
             return None
         return tuple(self._on_chip.state(self._steering).values()) if self._steering else ()
+
+    def turns(self) -> tuple[object, ...]:
+        """What decides the copy that each buffer's next lifetime gets: the last ones in order, and which are over."""
+        lives: dict[object, list[tuple[int, int, bool]]] = {}
+        for key, storage in self._storages.items():
+            if isinstance(key, tuple) and len(key) == 3 and key[0].copies > 1 and (holder := storage.holder):
+                lives.setdefault(key[:2], []).append((holder.life, key[2], holder.freed_at is None))
+        return tuple(life[1:] for copies in lives.values() for life in sorted(copies))
 
     def forget_ended(self) -> None:
         """Drop the record of who touched an L3 buffer, once they have all ended."""
@@ -91,7 +122,7 @@ class Allocator:
                 self._storages[key] = base or self.on_host(buffer)
             else:
                 kept = self._on_chip.contents
-                kept[key] = kept.get(key) or self._contents(buffer, base.contents.data if base else None)
+                kept[key] = kept.get(key) or self._contents(key, base.contents.data if base else None)
                 self._storages[key] = base.alias(buffer, kept[key]) if base else Storage(buffer, kept[key])
         return self._storages[key]
 
@@ -106,15 +137,13 @@ class Allocator:
         peers = (other for other in buffers if other.address_group == buffer.address_group)
         return [other for other in peers if other is buffer or tiles & {home.tile for home in other.homes}]
 
-    def _contents(self, buffer: Buffer, shared: Array | None = None) -> Contents:
+    def _contents(self, key: Key, shared: Array | None = None) -> Contents:
         """A global's contents, or zeros. Those in L3 count as written, since the host gives its buffers zeroed."""
-        size, options = buffer.size_bytes, self.context.options
+        buffer, options = key[0], self.context.options
+        size = buffer.size_bytes
         if options.timing_only and buffer not in self._steering:
             return Contents(size, None)
-        if shared is not None:
-            data = shared[:size]
-        else:
-            data = self._on_chip.kernels.memory(size) if buffer.level == "L1" else np.zeros(size, np.uint8)
+        data = self._on_chip.memory(key) if shared is None else shared[:size]
         if buffer.initial:
             dtype = dtypes.numpy_dtype(buffer.dtype)
             data.view(dtype)[:] = np.array(buffer.initial).astype(dtype)

@@ -193,5 +193,5 @@ _LINES: dict[type, Callable[[Any, str], Lines]] = {
     model.Herd: _herd,
     model.Segment: _segment,
     model.Launch: _launch,
-    model.Configuration: lambda i, site: [f"s.configure({site})", i.body, "yield from s.drain()"],
+    model.Configuration: lambda i, site: [f"s.configure({site}, locals())", i.body, "yield from s.drain()"],
 }

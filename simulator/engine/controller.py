@@ -16,6 +16,7 @@ from herdsim.simulator.engine.fabric import Fabric
 from herdsim.simulator.engine.facts import UnawaitedOutput
 from herdsim.simulator.engine.free_running import FreeRunning
 from herdsim.simulator.engine.memory import Handle
+from herdsim.simulator.engine.player import Player
 from herdsim.simulator.engine.repeats import Repeats
 from herdsim.simulator.engine.sequencer import Sequencer, Steps
 from herdsim.simulator.engine.streams import Endpoint, Move
@@ -40,7 +41,8 @@ class Controller(Sequencer):
     A resident design leaves the registers of its load in `loaded`, and the trace of each dispatch in `sequence`.
     """
 
-    def __init__(self, allocator: Allocator, binary: Binary) -> None:
+    def __init__(self, allocator: Allocator, binary: Binary, player: Player | None) -> None:
+        self.player = player
         self._binary, self._unconfigured = binary, Configuration([], allocator.context.program.location)
         self.history: list[Configuration] = []
         self.host_writes: list[Move] = []
@@ -53,15 +55,19 @@ class Controller(Sequencer):
     def move_to(self, fabric: Fabric) -> None:
         super().move_to(fabric)
         self.array = Sequencers(self, self._binary)
-        self.repeats = Repeats(self.allocator, fabric, self.array)
+        self.repeats = Repeats(self.allocator, fabric, self.array, self.player)
         self._free_running = FreeRunning(fabric.configuration, self.context.report)
         fabric.shims.writes = self.host_writes
         if self.context.options.skips_repeats:
             self.array.on_pause = lambda core: self.repeats.core_paused(core) if self.drained else None
 
-    def configure(self, configuration: Configuration) -> None:
-        if self.loaded is not None:
-            return
+    def configure(self, configuration: Configuration, registers: dict[str, Any]) -> None:
+        if self.loaded is None:
+            self._load_configuration(configuration)
+        if self.player is not None:
+            self.player.begin(self.fabric, self.trip, registers)
+
+    def _load_configuration(self, configuration: Configuration) -> None:
         if self.history[-1:] != [configuration]:
             self.history.append(configuration)
         self.context.trace.configurations.append(configuration)

@@ -10,7 +10,7 @@ from herdsim.simulator.engine.locks import Counter
 from herdsim.simulator.engine.packets import Headers, PacketStream
 from herdsim.simulator.engine.shims import Shims
 from herdsim.simulator.engine.streams import Endpoint, StreamProcess
-from herdsim.simulator.program.model import Configuration, Port, Transfer, walk
+from herdsim.simulator.program.model import Configuration, Port, Route, Transfer, walk
 
 
 class Fabric:
@@ -34,6 +34,12 @@ class Fabric:
         env = context.scheduler.env
         self.shared_ports = {port: SharedLink(env) for port, streams in users.items() if len(streams) > 1}
 
+    def chain(self, transfer: Transfer, route: Route) -> object:
+        """What all the transfers that one issuer does at one end of a stream have in common."""
+        return self._chains.setdefault(
+            (route.core, route.stream, -1 if transfer.put else route.receiver), object()
+        )
+
     def endpoint(self, transfer: Transfer, core: Tile | None, key: tuple[int, ...]) -> Endpoint:
         """`key` is the channel index, a packet's destination, and then the sizes and strides if they vary."""
         indices, given = key[: len(transfer.indices)], key[len(transfer.indices) :]
@@ -41,8 +47,7 @@ class Fabric:
         route = next((r for r in transfer.routes if (r.core, r.indices) == (core, indices)), None)
         if route is None:
             raise Halt(BadIndex(transfer, indices))
-        end = core, route.stream, -1 if transfer.put else route.receiver
-        chain = self._chains.setdefault(end, object())
+        chain = self.chain(transfer, route)
         endpoint = Endpoint(self._context, transfer, route, given, self.streams[route.stream], chain)
         endpoint.destination = destination
         if route.port in self.shared_ports:

@@ -1,7 +1,8 @@
 """How the bytes of a transfer, or of a core's operand, lie in their buffer."""
 
+import functools
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,13 +19,26 @@ def dims_of(view: View, given: tuple[int, ...]) -> Dims:
     return tuple(zip(numbers[: len(view.sizes)], numbers[len(view.sizes) :], strict=True))
 
 
+class Form(NamedTuple):
+    """The type, the shape and the strides of a NumPy view."""
+
+    dtype: np.dtype[Any]
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+
+    def packed(self) -> "Form":
+        """The same elements, one after the other."""
+        size = self.dtype.itemsize
+        return self._replace(
+            strides=tuple(size * math.prod(self.shape[i + 1 :]) for i in range(len(self.shape)))
+        )
+
+
 class Layout:
     """A walk over bytes, relative to an address. It reaches from `low` to `high`, and visits the set `cells`.
 
     `last_pass` is the walk without the dimensions that only repeat it from outside.
     """
-
-    __slots__ = ("cells", "high", "last_pass", "low", "padding", "revisits", "shape", "size_bytes", "strides")
 
     def __init__(self, dims: Dims, padding: tuple[tuple[int, int], ...] = ()) -> None:
         self.shape = tuple(size for size, _ in dims)
@@ -59,12 +73,35 @@ class Layout:
         itemsize = dtypes.itemsize(dtype)
         return Layout((*((size, stride * itemsize) for size, stride in dims), (itemsize, 1)))
 
+    @property
+    def is_contiguous(self) -> bool:
+        return self.strides == (1,)
+
+    @functools.cached_property
+    def form(self) -> Form:
+        """Each run of a strided walk is one element, because NumPy copies short rows of bytes several times slower."""
+        if len(self.shape) < 2 or self.strides[-1] != 1 or self.padding or not self.size_bytes:
+            return Form(np.dtype(np.uint8), self.shape, self.strides)
+        return Form(np.dtype(f"V{self.shape[-1]}"), self.shape[:-1], self.strides[:-1])
+
+    def forms_with(self, source: "Layout") -> tuple[Form, Form] | None:
+        """Forms of this walk and of one with as many bytes, such that one assignment copies them, if there are any."""
+        if self.shape == source.shape:
+            return self.form, source.form
+        if self.is_contiguous:
+            return source.form.packed(), source.form
+        return (self.form, self.form.packed()) if source.is_contiguous else None
+
     def view(self, flat: Array, address: int) -> Array:
         return np.ndarray(self.shape, flat.dtype, flat, address if self.size_bytes else 0, self.strides)
 
     def gather(self, view: Array, fill: int = 0) -> Array:
         """The bytes in the order that they are sent. This may alias the buffer."""
-        return (np.pad(view, self.padding, constant_values=fill) if self.padding else view).reshape(-1)
+        if self.padding:
+            return np.pad(view, self.padding, constant_values=fill).reshape(-1)
+        if self.is_contiguous or len(self.form.shape) == view.ndim:
+            return view.reshape(-1)
+        return view.view(self.form.dtype).ravel().view(view.dtype)
 
     def gather_part(self, view: Array, start: int, stop: int, fill: int = 0) -> Array:
         """`gather(view)[start:stop]`, without building the rest."""

@@ -11,6 +11,7 @@ from herdsim.simulator.engine.controller import Controller
 from herdsim.simulator.engine.cores import Failure, Work
 from herdsim.simulator.engine.facts import Report
 from herdsim.simulator.engine.locks import Acquiring
+from herdsim.simulator.engine.player import Player
 from herdsim.simulator.engine.races import RaceJudge
 from herdsim.simulator.engine.sequencer import Steps
 from herdsim.simulator.engine.streams import Move
@@ -39,7 +40,10 @@ class Machine:
         self.scheduler = Scheduler(self._tick, races.judge)
         self.context = Context(program, options, self.scheduler, Trace(), races, report, [])
         steering = binary.steering.buffers if options.timing_only else frozenset()
-        self.controller = Controller(Allocator(self.context, on_chip, steering), binary)
+        allocator, self.player = Allocator(self.context, on_chip, steering), None
+        if options.skips_repeats and not options.timing_only:
+            self.player = Player(allocator, on_chip, binary.steering.buffers, tick)
+        self.controller = Controller(allocator, binary, self.player)
         self.returned: tuple[Any, ...] | None = None
         self.dispatches = 0
 
@@ -47,6 +51,11 @@ class Machine:
     def cycles(self) -> int:
         """How long the dispatch has taken so far."""
         return self.scheduler.now + self.controller.repeats.owed - self.context.trace.origin
+
+    @property
+    def events(self) -> int:
+        """How many have ended since the machine was built, simulated or played."""
+        return self.scheduler.ended + (self.player.events if self.player else 0)
 
     def _tick(self) -> None:
         # A resident design has no launch points at which to forget what has ended.

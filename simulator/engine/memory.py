@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
+
 from herdsim.simulator.engine.layout import Layout
 from herdsim.simulator.engine.regions import Region, RegionIndex
 from herdsim.simulator.engine.tasks import Access
@@ -20,7 +22,7 @@ class Contents:
     and `origin` is the buffer and the line that the undefined bytes came from.
     """
 
-    __slots__ = ("data", "epoch", "origin", "size_bytes", "written")
+    __slots__ = ("_whole", "data", "epoch", "origin", "size_bytes", "written")
 
     def __init__(self, size_bytes: int, data: Array | None, written: Array | None = None) -> None:
         self.size_bytes = size_bytes
@@ -28,6 +30,13 @@ class Contents:
         self.written = written
         self.epoch = 0
         self.origin: Any = None
+        self._whole = -1
+
+    def is_written(self) -> bool:
+        """Whether every byte is, as far as that is checked."""
+        if self._whole != self.epoch and (self.written is None or self.written.all()):
+            self._whole = self.epoch
+        return self._whole == self.epoch
 
 
 class Storage:
@@ -104,6 +113,24 @@ class Place:
         self.clean = 0 if storage.contents.written is None else -1
         self.settled: tuple[Any, int] = None, -1
         self.view: Any = None
+
+    def at(self, address: int) -> Place:
+        """The same layout at another address, for its data. It keeps this one's part in the order of accesses."""
+        twin = object.__new__(Place)
+        twin.contents, twin.layout, twin.address, twin.region = (
+            self.contents,
+            self.layout,
+            address,
+            self.region,
+        )
+        twin.clean = 0 if self.contents.written is None else -1
+        twin.settled, twin.view = (None, -1), self.view
+        if (view := self.view) is not None and view.size:
+            twin.view = np.ndarray(view.shape, view.dtype, self.contents.data, address, view.strides)
+        return twin
+
+    def is_written(self) -> bool:
+        return self.clean == self.contents.epoch or self.unclean_marks() is None
 
     def marks(self) -> Array:
         """For each of its bytes, whether it has been written."""

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from herdsim.simulator.engine.facts import Report, UnwrittenOutput
+from herdsim.simulator.engine.layout import Layout
 from herdsim.simulator.engine.memory import Handle, Place
 from herdsim.simulator.engine.tasks import Access
 from herdsim.simulator.program.dtypes import Array
@@ -73,14 +74,23 @@ def take(put: Carrier, size: int, tag: int) -> Piece:
     if layout.revisits and size != layout.size_bytes and not pad_word:
         defined = None if marks is None else layout.gather_part(marks, start, start + size, fill=True)
         return Piece(put, size, layout.gather_part(place.view, start, start + size), defined, tag)
-    data, defined = layout.gather(place.view), None if marks is None else layout.gather(marks, fill=True)
-    if pad_word:
-        word = np.array([pad_word], "<u4").view(np.uint8)
-        data = np.where(layout.gather(np.ones_like(place.view)), data, np.resize(word, data.size))
+    data, defined = (
+        read(layout, place.view, pad_word),
+        None if marks is None else layout.gather(marks, fill=True),
+    )
     if put.remaining:
         put.data, put.defined = data, defined
         data, defined = data[:size], None if defined is None else defined[:size]
     return Piece(put, size, data, defined, tag)
+
+
+def read(layout: Layout, view: Array, pad_word: int) -> Array:
+    """All the bytes of a put, with its padding. They may alias the buffer."""
+    data = layout.gather(view)
+    if not pad_word:
+        return data
+    word = np.array([pad_word], "<u4").view(np.uint8)
+    return np.where(layout.gather(np.ones_like(view)), data, np.resize(word, data.size))
 
 
 def hold(get: Carrier, piece: Piece) -> None:

@@ -1,4 +1,4 @@
-"""Skips what only repeats, in a timing-only run: the trips of a herd's long loop, or the points of a launch.
+"""Skips what only repeats: the trips of a herd's long loop, or the points of a launch.
 
 The compiler marks the loops and the launches whose trips only shift L3 addresses. If everything else that decides
 timing is the same at two moments, apart from the clock, then what lay between them repeats for as long as the trips
@@ -12,6 +12,7 @@ from herdsim.simulator.engine.allocator import Allocator
 from herdsim.simulator.engine.array import Sequencers
 from herdsim.simulator.engine.estimate import too_many_cycles
 from herdsim.simulator.engine.fabric import Fabric
+from herdsim.simulator.engine.player import Mark, Player
 from herdsim.simulator.engine.sequencer import Sequencer
 from herdsim.simulator.engine.signature import signature
 from herdsim.simulator.engine.trace import Skip, Totals, Trace
@@ -28,12 +29,16 @@ class _Moment(NamedTuple):
 
     totals: Totals
     counts: list[int]
+    mark: Mark | None
 
 
 class Repeats:
     """`owed` is how far the clock is behind, because of the periods that were skipped."""
 
-    def __init__(self, allocator: Allocator, fabric: Fabric, array: Sequencers) -> None:
+    def __init__(
+        self, allocator: Allocator, fabric: Fabric, array: Sequencers, player: Player | None
+    ) -> None:
+        self._player = player
         self._allocator, self._context = allocator, allocator.context
         self._fabric, self._array = fabric, array
         self._first_row, self._first_life = self._context.trace.mark()
@@ -88,19 +93,28 @@ class Repeats:
         state = signature(scheduler, self._fabric, issuers) if self._looks <= _MOST_LOOKS else None
         if state is None or (data := self._allocator.steering_state()) is None:
             return False
-        key = state, data, len(endpoints), at_rest and tuple(endpoint.trips_left for endpoint in endpoints)
+        mark = self._player.mark() if self._player else None
+        key = (
+            state,
+            data,
+            mark and mark.state,
+            len(endpoints),
+            at_rest and len(self._context.trace.rows) - scheduler.cause,
+            at_rest and tuple(endpoint.trips_left for endpoint in endpoints),
+        )
         moments = self._seen.setdefault(key, [])
         counts = [getattr(*counter) for counter in self._counters()]
-        moments.append(_Moment(self._context.trace.totals(scheduler.now), counts))
+        moments.append(_Moment(self._context.trace.totals(scheduler.now), counts, mark))
         changes = [
             [new - old for old, new in zip(before.counts, after.counts, strict=True)]
             for before, after in zip(moments[-3:], moments[-3:][1:], strict=False)
         ]
         # In a busy machine the second period is the one to repeat, because the first began with waits from before it.
         settled = bool(changes) if at_rest else len(changes) == 2 and changes[0] == changes[1]
-        return settled and self._skip(moments[-2].totals, changes[-1], spare)
+        return settled and self._skip(moments[-2], changes[-1], spare)
 
-    def _skip(self, before: Totals, change: list[int], spare: int) -> bool:
+    def _skip(self, moment: _Moment, change: list[int], spare: int) -> bool:
+        before = moment.totals
         steps = dict(zip(self._counters(), change, strict=True))
         # No trips may run out in the periods that are skipped, and neither may a shim task that spans them.
         limits = [
@@ -115,6 +129,8 @@ class Repeats:
         now = self._context.scheduler.now
         if now + self.owed + max(now - before.now, 1) * times > MAX_CYCLES:
             raise too_many_cycles(self._watched[0].scope.location)
+        if self._player and moment.mark and not self._player.play(moment.mark, times):
+            return False
         for (owner, field), step in steps.items():
             setattr(owner, field, getattr(owner, field) + times * step)
         inside = walk(loop.scope for loop in self._watched)

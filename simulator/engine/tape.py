@@ -1,158 +1,334 @@
-"""What a dispatch does to its data, as a list of copies and runs of code that can be played again with no events.
+"""What a stretch of a run does to its data, as copies and runs of code that can be played again with no events.
 
-A tap logs each step of the engine. Once the dispatch has ended, it is known in which get every byte ended, so
-each transfer comes down to assignments between NumPy views that are made once.
+The stretch is a period of a loop, a launch point or a whole dispatch. Its log says in which get every byte ended, so
+most transfers come down to one assignment between NumPy views. An address or a scalar that differs from play to play
+is looked up by the number of the play.
 """
 
 from __future__ import annotations
 
-from collections import defaultdict
-from typing import Any
+import functools
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from herdsim.simulator.diagnostics import HerdsimError
-from herdsim.simulator.engine.cores import Work
+from herdsim.simulator.engine.batches import Action, Job, Step, arrange
+from herdsim.simulator.engine.cores import Cell, Work
+from herdsim.simulator.engine.executions import Executions, Unplayable
+from herdsim.simulator.engine.layout import Form
 from herdsim.simulator.engine.memory import Place
-from herdsim.simulator.engine.streams import Move
-from herdsim.simulator.engine.trips import in_context
+from herdsim.simulator.engine.streams import Move, Receiver
+from herdsim.simulator.engine.trips import Trip, describe, in_context
+from herdsim.simulator.engine.wires import Wires
 from herdsim.simulator.program.dtypes import Array
+from herdsim.simulator.program.model import Operand
 
-_MOST_STAGED_BYTES = 64 << 20
+Key = tuple[Any, Any]
+"""An op, and the chain or the core in whose order its executions come."""
 
 Log = list[tuple[Any, ...]]
-"""All that a tap on the engine was told, in order."""
-
-Step = tuple[Any, Any]
-"""A view and what is assigned to it, or None and a function to call."""
+"""The name of a method of Tape, the Key of the execution that this counts or None, and the method's other arguments."""
 
 
-class Unplayable(Exception):
-    """The dispatch does something that a tape does not hold, so it is simulated each time."""
+class Course(NamedTuple):
+    """The executions of one Key that a tape stands for. Play n begins with number `first + starts[n]`.
+
+    `values` has what is moving in each from `first` on, at the `positions` among the op's inputs.
+    """
+
+    executions: Executions
+    first: int
+    starts: Sequence[int]
+    positions: Sequence[int]
+    values: Sequence[Any]
+
+
+class Stretch(NamedTuple):
+    """A log that has been played `times` on `tape`. `counts` are those of one play."""
+
+    log: Log
+    counts: Counter[Key]
+    times: int
+    tape: Tape
+
+
+def count_executions(log: Log) -> Counter[Key]:
+    counts = Counter(entry[1] for entry in log if entry[1] is not None)
+    for stretch in (entry[2] for entry in log if entry[0] == "stretch"):
+        counts.update({key: count * stretch.times for key, count in stretch.counts.items()})
+    return counts
+
+
+class Spot(NamedTuple):
+    """A place, at an address for each play if it moves."""
+
+    place: Place
+    addresses: Sequence[int] | None = None
+
+    @property
+    def touched(self) -> object:
+        return self.place if self.addresses is None else self.place.contents
+
+    def viewer(self, form: Form) -> tuple[Any, Sequence[int]]:
+        """A window and its indices. `window[indices[n]]` is the bytes in play n, as an array of this form."""
+        data, addresses = self.place.contents.data, self.addresses
+        if addresses is None:
+            return [np.ndarray(form.shape, form.dtype, data, self.place.address, form.strides)], _ZEROS
+        low = min(addresses)
+        shape, strides = (max(addresses) - low + 1, *form.shape), (1, *form.strides)
+        return np.ndarray(shape, form.dtype, data, low, strides), [address - low for address in addresses]
+
+
+class _Zeros(dict[int, int]):
+    def __missing__(self, _: int) -> int:
+        return 0
+
+
+_ZEROS: Any = _Zeros()
+
+
+class PlayedGet:
+    """A get to L3 that was played. It is like the one that was recorded, but for its place and its trip."""
+
+    __slots__ = ("_recorded", "_trip", "place")
+
+    def __init__(self, recorded: Move, place: Place, trip: Callable[[], Trip]) -> None:
+        self._recorded, self.place, self._trip = recorded, place, trip
+
+    def __getattr__(self, name: str) -> Any:
+        return self._trip() if name == "trip" else getattr(self._recorded, name)
 
 
 class Tape:
-    def __init__(self, log: Log) -> None:
+    """Without `courses`, every play is at the addresses of the log. Raises Unplayable."""
+
+    def __init__(self, log: Log, wires: Wires, courses: Mapping[Key, Course] | None = None) -> None:
+        self._log, self.wires, self._courses = log, wires, courses
         self._steps: list[Step] = []
-        self._spare: dict[int, list[Array]] = defaultdict(list)
-        self._staged: dict[Move, Array] = {}
-        self._staged_bytes = 0
-        self._sent: dict[Move, int] = defaultdict(int)
-        # For each move of a stream, where its bytes went: the get, the offsets in the move and in the get, and a size.
-        self._shares: dict[int, list[tuple[Move, int, int, int]]] = defaultdict(list)
-        self._direct = self._follow_bytes(log)
-        for kind, *details in log:
-            if kind != "done":
-                getattr(self, f"_{kind}")(*details)
-        self._shares.clear()
-        self._sent.clear()
-        self._direct.clear()
+        self._seen: Counter[Key] = Counter()
+        self._outputs: list[Callable[[int], Iterator[PlayedGet]]] = []
+        self._next = 0
+        while self._next < len(log):
+            name, *details = log[self._next]
+            self._next += 1
+            getattr(self, f"_{name}")(*details)
+        self._actions = arrange(self._steps)
+        del self._log, self._steps
 
-    def play(self) -> None:
-        for target, source in self._steps:
-            if target is None:
-                source()
-            else:
-                target[...] = source
+    def play(self, plays: range = range(1)) -> None:
+        actions = self._actions
+        for n in plays:
+            for action in actions:
+                action(n)
 
-    def _follow_bytes(self, log: Log) -> set[Move]:
-        """Fill in `_shares`. Returns the gets that one move fills at once, which need no staging."""
-        taken: dict[object, int] = defaultdict(int)
-        direct, latest = set(), None
-        for kind, *details in log:
-            if kind == "receive":
-                get, size, tag = details
-                source = tag, get.endpoint.receiver
-                self._shares[tag].append((get, taken[source], taken[get], size))
-                taken[source] += size
-                taken[get] += size
-                if tag == latest and size == get.place.layout.size_bytes:
-                    direct.add(get)
-                latest = tag if tag == latest else None
-            elif kind != "done":
-                latest = details[2] if kind == "send" else None
-        return direct
+    def host_writes(self, plays: range) -> Iterator[PlayedGet]:
+        return (get for n in plays if self._outputs for output in self._outputs for get in output(n))
 
-    def _send(self, put: Move, size: int, tag: int) -> None:
-        layout, start = put.place.layout, self._sent[put]
-        self._sent[put] += size
-        if not size:
-            return
-        source = _view(put.place)
-        if put not in self._staged and (layout.padding or not source.flags.c_contiguous):
-            shares = self._shares[tag]
-            if layout.padding or size < layout.size_bytes or any(share[3] < size for share in shares):
-                self._stage_put(put, source)
-        source = self._staged.get(put, source)
-        for get, offset, position, count in self._shares[tag]:
-            part = source if count == source.size else source.reshape(-1)[start + offset :][:count]
-            self._copy(_view(get.place) if get in self._direct else self._stage(get)[position:][:count], part)
-        if self._sent[put] == layout.size_bytes:
-            self._unstage(put)
+    def _next_of(self, key: Key | None) -> tuple[dict[int, Sequence[Any]], Callable[[int], Trip] | None]:
+        """For the next execution of a key, each moving input in every play, and a function that gives its trip."""
+        if key is None or self._courses is None:
+            return {}, None
+        executions, first, starts, positions, values = self._courses[key]
+        offset = self._seen[key]
+        self._seen[key] += 1
+        rows = [values[start + offset] for start in starts] if positions else []
+        columns = zip(*rows, strict=True) if rows and isinstance(rows[0], tuple) else [rows]
 
-    def _stage_put(self, put: Move, source: Array) -> None:
-        """Gather a strided or padded put whole when it begins, as the stream does."""
-        layout, staged = put.place.layout, self._stage(put)
-        padding = layout.padding or ((0, 0),) * source.ndim
-        if layout.padding:
-            self._steps.append((staged, 0))
-        padded = staged.reshape([size + sum(pad) for size, pad in zip(source.shape, padding, strict=True)])
-        inside = tuple(slice(pad[0], pad[0] + size) for size, pad in zip(source.shape, padding, strict=True))
-        self._steps.append((padded[inside], source))
+        def trip(n: int) -> Trip:
+            return executions[first + starts[n] + offset][1]
 
-    def _receive(self, get: Move, size: int, tag: int) -> None:
-        self._sent[get] += size
-        if get in self._staged and self._sent[get] == get.place.layout.size_bytes:
-            self._copy(_view(get.place), self._staged[get])
-            self._unstage(get)
+        return dict(zip(positions, columns, strict=False)), trip
+
+    @staticmethod
+    def _spot(place: Place, addresses: Sequence[int] | None) -> Spot:
+        if addresses is None or addresses.count(place.address) == len(addresses):
+            return Spot(place)
+        # The marks of the bytes that it moves on to have not been looked at.
+        if not place.contents.is_written():
+            raise Unplayable
+        if addresses.count(addresses[0]) == len(addresses):
+            return Spot(place.at(addresses[0]))
+        return Spot(place, addresses)
+
+    def _filled(self, key: Key | None, get: Move) -> Spot:
         if get.place.layout.revisits:
             raise Unplayable
+        moving, trip = self._next_of(key)
+        spot = self._spot(get.place, moving.get(0))
+        if get.endpoint.level == "L3" and trip is not None:
+            place, addresses = spot
 
-    def _copy(self, target: Array, source: Array) -> None:
-        """The two have as many bytes. Whichever is contiguous takes the shape of the other."""
-        if source.flags.c_contiguous or source.shape == target.shape:
-            self._steps.append((target, source.reshape(target.shape)))
-        elif target.flags.c_contiguous:
-            self._steps.append((target.reshape(source.shape), source))
+            def output(n: int) -> Iterator[PlayedGet]:
+                yield PlayedGet(
+                    get, place.at(addresses[n]) if addresses else place, functools.partial(trip, n)
+                )
+
+            self._outputs.append(output)
+        return spot
+
+    def _send(
+        self, key: Key | None, put: Move, size: int, tag: int, start: int, targets: Sequence[Receiver]
+    ) -> None:
+        """The gets that this move fills by itself follow it in the log, and take their bytes straight from it."""
+        place, layout, log = put.place, put.place.layout, self._log
+        source = self._spot(place, self._next_of(key)[0].get(0))
+        direct: dict[Receiver, Spot] = {}
+        while self._next < len(log) and log[self._next][0] == "receive" and log[self._next][-1] == tag:
+            _, get_key, get, _ = log[self._next]
+            if get.place.layout.size_bytes != size or get.place.contents.data is place.contents.data:
+                break
+            direct[get.endpoint.receiver] = self._filled(get_key, get)
+            self._next += 1
+        waiting = [self.wires.arrived[receiver] for receiver in targets if receiver not in direct]
+        is_plain = size == layout.size_bytes and not layout.padding and not waiting
+        if is_plain and all(layout.forms_with(spot.place.layout) for spot in direct.values()):
+            for target in direct.values():
+                self._copy(target, source)
+                # The rest of a broadcast need not be gathered again.
+                source = target if target.place.layout.is_contiguous else source
+            return
+        sending = self.wires.sending[put.endpoint.stream]
+        window, indices = source.viewer(Form(np.dtype(np.uint8), layout.shape, layout.strides))
+        pad_word, fills = put.site.pad_word, [_filler(spot) for spot in direct.values()]
+
+        def send(n: int) -> None:
+            if not start:
+                sending.begin(layout, window[indices[n]], pad_word)
+            data = sending.take(size)
+            for fill in fills:
+                fill(n, data)
+            for arrived in waiting:
+                arrived += data.tobytes()
+
+        # A put that began in the play before may have been at any address.
+        writes = [
+            *(spot.touched for spot in direct.values()),
+            sending,
+            *(r for r in targets if r not in direct),
+        ]
+        self._steps.append(Step(send, [place.contents], writes))
+
+    def _copy(self, target: Spot, source: Spot) -> None:
+        forms = target.place.layout.forms_with(source.place.layout)
+        assert forms is not None
+        (to, at), (window, indices) = target.viewer(forms[0]), source.viewer(forms[1])
+        if target.addresses is None and source.addresses is None:
+            (to,), (window,) = to, window
+
+            def copy(n: int) -> None:
+                to[...] = window
+
+        elif target.addresses is None:
+            (to,) = to
+
+            def copy(n: int) -> None:
+                to[...] = window[indices[n]]
+
         else:
-            self._steps.append((None, lambda: np.copyto(target, source.reshape(target.shape))))
 
-    def _stage(self, move: Move) -> Array:
-        """Bytes of its own for a move, until `_unstage` hands them on to a later one."""
-        if move not in self._staged:
-            size = move.place.layout.size_bytes
-            self._staged_bytes += 0 if self._spare[size] else size
-            if self._staged_bytes > _MOST_STAGED_BYTES:
-                raise Unplayable
-            self._staged[move] = self._spare[size].pop() if self._spare[size] else np.empty(size, np.uint8)
-        return self._staged[move]
+            def copy(n: int) -> None:
+                to[at[n]] = window[indices[n]]
 
-    def _unstage(self, move: Move) -> None:
-        if (staged := self._staged.pop(move, None)) is not None:
-            self._spare[staged.size].append(staged)
+        self._steps.append(Step(copy, [source.touched], [target.touched]))
 
-    def _work(self, work: Work, is_judged_by_data: bool) -> None:
-        assert work.code is not None
-        if is_judged_by_data:
+    def _receive(self, key: Key | None, get: Move, _: int) -> None:
+        """A get is full, from bytes that were sent earlier."""
+        spot, size = self._filled(key, get), get.place.layout.size_bytes
+        fill, arrived = _filler(spot), self.wires.arrived[get.endpoint.receiver]
+
+        def receive(n: int) -> None:
+            fill(n, np.frombuffer(arrived[:size], np.uint8))
+            del arrived[:size]
+
+        self._steps.append(Step(receive, [], [spot.touched, get.endpoint.receiver]))
+
+    def _work(self, key: Key, work: Work, is_clean: bool) -> None:
+        code, fixed = work.code, list(work.arguments)
+        assert code is not None
+        moving, trip = self._next_of(key)
+        places = iter(work.places)
+        reads: list[object] = [value.task for value in fixed if type(value) is Cell]
+        writes: list[object] = [work] if code.compute.results else []
+        looked_up: list[tuple[int, Any, Sequence[Any]]] = []
+        for position, entry in enumerate(code.compute.inputs):
+            column = moving.get(position)
+            if isinstance(entry, Operand):
+                spot = self._spot(next(places), column)
+                # C++ may reach past its operand, to the rest of the buffer.
+                (writes if entry.writes else reads).append(
+                    spot.place.contents if code.routine.is_native else spot.touched
+                )
+                fixed[position] = spot.place.view
+                if spot.addresses is not None:
+                    views = {address: spot.place.at(address).view for address in set(spot.addresses)}
+                    looked_up.append((position, views, spot.addresses))
+            elif column is not None and column.count(fixed[position]) != len(column):
+                looked_up.append((position, column, range(len(column))))
+        # Then what its checks would find may differ from play to play.
+        if not is_clean and (work.cells or looked_up or code.routine.is_native):
             raise Unplayable
-        kernels, run, tile, fixed = work.code.kernels, work.code.routine.run, work.issuer.tile, work.values()
+        job = Job(code, work.issuer.tile, tuple(fixed), trip or (lambda _: work.trip))
+        run = _runner(job, work, looked_up)
+        self._steps.append(Step(run, reads, writes, job, is_fixed=not (looked_up or work.cells)))
 
-        def step() -> None:
-            kernels.core = tile
-            try:
-                work.results = run(work.values() if work.cells else fixed)[0]
-            except HerdsimError as problem:
-                raise in_context(problem, tile, work.trip) from problem.__cause__
+    def _fresh(self, _: None, data: Array, initial: Array | int) -> None:
+        self._call(None, functools.partial(data.__setitem__, ..., initial))
 
-        self._steps.append((None, step))
+    def _call(self, _: None, action: Callable[[], None]) -> None:
+        if self._courses is not None:
+            raise Unplayable
+        self._steps.append(Step(lambda _: action(), None, None))
 
-    def _fresh(self, data: Array, initial: Array | int) -> None:
-        self._steps.append((data, initial))
+    def _stretch(self, _: None, stretch: Stretch) -> None:
+        """Periods that were played in this one."""
+        tape, times = stretch.tape, stretch.times
+        if self._courses is not None:
+            inner = {}
+            for key, count in stretch.counts.items():
+                course, offset = self._courses[key], self._seen[key]
+                starts = [start + offset + count * i for start in course.starts for i in range(times)]
+                inner[key] = course._replace(starts=starts)
+                self._seen[key] += count * times
+            tape = Tape(stretch.log, self.wires, inner)
+            self._outputs.append(lambda n: tape.host_writes(range(n * times, (n + 1) * times)))
+        self._steps.append(Step(lambda n: tape.play(range(n * times, (n + 1) * times)), None, None))
 
-    def _call(self, action: Any) -> None:
-        self._steps.append((None, action))
+
+def _filler(spot: Spot) -> Callable[[int, Array], None]:
+    form = spot.place.layout.form
+    window, indices = spot.viewer(form)
+
+    def fill(n: int, data: Array) -> None:
+        window[indices[n]][...] = np.ascontiguousarray(data).view(form.dtype).reshape(form.shape)
+
+    return fill
 
 
-def _view(place: Place) -> Array:
-    assert place.contents.data is not None
-    return place.layout.view(place.contents.data, place.address) if place.view is None else place.view
+def _runner(job: Job, work: Work, looked_up: Sequence[tuple[int, Any, Sequence[Any]]]) -> Action:
+    """The results are left on the recorded work, where the cells that name it find them."""
+    code, tile, fixed, trip = job
+    kernels, evaluate, is_native, cells = (
+        code.kernels,
+        code.routine.evaluate,
+        code.routine.is_native,
+        work.cells,
+    )
+
+    def run(n: int) -> None:
+        values: Any = fixed
+        if looked_up or cells:
+            values = [a.task.results[a.position] if type(a) is Cell else a for a in fixed]
+            for position, table, keys in looked_up:
+                values[position] = table[keys[n]]
+        kernels.core = tile
+        if is_native:
+            kernels.where = lambda: describe(tile, trip(n))
+        try:
+            work.results = evaluate(values)
+        except HerdsimError as problem:
+            raise in_context(problem, tile, trip(n)) from problem.__cause__
+
+    return run

@@ -60,6 +60,9 @@ class BoundKernel(NamedTuple):
     contents, and may get None for a scalar that comes from memory. `reads` are the operands that are wholly
     read before being written, and `writes` those that may be written. `families` are the entries of the
     device's kernel costs that the call uses.
+
+    `together(args)` makes a function that does the calls of several cores, whose arrays are stacked along a first axis.
+    It is only for a kernel that cannot fail on any data. Compiled C++ has a `site` instead, for `Kernels.queue`.
     """
 
     run: Callable[[Args], tuple[Any, ...]]
@@ -69,6 +72,8 @@ class BoundKernel(NamedTuple):
     families: Collection[str] = ()
     warnings: Sequence[Diagnostic] = ()
     is_native: bool = False
+    together: Callable[[Args], Callable[[], object]] | None = None
+    site: Any = None
 
 
 class Touched(NamedTuple):

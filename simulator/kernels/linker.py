@@ -22,7 +22,7 @@ from herdsim.simulator.program.model import Program
 
 if TYPE_CHECKING:
     from herdsim.simulator.device.model import Device, Tile
-    from herdsim.simulator.kernels.cxx.native import NativeKernels
+    from herdsim.simulator.kernels.cxx.native import CallQueue, NativeKernels
     from herdsim.simulator.program.dtypes import Array
 
 
@@ -232,6 +232,12 @@ class Kernels:
     def watching(self) -> contextlib.AbstractContextManager[Callable[[Array], Touched]]:
         """Inside the block, the function that it yields says what compiled code has done to an array."""
         return self._native().watching()
+
+    def queue(self, calls: Sequence[tuple[Any, Args]]) -> CallQueue:
+        """Calls of compiled C++ that share their trips to the worker. Each is a kernel's `site` and its arguments."""
+        from herdsim.simulator.kernels.cxx.native import CallQueue
+
+        return CallQueue(self._native().worker, calls)
 
     def reset(self) -> None:
         """Give every core fresh statics and modes, as loading another configuration does."""

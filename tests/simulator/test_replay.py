@@ -4,47 +4,26 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 import herdsim
 from herdsim.compiler.pipeline import SCHEDULING_PASSES
 from herdsim.simulator.dispatch import LoadedDesign
-from herdsim.simulator.program import dtypes
 from support.air_text import add, alloc, dma, function, herd, i32, in_herd, l1, launch, loop
 from support.random_designs import designs, write
+from support.twins import twin_dispatches
 
 CASES = Path(__file__).parents[1] / "cases"
 TILE, HOST = l1(64), i32(64)
 
 
-def random_arguments(program, rng):
-    buffers = [program.buffers[argument.buffer] for argument in program.arguments]
-    return [rng.integers(0, 9, buffer.shape).astype(dtypes.numpy_dtype(buffer.dtype)) for buffer in buffers]
-
-
-def outcome(result):
-    return (
-        [array.tobytes() for array in (*result.arguments, *result.results)],
-        result.to_dict(),
-        result.diagnostics,
-    )
-
-
 def is_played(program, **options):
     """Hold five dispatches on new data against their plain twins, and say whether the last was played."""
-    quick, plain = (LoadedDesign(program, skip_repeats=skips, **options) for skips in (True, False))
-    rng, kept = np.random.default_rng(0), []
-    for _ in range(5):
-        arguments = random_arguments(program, rng)
-        kept.append((quick.dispatch(arguments), plain.dispatch(arguments)))
-    for ours, theirs in kept:
-        assert outcome(ours) == outcome(theirs)
-    assert plain._replay is None
-    return quick._replay is not None
+    return not twin_dispatches(program, 5, **options)[-1]._was_simulated
 
 
-@settings(derandomize=True, deadline=None, max_examples=12)
+@settings(derandomize=True, deadline=None, max_examples=12, phases=[Phase.generate])
 @given(designs, st.sets(st.sampled_from(SCHEDULING_PASSES)), st.booleans())
 def test_random_designs(design, without, timing_only):
     assert is_played(herdsim.compile(write(**design)[0], without=without), timing_only=timing_only)

@@ -48,7 +48,29 @@ def call(object_file, name, *args, **options):
     assert kernel.run(args) == ()
     assert type(cycles) is int and cycles == kernel.cycles(args) > 0
     assert all(args[i].tobytes() == before for i, before in kept.items())
+    if kernel.together:
+        _assert_same_together(kernel, args)
     return kernel
+
+
+def _assert_same_together(kernel, args):
+    """Three cores with other data, whose operands are not next to each other, get what each does alone."""
+    rng = np.random.default_rng(0)
+
+    def for_cores(array):
+        rows = np.array([rng.permutation(array.ravel()).reshape(array.shape) for _ in range(6)])
+        return rows[::2], rows[::2].copy()
+
+    shared, alone = zip(
+        *(for_cores(a) if isinstance(a, np.ndarray) else (a, [a] * 3) for a in args), strict=True
+    )
+    with np.errstate(all="ignore"):
+        kernel.together(shared)()
+    for row in zip(*alone, strict=True):
+        kernel.run(row)
+    assert all(
+        a.tobytes() == b.tobytes() for a, b in zip(shared, alone, strict=True) if isinstance(a, np.ndarray)
+    )
 
 
 def beside(folder, files):

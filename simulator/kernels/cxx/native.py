@@ -6,12 +6,12 @@ import contextlib
 import functools
 import math
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from herdsim.simulator.diagnostics import UNKNOWN, Location, error
+from herdsim.simulator.diagnostics import UNKNOWN, HerdsimError, Location, error
 from herdsim.simulator.kernels.call import Args, BoundKernel, Call, Touched
 from herdsim.simulator.kernels.costs import estimate
 from herdsim.simulator.kernels.cxx.compilers import machines
@@ -19,7 +19,7 @@ from herdsim.simulator.kernels.cxx.convention import Convention
 from herdsim.simulator.kernels.cxx.faults import fault, lines_at, overrun
 from herdsim.simulator.kernels.cxx.objects import INTERFACE
 from herdsim.simulator.kernels.cxx.shared import DONE, ENDLESS, OVERRUN, WRITTEN, Block
-from herdsim.simulator.kernels.cxx.worker import Action, Stopped, Worker
+from herdsim.simulator.kernels.cxx.worker import MOST_QUEUED, Action, Stopped, Worker
 from herdsim.simulator.program.dtypes import Array
 from herdsim.simulator.program.kernels import NativeCode, NativeFunction
 
@@ -60,7 +60,7 @@ class NativeKernels:
                 "unsupported", f"{call} was built for {built}", call.location, hint="build it again here"
             )
         site = _CallSite(self, call, code.library, function, may_overrun)
-        return BoundKernel(site.run, site.cycles, (), (), warnings=call.warnings, is_native=True)
+        return BoundKernel(site.run, site.cycles, (), (), warnings=call.warnings, is_native=True, site=site)
 
     @contextlib.contextmanager
     def watching(self) -> Iterator[Callable[[Array], Touched]]:
@@ -134,25 +134,37 @@ class _CallSite:
 
     def run(self, args: Args) -> tuple[Any, ...]:
         owner, worker = self._owner, self._worker
-        key = (owner.core(), worker.epoch, *[key(value) for key, value in zip(self._keys, args, strict=True)])
         try:
-            run, watch, blocks, mirrors, _ = self._prepared.get(key) or self._prepare(key, args)
+            run, watch, blocks, mirrors, _ = self.prepared(args)
             for original, copy in mirrors:
                 copy[:] = original
             if owner.watched is not None:
                 owner.watched.update(blocks)
             if worker.send(run if owner.watched is None else watch):
-                owner.show_printed()
-                self._warn_of_overrun(args)
+                self.tell_news(args)
         except Stopped:
-            owner.show_printed(to_the_end=True)
-            raise fault(worker, self._call, args) from None
+            raise self.fault(args) from None
         for original, copy in mirrors:
             if original.flags.writeable:
                 original[:] = copy
         return (self._convention.result(int(worker.memory.outcome["result"])),) if self._call.results else ()
 
-    def _warn_of_overrun(self, args: Args) -> None:
+    def prepared(self, args: Args) -> _Prepared:
+        values = [key(value) for key, value in zip(self._keys, args, strict=True)]
+        key = self._owner.core(), self._worker.epoch, *values
+        return self._prepared.get(key) or self._prepare(key, args)
+
+    def works_in_place(self, args: Args) -> bool:
+        """Whether the worker sees the arrays themselves, so that nothing has to be copied around the call."""
+        return all(self._worker.memory.locate(args[i])[0].original is None for i in self._call.memrefs)
+
+    def fault(self, args: Args) -> HerdsimError:
+        self._owner.show_printed(to_the_end=True)
+        return fault(self._worker, self._call, args)
+
+    def tell_news(self, args: Args) -> None:
+        """Show what the call printed, and warn if it overran a buffer."""
+        self._owner.show_printed()
         outcome, warnings = self._worker.memory.outcome, self._call.warnings
         if outcome["status"]:
             found = overrun(self._worker, self._call, args, self._owner.where())
@@ -202,6 +214,43 @@ class _CallSite:
             raise fault(worker, self._call, given) from None
         status, memory.outcome["status"] = int(memory.outcome["status"]), DONE
         return status
+
+
+class CallQueue:
+    """Calls that go to the worker together, again and again. Each is a kernel's `site` and its arguments."""
+
+    def __init__(self, worker: Worker, calls: Sequence[tuple[_CallSite, Args]]) -> None:
+        self._worker, self._calls = worker, calls
+        self._messages: list[bytes] = []
+        self._epoch = -1
+
+    def run(self, enter: Callable[[int], None]) -> None:
+        """`enter` makes the core of a call the one that is running. It is told of each that has something to say."""
+        worker, calls, done = self._worker, self._calls, 0
+        if self._epoch != worker.epoch:
+            self._messages = []
+            for position, (site, args) in enumerate(calls):
+                enter(position)
+                try:
+                    self._messages.append(site.prepared(args).run)
+                except Stopped:
+                    raise site.fault(args) from None
+            self._epoch = worker.epoch
+        while done < len(calls):
+            try:
+                if not worker.send_queue(self._messages[done : done + MOST_QUEUED]):
+                    done += MOST_QUEUED
+                    continue
+                has_stopped = False
+            except Stopped:
+                has_stopped = True
+            done += int(worker.memory.outcome["position"])
+            enter(done)
+            site, args = calls[done]
+            if has_stopped:
+                raise site.fault(args)
+            site.tell_news(args)
+            done += 1
 
 
 def _float_key(value: Any) -> str:

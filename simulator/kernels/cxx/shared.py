@@ -15,7 +15,7 @@ from herdsim.simulator.program.dtypes import Array
 # runtime/protocol.h has the same layout. Only the pages that are touched take room.
 _DATA_BYTES = 1 << 30
 _OUTCOME_BYTES = 1 << 20
-_WORDS = """status printed_bytes result address size is_write detail
+_WORDS = """status printed_bytes result position address size is_write detail
     vector_loads vector_stores vector_ops scalar_accesses"""
 _FIELDS: list[Any] = [*((name, "u8") for name in _WORDS.split()), ("sites", "u8", 24), ("text", "S1024")]
 _OUTCOME = np.dtype([*_FIELDS, ("printed", "u1", _OUTCOME_BYTES - np.dtype(_FIELDS).itemsize)])

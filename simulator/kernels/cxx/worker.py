@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import functools
 import math
 import os
 import struct
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
     from herdsim.simulator.device.model import Tile
 
 MOST_INTEGERS, MOST_FLOATS, MOST_OPERANDS = 32, 8, 16
+MOST_QUEUED = 64
 _MOST_CORES, _MOST_FUNCTIONS, _MOST_LIBRARIES = 1024, 8192, 128
 _ACTION = struct.Struct("Q")
 _REQUEST = struct.Struct(f"{8 + MOST_INTEGERS + MOST_FLOATS + 3 * MOST_OPERANDS}Q")
@@ -38,7 +40,7 @@ worker.herdsim_serve(int(sys.argv[2]), ctypes.c_double(float(sys.argv[3])))
 class Action(enum.Enum):
     """`WATCH` runs a call and marks what it touches. `PROBE` counts its work, and leaves no trace."""
 
-    LOAD, RUN, WATCH, PROBE, RESET = (_ACTION.pack(number) for number in range(5))
+    LOAD, RUN, WATCH, PROBE, RESET, RUN_QUEUE = (_ACTION.pack(number) for number in range(6))
 
 
 class Arguments(NamedTuple):
@@ -107,6 +109,11 @@ class Worker:
             raise Stopped
         return answer != b"\0"
 
+    def send_queue(self, messages: Sequence[bytes]) -> bool:
+        """Run calls in turn, up to the first for which `send` is true. The outcome has the position of the last."""
+        self.memory.outcome["position"] = 0
+        return self.send(b"".join([_queue_of(len(messages)), *messages]))
+
     def take_printed(self) -> str:
         outcome = self.memory.outcome
         text = outcome["printed"][: outcome["printed_bytes"]].tobytes().decode(errors="replace")
@@ -172,6 +179,11 @@ def _end(process: subprocess.Popen[bytes], parent: int) -> None:
     if os.getpid() == parent:
         process.kill()
         process.communicate()
+
+
+@functools.cache
+def _queue_of(count: int) -> bytes:
+    return Action.RUN_QUEUE.value + _pack(count, 0, (0, 0), Arguments())
 
 
 def _pack(function: int, core: int, tile: Tile, arguments: Arguments) -> bytes:

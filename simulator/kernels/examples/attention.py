@@ -12,7 +12,7 @@ import numpy as np
 
 from herdsim.simulator.kernels.call import Call, Operand
 from herdsim.simulator.kernels.examples import moves
-from herdsim.simulator.kernels.examples.matmul import accumulate, product_work, unpack
+from herdsim.simulator.kernels.examples.matmul import accumulate, pack, product_work, unpack
 from herdsim.simulator.kernels.examples.plan import (
     Entry,
     Plan,
@@ -41,20 +41,21 @@ class _Variant(NamedTuple):
 
 
 class _Tile(NamedTuple):
-    """Row by row arithmetic on a flat buffer of panels."""
+    """Row by row arithmetic on a flat buffer of panels, or on one for each core."""
 
     rows: int
     panel: int
 
     def load(self, tile: Array) -> Array:
-        return f32(tile).reshape(-1, self.rows * self.panel)
+        return f32(tile).reshape(*tile.shape[:-1], -1, self.rows * self.panel)
 
     def spread(self, by_row: Array) -> Array:
-        return by_row.repeat(self.panel)
+        return by_row.repeat(self.panel, -1)[..., None, :]
 
     def reduce(self, operation: np.ufunc, tile: Array) -> Array:
         # NumPy reduces a short last axis slowly, so the panel is turned first.
-        return operation.reduce(operation.reduce(tile).reshape(self.rows, self.panel).T.copy())
+        panel = operation.reduce(tile, -2).reshape(*tile.shape[:-2], self.rows, self.panel)
+        return operation.reduce(panel.swapaxes(-1, -2).copy(), -2)
 
     def maximum(self, tile: Array) -> Array:
         return np.maximum(self.reduce(np.maximum, tile), _LOWEST)
@@ -86,49 +87,57 @@ def _queries_by_keys(variant: _Variant, call: Call) -> Plan:
     m, k, n = _product_shape(variant, call)
 
     def run(queries: Array, keys: Array, scores: Array) -> None:
-        product = unpack(queries, m, _INPUT_PANEL) @ unpack(keys, n, _INPUT_PANEL).T
-        accumulate(scores, product.reshape(m, -1, variant.panel).swapaxes(0, 1))
+        product = unpack(queries, m, _INPUT_PANEL) @ unpack(keys, n, _INPUT_PANEL).mT
+        accumulate(scores, pack(product, variant.panel))
 
-    return Plan(run, product_work("matmul_bf16", m, k, n))
+    return Plan(run, product_work("matmul_bf16", m, k, n), together=True)
 
 
 def _scores_by_values(variant: _Variant, call: Call) -> Plan:
     m, k, n = _product_shape(variant, call)
 
     def run(scores: Array, values: Array, out: Array) -> None:
-        accumulate(out, unpack(scores, m, variant.panel) @ f32(values).reshape(-1, k, variant.panel))
+        product = unpack(scores, m, variant.panel) @ unpack(values, k, variant.panel)
+        accumulate(out, pack(product, variant.panel))
 
-    return Plan(run, product_work("matmul_bf16", m, k, n))
+    return Plan(run, product_work("matmul_bf16", m, k, n), together=True)
 
 
 def _row_maxima(variant: _Variant, call: Call) -> Plan:
     tile, size = _tile(variant, call, 0, 1)
     work = {"elementwise": size, "reduce": tile.rows}
-    return Plan(lambda scores, out: np.copyto(out, tile.maximum(tile.load(scores)), "unsafe"), work)
+    return Plan(
+        lambda scores, out: np.copyto(out, tile.maximum(tile.load(scores)), "unsafe"), work, together=True
+    )
 
 
 def _row_sums(variant: _Variant, call: Call) -> Plan:
     tile, size = _tile(variant, call, 0, 1)
     work = {"elementwise": size, "reduce": tile.rows}
-    return Plan(lambda scores, out: np.copyto(out, tile.reduce(np.add, tile.load(scores)), "unsafe"), work)
+    return Plan(
+        lambda scores, out: np.copyto(out, tile.reduce(np.add, tile.load(scores)), "unsafe"),
+        work,
+        together=True,
+    )
 
 
 def _by_row(operation: np.ufunc, variant: _Variant, call: Call) -> Plan:
     tile, size = _tile(variant, call, 1, 0)
 
     def run(factors: Array, out: Array) -> None:
-        out[:] = operation(tile.load(out), tile.spread(f32(factors))).ravel()
+        values = tile.load(out)
+        out[:] = operation(values, tile.spread(f32(factors)), out=values).reshape(out.shape)
 
-    return Plan(run, {"elementwise": size})
+    return Plan(run, {"elementwise": size}, together=True)
 
 
 def _exp_scores(variant: _Variant, call: Call) -> Plan:
     (tile, size), scale = _tile(variant, call, 1, 0), _exp_scale(variant, call)
 
     def run(maxima: Array, scores: Array) -> None:
-        scores[:] = np.exp((tile.load(scores) - tile.spread(f32(maxima))) * scale()).ravel()
+        scores[:] = np.exp((tile.load(scores) - tile.spread(f32(maxima))) * scale()).reshape(scores.shape)
 
-    return Plan(run, {"exp": size})
+    return Plan(run, {"exp": size}, together=True)
 
 
 def _exp_difference(variant: _Variant, call: Call) -> Plan:
@@ -137,7 +146,7 @@ def _exp_difference(variant: _Variant, call: Call) -> Plan:
     def run(old: Array, new: Array, out: Array) -> None:
         out[:] = np.exp((f32(old) - f32(new)) * scale())
 
-    return Plan(run, {"exp": common_size(call)})
+    return Plan(run, {"exp": common_size(call)}, together=True)
 
 
 def _fused_softmax(variant: _Variant, call: Call) -> Plan:
@@ -152,13 +161,15 @@ def _fused_softmax(variant: _Variant, call: Call) -> Plan:
         new = np.maximum(tile.maximum(values), old)
         values -= tile.spread(new)
         values *= exp_scale()
-        scores[:] = np.exp(values, out=values).ravel()
+        scores[:] = np.exp(values, out=values).reshape(scores.shape)
         factors[:] = np.exp((old - new) * exp_scale())
         maxima[:] = new
         sums[:] = tile.reduce(np.add, tile.load(scores))
 
     passes = 2 if variant.scales_in_exp else 3
-    return Plan(run, {"exp": size + tile.rows, "elementwise": passes * size, "reduce": 2 * tile.rows})
+    return Plan(
+        run, {"exp": size + tile.rows, "elementwise": passes * size, "reduce": 2 * tile.rows}, together=True
+    )
 
 
 def _mask(variant: _Variant, call: Call) -> Plan:
@@ -172,10 +183,10 @@ def _mask(variant: _Variant, call: Call) -> Plan:
         if key > query or key < oldest:
             scores.fill(-np.inf)
         elif key in (query, oldest):
-            scores[(later if key == query else ~later).ravel()] = -np.inf
+            scores[..., (later if key == query else ~later).ravel()] = -np.inf
 
     # The tiles' indices come from memory, so the cost cannot follow them. Each costs what a hidden one does.
-    return Plan(run, {"fill": size_bytes(call, 0)})
+    return Plan(run, {"fill": size_bytes(call, 0)}, together=True)
 
 
 def _combine(formula: Callable[..., Array], call: Call) -> Plan:
@@ -184,7 +195,7 @@ def _combine(formula: Callable[..., Array], call: Call) -> Plan:
     def run(*operands: Array) -> None:
         operands[-1][:] = formula(*map(f32, operands))
 
-    return Plan(run, {"elementwise": common_size(call)})
+    return Plan(run, {"elementwise": common_size(call)}, together=True)
 
 
 @takes("inout bf16")
@@ -195,19 +206,25 @@ def _scale_scores(call: Call) -> Plan:
 
 @takes("out bf16")
 def _fill_lowest(call: Call) -> Plan:
-    return Plan(lambda out: out.fill(_LOWEST), {"fill": size_bytes(call, 0)})
+    return Plan(lambda out: out.fill(_LOWEST), {"fill": size_bytes(call, 0)}, together=True)
 
 
 @takes("int, in bf16, out bf16")
 def _copy_to(call: Call) -> Plan:
     return Plan(
-        lambda at, source, out: np.copyto(span(out, at, source.size), source), {"copy": size_bytes(call, 1)}
+        lambda at, source, out: np.copyto(span(out, at, source.shape[-1]), source),
+        {"copy": size_bytes(call, 1)},
+        together=True,
     )
 
 
 @takes("from bf16, out bf16")
 def _copy_tile(call: Call) -> Plan:
-    return Plan(lambda source, out: np.copyto(out, span(source, 0, out.size)), {"copy": size_bytes(call, 1)})
+    return Plan(
+        lambda source, out: np.copyto(out, span(source, 0, out.shape[-1])),
+        {"copy": size_bytes(call, 1)},
+        together=True,
+    )
 
 
 @takes("from bf16, out bf16, int")
@@ -218,9 +235,10 @@ def _copy_half(call: Call) -> Plan:
 
     def run(source: Array, out: Array, half: int) -> None:
         require(half in (0, 1), f"the half is 0 or 1, but got {half}")
-        out[:] = span(source, 0, 2 * out.size).reshape(-1, 2, shape[0] * _INPUT_PANEL)[:, half].ravel()
+        halves = span(source, 0, 2 * out.shape[-1]).reshape(-1, 2, shape[0] * _INPUT_PANEL)
+        out[:] = halves[:, half].reshape(out.shape)
 
-    return Plan(run, {"copy": size_bytes(call, 1)})
+    return Plan(run, {"copy": size_bytes(call, 1)}, together=True)
 
 
 def _chunk_of(entry: Entry, width: str, chunked: tuple[int, ...]) -> Entry:
@@ -243,7 +261,7 @@ def _chunk_of(entry: Entry, width: str, chunked: tuple[int, ...]) -> Entry:
                 given[i] = span(given[i], int(chunk) * operands[i].size, operands[i].size)
             inner.run(*given)
 
-        return Plan(run, inner.work)
+        return inner._replace(run=run)
 
     return Entry(", ".join([*parameters, "int"]), plan)
 

@@ -43,7 +43,8 @@ def bind_shipped(call: Call, rates: Mapping[str, Any]) -> BoundKernel:
 
     if all(isinstance(size, int) and size >= 0 for operand in call.operands for size in operand.shape or ()):
         kernel = sized(call.operands)
-        return BoundKernel(kernel.run, kernel.cycles, reads, writes, kernel.families, call.warnings)
+        bound = BoundKernel(kernel.run, kernel.cycles, reads, writes, kernel.families, call.warnings)
+        return bound._replace(together=kernel.together) if kernel.plan.together else bound
 
     # Which families a call uses shows only once its sizes are known.
     families: set[str] = set()
@@ -135,6 +136,12 @@ class _ShippedKernel:
             rate = self.rates.get(family) or default_rate(family, self.call.architecture)
             cycles += rate.cycles_per_call + rate.cycles_per_unit * max(units, 0)
         return math.ceil(round(cycles, 6))
+
+    def together(self, args: Args) -> Callable[[], object]:
+        given: list[Any] = [int(value) if i in self.integers else value for i, value in enumerate(args)]
+        for i in self.memrefs:
+            given[i] = given[i].reshape(len(given[i]), -1)
+        return functools.partial(self.plan.run, *given)
 
     def run(self, args: Args) -> tuple[()]:
         """Hand the plan what the C++ gets: flat memory and plain integers."""

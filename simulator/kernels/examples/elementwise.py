@@ -27,7 +27,11 @@ def mapped(formula: Formula, family: str, source: str = "bf16") -> Entry:
     """out = formula(in), over the whole of two buffers."""
 
     def plan(call: Call) -> Plan:
-        return Plan(lambda x, out: np.copyto(out, formula(f32(x)), "unsafe"), {family: common_size(call)})
+        return Plan(
+            lambda x, out: np.copyto(out, formula(f32(x)), "unsafe"),
+            {family: common_size(call)},
+            together=True,
+        )
 
     return Entry(f"in {source}, out bf16", plan)
 
@@ -39,7 +43,10 @@ def gated(activation: Formula, family: str, lanes: int) -> Entry:
         count -= count % lanes
         span(out, 0, count)[:] = activation(f32(span(gate, 0, count))) * f32(span(up, 0, count))
 
-    return Entry("from bf16, from bf16, out bf16, int", lambda call: Plan(run, lambda count: {family: count}))
+    return Entry(
+        "from bf16, from bf16, out bf16, int",
+        lambda call: Plan(run, lambda count: {family: count}, together=True),
+    )
 
 
 @takes("from bf16, int, out bf16")

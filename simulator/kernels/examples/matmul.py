@@ -4,6 +4,7 @@ A matrix that is packed in blocks of r x w, with the blocks in column-major orde
 has the shape [columns / w][rows][w], whatever r is.
 """
 
+import functools
 import math
 
 import numpy as np
@@ -14,19 +15,38 @@ from herdsim.simulator.kernels.examples.plan import Plan, takes
 from herdsim.simulator.program.dtypes import Array
 
 
+@functools.cache
+def _transposition(rows: int, columns: int) -> Array:
+    return np.arange(rows * columns).reshape(rows, columns).T.ravel()
+
+
+def _turned(flat: Array, columns: int, width: int) -> Array:
+    """A matrix of runs of `width` elements, transposed. `take` moves such runs several times faster than a copy."""
+    runs = flat.reshape(*flat.shape[:-1], -1, width)
+    return runs.take(_transposition(runs.shape[-2] // columns, columns), -2)
+
+
 def unpack(panels: Array, rows: int, width: int, dtype: type = np.float32) -> Array:
     """The plain matrix that some panels hold."""
-    return panels.reshape(-1, rows, width).transpose(1, 0, 2).astype(dtype, order="C").reshape(rows, -1)
+    return _turned(panels, rows, width).astype(dtype).reshape(*panels.shape[:-1], rows, -1)
+
+
+def pack(matrix: Array, width: int) -> Array:
+    """The panels of a plain matrix."""
+    return _turned(matrix.reshape(*matrix.shape[:-2], -1), matrix.shape[-1] // width, width)
 
 
 def accumulate(target: Array, addend: Array) -> None:
     """Add at the addend's precision, then store once: rounding a float and wrapping an integer."""
+    addend = addend.reshape(target.shape)
     if target.dtype == addend.dtype:
-        target += addend.ravel()
+        target += addend
     elif target.dtype.kind in "iu":
-        target += addend.ravel().astype(np.int64).astype(target.dtype)
+        target += addend.astype(np.int64).astype(target.dtype)
     else:
-        target[:] = target.astype(addend.dtype) + addend.ravel()
+        total = target.astype(addend.dtype)
+        total += addend
+        target[...] = total
 
 
 def product_work(family: str, m: int, k: int, n: int) -> plan.Work:
@@ -57,10 +77,9 @@ def _packed(call: Call) -> Plan:
     m, k, n = m_blocks * r, k_blocks * s, n_blocks * t
 
     def run(a: Array, b: Array, c: Array) -> None:
-        # Each panel of C is A times that panel of B, so only A needs unpacking.
-        accumulate(c, unpack(a, m, s, dtype) @ b.astype(dtype).reshape(n_blocks, k, t))
+        accumulate(c, pack(unpack(a, m, s, dtype) @ unpack(b, k, t, dtype), t))
 
-    return Plan(run, product_work(family, m, k, n))
+    return Plan(run, product_work(family, m, k, n), together=True)
 
 
 @takes("in any, in any, inout any")
@@ -69,9 +88,9 @@ def row_major(call: Call) -> Plan:
     m, k, n = plan.product_shape(call, *plan.sizes(call))
 
     def run(a: Array, b: Array, c: Array) -> None:
-        accumulate(c, a.astype(dtype).reshape(m, k) @ b.astype(dtype).reshape(k, n))
+        accumulate(c, a.astype(dtype).reshape(-1, m, k) @ b.astype(dtype).reshape(-1, k, n))
 
-    return Plan(run, {"scalar": m * k * n})
+    return Plan(run, {"scalar": m * k * n}, together=True)
 
 
 MM = {

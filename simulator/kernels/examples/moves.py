@@ -10,18 +10,26 @@ from herdsim.simulator.program.dtypes import Array, itemsize
 
 @takes("out any")
 def zero(call: Call) -> Plan:
-    return Plan(lambda *args: args[-1].view(np.uint8).fill(0), {"fill": plan.size_bytes(call, -1)})
+    return Plan(
+        lambda *args: args[-1].view(np.uint8).fill(0), {"fill": plan.size_bytes(call, -1)}, together=True
+    )
 
 
 @takes("in bf16, out bf16")
 def copy(call: Call) -> Plan:
     plan.common_size(call)
-    return Plan(lambda source, target: np.copyto(target, source), {"copy": plan.size_bytes(call, 1)})
+    return Plan(
+        lambda source, target: np.copyto(target, source), {"copy": plan.size_bytes(call, 1)}, together=True
+    )
 
 
 @takes("in f32, out bf16")
 def narrow(call: Call) -> Plan:
-    return Plan(lambda source, target: np.copyto(target, source, "unsafe"), {"cast": plan.common_size(call)})
+    return Plan(
+        lambda source, target: np.copyto(target, source, "unsafe"),
+        {"cast": plan.common_size(call)},
+        together=True,
+    )
 
 
 @takes("from f32, out bf16, int")
@@ -29,7 +37,7 @@ def narrow_some(call: Call) -> Plan:
     def run(source: Array, target: Array, count: int) -> None:
         plan.span(target, 0, count)[:] = plan.span(source, 0, count)
 
-    return Plan(run, lambda count: {"cast": count})
+    return Plan(run, lambda count: {"cast": count}, together=True)
 
 
 @takes("from any, out any, int")
@@ -40,7 +48,7 @@ def _pass_line(call: Call) -> Plan:
     def run(source: Array, target: Array, width: int, height: int = 1) -> None:
         plan.span(target, 0, width * height)[:] = plan.span(source, 0, width * height).view(target.dtype)
 
-    return Plan(run, lambda width, height=1: {"copy": width * height * target})
+    return Plan(run, lambda width, height=1: {"copy": width * height * target}, together=True)
 
 
 @takes("in any, out any")

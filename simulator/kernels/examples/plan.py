@@ -18,11 +18,13 @@ class Plan(NamedTuple):
     """A stand-in for operands of known shapes.
 
     `run` gets flat arrays and integers. `work` gives the units of each cost family: a table, or a function of
-    the integer operands that returns one.
+    the integer operands that returns one. If `together`, the arrays may have an axis of cores in front, each of whose
+    rows gets bit for bit what it would alone, and only the integers decide whether `run` raises.
     """
 
     run: Callable[..., object]
     work: Work | Callable[..., Work]
+    together: bool = False
 
 
 class Entry(NamedTuple):
@@ -96,12 +98,11 @@ def setting(call: Call, name: str) -> Callable[[], int]:
 def span(array: Array, start: int, count: int) -> Array:
     """The elements that the C++ reaches from a pointer and a count."""
     if count <= 0:
-        return array[:0]
-    if start < 0 or start + count > array.size:
-        raise Overrun(
-            f"would touch elements {start} to {start + count - 1} of a buffer that has {array.size}"
-        )
-    return array[start : start + count]
+        return array[..., :0]
+    size = array.shape[-1]
+    if start < 0 or start + count > size:
+        raise Overrun(f"would touch elements {start} to {start + count - 1} of a buffer that has {size}")
+    return array[..., start : start + count]
 
 
 def f32(array: Array) -> Array:

@@ -12,9 +12,9 @@ constexpr Word kNearBytes = 1 << 15;  // Half of the gap between two buffers.
 constexpr unsigned char kForbidden = 0xff;
 constexpr uint32_t kWritten = 1u << 31;
 constexpr int kIntegers = 32, kFloats = 8, kOperands = 16, kFrames = 24, kCores = 1024, kLoaded = 8192, kOverruns = 64;
-constexpr int kTicksInASecond = 4;
+constexpr int kTicksInASecond = 4, kQueued = 64;
 
-enum Action : Word { kLoad, kRun, kWatch, kProbe, kReset };
+enum Action : Word { kLoad, kRun, kWatch, kProbe, kReset, kRunQueue };
 enum Status : Word { kDone, kOutOfBounds, kMisaligned, kSignal, kEndless, kBrokenRule, kRefused, kAssertion, kLost,
                     kOverrun };
 enum Place : Word { kShared, kLocal, kStatic };
@@ -32,12 +32,13 @@ struct Request {
   Operand operands[kOperands];
 };
 
-// What a request gave. A site is the number of a library, and then 24 bits of an address in it.
+// What a request gave. A site is the number of a library, and then 24 bits of an address in it. `position` is
+// that of the last request of a queue that was begun.
 struct Outcome {
-  Word status, printed_bytes, result;
+  Word status, printed_bytes, result, position;
   Word address, size, is_write, detail;
   Word vector_loads, vector_stores, vector_ops, scalar_accesses;
   Word sites[kFrames];
   char text[1024];
-  char printed[(1 << 20) - 1024 - 8 * (11 + kFrames)];
+  char printed[(1 << 20) - 1024 - 8 * (12 + kFrames)];
 };

@@ -174,6 +174,25 @@ void handle_signals() {
   start_clock();
 }
 
+bool has_news() { return outcome->printed_bytes || outcome->status; }
+
+// The request gives the number of those that follow it. They are run up to the first that has something to tell.
+void run_queue() {
+  static Request queue[kQueued];
+  const Word count = request.function, bytes = count * sizeof(Request);
+  for (Word got = 0; got < bytes;) {
+    const ssize_t more = read(STDIN_FILENO, reinterpret_cast<char *>(queue) + got, bytes - got);
+    if (more <= 0) _exit(0);
+    got += static_cast<Word>(more);
+  }
+  for (Word i = 0; i < count && !has_news(); i++) {
+    request = queue[i];
+    outcome->position = i;
+    ticks = 0;
+    run();
+  }
+}
+
 void serve() {
   while (read(STDIN_FILENO, &request, sizeof request) == sizeof request) {
     ticks = 0;
@@ -183,10 +202,12 @@ void serve() {
       probe();
     else if (request.action == kReset)
       reset();
+    else if (request.action == kRunQueue)
+      run_queue();
     else
       run();
-    char has_news = outcome->printed_bytes || outcome->status;
-    if (write(STDOUT_FILENO, &has_news, 1) != 1) return;
+    char answer = has_news();
+    if (write(STDOUT_FILENO, &answer, 1) != 1) return;
   }
 }
 

@@ -1,0 +1,56 @@
+"""A run with data that plays the periods which it skips equals one that simulates every trip."""
+
+import random
+
+import numpy as np
+import pytest
+
+import herdsim
+from herdsim.simulator.engine import array
+from support.devices import round_device
+from support.random_loops import random_design, write
+from support.twins import random_arguments, twin_dispatches
+
+
+@pytest.fixture(autouse=True)
+def small_batches(monkeypatch):
+    """They let short loops settle, so that the tests are quick."""
+    monkeypatch.setattr(array, "BATCH", 12)
+
+
+def test_random_designs():
+    played = 0
+    for seed in range(24):
+        rng = random.Random(seed)
+        text, device = random_design(rng)
+        program = herdsim.compile(
+            text, device=device, without=rng.choice([[], ["double-buffer"], ["overlap"]])
+        )
+        (result,) = twin_dispatches(program)
+        played += bool(result._trace.repeats)
+    assert played >= 8
+
+
+@pytest.mark.parametrize("size", [(1, 200), (20, 3)])
+def test_a_fault_in_a_played_trip_names_its_core_and_its_trip(size):
+    def with_a_zero(program, rng):
+        a, c = random_arguments(program, rng)
+        a[1, 8 * (size[0] * size[1] * 3 // 4)] = 0
+        return a, c
+
+    program = herdsim.compile(write((2, 1), size, 8, "direct", "divide", True, 0), device=round_device())
+    assert twin_dispatches(program)[0]._trace.repeats
+    (problem,) = twin_dispatches(program, arguments=with_a_zero)
+    assert "by zero" in str(problem)
+    assert ("trip 150 of" if size[0] == 1 else "launch point 15, trip 0 of") in str(problem)
+
+
+def test_a_long_loop_has_no_more_events_than_a_short_one():
+    def rows(trips):
+        data = np.arange(2 * 8 * trips, dtype=np.int32)[None]
+        text = write((1, 1), (1, trips), 8, "direct", "add", True, 0)
+        result = herdsim.run(herdsim.compile(text, device=round_device()), data)
+        assert np.array_equal(result.arguments[1].ravel(), 2 * data[0, : 8 * trips])
+        return len(result._trace.rows)
+
+    assert rows(10_000) < 2 * rows(200)
