@@ -94,6 +94,8 @@ class LoadedDesign:
             self.unload()
             raise failure from problem.__cause__
         finally:
+            if self._machine is not None and self._machine.player is not None:
+                self._machine.player.forget()
             self._machine = self._machine if keeps_running else None
             if collecting:
                 gc.enable()

@@ -36,7 +36,7 @@ def classify_segment_l1(design: Design, configuration: Configuration) -> None:
         uses = uses_of(design, number, users.get(number, []))
         by_controller = number in returned(design) or any(user.herd is None for user in users.get(number, ()))
         everything, written = _boxes(uses), _boxes(use for use in uses if use.touch.writes)
-        has_barrier = any(isinstance(entry, Barrier) for use in uses for entry in walk(use.herd.body))
+        has_barrier = any(isinstance(entry, Barrier) for entry in walk({use.herd for use in uses}))
         if _disjoint(everything):
             holders = everything
         elif by_controller or _communicate(uses, written, has_barrier):

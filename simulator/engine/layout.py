@@ -84,13 +84,17 @@ class Layout:
             return Form(np.dtype(np.uint8), self.shape, self.strides)
         return Form(np.dtype(f"V{self.shape[-1]}"), self.shape[:-1], self.strides[:-1])
 
-    def forms_with(self, source: "Layout") -> tuple[Form, Form] | None:
-        """Forms of this walk and of one with as many bytes, such that one assignment copies them, if there are any."""
+    def matches(self, other: "Layout") -> bool:
+        """Whether one assignment copies between this walk and another with as many bytes."""
+        return self.shape == other.shape or self.is_contiguous or other.is_contiguous
+
+    def forms_with(self, source: "Layout") -> tuple[Form, Form]:
+        """Forms of this walk and of one that it `matches`, which have the same shape and type."""
         if self.shape == source.shape:
             return self.form, source.form
         if self.is_contiguous:
             return source.form.packed(), source.form
-        return (self.form, self.form.packed()) if source.is_contiguous else None
+        return self.form, self.form.packed()
 
     def view(self, flat: Array, address: int) -> Array:
         return np.ndarray(self.shape, flat.dtype, flat, address if self.size_bytes else 0, self.strides)

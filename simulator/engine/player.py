@@ -98,7 +98,7 @@ class Player:
         if self._log is not None:
             self._log.append(_entry(kind, key, task, size, tag))
             if len(self._log) > _MOST_LOGGED:
-                self._dropped, self._log = self._dropped + len(self._log) + 1, None
+                self.forget()
 
     def _correct(self, task: Move | Work, key: Key, number: int) -> None:
         executions, positions = self._followed[key]
@@ -132,6 +132,10 @@ class Player:
         is_doubtful = self._fabric is not None and wires.carry_unwritten(self._fabric.streams)
         held = tuple(self._on_chip.state(self._steering).values())
         return object() if is_doubtful else (held, self._allocator.turns())
+
+    def forget(self) -> None:
+        """Drop the log, which keeps every task in it alive."""
+        self._dropped, self._log = self._dropped + len(self._log or ()) + 1, None
 
     def since(self, mark: Mark) -> Log:
         if self._log is None or mark.position < self._dropped:

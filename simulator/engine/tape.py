@@ -110,13 +110,14 @@ class Tape:
         self._steps: list[Step] = []
         self._seen: Counter[Key] = Counter()
         self._outputs: list[Callable[[int], Iterator[PlayedGet]]] = []
+        self._copies: dict[tuple[Place, Place], Step] = {}
         self._next = 0
         while self._next < len(log):
             name, *details = log[self._next]
             self._next += 1
             getattr(self, f"_{name}")(*details)
         self._actions = arrange(self._steps)
-        del self._log, self._steps
+        del self._log, self._steps, self._copies
 
     def play(self, plays: range = range(1)) -> None:
         actions = self._actions
@@ -134,12 +135,14 @@ class Tape:
         executions, first, starts, positions, values = self._courses[key]
         offset = self._seen[key]
         self._seen[key] += 1
-        rows = [values[start + offset] for start in starts] if positions else []
-        columns = zip(*rows, strict=True) if rows and isinstance(rows[0], tuple) else [rows]
 
         def trip(n: int) -> Trip:
             return executions[first + starts[n] + offset][1]
 
+        if not positions:
+            return {}, trip
+        rows = [values[start + offset] for start in starts]
+        columns = zip(*rows, strict=True) if isinstance(rows[0], tuple) else [rows]
         return dict(zip(positions, columns, strict=False)), trip
 
     @staticmethod
@@ -184,9 +187,9 @@ class Tape:
             self._next += 1
         waiting = [self.wires.arrived[receiver] for receiver in targets if receiver not in direct]
         is_plain = size == layout.size_bytes and not layout.padding and not waiting
-        if is_plain and all(layout.forms_with(spot.place.layout) for spot in direct.values()):
+        if is_plain and all(layout.matches(spot.place.layout) for spot in direct.values()):
             for target in direct.values():
-                self._copy(target, source)
+                self._steps.append(self._copy(target, source))
                 # The rest of a broadcast need not be gathered again.
                 source = target if target.place.layout.is_contiguous else source
             return
@@ -211,28 +214,12 @@ class Tape:
         ]
         self._steps.append(Step(send, [place.contents], writes))
 
-    def _copy(self, target: Spot, source: Spot) -> None:
-        forms = target.place.layout.forms_with(source.place.layout)
-        assert forms is not None
-        (to, at), (window, indices) = target.viewer(forms[0]), source.viewer(forms[1])
-        if target.addresses is None and source.addresses is None:
-            (to,), (window,) = to, window
-
-            def copy(n: int) -> None:
-                to[...] = window
-
-        elif target.addresses is None:
-            (to,) = to
-
-            def copy(n: int) -> None:
-                to[...] = window[indices[n]]
-
-        else:
-
-            def copy(n: int) -> None:
-                to[at[n]] = window[indices[n]]
-
-        self._steps.append(Step(copy, [source.touched], [target.touched]))
+    def _copy(self, target: Spot, source: Spot) -> Step:
+        if target.addresses or source.addresses:
+            return _copier(target, source)
+        if (key := (target.place, source.place)) not in self._copies:
+            self._copies[key] = _copier(target, source)
+        return self._copies[key]
 
     def _receive(self, key: Key | None, get: Move, _: int) -> None:
         """A get is full, from bytes that were sent earlier."""
@@ -295,6 +282,29 @@ class Tape:
             tape = Tape(stretch.log, self.wires, inner)
             self._outputs.append(lambda n: tape.host_writes(range(n * times, (n + 1) * times)))
         self._steps.append(Step(lambda n: tape.play(range(n * times, (n + 1) * times)), None, None))
+
+
+def _copier(target: Spot, source: Spot) -> Step:
+    forms = target.place.layout.forms_with(source.place.layout)
+    (to, at), (window, indices) = target.viewer(forms[0]), source.viewer(forms[1])
+    if target.addresses is None and source.addresses is None:
+        (to,), (window,) = to, window
+
+        def copy(n: int) -> None:
+            to[...] = window
+
+    elif target.addresses is None:
+        (to,) = to
+
+        def copy(n: int) -> None:
+            to[...] = window[indices[n]]
+
+    else:
+
+        def copy(n: int) -> None:
+            to[at[n]] = window[indices[n]]
+
+    return Step(copy, [source.touched], [target.touched])
 
 
 def _filler(spot: Spot) -> Callable[[int, Array], None]:

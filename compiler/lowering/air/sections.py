@@ -4,6 +4,7 @@ AIR states no locks, and these are the places where the real compiler puts them.
 it has to be cut at the ends of a section as it is lowered. `mapping/locks.py` then gives each section its locks.
 """
 
+import functools
 import itertools
 import math
 from collections.abc import Callable
@@ -79,6 +80,7 @@ def _accesses(emitter: Emitter, allocation: Op, name_of: Callable[[Op], str]) ->
     symbols, found = fresh_symbols(), []
     symbols.integers |= emitter.symbols.integers
     grids: dict[Op, list[tuple[int, ...]]] = {}
+    has_barrier = functools.cache(lambda herd: _holds(herd, "gpu.barrier"))
     for op, guards, _ in follow(scope.body.ops, symbols):
         if op.name == "air.herd":
             sizes = [n for size in op.group("sizes") if isinstance(n := symbols.integer(size), int)]
@@ -91,7 +93,7 @@ def _accesses(emitter: Emitter, allocation: Op, name_of: Callable[[Op], str]) ->
             if allocation.result not in buffer_origins(value) or not may_hold(guards, {}):
                 continue
             herd = op.enclosing("air.herd")
-            if herd is None or _holds(herd, "gpu.barrier"):
+            if herd is None or has_barrier(herd):
                 return []
             for position, ids in enumerate(grids[herd]):
                 if may_hold(guards, dict[str, Expr](zip(_id_names(len(ids)), ids, strict=True))):

@@ -12,6 +12,7 @@ from herdsim import __version__
 from herdsim.cli import ending
 from herdsim.simulator.diagnostics import Diagnostic, exception_for
 
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000
 _COMMANDS = {
     "run": "Simulate a script, a .mlir file or a bundled example.",
     "exec": "Run a command, such as `make run`, as if the toolchain and an NPU were there.",
@@ -95,6 +96,8 @@ def cli() -> None:
 def main() -> None:
     # Tiles are small, and threads only slow their products down.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # A compiled design and a run's record are many objects that stay, and every collection would walk them again.
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     ending.guard_streams()
     try:
         with ending.uninterrupted():  # The group lifts this while a command runs.

@@ -51,6 +51,16 @@ class Tolerance(NamedTuple):
     report_precision: bool
 
 
+def _is_exact(actual: Array, expected: Array) -> bool:
+    """Whether two arrays of floats have the same bits and are finite, which leaves no error to measure."""
+    if actual.dtype != expected.dtype:
+        return False
+    chunks = (
+        (actual[at : at + _CHUNK], expected[at : at + _CHUNK]) for at in range(0, expected.size, _CHUNK)
+    )
+    return all(a.tobytes() == b.tobytes() and np.isfinite(a.astype(np.float32)).all() for a, b in chunks)
+
+
 def _mismatches(actual: Array, expected: Array, tolerance: Tolerance, number: int) -> Array:
     """Floats are compared a chunk at a time, which stays in the cache."""
     if expected.dtype.kind in "biu":
@@ -58,7 +68,7 @@ def _mismatches(actual: Array, expected: Array, tolerance: Tolerance, number: in
     wide = np.float64 if expected.dtype.kind == "V" else expected.dtype
     wrong, total_error, total, worst, worst_share = [np.zeros(0, np.intp)], 0.0, 0.0, 0.0, 0.0
     with np.errstate(all="ignore"):
-        for at in range(0, expected.size, _CHUNK):
+        for at in range(0, 0 if _is_exact(actual, expected) else expected.size, _CHUNK):
             got, wanted = (array[at : at + _CHUNK].astype(wide) for array in (actual, expected))
             errors, sizes = np.abs(got - wanted), np.abs(wanted)
             close = ((errors <= tolerance.atol + tolerance.rtol * sizes) & np.isfinite(wanted)) | (
