@@ -12,6 +12,7 @@ from herdsim.simulator.engine.allocator import OnChip
 from herdsim.simulator.engine.arguments import Arguments, read_results, take_arguments
 from herdsim.simulator.engine.binary import Binary
 from herdsim.simulator.engine.context import Options, Tap
+from herdsim.simulator.engine.cuts import Lessons, Miscut
 from herdsim.simulator.engine.estimate import check_work, count_events, too_many_events
 from herdsim.simulator.engine.facts import Halt
 from herdsim.simulator.engine.machine import Machine
@@ -63,6 +64,7 @@ class LoadedDesign:
         self._expected_events = self._events_before = 0
         self._replay: Replay | None = None
         self._last_key: object = None
+        self._lessons = Lessons()
         self._tapings_left = _MOST_TAPINGS if skip_repeats else 0
 
     def dispatch(
@@ -85,7 +87,7 @@ class LoadedDesign:
         keeps_running = False
         try:
             with np.errstate(all="ignore"):
-                result = self._answer(arguments, raw, taps)
+                result = self._answer_in_the_end(arguments, raw, taps)
             result._given = tuple(arguments)
             keeps_running = self._machine is not None and self._machine.controller.loaded is not None
             return result
@@ -118,6 +120,26 @@ class LoadedDesign:
             binary = Binary(program, timing_only=options.timing_only)
             self._loaded = binary, OnChip(binary.kernels)
         return self._loaded
+
+    def _answer_in_the_end(self, given: Sequence[Any], raw: bool, taps: Sequence[Tap]) -> Result:
+        """Loops are cut only where the dispatch can start again, as it does if a cut or a skip may show."""
+        lessons, binary = self._lessons, self._loaded and self._loaded[0]
+        keeps_nothing = (
+            self.timing_only and self._machine is None and not (binary and binary.steering.buffers)
+        )
+        lessons.may_restart = binary is None or keeps_nothing
+        lessons.may_cut &= self.timing_only
+        while True:
+            try:
+                return self._answer(given, raw, taps)
+            except (HerdsimError, Halt):
+                if not (self._machine and self._machine.controller.repeats.cutter.cuts):
+                    raise
+                lessons.may_cut = False
+            except Miscut:
+                pass
+            self.unload()
+            self._findings.clear()
 
     def _answer(self, given: Sequence[Any], raw: bool, taps: Sequence[Tap]) -> Result:
         """Play a dispatch from an earlier one if it must repeat that, and otherwise simulate it."""
@@ -165,7 +187,9 @@ class LoadedDesign:
                 steering = binary.steering
                 is_steered = not steering.is_whole or any(buffer.level == "L3" for buffer in steering.buffers)
                 options = options._replace(skips_repeats=not (taps or is_steered))
-            self._machine = Machine(self.program, binary, on_chip, options, self._findings.add, self._tick)
+            self._machine = Machine(
+                self.program, binary, on_chip, options, self._findings.add, self._tick, self._lessons
+            )
         return self._machine
 
     def _start(self, arguments: Arguments, taps: Sequence[Tap]) -> Machine:

@@ -4,13 +4,13 @@ import itertools
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from herdsim.compiler.mapping.design import Channel, Design, Site, every_byte, may_hold, transfers
+from herdsim.compiler.mapping.design import Channel, Design, Site, may_hold, transfers
 from herdsim.simulator.device.model import Tile
 from herdsim.simulator.program import expr as ex
 from herdsim.simulator.program.expr import Expr
 from herdsim.simulator.program.model import Configuration
 from herdsim.simulator.program.queries import address
-from herdsim.simulator.program.ranges import phase_bounds, points
+from herdsim.simulator.program.ranges import every_byte, phase_bounds, points
 
 Index = tuple[int, ...]
 

@@ -8,12 +8,11 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from herdsim.simulator.device.model import Tile
 from herdsim.simulator.diagnostics import Diagnostic
-from herdsim.simulator.program import dtypes, model
 from herdsim.simulator.program import expr as ex
+from herdsim.simulator.program import model
 from herdsim.simulator.program.expr import Expr
 from herdsim.simulator.program.model import Configuration, Instruction
-from herdsim.simulator.program.queries import address
-from herdsim.simulator.program.ranges import Ranges, bounds, loop_range
+from herdsim.simulator.program.ranges import Ranges, bounds, every_byte, loop_range
 
 if TYPE_CHECKING:
     from herdsim.compiler.mapping.connections import Connection
@@ -243,18 +242,6 @@ def sites(
 
 def transfers(configuration: Configuration) -> list[Site]:
     return [site for site in sites(configuration.body) if isinstance(site.instruction, model.Transfer)]
-
-
-def every_byte(view: model.View, ranges: Ranges) -> tuple[Expr, Ranges]:
-    """One expression that takes the address of each byte of a view, over `ranges` and some variables more."""
-    itemsize = dtypes.itemsize(view.dtype)
-    terms: list[Expr] = [address(view), "byte"]
-    wider = {**ranges, "byte": range(itemsize)}
-    for i, (size, stride) in enumerate(zip(view.sizes, view.strides, strict=True)):
-        terms.append(ex.mul(f"dim{i}", ex.mul(stride, itemsize)))
-        values = loop_range(0, size, 1, ranges)
-        wider |= {} if values is None else {f"dim{i}": values}
-    return ex.add(*terms), wider
 
 
 def users_of(configuration: Configuration) -> dict[int, list[Site]]:

@@ -1,24 +1,20 @@
-"""Facts that let the simulator do less: which herds may run ahead alone, and which launches and loops only repeat."""
+"""Facts that let the simulator do less: which herds may run ahead alone, and which launches only repeat."""
 
-from herdsim.compiler.mapping.design import Design, Site, every_byte, sites, stays_inside, users_of
+from herdsim.compiler.mapping.design import Design, Site, sites, stays_inside, users_of
 from herdsim.simulator.program import expr as ex
 from herdsim.simulator.program.expr import Expr
 from herdsim.simulator.program.model import (
-    Acquire,
-    Assign,
-    Await,
     Barrier,
     Configuration,
     Herd,
     Launch,
-    Loop,
     Transfer,
     expressions,
     operands,
     walk,
 )
-from herdsim.simulator.program.queries import address, static_trips
-from herdsim.simulator.program.ranges import always_multiple, trips
+from herdsim.simulator.program.queries import address
+from herdsim.simulator.program.ranges import always_multiple, every_byte, trips
 
 
 def mark_ordered_herds(design: Design, configuration: Configuration) -> None:
@@ -56,27 +52,6 @@ def drop_needless_order(design: Design, configuration: Configuration) -> None:
         return len(site.transfer.routes) == 1 or _writes_once(site)
 
     configuration.written = tuple(number for number in configuration.written if not in_order_anyway(number))
-
-
-def mark_repeating_loops(design: Design, configuration: Configuration) -> None:
-    """The outermost loops of herds that run on their own, where there are only DMAs and no two can conflict."""
-    every = list(sites(configuration.body))
-    for site in every:
-        instruction = site.instruction
-        carries = isinstance(instruction, Assign | Await | Acquire) or getattr(instruction, "results", None)
-        talks = isinstance(instruction, Transfer) and not instruction.is_dma
-        several_points = isinstance(instruction, Launch) and instruction.ids
-        if carries or talks or several_points or getattr(instruction, "is_async", False):
-            return
-    for number, uses in users_of(configuration).items():
-        private = design.buffers[number].level == "L1" and not design.buffers[number].shared
-        if number in configuration.written and not private and (len(uses) > 1 or not _writes_once(uses[0])):
-            return
-    for site in every:
-        loop, herd = site.instruction, site.herd
-        if isinstance(loop, Loop) and herd and not herd.in_order and not site.loops and static_trips(loop):
-            inside = [other for other in every if loop in other.parents]
-            loop.repeats = _repeats(design, configuration, {loop.variable}, inside)
 
 
 def _writes_once(site: Site) -> bool:

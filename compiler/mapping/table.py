@@ -63,7 +63,6 @@ PASSES = (
     Pass("descriptors", assign_descriptors, inferred=False),
     Pass("balance", check_balance),
     Pass("ordered-herds", shortcuts.mark_ordered_herds),
-    Pass("repeating-loops", shortcuts.mark_repeating_loops),
     Pass("needless-order", shortcuts.drop_needless_order),
 )
 STATED_PASSES = tuple(step for step in PASSES if not step.inferred)

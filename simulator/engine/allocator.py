@@ -187,6 +187,11 @@ class Pool:
             return Fanout(self, self.begin(None) if buffer.locked else None)
         return self.begin(self._core)
 
+    def in_turn(self) -> list[tuple[Storage, bool]]:
+        """The copies in the order that decides which is next, and whether each is free."""
+        copies = self._copies.values() if self._epoch == self.allocator.epoch else ()
+        return [(s, not s.holder or bool(s.holder.freed_at)) for own in copies for s, _ in own]
+
     def begin(self, core: Tile | None) -> Handle:
         """Start a lifetime in the copy that has been free the longest."""
         allocator, buffer, context = self.allocator, self.buffer, self.allocator.context

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import itertools
-import math
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections import deque
+from collections.abc import Iterator
+from typing import Any, TypeVar
 
 from herdsim.simulator.device.model import Tile
 from herdsim.simulator.engine.allocator import Fanout
@@ -18,11 +18,14 @@ from herdsim.simulator.engine.tasks import Access, Gate, Task, Tokens
 from herdsim.simulator.engine.trace import BARRIER
 from herdsim.simulator.program.model import Barrier, Herd, Ring
 
-BATCH = 256
-"""How many tasks a core issues at a time. Its transfers may start that far ahead of it."""
+WINDOW = 128
+"""How many tasks a core issues ahead of its work. Its transfers may start that far ahead of it."""
 
-_SHORT_BATCH = 32
+_SHORT_WINDOW = 16
 """Enough for an issuer whose ops all wait for the one before."""
+
+
+_Issuer = TypeVar("_Issuer", bound=Sequencer)
 
 
 class CoreSequencer(Sequencer):
@@ -31,10 +34,15 @@ class CoreSequencer(Sequencer):
     run: HerdRun
     phase = 0
 
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self.herd_runs: deque[HerdRun] = deque()
+        """Those that it has still to begin."""
+
     def begin_run(self, run: HerdRun) -> None:
         self.run, self.group, self.phase = run, run, 0
         self.fence, self.strands, self.trip = run.fence, run.strands, run.trip
-        self._locks = 0
+        self._locks, self.has_jumped = 0, run.trip is not run.first_trip
 
     def barrier(self, site: Barrier) -> HerdRun:
         """Wait for every core of the herd, and for their unfinished transfers."""
@@ -56,22 +64,28 @@ class Sequencers:
     def __init__(self, controller: Sequencer, binary: Binary) -> None:
         self.cores: dict[Tile, CoreSequencer] = {}
         self.rings: dict[Ring, RingSequencer] = {}
-        self.on_pause: Callable[[Sequencer], None] | None = None
         self._parts = controller.allocator, binary.codes, controller.fabric
-        self._scheduler, self.binary = controller.scheduler, binary
-        self._batch = _SHORT_BATCH if controller.fabric.configuration.is_resident else BATCH
+        self._controller, self._scheduler, self.binary = controller, controller.scheduler, binary
+        self.window = min(_SHORT_WINDOW, WINDOW) if controller.fabric.configuration.is_resident else WINDOW
 
     def core(self, tile: Tile) -> CoreSequencer:
         if tile not in self.cores:
-            self.cores[tile] = CoreSequencer(*self._parts, tile, self._batch)
-            self.cores[tile].on_pause = self.on_pause
+            self.cores[tile] = self._like_controller(CoreSequencer(*self._parts, tile, self.window))
         return self.cores[tile]
+
+    def _like_controller(self, issuer: _Issuer) -> _Issuer:
+        issuer.on_pause, issuer.plan_cut = self._controller.on_pause, self._controller.plan_cut
+        return issuer
+
+    def issuers(self) -> list[Sequencer]:
+        return [self._controller, *self.cores.values(), *self.rings.values()]
 
     def start_ring(self, ring: Ring, values: tuple[Any, ...]) -> None:
         """A ring starts once, however often the controller passes it."""
         if ring not in self.rings:
             trip = count_events(ring.body, once_if_repeating=False)
-            sequencer = self.rings[ring] = RingSequencer(*self._parts, None, min(2 * trip + 8, BATCH))
+            sequencer = RingSequencer(*self._parts, None, min(3 * trip + 8, WINDOW))
+            self.rings[ring] = self._like_controller(sequencer)
             if not sequencer.fabric.configuration.is_resident:
                 # It keeps its buffers, whatever the controller goes on to free.
                 values = tuple(Handle(handle.buffer, handle.storage, handle.life) for handle in values)
@@ -96,7 +110,7 @@ class HerdRun:
         self.herd, self._traits = herd, array.binary.traits[herd]
         self.fence = self._scheduler.gate((controller.fence, *tokens)) if tokens else controller.fence
         self.strands = controller.strands + ((object(),) if herd.is_async else ())
-        self.trip = controller.trip
+        self.trip = self.first_trip = controller.trip
         has_end = herd.token or controller.collects
         self.end = self._scheduler.gate((self.fence,), holds=len(herd.cores)) if has_end else None
         self._barriers: list[Gate] = []
@@ -114,6 +128,7 @@ class HerdRun:
             own = [value.on(tile) if type(value) is Fanout else value for value in values]
             core = self._array.core(tile)
             drivers[core] = self._drive(core, (*ids, *own))
+            core.herd_runs.append(self)
             # Until a core has issued everything, the launch point cannot know that its L3 transfers are done.
             self._shims.hold(self._traits.uses_host, self._traits.writes_host)
         if herd.in_order:
@@ -126,7 +141,7 @@ class HerdRun:
         return self.end
 
     def _drive(self, core: CoreSequencer, values: tuple[Any, ...]) -> Steps:
-        core.begin_run(self)
+        core.begin_run(core.herd_runs.popleft())
         yield from self._array.binary.driver(self.herd).start(core, values)
         # Even a core with nothing to do has to be started.
         if self._traits.is_empty:
@@ -144,7 +159,7 @@ class HerdRun:
             for core, driver in list(drivers.items()):
                 awaited = waits.get(core)
                 if awaited is None or at_barrier or (awaited is not self and awaited.order):
-                    core.room = math.inf
+                    core.window = 0
                     try:
                         waits[core] = core.step(driver)
                     except StopIteration:

@@ -8,7 +8,18 @@ from herdsim.simulator.diagnostics import Diagnostic
 from herdsim.simulator.engine.codegen import Generated
 from herdsim.simulator.engine.operands import BoundCode, needs_data
 from herdsim.simulator.kernels.linker import Kernels
-from herdsim.simulator.program.model import Compute, Herd, Program, Ring, Transfer, captured, walk
+from herdsim.simulator.program.model import (
+    Compute,
+    Herd,
+    Launch,
+    Loop,
+    Program,
+    Ring,
+    Transfer,
+    captured,
+    definitions,
+    walk,
+)
 
 
 class HerdTraits(NamedTuple):
@@ -32,6 +43,7 @@ class Binary:
             if isinstance(entry, Compute)
         }
         self.traits = {herd: self._traits(herd) for herd in herds}
+        self._steering_inputs: dict[Compute, frozenset[int]] = {}
         self._drivers: dict[Herd | Ring | None, Generated] = {}
         if timing_only:
             for compute in self.steering.blind:
@@ -43,6 +55,21 @@ class Binary:
     def steering(self) -> Steering:
         """The values that decide the course of a run, which even a timing-only run computes."""
         return find_steering(self._program, {compute: code.routine for compute, code in self.codes.items()})
+
+    def steering_inputs(self, compute: Compute) -> frozenset[int]:
+        """The scalars of a run of code that decide its cycles, its addresses or the course of the run."""
+        from herdsim.simulator.compute.rehearsal import Rehearsals
+
+        if compute not in self._steering_inputs:
+            code, part, checks = (
+                self.codes[compute],
+                self.steering.slices.get(compute),
+                Rehearsals(compute.code),
+            )
+            found = (i for i in code.scalars if part and compute.code.block.args[i] in part.registers)
+            own = code.routine.timing_inputs.union(found, checks.inputs if checks.needed else ())
+            self._steering_inputs[compute] = own
+        return self._steering_inputs[compute]
 
     def warnings(self) -> list[Diagnostic]:
         """What the code and its kernels have found so far, each once."""
@@ -57,7 +84,9 @@ class Binary:
     def driver(self, scope: Herd | Ring) -> Generated:
         if scope not in self._drivers:
             body, ids = (scope.body, scope.ids) if isinstance(scope, Herd) else (scope, ())
-            self._drivers[scope] = Generated(body, [*ids, *captured(scope)])
+            loops = (entry for entry in walk(self._program.body) if isinstance(entry, Loop | Launch))
+            inherited = sorted({name for loop in loops for name in definitions(loop)} & {*captured(scope)})
+            self._drivers[scope] = Generated(body, [*ids, *captured(scope)], inherited=inherited)
         return self._drivers[scope]
 
     def main(self, registers: list[str]) -> Generated:

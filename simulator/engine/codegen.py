@@ -16,6 +16,7 @@ from herdsim.simulator.program.model import Instruction, Operand, View
 from herdsim.simulator.program.queries import address, static_dims, view_registers
 
 _DEEPEST_LOOP = 18  # Python compiles at most 20 nested loops.
+_TRIP_ENDS = "if s.window and (awaited := s.trip_issued()): yield awaited", "yield from s.end_point({}_grid)"
 _REGISTER = re.compile(r"[a-z]\d+[a-z0-9]*")
 
 
@@ -48,19 +49,31 @@ def _operand(view: View) -> str:
     return f"({register}, {key}, {_values(view_registers(view))})"
 
 
+def registers_of(driver: Any) -> tuple[int, dict[str, Any]]:
+    """Where in its code a driver is, and what its registers hold."""
+    frame = driver.gi_frame
+    return frame.f_lasti, {name: value for name, value in frame.f_locals.items() if _REGISTER.fullmatch(name)}
+
+
 class Generated:
-    """The driver of one body. It is given a binding for each of `sites`, and a value for each parameter."""
+    """The driver of one body. It is given a binding for each of `sites`, and a value for each parameter.
+
+    A skip moves the counters while a driver waits, so after each wait it asks for them again. `inherited` are the
+    parameters that may be counters of the loops outside.
+    """
 
     def __init__(
         self,
         body: list[Instruction] | model.Ring,
         parameters: Sequence[str],
         results: Sequence[Operand | Expr] = (),
+        inherited: Sequence[str] = (),
     ) -> None:
         self._ring = body if isinstance(body, model.Ring) else None
         self.sites: list[Instruction] = []
         self._lines: list[str] = []
-        self._loops = 0
+        self._loops, self._counters = 0, [*inherited]
+        self._recount(1)
         self._block([body] if isinstance(body, model.Ring) else body, 1)
         returned = (
             _operand(entry.view) if isinstance(entry, Operand) else _value(entry) for entry in results
@@ -82,7 +95,13 @@ class Generated:
         self._function = namespace["drive"]
 
     def start(self, sequencer: Any, values: Iterable[Any]) -> Generator[Any, None, Any]:
-        return self._function(sequencer, sequencer.bind(self.sites), *values)
+        sequencer.driver = self._function(sequencer, sequencer.bind(self.sites), *values)
+        return sequencer.driver
+
+    def _recount(self, depth: int) -> None:
+        if self._counters:
+            names, values = _tuple(repr(_register(name)) for name in self._counters), _values(self._counters)
+            self._lines.append(" " * depth + f"if s.has_jumped: {values} = s.recount({names}, {values})")
 
     def _block(self, body: list[Instruction], depth: int) -> None:
         self._lines.append(" " * depth + "pass")
@@ -94,14 +113,28 @@ class Generated:
             for entry in emit(instruction, site):
                 if isinstance(entry, str):
                     self._lines.append(" " * depth + entry)
+                    if "yield" in entry and not isinstance(instruction, model.Loop | model.Launch):
+                        self._recount(depth)
                     continue
                 nested, loops = not isinstance(instruction, model.Segment | model.Configuration), self._loops
                 self._loops += isinstance(instruction, model.Loop | model.Launch)
                 if self._loops > _DEEPEST_LOOP:
                     message = f"transfers stand inside more than {_DEEPEST_LOOP} loops"
                     raise error("limit", message, instruction.location)  # type: ignore[union-attr]
+                outer = self._counters
+                if self._loops > loops:
+                    self._counters = [*outer, *_counters_of(instruction)]
                 self._block(entry, depth + nested)
-                self._loops = loops
+                if self._loops > loops:
+                    self._lines.append(
+                        " " * (depth + 1) + _TRIP_ENDS[type(instruction) is model.Launch].format(site)
+                    )
+                    self._recount(depth + 1)
+                self._loops, self._counters = loops, outer
+
+
+def _counters_of(scope: Any) -> Sequence[str]:
+    return scope.ids if isinstance(scope, model.Launch) else [scope.variable]
 
 
 Lines = Iterable[str | list[Instruction]]
@@ -112,13 +145,10 @@ def _assigning(token: str, call: str) -> str:
 
 
 def _loop(loop: model.Loop, site: str) -> Lines:
-    yield f"{site}_outer = s.trip"
     bounds = _values((loop.lower, loop.upper, loop.step))
-    yield f"for {site}_trip, {_register(loop.variable)} in s.trips({site}, *{bounds}):"
-    yield f" s.trip = ({site}_outer, {site}, {site}_trip)"
+    yield f"for {_register(loop.variable)} in s.trips({site}, *{bounds}):"
     yield loop.body
-    yield " if s.room < 0: yield"
-    yield f"s.trip = {site}_outer"
+    yield "s.trip = s.trip[0]"
 
 
 def _transfer(transfer: model.Transfer, site: str) -> Lines:
@@ -150,7 +180,6 @@ def _launch(launch: model.Launch, site: str) -> Lines:
     yield f"{site}_grid = s.launch({site}, {_values(launch.shape)}, {_values(launch.after)})"
     yield f"for {_values(launch.ids)} in s.points({site}_grid):"
     yield launch.body
-    yield f" yield from s.end_point({site}_grid)"
     yield _assigning(launch.token, "s.leave()")
 
 

@@ -5,12 +5,13 @@ from __future__ import annotations
 import dataclasses
 import math
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 from herdsim.simulator.engine.allocator import Allocator
 from herdsim.simulator.engine.array import HerdRun, Sequencers
 from herdsim.simulator.engine.binary import Binary
 from herdsim.simulator.engine.cores import Work
+from herdsim.simulator.engine.cuts import Lessons
 from herdsim.simulator.engine.estimate import FEW_TRIPS, check_size
 from herdsim.simulator.engine.fabric import Fabric
 from herdsim.simulator.engine.facts import UnawaitedOutput
@@ -29,20 +30,16 @@ from herdsim.simulator.program.model import Configuration, Herd, Launch, Ring, S
 _LEAST_GAP_CYCLES = 10_000
 
 
-class Grid(NamedTuple):
-    launch: Launch
-    shape: tuple[int, ...]
-    points: Countdown
-
-
 class Controller(Sequencer):
-    """`drained` is the gate at the end of a configuration, which the machine opens once nothing can advance.
+    """`registers` are those that the dispatch began with. `drained` is the gate at the end of a configuration,
+    which the machine opens once nothing can advance.
 
     A resident design leaves the registers of its load in `loaded`, and the trace of each dispatch in `sequence`.
     """
 
-    def __init__(self, allocator: Allocator, binary: Binary, player: Player | None) -> None:
-        self.player = player
+    def __init__(self, allocator: Allocator, binary: Binary, player: Player | None, lessons: Lessons) -> None:
+        self.registers: dict[str, Any] = {}
+        self.player, self._lessons = player, lessons
         self._binary, self._unconfigured = binary, Configuration([], allocator.context.program.location)
         self.history: list[Configuration] = []
         self.host_writes: list[Move] = []
@@ -55,11 +52,11 @@ class Controller(Sequencer):
     def move_to(self, fabric: Fabric) -> None:
         super().move_to(fabric)
         self.array = Sequencers(self, self._binary)
-        self.repeats = Repeats(self.allocator, fabric, self.array, self.player)
+        self.repeats = Repeats(self, self.array, self.registers, self._lessons, self.player)
         self._free_running = FreeRunning(fabric.configuration, self.context.report)
         fabric.shims.writes = self.host_writes
         if self.context.options.skips_repeats:
-            self.array.on_pause = lambda core: self.repeats.core_paused(core) if self.drained else None
+            self.on_pause, self.plan_cut = self.repeats.paused, self.repeats.cutter.plan
 
     def configure(self, configuration: Configuration, registers: dict[str, Any]) -> None:
         if self.loaded is None:
@@ -118,6 +115,7 @@ class Controller(Sequencer):
     def begin_sequence(self) -> tuple[Any, ...] | None:
         self.context.trace.restart(self.scheduler.now)
         self.scheduler.cause = 0
+        self.repeats.restart()
         self.fabric.shims.warm.clear()
         self.fabric.shims.writes = self.host_writes = []
         return self.loaded
@@ -184,33 +182,34 @@ class Controller(Sequencer):
         self._free_running.issued(*self._entered.pop(), end)
         return end
 
-    def launch(self, launch: Launch, shape: tuple[int, ...], tokens: Tokens) -> Grid:
+    def launch(self, launch: Launch, shape: tuple[int, ...], tokens: Tokens) -> Countdown:
         self.enter(launch, tokens)
         total = math.prod(max(size, 0) for size in shape)
         if total > FEW_TRIPS:
             check_size(dataclasses.replace(launch, shape=shape), may_skip=self.context.options.skips_repeats)
-        return Grid(launch, shape, Countdown(launch, total))
+        return Countdown(launch, range(total), self, shape)
 
-    def points(self, grid: Grid) -> Iterator[tuple[int, ...]]:
-        outer, shape = self.trip, grid.shape
-        for number in grid.points:
-            point = tuple(number // math.prod(shape[i + 1 :]) % size for i, size in enumerate(shape))
-            self.trip = (outer, grid.launch, point) if point else outer
-            yield point
-        self.trip = outer
+    def points(self, grid: Countdown) -> Iterator[tuple[int, ...]]:
+        """A launch without ids leaves no mark on the trip."""
+        while (number := grid.begun) < grid.total:
+            grid.begun += 1
+            self.trip = (self.trip, grid.scope, number, grid) if grid.shape else self.trip
+            yield grid.point(number)
+            self.trip = self.trip[0] if grid.shape and self.trip else self.trip
 
-    def end_point(self, grid: Grid) -> Steps:
+    def end_point(self, grid: Countdown) -> Steps:
         """The next point, or the next tile of points, starts when the L3 transfers of this one are done."""
-        scheduler, shims, launch = self.scheduler, self.fabric.shims, grid.launch
-        left = grid.points.total - grid.points.begun
+        scheduler, shims, launch = self.scheduler, self.fabric.shims, grid.scope
+        assert isinstance(launch, Launch)
+        left = grid.total - grid.begun
         if not left or left % math.prod(launch.tile):
             return
         gate = scheduler.gate((), holds=bool(shims.open))
         shims.when_done = gate if shims.open else None
         yield gate
-        wait_cycles = shims.point_wait_cycles()
-        ends_here = len(scheduler.open) <= 1 and self.fabric.configuration.body[-1:] in ([launch], (launch,))
-        yield scheduler.delay(wait_cycles)
-        self.settle()
-        if launch.repeats and self.context.options.skips_repeats:
-            self.repeats.point_ended(grid.points, wait_cycles if ends_here else None)
+        if self.context.options.skips_repeats:
+            ends_here = len(scheduler.open) <= 1 and self.fabric.configuration.body[-1] is launch
+            self.repeats.point_ended(grid, is_followed=not ends_here)
+        if grid.begun < grid.total:
+            yield scheduler.delay(shims.point_wait_cycles())
+            self.settle()

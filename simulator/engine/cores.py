@@ -78,9 +78,9 @@ class Work(Access):
         if code is None:
             return 0
         code.kernels.core = self.issuer.tile
-        values = self.values() if self.cells else tuple(self.arguments)
         try:
             if context.options.timing_only:
+                values = self.values() if self.cells else tuple(self.arguments)
                 self.results, cycles = code.run_without_data(values, self.places)
                 return cycles
             unclean = False
@@ -90,6 +90,8 @@ class Work(Access):
                 tap(
                     "work", self, (unclean or bool(self.conflicts)) and (self.cells or code.routine.is_native)
                 )
+            # A tap may have corrected the arguments.
+            values = self.values() if self.cells else tuple(self.arguments)
             if code.routine.is_native:
                 code.kernels.where = functools.partial(describe, self.issuer.tile, self.trip)
             # What compiled C++ touches is known only once it has run.
@@ -135,13 +137,13 @@ class CoreProcess:
         self.next: Work | None = None
         self.cause = 0
         self.wake: simpy.Event | None = None
-        self._context, self._start = context, 0
-        self._track = context.trace.track(Track(tile))
+        self._context, self.start = context, 0
+        self.track = context.trace.track(Track(tile))
         context.scheduler.env.process(self._run())
 
     def since(self, now: int) -> int | None:
         """For how long it has been at its present work."""
-        return now - self._start if self.wake is None else None
+        return now - self.start if self.wake is None else None
 
     def _run(self) -> Generator[simpy.Event, Any, None]:
         context, scheduler = self._context, self._context.scheduler
@@ -152,15 +154,15 @@ class CoreProcess:
                 self.wake = env.event()
                 yield self.wake
                 continue
-            self._start = start = scheduler.now
+            self.start = scheduler.now
             try:
                 cycles = work.execute(context) + work.overhead
-                if start + cycles > MAX_CYCLES:
+                if self.start + cycles > MAX_CYCLES:
                     raise too_many_cycles(work.site.location)
             except Exception as problem:
                 raise Failure(problem) from None
             yield env.timeout(cycles)
-            end, track, site, cause = start + cycles, self._track, work.number, self.cause
+            start, end, track, site, cause = self.start, scheduler.now, self.track, work.number, self.cause
             rows.extend((track, site, work.issued, start, start, end, 0, work.waited, cause, work.overhead))
             scheduler.cause = len(rows)
             for handle in work.handles:

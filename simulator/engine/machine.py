@@ -9,6 +9,7 @@ from herdsim.simulator.engine.binary import Binary
 from herdsim.simulator.engine.context import Context, Options
 from herdsim.simulator.engine.controller import Controller
 from herdsim.simulator.engine.cores import Failure, Work
+from herdsim.simulator.engine.cuts import Lessons, Miscut
 from herdsim.simulator.engine.facts import Report
 from herdsim.simulator.engine.locks import Acquiring
 from herdsim.simulator.engine.player import Player
@@ -19,7 +20,7 @@ from herdsim.simulator.engine.tasks import Scheduler
 from herdsim.simulator.engine.trace import Trace, Track
 from herdsim.simulator.program.model import Herd, Launch, Program, Segment, operands, walk
 
-_EXTRA_BATCHES = 16
+_EXTRA_BATCHES, _BATCH = 16, 256
 _MOST_JUDGED = 200_000
 
 
@@ -34,8 +35,10 @@ class Machine:
         options: Options,
         report: Report,
         tick: Callable[[], None],
+        lessons: Lessons,
     ) -> None:
-        races = RaceJudge(report, enabled=options.checks)
+        self._report, self._lessons = report, lessons
+        races = RaceJudge(self._race_found, enabled=options.checks)
         self.program, self.binary, self._on_tick = program, binary, tick
         self.scheduler = Scheduler(self._tick, races.judge)
         self.context = Context(program, options, self.scheduler, Trace(), races, report, [])
@@ -43,14 +46,22 @@ class Machine:
         allocator, self.player = Allocator(self.context, on_chip, steering), None
         if options.skips_repeats and not options.timing_only:
             self.player = Player(allocator, on_chip, binary.steering.buffers, tick)
-        self.controller = Controller(allocator, binary, self.player)
+        self.controller = Controller(allocator, binary, self.player, lessons)
         self.returned: tuple[Any, ...] | None = None
         self.dispatches = 0
 
     @property
     def cycles(self) -> int:
         """How long the dispatch has taken so far."""
-        return self.scheduler.now + self.controller.repeats.owed - self.context.trace.origin
+        return self.scheduler.now - self.context.trace.origin
+
+    def _race_found(self, race: Any) -> None:
+        """The accesses of a race may be ones that a skip has moved, so it is looked for again without such skips."""
+        lessons, repeats = self._lessons, self.controller.repeats
+        if lessons.may_restart and repeats.may_have_moved(race.earlier.task, race.later.task):
+            lessons.may_cut = lessons.may_skip_busy = False
+            raise Miscut
+        self._report(race)
 
     @property
     def events(self) -> int:
@@ -67,7 +78,7 @@ class Machine:
         """Begin a dispatch."""
         controller = self.controller
         controller.allocator.host.clear()
-        registers = arguments.registers(controller.allocator)
+        registers = controller.registers = arguments.registers(controller.allocator)
 
         def drive() -> Steps:
             self.returned = yield from self.binary.main(list(registers)).start(controller, registers.values())
@@ -87,18 +98,22 @@ class Machine:
             shims = controller.fabric.shims
             if shims.when_done is not None:
                 if shims.open_writes and len(controller.fabric.configuration.body) == 1:
-                    return False
+                    return self._is_stuck()
                 # What is left of this launch point may be served by a later one, or by the code around the launch.
                 gate, shims.when_done = shims.when_done, None
                 scheduler.release(gate)
-            elif controller.drained is None or self._output_is_missing():
-                return False
-            elif owed := controller.repeats.settle():
-                scheduler.delay(owed)
+            elif controller.drained is None or self._output_is_missing() or controller.repeats.cutter.cuts:
+                return self._is_stuck()
             else:
                 before_unloading()
                 controller.end_configuration()
         return True
+
+    def _is_stuck(self) -> bool:
+        """Nothing can advance, which says nothing about the program while some of its trips are left out."""
+        if self.controller.repeats.cutter.cuts:
+            raise self.controller.repeats.cutter.miscut()
+        return False
 
     def _output_is_missing(self) -> bool:
         """Whether what is left of a configuration would write to L3, or is all that it was to do."""
@@ -132,7 +147,7 @@ class Machine:
             if not paused or idle_rounds > _EXTRA_BATCHES or controller.loaded is not None:
                 return
             for core in paused:
-                core.advance()
+                core.advance(_BATCH)
 
     def trace_so_far(self) -> Trace:
         """The trace of a stalled run, with the waits that have not ended."""
@@ -149,6 +164,5 @@ class Machine:
                 stuck.setdefault(core, (core, site, task.ready, now, now, now, 0, task.stall))
         for row in stuck.values():
             trace.rows.extend((*row, 0, 0))
-        self.controller.repeats.write_into(trace)
-        trace.close(now + self.controller.repeats.owed, self.scheduler.cause)
+        trace.close(now, self.scheduler.cause)
         return trace

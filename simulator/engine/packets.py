@@ -30,6 +30,10 @@ class PacketStream(StreamProcess):
         chosen = put.endpoint.destination
         return self._headers.get(put.handle.storage) if chosen is None else chosen
 
+    def headers(self) -> object:
+        pieces = [piece.put.destination for receiver in self.receivers for piece in receiver.fifo]
+        return dict(self._headers), pieces, self.wake is None and [*self.targets]
+
     def is_for(self, put: Move, receiver: Receiver) -> bool:
         if not self._fans_out:
             return True

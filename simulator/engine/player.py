@@ -2,7 +2,7 @@
 
 The player is a tap. It logs what the engine does from a mark on, and can play that stretch again, some number of times.
 The engine then goes on from where it was, so the tasks that it has issued stand for later ones. Each is given its true
-address, scalars and trip just before it touches data. All that the player relies on is that the plain run has the same
+address and scalars just before it touches data. All that the player relies on is that the plain run has the same
 events in the same order.
 """
 
@@ -102,7 +102,7 @@ class Player:
 
     def _correct(self, task: Move | Work, key: Key, number: int) -> None:
         executions, positions = self._followed[key]
-        moving, task.trip = executions[number]
+        moving, _ = executions[number]
         if isinstance(task, Move):
             if positions and task.place.address != moving:
                 task.place = task.place.at(moving)

@@ -1,152 +1,211 @@
-"""Skips what only repeats: the trips of a herd's long loop, or the points of a launch.
+"""Skips the steady state of any loop, be it a core's, a ring's, the controller's or the points of a launch.
 
-The compiler marks the loops and the launches whose trips only shift L3 addresses. If everything else that decides
-timing is the same at two moments, apart from the clock, then what lay between them repeats for as long as the trips
-last. Whole periods are counted off, and when the configuration ends the trace is moved to make room for them.
+As a loop begins another trip, the machine is glanced at. If it may have been like this before, a snapshot is taken.
+Two snapshots that agree enclose a period, which repeats for as long as the trips are alike and nothing runs out.
 """
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from __future__ import annotations
 
-from herdsim.simulator.engine.allocator import Allocator
+import math
+from collections import deque
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
 from herdsim.simulator.engine.array import Sequencers
+from herdsim.simulator.engine.cuts import Cutter, Lessons
 from herdsim.simulator.engine.estimate import too_many_cycles
-from herdsim.simulator.engine.fabric import Fabric
-from herdsim.simulator.engine.player import Mark, Player
+from herdsim.simulator.engine.periods import Period, advance_of
+from herdsim.simulator.engine.player import Player
 from herdsim.simulator.engine.sequencer import Sequencer
-from herdsim.simulator.engine.signature import signature
-from herdsim.simulator.engine.trace import Skip, Totals, Trace
-from herdsim.simulator.engine.trips import Countdown, unwind
+from herdsim.simulator.engine.signature import Snapshot, Unreadable, glance
+from herdsim.simulator.engine.tasks import Access
+from herdsim.simulator.engine.trace import ROW_FIELDS
+from herdsim.simulator.engine.trips import Countdown, Trip, unwind
+from herdsim.simulator.engine.uniform import Uniformity
 from herdsim.simulator.limits import MAX_CYCLES
-from herdsim.simulator.program.model import Alloc, walk
 
-# Looking at a busy machine costs about a quarter of simulating, so one that has not settled by then is left alone.
-_MOST_LOOKS = 24
+_MOST_SNAPSHOTS = 6
+# What looking may cost, in tasks simulated: this many snapshots at first, and then this share of the run.
+_FREE_SNAPSHOTS = 10
+_SHARE = 1 / 16
+LEAST_GAIN = 1
+"""A loop is looked at only while the tasks that it has left are this many times those that are open."""
 
 
-class _Moment(NamedTuple):
-    """`counts` has the value of each of the `_counters`."""
+class _History:
+    """The looks that one run of a loop has led to. `gap` is how many tasks ended in its last trip."""
 
-    totals: Totals
-    counts: list[int]
-    mark: Mark | None
+    def __init__(self, ended: int) -> None:
+        self.ended, self.gap, self.pace = ended, 0, -1
+        self.ticks = self.expected = 0
+        self.glances: dict[int, tuple[int, list[Trip]]] = {}
+        self.snapshots: deque[tuple[int, Snapshot]] = deque(maxlen=_MOST_SNAPSHOTS)
 
 
 class Repeats:
-    """`owed` is how far the clock is behind, because of the periods that were skipped."""
+    """Of the loops that go at about the same pace, one leads, and the machine is looked at only on its trips."""
 
     def __init__(
-        self, allocator: Allocator, fabric: Fabric, array: Sequencers, player: Player | None
+        self,
+        controller: Sequencer,
+        array: Sequencers,
+        registers: Mapping[str, Any],
+        lessons: Lessons,
+        player: Player | None,
     ) -> None:
         self._player = player
-        self._allocator, self._context = allocator, allocator.context
-        self._fabric, self._array = fabric, array
-        self._first_row, self._first_life = self._context.trace.mark()
-        self._watched: list[Countdown] = []
-        self._seen: dict[object, list[_Moment]] = {}
-        self._looks = 0
-        self._skips: list[Skip] = []
-        self.owed = 0
+        context = controller.context
+        self._controller, self._array, self._lessons = controller, array, lessons
+        self._scheduler, self._trace, self._fabric = context.scheduler, context.trace, controller.fabric
+        self._uniformity = Uniformity(context.program, array.binary, self._fabric.configuration, registers)
+        self.cutter = Cutter(array, self._uniformity, lessons, self._tick)
+        self._skipped_busy: dict[object, int] = {}
+        self._leaders: dict[int, Countdown] = {}
+        self._due: list[Countdown] = []
+        self._spent: dict[int, float] = {}
+        self._paid_until = self._scheduler.ended
+        self._free, self._rows_read = np.zeros(0, np.int64), len(self._trace.rows)
+        self._skips: list[tuple[int, int]] = []
 
-    def core_paused(self, core: Sequencer) -> None:
-        """Each time that one chosen core has issued a batch, look at the machine once the cycle is over."""
-        counting = (other for other in self._array.cores.values() if other.runs and other.countdown)
-        if core is next(counting, None):
-            self._context.scheduler.at_end_of_cycle = self._look_at_cores
+    def paused(self, issuer: Sequencer) -> None:
+        """An issuer has to wait. Each of its loops that has begun a trip since the last time ticks."""
+        trip = issuer.trip
+        while trip is not None and (loop := trip[3]).issuer is issuer and loop.ticked != loop.begun:
+            loop.ticked, trip = loop.begun, trip[0]
+            if loop.total - loop.begun > 1 and not loop.shape:
+                self._tick(loop)
 
-    def _look_at_cores(self) -> None:
-        cores = [core for core in self._array.cores.values() if core.runs]
-        inside = ((core.countdown, unwind(core.trip)) for core in cores if len(core.runs) == 1)
-        loops = [loop for loop, scopes in inside if loop and scopes and scopes[0][0] is loop.scope]
-        if len(loops) == len(cores) and not self._fabric.shared_ports:
-            self._look(loops, cores, spare=0)
+    def _history(self, loop: Countdown) -> _History:
+        history, ended = loop.history, self._scheduler.ended
+        if history is None:
+            history = loop.history = _History(ended)
+        history.gap, history.ended = ended - history.ended, ended
+        return history
 
-    def point_ended(self, points: Countdown, idle_cycles: int | None) -> None:
-        """Look at the machine between two points of a launch, unless a core or a stream is still behind.
+    def _tick(self, loop: Countdown) -> None:
+        history, leaders, scheduler = self._history(loop), self._leaders, self._scheduler
+        pace = history.gap.bit_length() // 2
+        if pace != history.pace and leaders.get(history.pace) is loop:
+            del leaders[history.pace]
+        history.pace, leader = pace, leaders.get(pace)
+        if leader is not loop:
+            if not pace or (leader is not None and history.ended - leader.history.ended < 4 << 2 * pace):
+                return
+            leaders[pace] = loop
+        left = (loop.total - loop.begun) * history.gap
+        is_worthwhile = loop in self.cutter.cuts or left >= LEAST_GAIN * len(scheduler.open)
+        if is_worthwhile and self._lessons.may_skip_busy and self._uniformity.of(loop.scope):
+            self._due.append(loop)
+            scheduler.at_end_of_cycle = self._look_at_due
 
-        Nothing waits at the end of the last point, so it is like the others only if nothing follows it. Then
-        `idle_cycles` is the wait that it goes without.
-        """
-        held = any(receiver.held for stream in self._fabric.streams for receiver in stream.receivers)
-        issuing = any(core.runs for core in self._array.cores.values())
-        if held or issuing or len([*self._array.busy_tasks()]) > 1:
-            self._seen.clear()
-        elif self._look([points], [], spare=idle_cycles is None) and points.begun == points.total:
-            self.owed -= idle_cycles or 0
+    def _look_at_due(self) -> None:
+        due, self._due = self._due, []
+        for loop in dict.fromkeys(reversed(due)):
+            self._look(loop, is_busy=True)
 
-    def _counters(self) -> list[tuple[object, str]]:
-        """What grows from period to period without deciding the timing, each as an object and its field."""
-        fabric = self._fabric
-        counters: list[tuple[object, str]] = [(countdown, "begun") for countdown in self._watched]
-        counters += [(endpoint, field) for endpoint in fabric.endpoints for field in ("tasks", "trips_left")]
-        counters += [(stream, "sent") for stream in fabric.streams]
-        return counters + [(receiver, "taken") for stream in fabric.streams for receiver in stream.receivers]
+    def point_ended(self, points: Countdown, *, is_followed: bool) -> None:
+        """The L3 transfers of a launch point have ended. The last point is like the others unless it `is_followed`."""
+        points.spare = int(is_followed)
+        is_busy = is_followed and len([*self._array.busy_tasks()]) > 1
+        if self._fabric.shims.open or (is_busy and not self._lessons.may_skip_busy):
+            points.history = None
+        elif self._uniformity.of(points.scope):
+            self._history(points).pace = -1
+            self._look(points, is_busy=is_busy)
 
-    def _look(self, countdowns: list[Countdown], cores: Sequence[Sequencer], spare: int) -> bool:
-        """Skip ahead if the machine has been like this before, leaving `spare` trips at least. True if it did."""
-        scheduler, endpoints = self._context.scheduler, self._fabric.endpoints
-        if countdowns != self._watched:
-            self._watched, self._seen, self._looks = countdowns, {}, 0
-        at_rest = not cores and not self._array.rings
-        self._looks += not at_rest
-        issuers = [*cores, *self._array.rings.values()]
-        state = signature(scheduler, self._fabric, issuers) if self._looks <= _MOST_LOOKS else None
-        if state is None or (data := self._allocator.steering_state()) is None:
+    def _can_afford(self, history: _History, tasks: float) -> bool:
+        scheduler, spent = self._scheduler, self._spent.get(history.pace, 0)
+        allowed = _FREE_SNAPSHOTS * self._snapshot_cost() + (scheduler.ended - self._paid_until) * _SHARE
+        self._spent[history.pace] = spent + tasks * (spent < allowed)
+        return spent < allowed
+
+    def _snapshot_cost(self) -> float:
+        return 50 + (len(self._scheduler.open) + len(self._fabric.streams)) / 3
+
+    def _look(self, loop: Countdown, *, is_busy: bool) -> None:
+        """Skip ahead if the machine has been like this before."""
+        history, fabric = loop.history, self._fabric
+        history.ticks += 1
+        is_slow = history.gap >= 4 * self._snapshot_cost() or (history.pace < 0 and history.ticks < 4)
+        if not (is_slow or self._can_afford(history, 1 + (len(fabric.streams) + len(fabric.locks)) / 50)):
+            return
+        key = glance(self._controller, self._array)
+        earlier = [snapshot for seen, snapshot in history.snapshots if seen == key and self._holds(snapshot)]
+        is_familiar = self._is_familiar(history, key, again=bool(earlier))
+        if not (is_slow or (is_familiar and self._can_afford(history, self._snapshot_cost()))):
+            return
+        try:
+            snapshot = Snapshot(
+                self._controller, self._array, self.cutter.cuts, self._read_free(), self._player
+            )
+        except Unreadable:
+            return
+        snapshot.shape.append(steering := self._controller.allocator.steering_state())
+        periods = (Period(before, snapshot, self.cutter.cuts, self._uniformity) for before in earlier)
+        best = max(periods, key=lambda period: (period.times * period.cycles, period.times), default=None)
+        if best is None or best.times < 1 or steering is None or not self._play(best):
+            history.snapshots.append((key, snapshot))
+            return
+        self._skip(best)
+        for stepped in best.steps if is_busy else ():
+            self._skipped_busy.setdefault(stepped.scope, self._scheduler.ended)
+
+    def may_have_moved(self, *tasks: Access) -> bool:
+        """Whether some of these tasks may stand for others, at other addresses, or for trips that were left out."""
+        loops = (loop for task in tasks for loop, _ in unwind(task.trip))
+        skips = (self._skipped_busy[loop] for loop in loops if loop in self._skipped_busy)
+        return max(task.order for task in tasks) > min(skips, default=math.inf)
+
+    def _is_familiar(self, history: _History, key: int, *, again: bool) -> bool:
+        """Whether a glance was seen before, with the issuers in like places. One period is waited out at a time."""
+        trips = [issuer.trip for issuer in self._array.issuers() if issuer.runs]
+        tick, before = history.glances.get(key, (0, None))
+        history.glances[key] = history.ticks, trips
+        steps: dict[Countdown, int] = {}
+        if before is None or len(before) != len(trips):
             return False
-        mark = self._player.mark() if self._player else None
-        key = (
-            state,
-            data,
-            mark and mark.state,
-            len(endpoints),
-            at_rest and len(self._context.trace.rows) - scheduler.cause,
-            at_rest and tuple(endpoint.trips_left for endpoint in endpoints),
-        )
-        moments = self._seen.setdefault(key, [])
-        counts = [getattr(*counter) for counter in self._counters()]
-        moments.append(_Moment(self._context.trace.totals(scheduler.now), counts, mark))
-        changes = [
-            [new - old for old, new in zip(before.counts, after.counts, strict=True)]
-            for before, after in zip(moments[-3:], moments[-3:][1:], strict=False)
-        ]
-        # In a busy machine the second period is the one to repeat, because the first began with waits from before it.
-        settled = bool(changes) if at_rest else len(changes) == 2 and changes[0] == changes[1]
-        return settled and self._skip(moments[-2], changes[-1], spare)
-
-    def _skip(self, moment: _Moment, change: list[int], spare: int) -> bool:
-        before = moment.totals
-        steps = dict(zip(self._counters(), change, strict=True))
-        # No trips may run out in the periods that are skipped, and neither may a shim task that spans them.
-        limits = [
-            (loop.total - loop.begun - spare) // steps[loop, "begun"] if steps[loop, "begun"] else 0
-            for loop in self._watched
-        ]
-        for endpoint in self._fabric.endpoints:
-            if fall := -steps[endpoint, "trips_left"]:
-                limits.append(0 if steps[endpoint, "tasks"] else endpoint.trips_left // fall)
-        if (times := min(limits)) < 1:
+        if not all(advance_of(old, new, steps) for old, new in zip(before, trips, strict=True)):
+            return again
+        if not again and history.ticks < history.expected:
             return False
-        now = self._context.scheduler.now
-        if now + self.owed + max(now - before.now, 1) * times > MAX_CYCLES:
-            raise too_many_cycles(self._watched[0].scope.location)
-        if self._player and moment.mark and not self._player.play(moment.mark, times):
-            return False
-        for (owner, field), step in steps.items():
-            setattr(owner, field, getattr(owner, field) + times * step)
-        inside = walk(loop.scope for loop in self._watched)
-        renewed = {entry.buffer for entry in inside if isinstance(entry, Alloc)}
-        self._skips.append(Skip(self._context.trace.repeat(before, now, times), now, renewed))
-        self.owed += (now - before.now) * times
-        self._seen, self._looks = {}, 0
+        history.expected = 2 * history.ticks - tick + 1
         return True
 
-    def write_into(self, trace: Trace) -> None:
-        """Move a trace to where it would be without the skips."""
-        if self._skips:
-            trace.make_room(self._skips, self._first_row, self._first_life)
+    def _holds(self, snapshot: Snapshot) -> bool:
+        """A snapshot from inside a period that was skipped is of no use, and neither is one of an earlier dispatch."""
+        rows = snapshot.totals.mark[0]
+        is_inside = any(first < rows <= last for first, last in self._skips[-64:])
+        return not is_inside and snapshot.totals.now >= self._trace.origin
 
-    def settle(self) -> int:
-        """Bring the run's own trace up to date, and return how far the clock has to follow."""
-        self.write_into(self._context.trace)
-        owed, self.owed, self._skips = self.owed, 0, []
-        return owed
+    def _read_free(self) -> list[int]:
+        """The cycle at which the last row of each track ends."""
+        trace, free = self._trace, self._free
+        rows = np.array(trace.rows[self._rows_read :], np.int64).reshape(-1, len(ROW_FIELDS))
+        self._rows_read = len(trace.rows)
+        self._free = np.concatenate([free, np.zeros(len(trace.tracks) - len(free), np.int64)])
+        np.maximum.at(self._free, rows[:, 0], rows[:, 5])
+        return self._free.tolist()
+
+    def restart(self) -> None:
+        """Another dispatch of a resident design begins, with an empty trace."""
+        self._rows_read, self._skips = 0, []
+
+    def _play(self, period: Period) -> bool:
+        """Do to the data, if there is any, what the periods would. False if that cannot be done without events."""
+        if self._scheduler.now + max(period.cycles, 1) * period.times > MAX_CYCLES:
+            raise too_many_cycles(next(iter(period.steps)).scope.location)
+        mark = period.before.mark
+        return self._player is None or mark is None or self._player.play(mark, period.times)
+
+    def _skip(self, period: Period) -> None:
+        scheduler, first = self._scheduler, period.before.totals
+        rows = np.array(self._trace.rows[first.mark[0] * len(ROW_FIELDS) :: len(ROW_FIELDS)], np.int64)
+        self._free[np.unique(rows)] += period.cycles * period.times
+        period.skip(scheduler, self._trace, self._array)
+        for loop, step in period.steps.items():
+            if loop in self.cutter.cuts:
+                self.cutter.close(loop, step * period.times)
+        self._skips.append((first.mark[0], period.after.totals.mark[0]))
+        self._spent, self._paid_until = {}, scheduler.ended

@@ -7,9 +7,8 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-import math
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Mapping
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from typing import Any
 
 from herdsim.simulator.device.model import Tile
@@ -25,20 +24,23 @@ from herdsim.simulator.engine.memory import Handle
 from herdsim.simulator.engine.operands import BoundCode, BoundOperands, needs_data
 from herdsim.simulator.engine.streams import Endpoint, Move
 from herdsim.simulator.engine.tasks import ON_ITS_OWN, Access, Gate, Issuer, Task, Tokens
-from herdsim.simulator.engine.trips import Countdown, Trip, in_context, unwind
+from herdsim.simulator.engine.trips import Countdown, Trip, counters, in_context
 from herdsim.simulator.limits import MAX_OPEN_EVENTS
 from herdsim.simulator.program import model
 from herdsim.simulator.program.model import Instruction
 
 Steps = Generator[Any, None, Any]
-"""A driver. It yields a task to wait for, or None when it is far enough ahead."""
+"""A driver. It yields each task that it has to wait for."""
 
 _MOST_PENDING = 8
 _MOST_UNPAID = 16
 
 
 class Sequencer(Issuer):
-    """Issues `batch` tasks at a time, and stays between one and two batches ahead of its work."""
+    """Issues trip by trip, and stays `window` tasks ahead of its work. With no window, it issues all that it can.
+
+    It is `paused` while it waits only because it is far enough ahead.
+    """
 
     is_ring = False
 
@@ -48,19 +50,19 @@ class Sequencer(Issuer):
         codes: Mapping[model.Compute, BoundCode],
         fabric: Fabric,
         tile: Tile | None = None,
-        batch: float = math.inf,
+        window: int = 0,
     ) -> None:
         self.allocator, self.codes, self.context = allocator, codes, allocator.context
-        self.scheduler, self.tile, self.batch = self.context.scheduler, tile, batch
+        self.scheduler, self.tile, self.window = self.context.scheduler, tile, window
         self.core = CoreProcess(self.context, tile) if tile else None
         self.runs: deque[Steps] = deque()
         self.blocked_on: Task | None = None
         self.hook: Gate | None = None
-        self.paused = False
+        self.driver: Steps | None = None
+        self.paused = self.has_jumped = False
         self.on_pause: Callable[[Sequencer], None] | None = None
-        self.room: float = math.inf
+        self.plan_cut: Callable[[Sequencer, Countdown], Callable[[], None] | None] | None = None
         self.trip: Trip = None
-        self.countdown: Countdown | None = None
         self.group: object = None
         self.strands: tuple[object, ...] = (None,)
         self._scopes: list[tuple[Task | None, tuple[object, ...], dict[object, Task] | None]] = []
@@ -81,7 +83,8 @@ class Sequencer(Issuer):
         self.tails: dict[object, Task] = {}
         self.last_work: Work | None = None
         self._latest: Task | None = None
-        self._marks: list[Task | None] = [None, None]
+        self._marks: deque[tuple[int, Task | None]] = deque()
+        self._issued = self._issued_at_work = self._unchecked_until = 0
         self.open_put: Move | None = None
         self._locks = 0
 
@@ -106,12 +109,25 @@ class Sequencer(Issuer):
     def _endpoint(self, transfer: model.Transfer, key: tuple[int, ...]) -> Endpoint:
         return self.fabric.endpoint(transfer, self.tile, key)
 
-    def state(self, open_ones: Callable[..., object]) -> tuple[object, ...]:
-        """What decides the tasks that it issues next, but for the trip of its outermost loop."""
-        marks = (self.blocked_on, self.fence, self.last_work, self._latest, *self._marks)
-        tasks = (open_ones(*marks), open_ones(*self.pending), open_ones(*self.tails.values()))
-        counts = self._locks, self.last_work is self._marks[1]
-        return *tasks, *unwind(self.trip)[1:], *counts
+    def state(self, numbers: Callable[[Iterable[Task | None]], object]) -> list[object]:
+        """What decides the tasks that it issues next, but for its driver and its trip."""
+        held = self.blocked_on, self.fence, self.last_work, self.open_put
+        pending = (task for task in self.pending if not task.order)
+        found = [self.core and self._locks, numbers((*held, *pending)), numbers(self.tails.values())]
+        if self.runs and self.window:
+            counts = [self._issued - count for count, _ in self._marks]
+            ages = (
+                min(self._issued - self._issued_at_work, self.window),
+                max(self._unchecked_until - self._issued, 0),
+            )
+            found += counts, ages, numbers([self._latest, *(task for _, task in self._marks)])
+        pools = (entry for own in self._bindings.values() for entry in own if type(entry) is Pool)
+        return [*found, *(pool.in_turn() for pool in pools)]
+
+    def recount(self, names: tuple[str, ...], values: tuple[int, ...]) -> list[int]:
+        """The counters of its loops, after a skip."""
+        self.has_jumped, now = False, counters(self.trip)
+        return [now.get(name, value) for name, value in zip(names, values, strict=True)]
 
     def step(self, steps: Steps) -> Any:
         """Resume a driver, and say where it was if it fails."""
@@ -126,27 +142,36 @@ class Sequencer(Issuer):
         except HerdsimError as problem:
             raise in_context(problem, self.tile, self.trip) from problem.__cause__
 
-    def advance(self) -> None:
-        """Issue until the driver waits for a task, or is far enough ahead."""
-        self.paused, self.blocked_on, self.hook, self.room = False, None, None, self.batch
+    def advance(self, more: int = 0) -> None:
+        """Issue until the driver waits for a task, and at least `more` tasks whatever its window."""
+        self.paused, self.blocked_on, self.hook = False, None, None
+        self._unchecked_until = self._issued + more
         while self.runs:
             try:
                 awaited = self.step(self.runs[0])
             except StopIteration:
                 self.runs.popleft()
                 continue
-            if awaited is None:
-                fresh = self.last_work is not None and self.last_work is not self._marks[1]
-                awaited = self._marks[0]
-                self._marks = [self.last_work if fresh else self._latest, self.last_work]
-                self.room = self.batch
-                self.paused = awaited is not None and not awaited.order
-                if self.on_pause is not None:
-                    self.on_pause(self)
-            if awaited is not None and not awaited.order:
+            if not awaited.order:
                 self.blocked_on = awaited
                 self._resume_after(awaited)
+                if self.on_pause is not None:
+                    self.on_pause(self)
                 return
+
+    def trip_issued(self) -> Task | None:
+        """The task to wait for before the next trip: the end of the latest trip that has left the window."""
+        marks, issued, awaited = self._marks, self._issued, None
+        edge = issued - self.window
+        if not marks or marks[-1][0] != issued:
+            # A transfer may be far ahead of its use, so it marks the place only where there is no code.
+            marks.append((issued, self.last_work if self._issued_at_work > max(edge, 0) else self._latest))
+        while marks[0][0] <= edge:
+            awaited = marks.popleft()[1]
+        if awaited is None or awaited.order or issued < self._unchecked_until:
+            return None
+        self.paused = True
+        return awaited
 
     def _resume_after(self, task: Task) -> None:
         """The hook does nothing if the sequencer has been advanced by then."""
@@ -166,7 +191,7 @@ class Sequencer(Issuer):
         if fence is not None and (not fence.order or task.after is not None):
             task.follow((fence,))
         self._latest = task
-        self.room -= 1
+        self._issued += 1
         if len(scheduler.open) > MAX_OPEN_EVENTS:
             raise too_many_events(site.location)
 
@@ -218,7 +243,11 @@ class Sequencer(Issuer):
         elif len(self.pending) < _MOST_PENDING:
             self.pending.append(get)
         else:
-            self.pending = [self.scheduler.gate((*self.pending, get))]
+            # Those that have ended only state an order, so how many there are must not decide how the others wait.
+            ended = [task for task in self.pending if task.order]
+            rest = [task for task in (*self.pending, get) if not task.order]
+            self.pending = rest if len(rest) <= _MOST_PENDING else [self.scheduler.gate(rest)]
+            self.pending += [self.scheduler.gate(ended)] if ended else ()
 
     def compute(
         self, binding: BoundOperands, scalars: tuple[Any, ...], operands: tuple[Any, ...], tokens: Tokens
@@ -256,6 +285,7 @@ class Sequencer(Issuer):
     def _step(self, work: Work, is_async: bool) -> None:
         self._take_turn(work)
         work.overhead, self._locks = self._locks * self._lock_cycles, 0
+        self._issued_at_work = self._issued
         self.last_work = self.tails[work.site if is_async else self] = work
         if not is_async:
             self.pending = [work]
@@ -281,17 +311,20 @@ class Sequencer(Issuer):
             raise needs_data(site.location)
         return int(source)
 
-    def trips(self, site: model.Loop, lower: int, upper: int, step: int) -> Iterable[tuple[int, int]]:
-        """The number of each trip, and the value of the loop's variable in it."""
+    def trips(self, site: model.Loop, lower: int, upper: int, step: int) -> Iterator[int]:
+        """The value of the loop's variable in each trip that is not skipped."""
         if step <= 0:
             raise error("invalid", f"the step of the loop is {step}, and has to be positive", site.location)
         if upper - lower > FEW_TRIPS * step:
             check_size(dataclasses.replace(site, lower=lower, upper=upper, step=step), may_skip=False)
-        values = range(lower, upper, step)
-        if not (site.repeats and self.context.options.skips_repeats):
-            return enumerate(values)
-        self.countdown = Countdown(site, len(values))
-        return ((trip, values[trip]) for trip in self.countdown)
+        loop = Countdown(site, range(lower, upper, step), self)
+        after_trip = self.plan_cut(self, loop) if self.plan_cut and not self.window else None
+        self.trip = self.trip, site, 0, loop
+        while (number := loop.begun) < loop.total:
+            self.trip, loop.begun = (self.trip[0], site, number, loop), number + 1
+            yield lower + number * step
+            if after_trip is not None:
+                after_trip()
 
     def alloc(self, pool: Pool) -> Handle | Fanout:
         return pool.allocate()

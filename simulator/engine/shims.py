@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections import deque
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from herdsim.simulator.engine.context import Context
@@ -31,7 +31,7 @@ class _Push(Task):
         rows, cause = shims.context.trace.rows, scheduler.cause if start == scheduler.now else shims.freed_by
         rows.extend((shims.track, self.number, start, start, start, start + self.cycles, 0, 0, cause, 0))
         shims.free_at, shims.freed_by = start + self.cycles, len(rows)
-        scheduler.later(shims.free_at - scheduler.now, lambda: scheduler.finish(self), len(rows))
+        scheduler.later(shims.free_at - scheduler.now, scheduler.finish, self, len(rows))
         return False
 
 
@@ -83,10 +83,10 @@ class Shims:
                 endpoint.cycles += cycles
 
     def state(
-        self, open_ones: Callable[..., tuple[object, ...]], shares: Mapping[Any, object]
+        self, open_ones: Callable[..., Iterable[object]], shares: Mapping[Any, object]
     ) -> tuple[object, ...]:
         queues = (
-            tuple(itertools.dropwhile(lambda number: number is None, open_ones(*queue)))
+            tuple(itertools.dropwhile(lambda number: number is None, open_ones(queue)))
             for queue in self._queues.values()
         )
         return (
@@ -130,7 +130,7 @@ class Shims:
         self.open_writes += writes
         if not self.open and self.when_done is not None:
             gate, self.when_done, scheduler = self.when_done, None, self.context.scheduler
-            scheduler.later(0, lambda: scheduler.release(gate))
+            scheduler.later(0, scheduler.release, gate)
 
     def _start_task(self, move: Move, previous: Task | None) -> None:
         """Make `move` the first of a new task. `previous` is the last move of the task before, on its stream."""

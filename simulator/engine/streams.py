@@ -49,6 +49,7 @@ class Endpoint:
         self.layout = Layout.of_descriptors(descriptors)
         self.stream, self.chain, self.receiver = stream, chain, stream.receivers[route.receiver]
         self.queue = stream.puts if transfer.put else self.receiver.gets
+        self.core = route.core
         self.takes_lock = route.core is not None and buffer.level == "L1"
         self.track = context.trace.track(Track(route.port.tile, route.port))
         self.number = context.trace.site(transfer)
@@ -103,7 +104,7 @@ class Move(Carrier):
             cycles, self.start_cycles = self.start_cycles, 0
             times = self.issued, now, now, now + cycles
             stream.rows.extend((endpoint.track, endpoint.number, *times, 0, 0, stream.scheduler.cause, 0))
-            stream.scheduler.later(cycles, self._started, len(stream.rows))
+            stream.scheduler.later(cycles, Move._started, self, len(stream.rows))
         else:
             endpoint.queue.append(self)
             if stream.wake is not None and (stream.puts or endpoint.receiver.held or not self.remaining):
@@ -137,7 +138,7 @@ class StreamProcess:
         self.scheduler, self.name = context.scheduler, stream.name
         self._trace, self._report, self._on_host_end = context.trace, context.report, on_host_end
         self.rows, self._taps = context.trace.rows, context.taps
-        self._cause = 0
+        self.cause = 0
         self.puts: deque[Move] = deque()
         self.receivers = [Receiver(name) for name in stream.receivers]
         self.targets = self.receivers
@@ -145,7 +146,9 @@ class StreamProcess:
         self.room_bytes = stream.room_bytes
         self.sent = 0
         self.last_end = -1
-        self.moving: tuple[object, int, Sequence[simpy.Event]] = 0, 0, ()
+        self.start = 0
+        self.moving: tuple[object, Sequence[simpy.Event]] = 0, ()
+        """Since `start`: the size that it sends or the receivers that it drains, and its shares of links."""
         self.wake: simpy.Event | None = None
         timing = context.device.streams
         widths = {"cascade": timing.cascade_bytes_per_cycle, "mmio": 4 / timing.mmio_cycles_per_word}
@@ -155,8 +158,12 @@ class StreamProcess:
 
     def poke(self) -> None:
         if self.wake is not None and (self.next_size() >= 0 or self._draining()):
-            wake, self.wake, self._cause = self.wake, None, self.scheduler.cause
+            wake, self.wake, self.cause = self.wake, None, self.scheduler.cause
             wake.succeed()
+
+    def headers(self) -> object:
+        """What decides where its packets go."""
+        return None
 
     def is_for(self, put: Move, receiver: Receiver) -> bool:
         return True
@@ -190,15 +197,15 @@ class StreamProcess:
     def _run(self) -> Generator[simpy.Event, Any, None]:
         env, scheduler, receivers = self.scheduler.env, self.scheduler, self.targets
         while True:
-            start = scheduler.now
+            self.start = scheduler.now
             if draining := self._draining():
                 size = max(min(receiver.held, receiver.gets[0].remaining) for receiver in draining)
-                self.moving = tuple(draining), start, ()
+                self.moving = tuple(draining), ()
                 yield env.timeout(math.ceil(size / self.bytes_per_cycle))
-                scheduler.cause = self._cause
+                scheduler.cause = self.cause
                 for receiver in draining:
-                    self._drain(receiver, start)
-                self._cause = scheduler.cause
+                    self._drain(receiver, self.start)
+                self.cause = scheduler.cause
                 continue
             size = self.next_size()
             if size < 0:
@@ -208,17 +215,16 @@ class StreamProcess:
             put = self.puts[0]
             cycles = math.ceil(size / self.bytes_per_cycle)
             # Back to back, the switches are a pipeline that is already full.
-            cycles += self._latency if start != self.last_end else 0
+            cycles += self._latency if self.start != self.last_end else 0
             cycles += put.endpoint.cycles if put.began < 0 else 0
             if spread := put.endpoint.spread_cycles:
-                total = put.endpoint.layout.size_bytes
-                cycles += spread * put.remaining // total - spread * (put.remaining - size) // total
+                cycles += round(spread * size / put.endpoint.layout.size_bytes)
             links = put.endpoint.links
             for receiver in receivers:
                 if receiver.gets and receiver.gets[0].endpoint.links:
                     links = links + receiver.gets[0].endpoint.links
             shares = [self._share(link, size * cost) for link, cost in links] if links else ()
-            self.moving = size, start, shares
+            self.moving = size, shares
             yield env.timeout(cycles)
             held_by = 0
             for share in shares:
@@ -226,7 +232,7 @@ class StreamProcess:
                     held_by = self._trace.link(links[shares.index(share)][0].name)
                     yield share
             self.last_end = scheduler.now
-            self._send(put, size, start, held_by)
+            self._send(put, size, self.start, held_by)
 
     def _share(self, link: SharedLink, cycles: float) -> simpy.Event:
         if link.name:
@@ -237,8 +243,8 @@ class StreamProcess:
         endpoint, rows, now = put.endpoint, self.rows, self.last_end
         self._trace.moves = tag = self._trace.moves + 1
         track, site = endpoint.track, endpoint.number
-        rows.extend((track, site, put.issued, put.ready, start, now, size, tag, self._cause, held_by))
-        self._cause = self.scheduler.cause = len(rows)
+        rows.extend((track, site, put.issued, put.ready, start, now, size, tag, self.cause, held_by))
+        self.cause = self.scheduler.cause = len(rows)
         if put.began < 0:
             put.began = start
         self.sent += size
@@ -282,7 +288,7 @@ class StreamProcess:
         endpoint, moved = get.endpoint, self._trace.bytes_moved
         start = max(start, get.ready)
         now, tag, track, site = self.scheduler.now, piece.tag, endpoint.track, endpoint.number
-        self.rows.extend((track, site, get.issued, get.ready, start, now, size, tag, self._cause, 0))
+        self.rows.extend((track, site, get.issued, get.ready, start, now, size, tag, self.cause, 0))
         route = put.endpoint.routes[endpoint.level]
         moved[route] = moved.get(route, 0) + size
         receiver.taken += size

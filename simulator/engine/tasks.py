@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import math
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 import simpy
 
@@ -84,6 +84,20 @@ class Gate(Task):
         return True
 
 
+class Watch(Task):
+    """Calls `action` when what it waits for has ended. It is never open, so nothing else can tell that it is there."""
+
+    __slots__ = ("action",)
+
+    def __init__(self, action: Callable[[], None]) -> None:
+        super().__init__()
+        self.action = action
+
+    def begin(self, stall: int) -> bool:
+        self.action()
+        return False
+
+
 class Issuer:
     """What a task knows of the sequencer that issued it: that of the core on `tile`, of a ring, or the controller.
 
@@ -113,10 +127,31 @@ class Access(Task):
     trip: Trip
 
 
+class Timer(NamedTuple):
+    """Something to do later, to `task` if there is one. What that sets off has the row `cause` as its cause."""
+
+    scheduler: Scheduler
+    action: Callable[..., None]
+    task: Task | None
+    cause: int
+
+    def ring(self, _: simpy.Event) -> None:
+        self.scheduler.cause = self.cause
+        if self.task is None:
+            self.action()
+        else:
+            self.action(self.task)
+
+
 class Environment(simpy.Environment):
+    def delays(self) -> tuple[float, ...]:
+        """How long it is to each of the events to come."""
+        return tuple(sorted([entry[0] - self._now for entry in self._queue]))
+
     def timers(self) -> list[tuple[float, object]]:
-        """The events to come in their order, each with the process or link that it is for, or None."""
-        return [(entry[0], getattr(entry[3].callbacks[0], "__self__", None)) for entry in sorted(self._queue)]
+        """The events to come in their order: how long it is to each, and the process, link or Timer that it is for."""
+        owners = ((entry[0], entry[3].callbacks) for entry in sorted(self._queue))
+        return [(moment - self._now, calls and calls[0].__self__) for moment, calls in owners]  # type: ignore
 
 
 class _Paused(Exception):
@@ -133,23 +168,28 @@ class Scheduler:
         self.env = Environment()
         self.at_end_of_cycle: Callable[[], None] | None = None
         self.open: dict[Task, None] = {}
-        self.now = 0
+        self.now = self._skipped = 0
         self.ended = 0
         self.cause = 0
         self.judged: list[Task] | None = None
         self._tick, self._judge = tick, judge
 
     def run(self) -> None:
-        """Take SimPy's events until there are none. `now` is its clock, as a plain attribute for speed."""
+        """Take SimPy's events until there are none. `now` is its clock, and the cycles that were skipped."""
         env = self.env
         peek, step, never = env.peek, env.step, math.inf
         with contextlib.suppress(_Paused):
             while (moment := peek()) != never:
-                if self.at_end_of_cycle is not None and moment != self.now:
+                if self.at_end_of_cycle is not None and moment != env.now:
                     action, self.at_end_of_cycle = self.at_end_of_cycle, None
                     action()
-                self.now = moment  # type: ignore[assignment]
+                self.now = moment + self._skipped  # type: ignore[assignment]
                 step()
+
+    def jump(self, cycles: int) -> None:
+        """Put the clock on, and with it every event to come."""
+        self.now += cycles
+        self._skipped += cycles
 
     def pause(self) -> None:
         """Have `run` return in this cycle. It can be called again to go on."""
@@ -182,19 +222,15 @@ class Scheduler:
         self.start(gate)
         return gate
 
-    def later(self, cycles: int, action: Callable[[], None], cause: int = 0) -> None:
+    def later(
+        self, cycles: int, action: Callable[..., None], task: Task | None = None, cause: int = 0
+    ) -> None:
         """What the action sets off has `cause`, if a row covers the wait, and otherwise the present one."""
-        cause = cause or self.cause
-
-        def act(_: simpy.Event) -> None:
-            self.cause = cause
-            action()
-
-        self.env.timeout(cycles).callbacks.append(act)
+        self.env.timeout(cycles).callbacks.append(Timer(self, action, task, cause or self.cause).ring)
 
     def delay(self, cycles: int) -> Gate:
         gate = self.gate((), holds=1)
-        self.later(cycles, lambda: self.release(gate))
+        self.later(cycles, self.release, gate)
         return gate
 
     def finish(self, first: Task) -> None:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from herdsim.simulator.device.model import Tile
+from herdsim.simulator.program.dtypes import Array
 from herdsim.simulator.program.model import Configuration, Instruction, Port
 
 IDLE, BUSY, INPUT, ROOM, BARRIER = range(5)
@@ -36,10 +37,13 @@ class Slot(NamedTuple):
 
 
 class Repeat(NamedTuple):
-    """Rows and lifetimes that were simulated once, and happen `times` more times, `period` cycles apart."""
+    """Rows and lifetimes that were simulated once, and happen `times` more times, `period` cycles apart.
+
+    Repeats are in the order found. One whose rows include those of an earlier one repeats all the turns of that too.
+    """
 
     rows: range
-    lives: range
+    lives: Array
     period: int
     times: int
 
@@ -64,17 +68,6 @@ class ConfigurationEnd(NamedTuple):
     rows: int
     dram_cycles: dict[str, float]
     cause: int
-
-
-class Skip(NamedTuple):
-    """A repeat that the clock did not wait for. It was found at the cycle `end`.
-
-    `renewed` has the buffers whose lifetimes repeat. The others go on through it.
-    """
-
-    repeat: Repeat
-    end: int
-    renewed: set[int]
 
 
 class Trace:
@@ -142,42 +135,28 @@ class Trace:
     def totals(self, now: int) -> Totals:
         return Totals(now, self.mark(), dict(self.bytes_moved), dict(self.dram_cycles))
 
-    def repeat(self, before: Totals, now: int, times: int) -> Repeat:
-        """Count what has happened since `before` `times` more times."""
+    def repeat(self, before: Totals, now: int, times: int, held: tuple[list[int], list[int]]) -> None:
+        """Count what has happened since `before` `times` more times. `held` are the lifetimes in use then and now."""
         _extend(self.bytes_moved, before.bytes_moved, times)
         _extend(self.dram_cycles, before.dram_cycles, times)
-        rows, lives = (range(first, last) for first, last in zip(before.mark, self.mark(), strict=True))
-        return Repeat(rows, lives, now - before.now, times)
+        is_over = np.frombuffer(self.lives, np.int64)[2 :: len(LIFE_FIELDS)] > before.now
+        is_over[before.mark[1] :] = True
+        for places, value in zip(held, (True, False), strict=True):
+            is_over[np.array(places, np.int64) // len(LIFE_FIELDS)] = value
+        rows = range(before.mark[0], self.mark()[0])
+        self.repeats.append(Repeat(rows, np.flatnonzero(is_over), now - before.now, times))
 
-    def make_room(self, skips: list[Skip], first_row: int, first_life: int) -> None:
-        """Add the repeats of one configuration, by moving all that came after each."""
-        rows = np.frombuffer(self.rows, np.int64).reshape(-1, len(ROW_FIELDS))
-        lives = np.frombuffer(self.lives, np.int64).reshape(-1, len(LIFE_FIELDS))[first_life:]
-        born, moved, settled = np.arange(first_life, first_life + len(lives)), 0, 0
-        for repeat, found_at, renewed in skips:
-            end, shift = found_at + moved, repeat.period * repeat.times
-            earlier, later = rows[first_row : repeat.rows.stop], rows[repeat.rows.stop :]
-            # A wait begins when its track is free, which after the move the rows no longer show.
-            free = np.zeros(len(self.tracks), np.int64)
-            np.maximum.at(free, earlier[:, 0], earlier[:, 5])
-            later[:, 2:4] = np.maximum(later[:, 2:4], free[later[:, 0], None])
-            later[:, 2:6] += shift
-
-            short = np.isin(lives[:, 0], [n for slot, n in self.slots.items() if slot.buffer in renewed])
-            late = (lives[:, 2] > end) | (born >= repeat.lives.stop)
-            inside = short & ~late & ((lives[:, 2] > end - repeat.period) | (born >= repeat.lives.start))
-            lives[late & (short | (lives[:, 1] > end)) & (lives[:, 1] != NEVER), 1] += shift
-            lives[late, 2] += shift
-            # A repeat's lifetimes have to stand together, after those of the repeats before it.
-            order = settled + np.argsort(~inside[settled:], kind="stable")
-            lives[settled:], born[settled:] = lives[order], born[order]
-            first, settled = settled, settled + int(inside[settled:].sum())
-            self.repeats.append(repeat._replace(lives=range(first_life + first, first_life + settled)))
-            moved += shift
+    def turns(self) -> tuple[Array, Array]:
+        """For each row, how often it happens, and how many cycles after the first time the last is."""
+        counts, delays = np.ones(self.mark()[0], np.int64), np.zeros(self.mark()[0], np.int64)
+        for repeat in self.repeats:
+            counts[repeat.rows.start : repeat.rows.stop] *= repeat.times + 1
+            delays[repeat.rows.start : repeat.rows.stop] += repeat.times * repeat.period
+        return counts, delays
 
     def restart(self, now: int) -> None:
         """Begin another dispatch of a design that keeps running. Its lifetimes go on, and the rest is forgotten."""
-        del self.rows[:]
+        del self.rows[:], self.repeats[:]
         for life in range(0, len(self.lives), len(LIFE_FIELDS)):
             self.lives[life + 1 : life + 3] = array("q", (NEVER, now))
         self.bytes_moved.clear()

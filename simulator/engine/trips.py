@@ -1,6 +1,9 @@
 """Where in a run an issuer is: its launch point, and its trip of each loop."""
 
+from __future__ import annotations
+
 import dataclasses
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -9,28 +12,58 @@ from herdsim.simulator.diagnostics import HerdsimError
 from herdsim.simulator.program.model import Launch, Loop, Ring
 
 Trip = tuple[Any, ...] | None
-"""The Trip of the scope outside, then the innermost loop or launch, and then its count or its point."""
+"""The Trip of the scope outside, then the innermost loop or launch, the number of its trip, and its Countdown.
+
+One that is only to be described may have no Countdown, and then gives a launch's point in place of the number.
+"""
 
 
 class Countdown:
-    """The trips of a loop or the points of a launch, of which some may be skipped on the way."""
+    """One run of a loop or of a launch, some of whose trips may be skipped. `values` are those of its counter.
 
-    def __init__(self, scope: Loop | Launch, total: int) -> None:
-        self.scope, self.begun, self.total = scope, 0, total
+    A launch counts the points of its `shape`. The last `spare` trips differ from the others. `ticked` and `history`
+    are for whoever looks for a period.
+    """
 
-    def __iter__(self) -> Iterator[int]:
-        while self.begun < self.total:
-            self.begun += 1
-            yield self.begun - 1
+    __slots__ = ("begun", "history", "issuer", "scope", "shape", "spare", "ticked", "total", "values")
+
+    def __init__(
+        self, scope: Loop | Launch, values: range, issuer: object, shape: tuple[int, ...] = ()
+    ) -> None:
+        self.scope, self.values, self.issuer, self.shape = scope, values, issuer, shape
+        self.total = max(0, -((values.start - values.stop) // values.step))
+        self.begun = self.spare = self.ticked = 0
+        self.history: Any = None
+
+    def point(self, number: int) -> tuple[int, ...]:
+        return tuple(number // math.prod(self.shape[i + 1 :]) % size for i, size in enumerate(self.shape))
+
+
+def levels(trip: Trip) -> Iterator[tuple[Countdown, int]]:
+    """Each run of a loop or a launch with the number of its trip, the innermost first."""
+    while trip is not None:
+        trip, _, number, loop = trip
+        yield loop, number
 
 
 def unwind(trip: Trip) -> list[tuple[Loop | Launch, Any]]:
     """Each scope with its count or its point, the outermost first."""
     found = []
     while trip is not None:
-        trip, scope, position = trip
-        found.append((scope, position))
+        trip, scope, position, *loop = trip
+        found.append((scope, loop[0].point(position) if loop and loop[0].shape else position))
     return found[::-1]
+
+
+def counters(trip: Trip) -> dict[str, int]:
+    """The registers that hold the counters, with their values."""
+    found: dict[str, int] = {}
+    for loop, number in levels(trip):
+        if isinstance(loop.scope, Launch):
+            found.update(zip(loop.scope.ids, loop.point(number), strict=True))
+        else:
+            found[loop.scope.variable] = loop.values.start + number * loop.values.step
+    return found
 
 
 def describe(tile: Tile | None, trip: Trip) -> str:

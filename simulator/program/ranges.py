@@ -4,8 +4,11 @@ import itertools
 import math
 from collections.abc import Iterator, Mapping
 
+from herdsim.simulator.program import dtypes
 from herdsim.simulator.program import expr as ex
 from herdsim.simulator.program.expr import Expr
+from herdsim.simulator.program.model import View
+from herdsim.simulator.program.queries import address
 
 Ranges = Mapping[str, range]
 Bounds = tuple[int, int]
@@ -76,15 +79,15 @@ def _term_bounds(term: Expr, ranges: Ranges) -> Bounds | None:
     return None
 
 
-def phase_bounds(address: Expr, ranges: Ranges, period: int) -> Bounds | None:
-    """An interval that holds `address` modulo `period`, if there is one that does not wrap round."""
-    known = bounds_modulo(address, ranges, period)
+def phase_bounds(expr: Expr, ranges: Ranges, period: int) -> Bounds | None:
+    """An interval that holds `expr` modulo `period`, if there is one that does not wrap round."""
+    known = bounds_modulo(expr, ranges, period)
     return known and phase(known, period)
 
 
-def bounds_modulo(address: Expr, ranges: Ranges, period: int) -> Bounds | None:
-    """An interval that holds `address`, less the terms that only add whole periods."""
-    terms, constant = ex.linear(address)
+def bounds_modulo(expr: Expr, ranges: Ranges, period: int) -> Bounds | None:
+    """An interval that holds `expr`, less the terms that only add whole periods."""
+    terms, constant = ex.linear(expr)
     moving: dict[Expr, int] = {}
     for term, factor in terms.items():
         values = ranges.get(term) if isinstance(term, str) else None
@@ -103,3 +106,15 @@ def phase(interval: Bounds, period: int) -> Bounds | None:
 
 def always_multiple(expr: Expr, ranges: Ranges, divisor: int) -> bool:
     return phase_bounds(expr, ranges, divisor) == (0, 0)
+
+
+def every_byte(view: View, ranges: Ranges) -> tuple[Expr, Ranges]:
+    """One expression that takes the address of each byte of a view, over `ranges` and some variables more."""
+    itemsize = dtypes.itemsize(view.dtype)
+    terms: list[Expr] = [address(view), "byte"]
+    wider = {**ranges, "byte": range(itemsize)}
+    for i, (size, stride) in enumerate(zip(view.sizes, view.strides, strict=True)):
+        terms.append(ex.mul(f"dim{i}", ex.mul(stride, itemsize)))
+        values = loop_range(0, size, 1, ranges)
+        wider |= {} if values is None else {f"dim{i}": values}
+    return ex.add(*terms), wider

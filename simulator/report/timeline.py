@@ -123,8 +123,10 @@ class Timeline:
         starts = self.rows[:, 4]
 
         def rows_until(cycle: int) -> int:
-            repeated = (len(repeat.rows) * self._turns(repeat, cycle) for repeat in self._trace.repeats)
-            return int((starts <= cycle).sum()) + sum(repeated)
+            counts = (starts <= cycle).astype(np.int64)
+            for repeat in self._trace.repeats:
+                counts[repeat.rows.start : repeat.rows.stop] *= self._turns(repeat, cycle) + 1
+            return int(counts.sum())
 
         if rows_until(self.cycles) <= most_rows:
             return self
@@ -225,27 +227,33 @@ class Timeline:
         spans = Spans(*(np.stack(column, axis=1).ravel() for column in columns))
         kept = (spans.state != IDLE) & ((spans.end > spans.start) | (spans.state == BUSY))
         rows, table = np.repeat(rows, 3)[kept], np.stack(spans, axis=1)[kept]
-        pieces, flows = [table], int(self.rows[:, 7].max(initial=0)) + 1
-        for repeat in self._trace.repeats:
-            again = table[(rows >= repeat.rows.start) & (rows < repeat.rows.stop)]
+        table = np.column_stack([table, rows])
+        for repeat, flows in zip(self._trace.repeats, self._flows_apart, strict=True):
             times = self._turns(repeat, self.until)
-            turns = np.repeat(np.arange(1, times + 1), len(again))
-            copies = np.tile(again, (times, 1))
+            inside = (table[:, -1] >= repeat.rows.start) & (table[:, -1] < repeat.rows.stop)
+            copies, turns = _later_turns(table[inside], times)
             copies[:, :2] += (turns * repeat.period)[:, None]
             copies[:, 5] += turns * flows * (copies[:, 5] > 0)
-            pieces.append(copies)
-        table = np.concatenate(pieces)
+            table = np.concatenate([table, copies])
+        table = table[:, :-1]
         table = table[table[:, 0] <= self.until]
         table[:, 1] = np.minimum(table[:, 1], self.until)
         return Spans(*table[np.lexsort((table[:, 1], table[:, 0]))].T)
 
+    @property
+    def _flows_apart(self) -> Iterator[int]:
+        """For each repeat, what a turn adds to the flows, so that no two turns of any repeat share one."""
+        reach: list[tuple[int, int]] = []
+        for repeat in self._trace.repeats:
+            inside = (flows for first, flows in reach if first >= repeat.rows.start)
+            flows = max(inside, default=self._trace.moves + 1)
+            reach.append((repeat.rows.start, flows * (self._turns(repeat, self.until) + 1)))
+            yield flows
+
     @functools.cached_property
     def _weights(self) -> Array:
         """How often each row happens."""
-        weights = np.ones(len(self.rows), np.int64)
-        for repeat in self._trace.repeats:
-            weights[repeat.rows.start : repeat.rows.stop] += repeat.times
-        return weights
+        return self._trace.turns()[0]
 
     def bytes_by_site(self, track: Track | None = None) -> dict[Instruction, int]:
         """What each transfer moved, on one track or on all."""
@@ -340,14 +348,12 @@ class Timeline:
         lives[:, 1] = np.where(touched, lives[:, 1], lives[:, 2])
         counts, ends = np.array([*(end[:2] for end in trace.configuration_ends), (len(lives), self.cycles)]).T
         last = ends[np.searchsorted(counts, np.arange(len(lives)), side="right")]
-        pieces = [np.column_stack([lives, last, counted])]
+        table = np.column_stack([lives, last, counted, np.arange(len(lives))])
         for repeat in trace.repeats if with_repeats else ():
-            times = self._turns(repeat, self.until)
-            copies = np.tile(pieces[0][repeat.lives.start : repeat.lives.stop], (times, 1))
-            turns = np.repeat(np.arange(1, times + 1), len(repeat.lives))
+            inside = np.isin(table[:, -1], repeat.lives)
+            copies, turns = _later_turns(table[inside], self._turns(repeat, self.until))
             copies[:, 1:3] += (turns * repeat.period)[:, None]
-            pieces.append(copies)
-        table = np.concatenate(pieces)
+            table = np.concatenate([table, copies])
         table = table[table[:, 5] > 0, :5]
         if with_repeats:
             table = table[table[:, 1] <= self.until]
@@ -398,6 +404,11 @@ def sums_by(keys: Sequence[Array], *values: Array) -> list[tuple[tuple[int, ...]
     sums = (np.add.reduceat(value[order], firsts).tolist() for value in values)
     distinct = (key[order[firsts]].tolist() for key in keys)
     return list(zip(zip(*distinct, strict=True), zip(*sums, strict=True), strict=True))
+
+
+def _later_turns(table: Array, times: int) -> tuple[Array, Array]:
+    """`times` copies of a table, and for each of their rows, which copy it is in, from 1."""
+    return np.tile(table, (times, 1)), np.repeat(np.arange(1, times + 1), len(table))
 
 
 def _taking_turns(bands: list[Band]) -> list[Band]:

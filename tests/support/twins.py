@@ -16,12 +16,34 @@ def random_arguments(program, rng):
 def outcome(result):
     """All that a user can learn from a result, with the transfers that a wrong value would be blamed on."""
     if isinstance(result, HerdsimError):
-        return {"diagnostics": result.diagnostics}
+        so_far = getattr(result, "result", None)
+        return (outcome(so_far) if so_far else {}) | {"diagnostics": result.diagnostics}
     writes = [
         (get.site, get.place.address, describe(get.issuer.tile, get.trip)) for get in result._host_writes
     ]
     values = [array.tobytes() for array in (*result.arguments, *result.results)]
-    return {"values": values, "diagnostics": result.diagnostics, "writes": writes, **result.to_dict()}
+    timeline = result._timeline
+    bands = [band for own in timeline.bands().values() for band in own]
+    return result.to_dict() | {
+        "values": values,
+        "diagnostics": result.diagnostics,
+        "writes": writes,
+        "spans": {str(track): np.stack(timeline.spans(track)[:5], 1).tolist() for track in timeline.tracks},
+        "bands": [np.stack([band.start, band.end], 1).tolist() for band in bands],
+    }
+
+
+def difference(ours, theirs, path=""):
+    """Where two outcomes first differ, or None. It is quicker to read than all of both."""
+    if ours == theirs:
+        return None
+    if isinstance(ours, dict) and isinstance(theirs, dict):
+        pairs = [(key, ours.get(key), theirs.get(key)) for key in ours | theirs]
+    elif isinstance(ours, list | tuple) and type(ours) is type(theirs):
+        pairs = [*zip(range(len(ours)), ours, theirs, strict=False), ("length", len(ours), len(theirs))]
+    else:
+        return f"{path}: {ours!r:.600} is not {theirs!r:.600}"
+    return next(filter(None, (difference(a, b, f"{path}/{key}") for key, a, b in pairs)))
 
 
 def twin_dispatches(program, count=1, arguments=random_arguments, **options):
@@ -36,7 +58,6 @@ def twin_dispatches(program, count=1, arguments=random_arguments, **options):
                 results.append(problem)
         design.unload()
     for number, (ours, theirs) in enumerate(zip(results[:count], results[count:], strict=True)):
-        ours, theirs = outcome(ours), outcome(theirs)
-        differing = [key for key in theirs if ours.get(key) != theirs[key]]
-        assert not differing, f"dispatch {number} differs in {differing}"
+        found = difference(outcome(ours), outcome(theirs), f"dispatch {number}")
+        assert found is None, found
     return results[:count]

@@ -15,12 +15,12 @@ from herdsim.compiler.lowering.iron.placement import place_tiles
 from herdsim.compiler.lowering.iron.sequence import SequenceLowering
 from herdsim.compiler.lowering.iron.totals import partial_objects
 from herdsim.compiler.lowering.unread import attributes_read
-from herdsim.compiler.mapping.design import Design, every_byte, written_by
+from herdsim.compiler.mapping.design import Design, written_by
 from herdsim.simulator.device.model import Tile
 from herdsim.simulator.diagnostics import HerdsimError, Related, error
 from herdsim.simulator.program.fifos import IronDesign, ParameterRead
 from herdsim.simulator.program.model import Alloc, Compute, Configuration, Instruction, Load, walk
-from herdsim.simulator.program.ranges import bounds
+from herdsim.simulator.program.ranges import bounds, every_byte
 
 _DECLARATIONS = frozenset(
     "tile logical_tile buffer lock core mem memtile_dma flow packet_flow cascade_flow shim_dma_allocation "  # noqa: SIM905

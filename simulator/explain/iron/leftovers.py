@@ -105,6 +105,8 @@ def _early_reuses(reuses: tuple[Reuse, ...], trace: Trace) -> Iterator[Diagnosti
     """The tasks whose descriptor was written before the task that had it had moved its last byte."""
     rows = np.frombuffer(trace.rows, np.int64).reshape(-1, len(ROW_FIELDS))
     track, site, _, _, start, end, size, *_ = rows.T
+    counts, delays = trace.turns()
+    start, end, size = start + delays, end + delays, size * counts
     pushes = track == trace.tracks[Track(None)]
     pushed_at, ended_at, moved = np.zeros((3, len(trace.sites)), np.int64)
     np.maximum.at(pushed_at, site[pushes], start[pushes] + 1)

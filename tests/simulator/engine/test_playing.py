@@ -15,7 +15,7 @@ from support.twins import random_arguments, twin_dispatches
 @pytest.fixture(autouse=True)
 def small_batches(monkeypatch):
     """They let short loops settle, so that the tests are quick."""
-    monkeypatch.setattr(array, "BATCH", 12)
+    monkeypatch.setattr(array, "WINDOW", 12)
 
 
 def test_random_designs():

@@ -1,15 +1,13 @@
-"""A timing-only run that skips the steady state of a loop equals one that simulates every trip."""
+"""A run that skips the steady state of a loop equals one that simulates every trip."""
 
-import random
-
-import numpy as np
 import pytest
 
 import herdsim
-from herdsim.simulator.dispatch import simulate
-from herdsim.simulator.engine import array
+from herdsim.simulator.engine import array, cuts
+from support import random_fifos, random_pipelines
 from support.air_text import add, alloc, dealloc, dma, i32, in_herd, l1, loop
 from support.devices import round_device
+from support.twins import twin_dispatches
 
 
 def streaming(trips, cores=1, width=64, adds=1, inner=1, frees=True, loops=1, gap=1, write_stride=None):
@@ -30,55 +28,35 @@ def streaming(trips, cores=1, width=64, adds=1, inner=1, frees=True, loops=1, ga
     return in_herd(alloc("kept", tile) + "".join(map(one, "bc"[:loops])), (cores, 1), a=host, b=host, c=host)
 
 
-def outline(result):
-    timeline = result._timeline
-    spans = [np.stack(timeline.spans(track)[:5]).tolist() for track in timeline.tracks]
-    bands = [
-        (band.start.tolist(), band.end.tolist()) for bands in timeline.bands().values() for band in bands
-    ]
-    return result.cycles, result.bytes_moved, result.memory, result.activity, result.diagnostics, spans, bands
+@pytest.fixture
+def short_loops_settle(monkeypatch):
+    """A small window and small cuts, so that the tests are quick."""
+    monkeypatch.setattr(array, "WINDOW", 12)
+    monkeypatch.setattr(cuts, "FEWEST_EVENTS", 10)
 
 
-DESIGNS = {
-    "trips": range(40, 121),
-    "cores": range(1, 5),
-    "width": [8, 100, 512],
-    "adds": [1, 12],
-    "inner": [1, 1, 3],
-    "frees": [True, False],
-    "loops": [1, 2],
-    "gap": [1, 3],
-}
-DEVICES = {
-    "streams": {"hop_cycles": [0, 4], "lock_cycles": [0, 3]},
-    "control": {"push_cycles": [0, 90], "read_start_cycles": [0, 50]},
-    "dram": {"read_bytes_per_cycle": [1000, 7.3, 3]},
-    "shim": {"max_length": [2**31, 2048], "max_iterations": [1]},
-}
+def has_skipped(results):
+    traces = (getattr(getattr(result, "result", result), "_trace", None) for result in results)
+    return any(trace and trace.repeats for trace in traces)
 
 
-def pick(rng, choices):
-    return (
-        {key: pick(rng, value) for key, value in choices.items()}
-        if isinstance(choices, dict)
-        else rng.choice(choices)
-    )
+@pytest.mark.parametrize("timing_only", [True, False])
+def test_skipping_changes_nothing_in_air(short_loops_settle, timing_only):
+    skipped = 0
+    for seed in range(50) if timing_only else range(50, 70):
+        design, device, without = random_pipelines.random_design(seed)
+        program = herdsim.compile(random_pipelines.pipeline(**design), device=device, without=without)
+        skipped += has_skipped(twin_dispatches(program, timing_only=timing_only))
+    assert skipped >= (15 if timing_only else 2)
 
 
-def test_skipping_changes_nothing(monkeypatch):
-    # Small batches let short loops settle, so that the test is quick.
-    monkeypatch.setattr(array, "BATCH", 12)
-    skipped = []
-    for seed in range(40):
-        rng = random.Random(seed)
-        text, device = streaming(**pick(rng, DESIGNS)), round_device(**pick(rng, DEVICES))
-        program = herdsim.compile(
-            text, device=device, without=rng.choice([[], ["double-buffer"], ["overlap"]])
-        )
-        quick = herdsim.run(program, timing_only=True)
-        assert outline(quick) == outline(simulate(program, (), timing_only=True, skip_repeats=False)), seed
-        skipped.append(bool(quick._trace.repeats))
-    assert sum(skipped) >= 10
+@pytest.mark.parametrize("timing_only", [True, False])
+def test_skipping_changes_nothing_in_iron(short_loops_settle, timing_only):
+    skipped = 0
+    for seed in range(2, 11) if timing_only else range(13, 19):
+        program = random_fifos.streaming(**random_fifos.random_design(seed))
+        skipped += has_skipped(twin_dispatches(program, 1 + seed % 2, timing_only=timing_only))
+    assert skipped >= 3
 
 
 def test_a_long_loop_costs_no_more_than_a_short_one():

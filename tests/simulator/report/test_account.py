@@ -151,8 +151,8 @@ def test_each_dispatch_of_an_iron_design_has_its_own_path():
 
 
 def test_the_path_adds_up_and_is_the_same_with_skipped_repeats(monkeypatch):
-    # Small batches let short loops settle, so that the test is quick.
-    monkeypatch.setattr(array, "BATCH", 12)
+    # A small window lets short loops settle, so that the test is quick.
+    monkeypatch.setattr(array, "WINDOW", 12)
     skipped = 0
     for seed in range(30):
         pick = random.Random(seed).choice
