@@ -35,7 +35,7 @@ instructions, with their operands and, in brackets, their attributes:
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 from herdsim.simulator.diagnostics import UNKNOWN, Location, error
@@ -117,8 +117,9 @@ class Code(NamedTuple):
     names: tuple[str, ...]
 
 
-def format_code(code: Code) -> list[str]:
-    """The code as lines of text."""
+def format_code(code: Code, remarks: Mapping[Location, str] | None = None) -> list[str]:
+    """The code as lines of text. A line of source has its remark where it first comes, but for a constant."""
+    unsaid = dict(remarks or {})
 
     def listed(registers: tuple[int, ...]) -> str:
         return ", ".join(f"%{register}" for register in registers)
@@ -134,6 +135,7 @@ def format_code(code: Code) -> list[str]:
             assigned = f"{declared(results)} =" * bool(results)
             words = [assigned, opcode, listed(operands), shown and f"[{shown}]"]
             comment = f"  # line {location.line}" if location.line else ""
+            comment += unsaid.pop(location._replace(column=0), "") if opcode != "const" else ""
             yield "  " + " ".join(filter(None, words)) + comment
             cases = ["default", *(f"case {case}" for case in attributes)] if opcode == "switch" else []
             for inner, name in zip(blocks, cases or ["do"] * len(blocks), strict=True):

@@ -3,9 +3,11 @@
 import itertools
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
+from typing import NamedTuple
 
 from herdsim.simulator.device.model import Tile
+from herdsim.simulator.diagnostics import Location
 from herdsim.simulator.program import expr as ex
 from herdsim.simulator.program import model
 from herdsim.simulator.program.code import format_code
@@ -28,7 +30,14 @@ from herdsim.simulator.program.queries import part_of, type_of
 _RECEIVER = re.compile(r"\[\d+\](?=: )")
 
 
-def format_program(program: Program, *, fold: bool = True) -> str:
+class Remarks(NamedTuple):
+    """Words to follow the number of a line, which is a location without its column: in core code, and at a transfer."""
+
+    code: Mapping[Location, str] = {}
+    transfers: Mapping[Location, str] = {}
+
+
+def format_program(program: Program, *, fold: bool = True, remarks: Remarks = Remarks()) -> str:  # noqa: B008
     """With `fold`, the first of several tiles, rings or herds that are alike stands for them all."""
     folder = Folder(program) if fold else None
     arguments = (
@@ -49,8 +58,10 @@ def format_program(program: Program, *, fold: bool = True) -> str:
         tiles = (_tile(program, configuration, *pair) for pair in tiles_of(program, configuration).items())
         for block in _folded(tiles, folder):
             lines += ["", *block]
-    lines += ["", "controller", *_block(program, program.body, 1, folder)]
-    herds = (_herd(program, entry) for entry in model.walk(program.body) if isinstance(entry, model.Herd))
+    lines += ["", "controller", *_block(program, program.body, 1, remarks, folder)]
+    herds = (
+        _herd(program, entry, remarks) for entry in model.walk(program.body) if isinstance(entry, model.Herd)
+    )
     for block in _folded(herds, folder):
         lines += ["", *block]
     return "\n".join(lines)
@@ -87,8 +98,8 @@ def _herd_name(herd: model.Herd) -> str:
     return f"herd {herd.name} (line {herd.location.line})"
 
 
-def _herd(program: Program, herd: model.Herd) -> Block:
-    code = list(_block(program, herd.body, 1))
+def _herd(program: Program, herd: model.Herd, remarks: Remarks) -> Block:
+    code = list(_block(program, herd.body, 1, remarks))
     heading = f"{_herd_name(herd)} as ({', '.join(herd.ids)})"
     return Block(herd.name, [heading, *code], "\n".join([str((herd.location, herd.shape)), *code]))
 
@@ -152,7 +163,7 @@ def _view(program: Program, view: View) -> str:
 
 
 def _block(
-    program: Program, body: list[Instruction], depth: int, folder: Folder | None = None
+    program: Program, body: list[Instruction], depth: int, remarks: Remarks, folder: Folder | None = None
 ) -> Iterator[str]:
     indent = "  " * depth
     for instruction in body:
@@ -163,20 +174,25 @@ def _block(
             + _heading(program, instruction)
             + f" after {', '.join(after)}" * bool(after)
         )
-        yield indent + text + (f"  # line {line.line}" if line else "")
+        text += f"  # line {line.line}" if line else ""
+        if isinstance(instruction, Transfer):
+            text += remarks.transfers.get(instruction.location._replace(column=0), "")
+        yield indent + text
         if isinstance(instruction, model.Compute):
-            yield from (f"{indent}  | {text}" for text in format_code(instruction.code))
+            yield from (f"{indent}  | {text}" for text in format_code(instruction.code, remarks.code))
         for position, inner in enumerate(
             () if isinstance(instruction, model.Herd) else model.bodies(instruction)
         ):
             yield from [f"{indent}else"] * (position > 0 and bool(inner))
             if folder and isinstance(instruction, model.Load):
-                yield from _loaded(program, inner, depth + 1, folder)
+                yield from _loaded(program, inner, depth + 1, remarks, folder)
             else:
-                yield from _block(program, inner, depth + 1, folder)
+                yield from _block(program, inner, depth + 1, remarks, folder)
 
 
-def _loaded(program: Program, body: list[Instruction], depth: int, folder: Folder) -> Iterator[str]:
+def _loaded(
+    program: Program, body: list[Instruction], depth: int, remarks: Remarks, folder: Folder
+) -> Iterator[str]:
     """What begins when a design is loaded has no order, so it can be gathered."""
     indent = "  " * depth
     if allocated := sum(isinstance(entry, model.Alloc) for entry in body):
@@ -188,7 +204,7 @@ def _loaded(program: Program, body: list[Instruction], depth: int, folder: Folde
     blocks = []
     for number, entry in enumerate(body):
         if not isinstance(entry, model.Alloc):
-            lines = list(_block(program, [entry], depth))
+            lines = list(_block(program, [entry], depth, remarks))
             if isinstance(entry, model.Ring | model.Herd):
                 first = lines[0].replace(entry.name, without_numbers(entry.name), 1)
                 likeness = _RECEIVER.sub("", "\n".join([first, *lines[1:]]))

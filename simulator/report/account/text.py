@@ -1,9 +1,13 @@
 """The account of a run for a terminal."""
 
 import copy
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
+from herdsim.simulator.diagnostics import Location
+from herdsim.simulator.program.listing import Remarks, format_program
+from herdsim.simulator.program.model import Program
 from herdsim.simulator.report.account.facts import Figures
 from herdsim.simulator.report.account.tables import Row, Table, percent, tables_of
 from herdsim.simulator.report.names import printable
@@ -31,6 +35,24 @@ class Profile:
         return "\n\n".join([heading, *("\n".join(_text(table)) for table in tables_of(run))])
 
     __repr__ = __str__
+
+
+def profiled_listing(program: Program, run: Figures, *, fold: bool) -> str:
+    """The listing with each line's share of a run, and then the table of the lines, which has those of C++ too."""
+    lines, moves = run["profile"]["lines"], Counter[Location]()
+    total = sum(line["cycles"] for line in lines)
+    for part in run["profile"]["critical_path"]:
+        moves[_location(part)] += part["cycles"] * (part["cause"] not in ("compute", "locks"))
+    remarks = Remarks(
+        {_location(line): f": {percent(line['cycles'] / total)} of core cycles" for line in lines},
+        {line: f": {percent(n / run['cycles'])} of the critical path" for line, n in moves.items() if n},
+    )
+    tables = ("\n".join(_text(table)) for table in tables_of(run) if table.key == "lines")
+    return "\n\n".join([format_program(program, fold=fold, remarks=remarks), *tables])
+
+
+def _location(entry: Figures) -> Location:
+    return Location(entry["file"] or "", entry["line"] or 0)
 
 
 def _text(table: Table) -> Iterator[str]:

@@ -1,5 +1,6 @@
 """`herdsim compile`."""
 
+import functools
 import sys
 from contextlib import redirect_stdout
 from typing import Any, NoReturn
@@ -13,7 +14,8 @@ from herdsim.cli.options import check_outputs, device_option, kernels_option, lo
 from herdsim.faults import diagnose
 from herdsim.session import Session
 from herdsim.simulator.device.load import load_device
-from herdsim.simulator.diagnostics import error
+from herdsim.simulator.diagnostics import HerdsimError, error
+from herdsim.simulator.dispatch import simulate
 from herdsim.simulator.program.listing import format_program
 from herdsim.simulator.program.model import Program
 from herdsim.simulator.program.storage import program_to_json
@@ -23,8 +25,23 @@ class _Compiled(BaseException):
     """Stops a script at its first program. It is no Exception, so that the script cannot catch it."""
 
 
-def _stop(program: Program) -> NoReturn:
-    raise _Compiled(program)
+def _stop(session: Session, profile: bool, program: Program) -> NoReturn:
+    """A run has to come now, while the script's stand-ins are known. If it fails, the listing goes without."""
+    run = None
+    if profile:
+        try:
+            run = simulate(program, (), timing_only=True, checks=False).to_dict()
+        except HerdsimError as problem:
+            session.record(*problem.diagnostics)
+    raise _Compiled(program, run)
+
+
+def _listing(program: Program, run: dict[str, Any] | None, fold: bool) -> str:
+    if run is None:
+        return format_program(program, fold=fold)
+    from herdsim.simulator.report.account.text import profiled_listing
+
+    return profiled_listing(program, run, fold=fold)
 
 
 @click.command("compile")
@@ -44,6 +61,7 @@ def _stop(program: Program) -> NoReturn:
 )
 @click.option("-o", "--output", metavar="FILE", help="Save the program for `herdsim run`, and print nothing.")
 @click.option("--unfold", is_flag=True, help="List every tile and herd, also those that are alike.")
+@click.option("--profile", is_flag=True, help="Time one run without data, and give each line its share.")
 @notes_option
 def command(
     program: str | None,
@@ -54,6 +72,7 @@ def command(
     json_file: str | None,
     output: str | None,
     unfold: bool,
+    profile: bool,
     all_notes: bool,
     **settings: Any,
 ) -> None:
@@ -62,9 +81,12 @@ def command(
         if json_file in (None, "-"):
             raise click.UsageError("Missing argument 'PROGRAM'.")
         program, json_file = str(json_file), "-"
+    if profile and (output or json_file == "-"):
+        raise click.UsageError("--profile adds to the listing, which -o and --json without a file leave out.")
     files = [path for path in (output, json_file) if path and path != "-"]
     check_outputs(files, [program, device, *kernels])
-    session = Session(on_compile=_stop, **settings)
+    session = Session(**settings)
+    session.on_compile = functools.partial(_stop, session, profile)
     try:
         session.device = load_device(device) if device is not None else None
         # What the script prints must not end up inside the listing.
@@ -73,7 +95,7 @@ def command(
         if not session.exit_status:
             raise error("input", "the script ended without compiling a program")
     except _Compiled as stop:
-        (compiled,) = stop.args
+        compiled, run = stop.args
         session.record(*compiled.diagnostics)
         with finishing():
             for path in () if session.exit_status else files:
@@ -82,7 +104,7 @@ def command(
             click.echo(
                 program_to_json(compiled).rstrip()
                 if json_file == "-"
-                else format_program(compiled, fold=not unfold)
+                else _listing(compiled, run, not unfold)
             )
     except Exception as problem:
         session.record(*diagnose(problem))
