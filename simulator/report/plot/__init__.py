@@ -37,7 +37,7 @@ _LEVELS: tuple[Level, ...] = ("L2", "L1")
 _DENSE_LIVES, _CLOSE_LIVES = 120, 14
 
 # In inches.
-_LEFT, _RIGHT, _TOP, _BOTTOM, _GAP = 1.75, 1.1, 0.8, 0.8, 0.25
+_LEFT, _RIGHT, _TOP, _BOTTOM, _GAP = 2.3, 1.35, 0.8, 0.8, 0.25
 _WIDE, _NARROW, _CLOSE = 7.4, 4.8, 3.0
 
 _STYLE: Any = {"svg.fonttype": "none", "svg.hashsalt": "herdsim", "pdf.fonttype": 42, "figure.dpi": 130}
@@ -88,9 +88,7 @@ class _Column:
     ) -> list[list[Panel]]:
         result, bands, launches = self.result, self._bands, self._launches
         if len(result._launches) > 1 and launches:
-            memories = [
-                memory_panel(result, level, launches, bands, scales[level], window) for level in _LEVELS
-            ]
+            memories = [memory_panel(result, level, launches, bands, scales[level]) for level in _LEVELS]
             return [[name_panel(launches, window)], *memories, *self._activity]
         uses = {level: [use for use in result.memory if use.level == level] for level in _LEVELS}
         memories = [

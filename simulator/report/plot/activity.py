@@ -1,6 +1,7 @@
 """The panels of the cores and of the DMA channels."""
 
 import math
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -8,7 +9,8 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from herdsim.simulator.engine.trace import BARRIER, BUSY, INPUT, ROOM, Track
-from herdsim.simulator.report.names import track_name
+from herdsim.simulator.report.account.tables import percent
+from herdsim.simulator.report.names import listed, printable, starred, track_name
 from herdsim.simulator.report.plot import panels
 from herdsim.simulator.report.plot.panels import GROUND, LINE_INCHES, Layer, Panel, Window
 from herdsim.simulator.report.plot.sampling import coverage
@@ -19,6 +21,7 @@ DMA_COLOUR = "#35597f"
 _CORES_INCHES = 1.7
 _MOST_CHANNELS = 12
 _GROUP_INCHES = 0.22
+_LABEL_LENGTH = 36
 
 # In the order in which data passes them.
 _GROUPS = {
@@ -42,7 +45,7 @@ class _Row(NamedTuple):
 def dram_note(dram_cycles: Mapping[str, float], cycles: int) -> str:
     """A channel's time is not DRAM's, and the heading may quote DRAM's."""
     shares = (
-        f"{words} {dram_cycles[link] / max(1, cycles):.0%}"
+        f"{words} {percent(dram_cycles[link] / max(1, cycles))}"
         for link, words in _DRAM.items()
         if link in dram_cycles
     )
@@ -71,21 +74,29 @@ def activity_panels(
         return [Panel(title, remark, len(rows) * row_inches, drawn.draw, drawn.label, note)] if rows else []
 
     def singly(tracks: Sequence[Track]) -> list[_Row]:
-        return [_Row(track_name(program, track), [track]) for track in tracks]
+        return [_row(timeline, track_name(program, track), [track]) for track in tracks]
 
     core_inches = min(LINE_INCHES, _CORES_INCHES / max(1, len(cores)))
     of_cores = panel("Cores", f"{len(cores)} in use" * (len(cores) > 1), singly(cores), core_inches)
     channels = [track for tracks in groups.values() for track in tracks]
     if len(channels) <= _MOST_CHANNELS:
         return of_cores, panel("DMA channels", "", singly(channels), LINE_INCHES, note)
-    rows = [
-        _Row(_GROUPS[key] + f" ({len(tracks)})" * (key[0] != "controller"), tracks)
-        for key, tracks in groups.items()
-        if tracks
-    ]
+    rows = [_row(timeline, _GROUPS[key], tracks) for key, tracks in groups.items() if tracks]
     return of_cores, panel(
         "DMA channels", "height is the share of them that is busy", rows, _GROUP_INCHES, note
     )
+
+
+def _row(timeline: Timeline, name: str, tracks: list[Track]) -> _Row:
+    """Channels are named by what they carry, the most bytes first."""
+    sizes: Counter[str] = Counter()
+    for track in (track for track in tracks if track.port):
+        for site, size in timeline.bytes_by_site(track).items():
+            sizes[timeline.names.of_site(site)] += size
+    carried, room = starred([name for name, _ in sizes.most_common()]), _LABEL_LENGTH - len(name) - 2
+    choices = [listed(carried, most) for most in (3, 2, 1)]
+    words = next((one for one in choices if len(one) <= room), printable(carried[0], room) if carried else "")
+    return _Row(": ".join(filter(None, (name, words))), tracks)
 
 
 class _Rows(NamedTuple):
@@ -127,6 +138,9 @@ class _Rows(NamedTuple):
             name = group[0].name if len(group) == 1 else f"{tracks[0].tile} to {tracks[-1].tile}"
             y = (len(self.rows) - position - step / 2) * self.row_inches
             share = sum(self.busy[track] for track in tracks) / len(tracks)
-            figure = "<1% busy" if 0 < share < 0.005 else f"{share:.0%} busy"
+            figure = "mean " * (len(tracks) > 1) + percent(share)
+            if len(tracks) > 1 and tracks[0].port:
+                # As a percentage, this would be taken for the use of DRAM.
+                figure = f"{share * len(tracks):.1f} of {len(tracks)}"
             panels.write_left(left, y, name)
-            panels.write_right(right, y, "mean " * (len(tracks) > 1) + figure)
+            panels.write_right(right, y, f"{figure} busy")

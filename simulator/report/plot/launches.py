@@ -1,11 +1,10 @@
-"""The panels of a run with several launches: their names along the time axis, and each one's buffers in its place."""
+"""The panels of a run with several launches: their names along the time axis, and each one's buffers in a lane."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.colors import to_hex, to_rgb
 
 from herdsim.simulator.device.model import Tile
 from herdsim.simulator.program.dtypes import Array
@@ -21,12 +20,12 @@ from herdsim.simulator.report.summary import counted, format_bytes
 from herdsim.simulator.report.timeline import Band
 
 _MOST_LAUNCHES = 12
-_MOST_BUFFERS = 8
-_TEXT_POINTS = 7.5
-_MARGIN_INCHES = 0.1
+_MOST_BUFFERS, _FEWEST_BUFFERS = 8, 2
+_MOST_LINES = 40
+_NAMES_INCHES = 0.24
 _LANE_GAP_INCHES = 0.08
+_THINNEST_INCHES = 0.04
 _UNNAMED = "#9aa5b1"
-_PLATE = {"boxstyle": "round,pad=0.12", "facecolor": "white", "edgecolor": "none"}
 
 
 class Launch(NamedTuple):
@@ -40,25 +39,16 @@ class Launch(NamedTuple):
 
 
 class _Line(NamedTuple):
-    """One labelled row of a launch. Its layers share its height, the first at the bottom."""
+    """One row of a launch's lane, with its words at each side. Its layers share `painted` inches, the first lowest."""
 
-    text: str
-    inches: float
+    left: str
+    right: str = ""
     layers: Sequence[Layer] = ()
-
-
-class _Card(NamedTuple):
-    """The lines of one launch, from the bottom up. Its text starts at `x`, in inches, or ends there."""
-
-    launch: Launch
-    lines: list[_Line]
-    x: float
-    align: str
-    bottom: float = 0
+    painted: float = 0
 
     @property
     def inches(self) -> float:
-        return sum(line.inches for line in self.lines)
+        return max(LINE_INCHES, self.painted)
 
 
 def launches_of(result: Result, until: int) -> list[Launch]:
@@ -76,16 +66,24 @@ def launches_of(result: Result, until: int) -> list[Launch]:
 
 
 def name_panel(launches: Sequence[Launch], window: Window) -> Panel:
-    def lines(launch: Launch) -> list[_Line]:
-        layer = Layer(launch.start, launch.end, launch.colour or _UNNAMED)
-        name = printable(launch.name, panels.LABEL_LENGTH) + f" ({len(launch.start):,} times)" * (
-            len(launch.start) > 1
-        )
-        return [_Line(name if launch.colour else "", 0.24, [layer])]
+    """A name stands on its launch if there is room. The lanes below have all the names, in the same colours."""
+
+    def draw(axes: Axes, shown: Window) -> None:
+        for launch in launches:
+            layer = Layer(launch.start, launch.end, launch.colour or _UNNAMED)
+            panels.draw_row(axes, shown, [layer], 0, _NAMES_INCHES, parted=True)
+
+    def label(left: Axes, _: Axes) -> None:
+        for launch in (launch for launch in launches if launch.colour):
+            start, end = launch.start[0] / window.last, launch.end[0] / window.last
+            name = printable(launch.name, panels.LABEL_LENGTH)
+            if panels.inches_of(name, 7.5, "bold") + 0.06 <= (end - start) * window.inches:
+                style = {"ha": "center", "color": "white", "weight": "bold", "size": 7.5}
+                panels.write(left, (start + end) / 2, _NAMES_INCHES / 2, name, points=(0, 0), **style)
 
     unnamed = sum(not launch.colour for launch in launches)
     remark = f"not named or drawn below: {counted(unnamed, 'shorter launch')}" if unnamed else ""
-    return _panel("Launches", remark, [(launch, lines(launch)) for launch in launches], window, "bold")
+    return Panel("Launches", remark, _NAMES_INCHES, draw, label)
 
 
 def memory_panel(
@@ -94,12 +92,13 @@ def memory_panel(
     launches: Sequence[Launch],
     bands: Mapping[Tile, list[Band]],
     scale: Scale,
-    window: Window,
 ) -> list[Panel]:
     """Each launch has the memory to itself, so each is shown by its own fullest tile."""
-    program, names, cards = result.program, buffer_names(result.program), []
+    program, names, lanes = result.program, buffer_names(result.program), []
     capacities = {use.tile: use.capacity_bytes for use in result.memory if use.level == level}
-    for launch in (launch for launch in launches if launch.colour):
+    drawn = [launch for launch in launches if launch.colour]
+    most = min(_MOST_BUFFERS, max(_FEWEST_BUFFERS, _MOST_LINES // len(drawn) - 1))
+    for launch in drawn:
         tiles = tiles_of(program, launch.configuration)
         reserved = {
             tile: held.reserved_bytes(program.stack_bytes)
@@ -109,109 +108,65 @@ def memory_panel(
         if reserved:
             tile = max(reserved, key=reserved.__getitem__)
             own = {buffer for buffer, _ in tiles[tile].buffers}
-            lines = _buffer_lines(
-                [band for band in bands.get(tile, []) if band.buffer in own], names, launch, scale
+            held = [band for band in bands.get(tile, []) if band.buffer in own]
+            name = printable(launch.name, panels.LABEL_LENGTH)
+            heading = _Line(
+                name + f" ({len(launch.start):,} times)" * (len(launch.start) > 1),
+                f"{format_bytes(reserved[tile])} on {tile}",
             )
-            heading = f"tile {tile}: {format_bytes(reserved[tile])}, {reserved[tile] / capacities[tile]:.0%}"
-            cards.append((launch, [*lines, _Line(heading, LINE_INCHES)]))
-    if not cards:
+            lanes.append((launch, [heading, *_buffer_lines(held, names, launch, scale, most)]))
+    if not lanes:
         return []
     remark = f"each launch's fullest tile, and what it reserves of {format_bytes(max(capacities.values()))}"
-    return [_panel(level, remark, cards, window, "normal")]
+    return [_panel(level, remark, lanes)]
 
 
 def _buffer_lines(
-    bands: list[Band], names: Mapping[Buffer, str], launch: Launch, scale: Scale
+    bands: list[Band], names: Mapping[Buffer, str], launch: Launch, scale: Scale, most: int
 ) -> list[_Line]:
+    """From the highest address down."""
     copies: dict[Buffer, list[Band]] = {}
     for band in bands:
         copies.setdefault(band.buffer, []).append(band)
     sizes = {buffer: sum(band.home.size_bytes for band in held) for buffer, held in copies.items()}
-    shown, lines = sorted(sizes, key=lambda buffer: -sizes[buffer])[:_MOST_BUFFERS], list[_Line]()
-    for buffer in (buffer for buffer in copies if buffer in shown):
+    shown, lines = sorted(sizes, key=lambda buffer: -sizes[buffer])[: most + (len(sizes) == most + 1)], []
+    for buffer in (buffer for buffer in reversed(copies) if buffer in shown):
         held = copies[buffer]
-        # Neighbours differ in shade, so that it is plain where one buffer ends.
-        colour = _paler(launch.colour) if len(lines) % 2 else launch.colour
         size = f"{len(held)} × " * (len(held) > 1) + format_bytes(held[0].home.size_bytes)  # noqa: RUF001
-        layers = [Layer(band.start, band.end, colour) for band in held]
-        inches = max(LINE_INCHES, sizes[buffer] * scale.inches_per_byte)
-        lines.append(_Line(f"{printable(names[buffer], panels.LABEL_LENGTH)}  {size}", inches, layers))
+        layers = [Layer(band.start, band.end, launch.colour) for band in held]
+        painted = max(len(held) * _THINNEST_INCHES, sizes[buffer] * scale.inches_per_byte)
+        lines.append(_Line(panels.buffer_label(names[buffer], held[0].part), size, layers, painted))
     if rest := len(copies) - len(shown):
-        lines.append(_Line(f"and {rest} smaller", LINE_INCHES))
+        lines.append(_Line(f"and {rest} smaller"))
     return lines
 
 
-def _paler(colour: str) -> str:
-    red, green, blue = (0.6 * part + 0.4 for part in to_rgb(colour))
-    return to_hex((red, green, blue))
+def _panel(title: str, remark: str, lanes: Sequence[tuple[Launch, list[_Line]]]) -> Panel:
+    """Each launch has a lane, the first at the top. All words are in the margins, so none is over another's time."""
+    rows, top = [], -_LANE_GAP_INCHES
+    for launch, lines in reversed(lanes):
+        top += _LANE_GAP_INCHES
+        for line in reversed(lines):
+            rows.append((launch, line, top + line.inches / 2, line is lines[0]))
+            top += line.inches
 
+    def draw(axes: Axes, window: Window) -> None:
+        for launch, line, middle, is_heading in rows:
+            if is_heading:
+                axes.axhline(middle, color=launch.colour, lw=0.6, zorder=1)
+            elif line.layers:
+                low, high = middle - line.inches / 2 + 0.008, middle + line.inches / 2 - 0.008
+                axes.axhspan(low, high, color=GROUND, lw=0, zorder=0)
+            edges = middle + line.painted * np.linspace(-0.5, 0.5, len(line.layers) + 1)
+            for layer, low, high in zip(line.layers, edges, edges[1:], strict=False):
+                panels.draw_row(axes, window, [layer], low + 0.005, high - 0.005, parted=True)
 
-def _panel(
-    title: str, remark: str, launches: Sequence[tuple[Launch, list[_Line]]], window: Window, weight: Any
-) -> Panel:
-    cards = _in_lanes(launches, window, weight)
+    def label(left: Axes, right: Axes) -> None:
+        for launch, line, middle, is_heading in rows:
+            colour = launch.colour if is_heading or line.layers else FAINT
+            panels.write_left(
+                left, middle, line.left, color=colour, weight="bold" if is_heading else "normal"
+            )
+            panels.write_right(right, middle, line.right, color=colour if is_heading else FAINT)
 
-    def draw(axes: Axes, shown: Window) -> None:
-        for card in cards:
-            y = card.bottom
-            ground = Layer(card.launch.start, card.launch.end, GROUND)
-            panels.draw_row(axes, shown, [ground], y, y + card.inches, parted=True)
-            for _, inches, layers in card.lines:
-                for number, layer in enumerate(layers):
-                    low, high = (y + inches * n / len(layers) for n in (number, number + 1))
-                    panels.draw_row(axes, shown, [layer], low + 0.006, high - 0.006, parted=True)
-                y += inches
-
-    def label(left: Axes, _: Axes) -> None:
-        for card in cards:
-            y = card.bottom
-            for text, inches, layers in card.lines:
-                style = {
-                    "bbox": _PLATE,
-                    "color": card.launch.colour if layers and card.launch.colour else FAINT,
-                    "weight": weight,
-                    "zorder": 6,
-                }
-                panels.write(
-                    left,
-                    card.x / window.inches,
-                    y + inches / 2,
-                    text,
-                    size=_TEXT_POINTS,
-                    ha=card.align,
-                    **style,
-                )
-                y += inches
-
-    return Panel(title, remark, max(card.bottom + card.inches for card in cards), draw, label)
-
-
-def _in_lanes(launches: Sequence[tuple[Launch, list[_Line]]], window: Window, weight: str) -> list[_Card]:
-    """A launch's text stands on it, or beside it if it is narrow. It moves down a lane to clear others."""
-    lanes: list[list[tuple[float, float, _Card]]] = []
-    for launch, lines in launches:
-        left, first_end, right = (
-            float(cycle) / window.last * window.inches
-            for cycle in (launch.start[0], launch.end[0], launch.end[-1])
-        )
-        width = max(panels.inches_of(line.text, _TEXT_POINTS, weight) for line in lines)
-        needed = width + _MARGIN_INCHES * bool(width)
-        # Text on a launch may cover its name's bar, but only half of the time of its buffers.
-        x = (
-            left
-            if left + needed * (1 if len(lines) == 1 else 2) <= first_end
-            else first_end
-            if first_end + needed <= window.inches
-            else max(0, left - needed)
-        )
-        low, high = min(left, x), max(right, x + needed)
-        free = (lane for lane in lanes if all(high <= a or b <= low for a, b, _ in lane))
-        if (lane := next(free, None)) is None:
-            lanes.append(lane := [])
-        place = (x + needed - _MARGIN_INCHES / 2, "right") if x < left else (x + _MARGIN_INCHES / 2, "left")
-        lane.append((low, high, _Card(launch, lines, *place)))
-    cards, bottom = [], 0.0
-    for lane in reversed(lanes):
-        cards += [card._replace(bottom=bottom) for *_, card in lane]
-        bottom += max(card.inches for *_, card in lane) + _LANE_GAP_INCHES
-    return cards
+    return Panel(title, remark, top, draw, label)

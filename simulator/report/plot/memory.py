@@ -24,7 +24,8 @@ BUFFER_COLOURS = (
 )
 _MOST_TILES = 3
 _MOST_NAMES = 16
-_SCALED_INCHES = 0.8
+_SCALED_INCHES = 1.1
+_THINNEST_INCHES = 0.04
 _FREE_INCHES = 0.24
 _TOTAL_INCHES = 0.3
 _CHARACTER_INCHES = 0.07
@@ -36,6 +37,19 @@ class _Block(NamedTuple):
     low: int
     high: int
     buffers: list[Buffer]
+
+
+class _Row(NamedTuple):
+    """A block's place in its panel, in inches. Its bytes take `painted` of those, in the middle."""
+
+    block: _Block
+    bottom: float
+    top: float
+    painted: float
+
+    def height_of(self, address: int) -> float:
+        share = (address - self.block.low) / max(1, self.block.high - self.block.low)
+        return (self.bottom + self.top) / 2 + (share - 0.5) * self.painted
 
 
 class Scale(NamedTuple):
@@ -77,8 +91,7 @@ def memory_panels(
         memory = _Memory(use, held, stack_bytes, names, colours, scale)
         remark = f"one of {len(others) + 1} tiles with such buffers" if others else ""
         unnamed = len(memory.sizes) - len(memory.named)
-        split = dict.fromkeys(f"{names[band.buffer]} is {band.part}" for band in held if band.part)
-        note = f"{unnamed} small buffers are not named" if unnamed else printable("; ".join(split), 80)
+        note = f"{unnamed} small buffers are not named" if unnamed else ""
         title = f"{use.level} of tile {use.tile}"
         found.append(Panel(title, remark, memory.inches, memory.draw, memory.label, note))
     if hidden := sum(map(len, groups[_MOST_TILES:])):
@@ -102,7 +115,7 @@ def _blocks(bands: Sequence[Band], stack_bytes: int) -> list[_Block]:
 
 
 class _Memory:
-    """Heights follow sizes, but a named buffer has room for its name, and the stack and free memory are cut short."""
+    """Bands are to scale, in rows that have room for their names. The stack and free memory are cut short."""
 
     def __init__(
         self,
@@ -120,41 +133,43 @@ class _Memory:
         self.named = set(
             sorted(self.sizes, key=lambda buffer: -self.sizes[buffer] * buffer.copies)[:_MOST_NAMES]
         )
+        self.parts = {band.buffer: band.part for band in bands}
         scale = shared.inches_per_byte
-        self.addresses, self.heights = [0], [_TOTAL_INCHES + 0.07]
-        for low, high, buffers in [*self.blocks, _Block(use.reserved_bytes, use.reserved_bytes, [])]:
-            least = max(len(self.named.intersection(buffers)) * LINE_INCHES, 0.02)
-            inches = max((high - low) * scale, least) if buffers else 0.8 * LINE_INCHES * (high > low)
-            bottom = self.heights[-1] + (low - self.addresses[-1]) * scale
-            self.addresses += [low, high]
-            self.heights += [bottom, bottom + inches]
-        self.reserved_inches = self.heights[-1]
+        self.rows: list[_Row] = []
+        address, top = 0, _TOTAL_INCHES + 0.07
+        for block in self.blocks:
+            bottom, size = top + (block.low - address) * scale, block.high - block.low
+            named = self.named.intersection(block.buffers)
+            thinnest = max((buffer.copies * _THINNEST_INCHES for buffer in named), default=0.02)
+            painted = max(size * scale, thinnest) if block.buffers else 0.8 * LINE_INCHES
+            address, top = block.high, bottom + max(painted, len(named) * LINE_INCHES)
+            self.rows.append(_Row(block, bottom, top, painted))
+        self.reserved_inches = top + (use.reserved_bytes - address) * scale
         self.free_bytes = use.capacity_bytes - use.reserved_bytes
         # Free memory fills a panel up to the height of the fullest, so that their floors are level.
-        fullest = self.heights[0] + _SCALED_INCHES + 0.8 * LINE_INCHES * bool(stack_bytes)
+        fullest = _TOTAL_INCHES + 0.07 + _SCALED_INCHES + 0.8 * LINE_INCHES * bool(stack_bytes)
         room = _FREE_INCHES + max(0, fullest - self.reserved_inches)
         self.is_cut = self.free_bytes * scale > room
         self.inches = self.reserved_inches + min(max(0, self.free_bytes) * scale, room)
-
-    def _height(self, address: int) -> float:
-        return float(np.interp(address, self.addresses, self.heights))
 
     @functools.cached_property
     def _live(self) -> tuple[Array, Array]:
         return live_bytes(self.bands)
 
     def draw(self, axes: Axes, window: Window) -> None:
-        for low, high, buffers in self.blocks:
-            colour = GROUND if buffers else "#d5dae0"
-            axes.axhspan(self._height(low) + 0.008, self._height(high) - 0.008, color=colour, lw=0, zorder=0)
-        shared = {buffer for block in self.blocks if len(block.buffers) > 1 for buffer in block.buffers}
+        rows = {buffer: row for row in self.rows for buffer in row.block.buffers}
+        for row in self.rows:
+            colour = GROUND if row.block.buffers else "#d5dae0"
+            axes.axhspan(row.bottom + 0.008, row.top - 0.008, color=colour, lw=0, zorder=0)
         for band in self.bands:
-            bottom = self._height(band.home.address) + 0.008
-            least = 0.05 if band.buffer in self.named and band.buffer in shared else 0.008
-            top = max(bottom + least, self._height(band.home.address + band.home.size_bytes) - 0.008)
+            row, home = rows[band.buffer], band.home
+            is_shared = len(row.block.buffers) > 1
+            bottom = row.height_of(home.address) + 0.005
+            least = _THINNEST_INCHES - 0.01 if band.buffer in self.named else 0.008
+            top = max(bottom + least, row.height_of(home.address + home.size_bytes) - 0.005)
             layer = Layer(band.start, band.end, self.colours[family(self.names[band.buffer])])
             panels.draw_row(axes, window, [layer], bottom, top, parted=True)
-            if band.buffer in shared and top - bottom > 0.7 * LINE_INCHES:
+            if is_shared and top - bottom > 0.7 * LINE_INCHES:
                 self._name_inside(axes, window, band, (bottom + top) / 2)
         axes.axhline(self.inches, color=ALERT, lw=1.3, clip_on=False, zorder=3)
         axes.axhline(self.reserved_inches, color=INK, lw=1, ls=(0, (4, 2)), clip_on=False, zorder=4)
@@ -178,15 +193,14 @@ class _Memory:
 
     def label(self, left: Axes, right: Axes) -> None:
         use = self.use
-        for low, high, buffers in self.blocks:
+        for (low, high, buffers), bottom, top, _ in self.rows:
             named = [buffer for buffer in buffers if buffer in self.named]
-            bottom, top = self._height(low), self._height(high)
             if not buffers:
                 panels.write_left(left, (bottom + top) / 2, "stack", color=FAINT)
                 panels.write_right(right, (bottom + top) / 2, format_bytes(high - low))
             for position, buffer in enumerate(named):
                 name, middle = self.names[buffer], bottom + (top - bottom) * (position + 0.5) / len(named)
-                text = printable(name, panels.LABEL_LENGTH)
+                text = panels.buffer_label(name, self.parts[buffer])
                 panels.write_left(left, middle, text, color=self.colours[family(name)], weight="bold")
                 copies = f"{buffer.copies} × " * (buffer.copies > 1)  # noqa: RUF001
                 panels.write_right(right, middle, copies + format_bytes(self.sizes[buffer]))

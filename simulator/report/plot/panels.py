@@ -76,6 +76,10 @@ def inches_of(text: str, points: float, weight: Any = "normal") -> float:
     return float(text_to_path.get_text_width_height_descent(text, font, ismath=False)[0]) / 72 if text else 0
 
 
+def buffer_label(name: str, part: str) -> str:
+    return ", ".join(filter(None, (printable(name, LABEL_LENGTH), part.partition(" (")[0])))
+
+
 def write_left(axes: Axes, y: float, text: str, **style: Any) -> Any:
     return write(axes, 0, y, text, points=(-5, 0), ha="right", **style)
 

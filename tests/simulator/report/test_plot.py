@@ -11,7 +11,7 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.colors import to_rgb
 
 import herdsim
-from herdsim.simulator.report.launches import turns_of
+from herdsim.simulator.report.account.tables import percent
 from herdsim.simulator.report.plot.memory import BUFFER_COLOURS
 from herdsim.simulator.report.plot.sampling import coverage, extremes
 from support import air_text as air
@@ -110,21 +110,31 @@ def test_results_side_by_side_share_their_scale_of_bytes():
 
 
 @pytest.mark.parametrize(("count", "rounds"), [(7, 1), (3, 3), (15, 1)])
-def test_launches_are_named_and_their_buffers_are_labelled_where_they_live(count, rounds):
+def test_launches_are_named_and_their_buffers_are_labelled_in_the_margin(count, rounds):
     result = run_text(launches(count, rounds=rounds))
     figure = result.plot()
     render(figure)
-    named = [text for text in texts(figure) if text.get_text().startswith("stage")]
+    (lanes,) = (axes for axes in figure.axes if "L1" in [text.get_text() for text in axes.texts])
+    named = [text for text in lanes.texts if text.get_text().startswith("stage")]
     assert len({text.get_color() for text in named}) == len(named) == min(count, 12)
-    turns = {f"stage{n}": turn for n, turn in enumerate(turns_of(result._trace)[:count])}
     for name in named:
         stage = name.get_text().split()[0]
-        (label,) = (text for text in texts(figure) if text.get_text().startswith(f"in{stage[5:]} "))
-        low, high = (
-            label.get_window_extent().padded(12).transformed(label.axes.transData.inverted()).intervalx
-        )
-        assert low < turns[stage].end and turns[stage].start < high
+        (label,) = (text for text in lanes.texts if text.get_text() == f"in{stage[5:]}")
         assert label.get_color() == name.get_color()
+        assert label.get_window_extent().x1 < lanes.bbox.x0
+        below = [other for other in named if other.xy[1] < name.xy[1]]
+        assert all(other.xy[1] < label.xy[1] < name.xy[1] for other in below)
+
+
+def test_bands_of_one_panel_are_to_scale_though_their_names_need_more_room():
+    figure = run_text(chain([8192, 1024, 512])).plot()
+    (axes,) = (axes for axes in figure.axes if "step0" in [text.get_text() for text in axes.texts])
+    large, small, smaller = (one.get_paths()[0].get_extents().height + 0.01 for one in axes.collections[:3])
+    assert [large / small, small / smaller] == pytest.approx([8, 2], rel=0.01)
+
+
+def test_channels_are_named_by_what_they_carry():
+    assert {"shim (0, 0) MM2S 0: a", "core (0, 2) MM2S 0: twice"} <= set(words(run_text(doubling()).plot()))
 
 
 def test_a_group_of_cores_has_their_mean_and_dram_its_own_share():
@@ -132,7 +142,8 @@ def test_a_group_of_cores_has_their_mean_and_dram_its_own_share():
     said = words(result.plot())
     busy = [track.busy_cycles for track in result.activity if track.kind == "core"][:4]
     assert said[said.index("(0, 2) to (0, 5)") + 1] == f"mean {np.mean(busy) / result.cycles:.0%} busy"
-    assert any(f"reads {result._trace.dram_cycles['read'] / result.cycles:.0%}" in text for text in said)
+    assert any(f"reads {percent(result._trace.dram_cycles['read'] / result.cycles)}" in text for text in said)
+    assert re.fullmatch(r"[\d.]+ of \d+ busy", said[said.index("shims sending: a") + 1])
 
 
 def test_buffers_of_one_name_and_line_are_numbered():
