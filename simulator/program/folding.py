@@ -1,12 +1,14 @@
 """Finds the blocks of a listing that are alike: the same text, but for the numbers in their names."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from herdsim.simulator.program import model
 from herdsim.simulator.program.model import Program
 
+_LONGEST_PERIOD = 32
+_FEWEST_FOLDED = 2
 _WORD = re.compile(r"\b[A-Za-z_]\w*")
 
 
@@ -54,6 +56,43 @@ class Folder:
         for block in blocks:
             alike.setdefault(self._key(block), []).append(block)
         return list(alike.values())
+
+
+def unrolled(program: Program, body: Sequence[model.Instruction]) -> Iterator[tuple[range, int]]:
+    """Cut a body into stretches, each with how often it comes again at once, as a loop in Python leaves it."""
+    kinds: dict[Hashable, int] = {}
+    keys = [kinds.setdefault(_likeness(program, entry), len(kinds)) for entry in body]
+    start = 0
+    while start < len(keys):
+        best, again = 1, 0
+        for period in range(1, min(_LONGEST_PERIOD, (len(keys) - start) // 2) + 1):
+            end = start + period
+            while end < len(keys) and keys[end] == keys[end - period]:
+                end += 1
+            times = (end - start) // period - 1
+            if times * period > max(again * best, _FEWEST_FOLDED - 1):
+                best, again = period, times
+        yield range(start, start + best), again
+        start += best * (again + 1)
+
+
+def _likeness(program: Program, entry: model.Instruction) -> Hashable:
+    """All of an instruction but the numbers in its names, its ids and its offsets."""
+    match entry:
+        case model.Transfer():
+            view = entry.view
+            names = [entry.channel, *(program.buffers[number].name for number in view.buffers)]
+            shape = view.sizes, view.strides, len(entry.after)
+            return entry.location, entry.put, entry.ahead, without_numbers(" ".join(names)), shape
+        case model.Alloc() | model.Free():
+            name = next((one.name for one in program.buffers if one.register == entry.register), "")
+            return type(entry).__name__, getattr(entry, "location", None), without_numbers(name)
+        case model.Loop() if not isinstance(entry, model.Ring):
+            inner = tuple(_likeness(program, one) for one in entry.body)
+            return entry.location, entry.lower, entry.upper, entry.step, inner
+        case model.Join():
+            return entry.blocking, len(entry.after)
+    return id(entry)
 
 
 def wrapped(opening: str, names: Sequence[str], indent: str, width: int = 110) -> Iterator[str]:

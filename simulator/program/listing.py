@@ -12,7 +12,7 @@ from herdsim.simulator.program import expr as ex
 from herdsim.simulator.program import model
 from herdsim.simulator.program.code import format_code
 from herdsim.simulator.program.expr import Expr
-from herdsim.simulator.program.folding import Block, Folder, without_numbers, wrapped
+from herdsim.simulator.program.folding import Block, Folder, unrolled, without_numbers, wrapped
 from herdsim.simulator.program.layout import TileProgram, configurations, tiles_of
 from herdsim.simulator.program.model import (
     Buffer,
@@ -31,15 +31,26 @@ _RECEIVER = re.compile(r"\[\d+\](?=: )")
 
 
 class Remarks(NamedTuple):
-    """Words to follow the number of a line, which is a location without its column: in core code, and at a transfer."""
+    """Words to follow the number of a line, which is a location without its column: in core code, and at a transfer.
+
+    Only a line's first transfer gets them, so that a share is not read as that of each.
+    """
 
     code: Mapping[Location, str] = {}
     transfers: Mapping[Location, str] = {}
 
 
+class _Untold(NamedTuple):
+    """The remarks of one listing. Those of transfers go as they are used."""
+
+    code: Mapping[Location, str]
+    transfers: dict[Location, str]
+
+
 def format_program(program: Program, *, fold: bool = True, remarks: Remarks = Remarks()) -> str:  # noqa: B008
     """With `fold`, the first of several tiles, rings or herds that are alike stands for them all."""
     folder = Folder(program) if fold else None
+    untold = _Untold(remarks.code, dict(remarks.transfers))
     arguments = (
         f"{p.register}: {p.dtype}"
         if p.buffer is None
@@ -58,9 +69,9 @@ def format_program(program: Program, *, fold: bool = True, remarks: Remarks = Re
         tiles = (_tile(program, configuration, *pair) for pair in tiles_of(program, configuration).items())
         for block in _folded(tiles, folder):
             lines += ["", *block]
-    lines += ["", "controller", *_block(program, program.body, 1, remarks, folder)]
+    lines += ["", "controller", *_block(program, program.body, 1, untold, folder)]
     herds = (
-        _herd(program, entry, remarks) for entry in model.walk(program.body) if isinstance(entry, model.Herd)
+        _herd(program, entry, untold) for entry in model.walk(program.body) if isinstance(entry, model.Herd)
     )
     for block in _folded(herds, folder):
         lines += ["", *block]
@@ -98,7 +109,7 @@ def _herd_name(herd: model.Herd) -> str:
     return f"herd {herd.name} (line {herd.location.line})"
 
 
-def _herd(program: Program, herd: model.Herd, remarks: Remarks) -> Block:
+def _herd(program: Program, herd: model.Herd, remarks: _Untold) -> Block:
     code = list(_block(program, herd.body, 1, remarks))
     heading = f"{_herd_name(herd)} as ({', '.join(herd.ids)})"
     return Block(herd.name, [heading, *code], "\n".join([str((herd.location, herd.shape)), *code]))
@@ -163,7 +174,20 @@ def _view(program: Program, view: View) -> str:
 
 
 def _block(
-    program: Program, body: list[Instruction], depth: int, remarks: Remarks, folder: Folder | None = None
+    program: Program, body: list[Instruction], depth: int, remarks: _Untold, folder: Folder | None = None
+) -> Iterator[str]:
+    for stretch, again in unrolled(program, body) if folder else [(range(len(body)), 0)]:
+        # What comes again may have something that comes again inside it.
+        write = _block if again else _instructions
+        lines = list(write(program, body[stretch.start : stretch.stop], depth, remarks, folder))
+        yield from lines
+        if again:
+            these = f"the last {len(lines)} lines" if len(lines) > 1 else "that"
+            yield f"{'  ' * depth}... and {again} more like {these}, but for names, ids and offsets"
+
+
+def _instructions(
+    program: Program, body: list[Instruction], depth: int, remarks: _Untold, folder: Folder | None
 ) -> Iterator[str]:
     indent = "  " * depth
     for instruction in body:
@@ -176,7 +200,7 @@ def _block(
         )
         text += f"  # line {line.line}" if line else ""
         if isinstance(instruction, Transfer):
-            text += remarks.transfers.get(instruction.location._replace(column=0), "")
+            text += remarks.transfers.pop(instruction.location._replace(column=0), "")
         yield indent + text
         if isinstance(instruction, model.Compute):
             yield from (f"{indent}  | {text}" for text in format_code(instruction.code, remarks.code))
@@ -191,7 +215,7 @@ def _block(
 
 
 def _loaded(
-    program: Program, body: list[Instruction], depth: int, remarks: Remarks, folder: Folder
+    program: Program, body: list[Instruction], depth: int, remarks: _Untold, folder: Folder
 ) -> Iterator[str]:
     """What begins when a design is loaded has no order, so it can be gathered."""
     indent = "  " * depth

@@ -120,7 +120,7 @@ def _limits(run: Figures) -> Table:
             (_LIMITS[key],),
         )
         for key, cycles in profile["least_cycles"].items()
-        if cycles
+        if cycles and (key != "dram" or cycles > profile["least_cycles"]["dram_at_peak"])
     ]
     remarks = [f"The run achieves {' and '.join(rates)}{intensity}."] * bool(rates)
     return Table("limits", "Least cycles", remarks, ("If the only limit were",), rows)

@@ -1,9 +1,11 @@
 """The listing of a program, with what is alike folded."""
 
+import re
 from pathlib import Path
 
 import herdsim
 from herdsim.simulator.program.listing import format_program
+from herdsim.simulator.program.model import Transfer, walk
 from support import air_text as air
 from support.command import herdsim_command
 from support.report_runs import doubling
@@ -48,3 +50,36 @@ def test_a_split_buffer_names_the_part_that_its_streams_name():
 
 def test_a_cascade_is_measured_in_bytes():
     assert "no descriptor: 4,096 bytes" in herdsim_command("compile", "cascade_reduction").stdout
+
+
+def unrolled(sizes):
+    """One line of source fills a buffer of each size, as a loop in Python does."""
+    body = "".join(
+        air.alloc(f"part{n}", air.l2(size))
+        + air.dma(f"%part{n}", air.l2(size), f"%a[{64 * n}] [{size}] [1]", air.i32(512))
+        for n, size in enumerate(sizes)
+    )
+    program = herdsim.compile(air.in_segment(body, a=air.i32(512)))
+    for instruction in walk(program.body):
+        if isinstance(instruction, Transfer):
+            instruction.location = program.location
+    return program
+
+
+def test_the_controllers_steps_that_come_again_stand_once():
+    program = unrolled([64] * 5)
+    assert str(program).count("put dma") == 1
+    assert "... and 4 more like the last 3 lines, but for names, ids and offsets" in str(program)
+    assert format_program(program, fold=False).count("put dma") == 5
+
+
+def test_steps_of_other_sizes_stand_apart():
+    assert str(unrolled([64, 32, 16, 8])).count("put dma") == 4
+
+
+def test_the_profiled_listing_gives_a_lines_share_once(tmp_path):
+    (tmp_path / "a.mlir").write_text(doubling(40))
+    listing = herdsim_command("compile", tmp_path / "a.mlir", "--profile").stdout
+    lines = re.findall(r"# line (\d+): \S+ of the critical path", listing)
+    assert len(set(lines)) == len(lines) == 2
+    assert "100% of core cycles" in listing
