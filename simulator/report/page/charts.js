@@ -1,6 +1,6 @@
 // Rows of intervals on a canvas. Every chart shows the same range of cycles.
 
-const LEFT = 230, RIGHT = 84, AXIS_HEIGHT = 22, FONT = "11px system-ui, sans-serif";
+const LEFT = 230, RIGHT = 104, AXIS_HEIGHT = 22, FONT = "11px system-ui, sans-serif";
 const FEWEST_CYCLES = 10;
 const tip = document.getElementById("tip");
 const STACKED_FIRST = ["busy", "dma", "input", "room", "barrier"];
@@ -135,7 +135,8 @@ class IntervalRow {
         if (width > 60 && height >= 11) {
           // Where room is short, a wait loses its line and then its subject, since a part of that would read as work.
           const [whole] = this.about(i), fits = (text) => pen.context.measureText(text).width <= width - 8;
-          const name = isWait ? [whole, whole.replace(/ \([^(]*\)$/, ""), "waiting"].find(fits) ?? "" : whole;
+          const bare = whole.replace(/ \([^(]*\)$/, "");
+          const name = isWait ? [whole, bare, bare.replace(/ to [\w ]+$/, ""), "waiting"].find(fits) ?? "" : whole;
           pen.text(isWait ? "ink" : "page", name, left + 4, y + height / 2 + 0.5, "left", width - 8);
         }
       }

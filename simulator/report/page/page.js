@@ -7,7 +7,9 @@ const every = (selector) => [...document.querySelectorAll(selector)];
 
 function formatBytes(size) {
   const [unit, scale] = [["GiB", 2 ** 30], ["MiB", 2 ** 20], ["KiB", 2 ** 10]].find(([, n]) => size >= n) ?? ["B", 1];
-  return `${Number((size / scale).toPrecision(4))} ${unit}`;
+  // A tie goes to the even digit, as it does in the rest of the page.
+  const format = { maximumSignificantDigits: 4, roundingMode: "halfEven", useGrouping: false };
+  return `${(size / scale).toLocaleString("en-US", format)} ${unit}`;
 }
 
 /** Replace each place in `columns` by its numbers, which were stored as differences. */

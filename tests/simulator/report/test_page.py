@@ -7,9 +7,11 @@ import pytest
 
 from herdsim.simulator.report import page as report_page
 from support.command import herdsim_command
+from support.notebook import served_notebook
 from support.report_runs import HOSTILE, chain, doubling, hostile_run, launches, run_text, starved
 
-LEFT, RIGHT = 230, 84
+LEFT, RIGHT = 230, 104
+WINDOW = {"width": 1280, "height": 1400}
 COLOUR_COUNT = """(canvas, name) => {
   const colour = parseInt(getComputedStyle(canvas).getPropertyValue(name).trim().slice(1), 16);
   const { data } = canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height);
@@ -32,7 +34,7 @@ def browser():
 @pytest.fixture
 def visit(browser, tmp_path):
     """Opens a result's report, or else the one that is there. The page may raise nothing and fetch nothing."""
-    page, path, problems = browser.new_page(viewport={"width": 1280, "height": 1400}), tmp_path / "a.html", []
+    page, path, problems = browser.new_page(viewport=WINDOW), tmp_path / "a.html", []
     page.on("pageerror", lambda problem: problems.append(problem))
     page.on("console", lambda message: message.type == "error" and problems.append(message.text))
     page.on("request", lambda request: request.url == path.as_uri() or problems.append(request.url))
@@ -183,7 +185,7 @@ def test_a_deadlock_opens_with_its_source_and_shows_the_run_up_to_it(visit, tmp_
     assert painted(page, "#timeline", "--dma") > 0
 
 
-def test_a_result_shows_itself_in_a_notebook(visit, tmp_path):
+def test_the_frames_of_results_keep_to_themselves(visit, tmp_path):
     cell = hostile_run()._repr_html_()
     (tmp_path / "a.html").write_text(f"<meta charset=utf-8><h1>Notebook</h1>{cell}{cell}", encoding="utf-8")
     page = visit(ready="iframe")
@@ -191,6 +193,31 @@ def test_a_result_shows_itself_in_a_notebook(visit, tmp_path):
         frame.wait_for_selector("body.ready")
         assert HOSTILE in frame.text_content("h1")
     assert (len(page.frames), page.locator("h1").count()) == (3, 1)
+
+
+def test_a_result_and_its_plot_show_themselves_in_jupyter(browser, tmp_path):
+    pytest.importorskip("notebook")
+    (tmp_path / "a.mlir").write_text(doubling(40))
+    cells = "import herdsim\nresult = herdsim.run('a.mlir')\nresult", "result.plot()"
+    with served_notebook(tmp_path, *cells) as address, browser.new_page(viewport=WINDOW) as page:
+        page.set_default_timeout(120_000)
+        page.goto(address)
+        page.wait_for_function(
+            "window.jupyterapp?.shell.currentWidget?.sessionContext?.session?.kernel?.status === 'idle'"
+        )
+        page.evaluate("jupyterapp.commands.execute('notebook:run-all-cells')")
+        page.wait_for_selector(".jp-RenderedImage img")
+        frame = page.wait_for_selector(".jp-OutputArea iframe").content_frame()
+        frame.wait_for_selector("body.ready")
+        assert frame.inner_text("#verdict") == "Outputs not checked"
+        _, cycles = shown_range(frame)
+        page.mouse.click(*point(frame, "#timeline", 0.75, 9))
+        assert painted(frame, "#timeline", "--busy") > 1000
+        page.keyboard.press("w")
+        assert shown_range(frame) == pytest.approx([0.375 * cycles, 0.875 * cycles], rel=0.02)
+        # To Jupyter, this key means a new cell.
+        page.keyboard.press("a")
+        assert page.locator(".jp-CodeCell").count() == len(cells)
 
 
 def test_a_run_that_outgrows_the_page_is_cut_and_says_so(tmp_path, monkeypatch):

@@ -91,7 +91,7 @@ def test_the_page_draws_and_answers_the_pointer_and_the_keys(firefox, tmp_path):
     box = firefox.evaluate(
         "return document.querySelector('#timeline .rows').getBoundingClientRect().toJSON()"
     )
-    firefox.act("pointer", {"type": "pointerMove", "x": int(box["right"]) - 90, "y": int(box["top"]) + 9})
+    firefox.act("pointer", {"type": "pointerMove", "x": int(box["right"]) - 110, "y": int(box["top"]) + 9})
     assert firefox.evaluate("return document.querySelector('#tip').textContent").startswith("stage1\n")
     firefox.act("key", {"type": "keyDown", "value": "w"}, {"type": "keyUp", "value": "w"})
     first = firefox.evaluate("return document.querySelector('.range').textContent").split()[1]
