@@ -1,4 +1,4 @@
-"""Regenerate the pictures beside this file. It needs chromium on PATH: python docs/images/make.py"""
+"""Redraw every picture beside this file. It needs chromium on PATH: python docs/images/make.py"""
 
 import shutil
 import subprocess
@@ -11,34 +11,48 @@ from PIL import Image
 from playwright.sync_api import sync_playwright
 
 HERE = Path(__file__).parent
-TESTS = HERE.parents[1] / "tests"
+PROJECT = HERE.parents[1]
+WIDTH = 1240
+# Each picture of the report runs from the top of one element to the bottom of another.
+CUTS = {"report.png": ("header", "#profile-lines"), "timeline.png": (".array", "#occupancy")}
+
+
+def python(*words: object) -> None:
+    subprocess.run([sys.executable, *map(str, words)], check=True, stdout=subprocess.DEVNULL)
 
 
 def herdsim_run(*words: object) -> None:
-    subprocess.run([sys.executable, "-m", "herdsim", "run", *map(str, words)], check=True)
+    python("-m", "herdsim", "run", *words)
 
 
-def photograph(report: Path, picture: Path) -> None:
-    """The page down to the end of its timeline."""
+def photograph(report: Path, folder: Path) -> None:
     with sync_playwright() as playwright:
         flags = ["--disable-gpu", "--disable-background-networking"]
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=flags)
-        page = browser.new_page(viewport={"width": 1240, "height": 1700})
+        page = browser.new_page(viewport={"width": WIDTH, "height": 6000})
         page.goto(report.as_uri())
         page.wait_for_selector("body.ready")
-        bottom = page.locator(".key").last.evaluate("key => key.getBoundingClientRect().bottom")
-        page.screenshot(path=picture, clip={"x": 0, "y": 0, "width": 1240, "height": bottom + 16})
+        for name, selectors in CUTS.items():
+            first, last = (page.locator(selector).bounding_box() for selector in selectors)
+            top, bottom = first["y"] - 8, last["y"] + last["height"] + 12
+            page.screenshot(
+                path=folder / name, clip={"x": 0, "y": top, "width": WIDTH, "height": bottom - top}
+            )
 
 
 if __name__ == "__main__":
-    sys.path.insert(0, str(TESTS))
-    herdsim_run("segment_alloc", "--plot", HERE / "occupancy.png")
-    with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "launches.mlir").write_text(import_module("support.report_runs").launches(4, trips=6))
-        herdsim_run(Path(folder, "launches.mlir"), "--plot", HERE / "launches.png")
-        herdsim_run("gemm", "--report", Path(folder, "gemm.html"))
-        photograph(Path(folder, "gemm.html"), HERE / "report.png")
-    for name in ("occupancy.png", "launches.png", "report.png"):
-        Image.open(HERE / name).convert("RGB").quantize(256, Image.Quantize.MAXCOVERAGE).save(
-            HERE / name, optimize=True
-        )
+    if not shutil.which("chromium"):
+        sys.exit("chromium is not on PATH")
+    sys.path.insert(0, str(PROJECT / "tests"))
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        herdsim_run("segment_alloc", "--plot", folder / "occupancy.png")
+        (folder / "launches.mlir").write_text(import_module("support.report_runs").launches(4, trips=6))
+        herdsim_run(folder / "launches.mlir", "--plot", folder / "launches.png")
+        herdsim_run("gemm", "--report", folder / "gemm.html")
+        photograph(folder / "gemm.html", folder)
+        python(PROJECT / "benchmarks" / "dma_patterns.py", "--device", "npu2", "--out", folder)
+        for picture in folder.glob("*.png"):
+            small = Image.open(picture).convert("RGB").quantize(256, Image.Quantize.MAXCOVERAGE)
+            small.save(HERE / picture.name, optimize=True)
+    python(PROJECT / "benchmarks" / "accuracy.py", "--docs")

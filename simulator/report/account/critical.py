@@ -14,7 +14,7 @@ from herdsim.simulator.report.account.rounds import rounds_of
 from herdsim.simulator.report.names import site_location
 from herdsim.simulator.report.timeline import Timeline, sums_by
 
-COMPUTE, LOCKS, STREAM, LATENCY, START, PROGRAMMING, WAIT = _CAUSES = (
+COMPUTE, LOCKS, STREAM, LATENCY, START, PROGRAMMING, WAIT, STRIDED = _CAUSES = (
     "compute",
     "locks",
     "stream",
@@ -22,6 +22,7 @@ COMPUTE, LOCKS, STREAM, LATENCY, START, PROGRAMMING, WAIT = _CAUSES = (
     "shim start",
     "shim programming",
     "host wait",
+    "strided read",
 )
 COUNTS = "cycles", "steps", "prologue_cycles", "epilogue_cycles"
 _COLUMNS = [ROW_FIELDS.index(name) for name in ("track", "site", "start", "end", "bytes", "tag", "detail")]
@@ -56,6 +57,14 @@ def _link_cause(name: str | None) -> str:
     return f"dram {name}" if name else "shared channel"
 
 
+def _is_strided_read(timeline: Timeline, site: Instruction) -> bool:
+    """Each run of such a read costs its stream time, which soon dwarfs the latency."""
+    is_read = (
+        isinstance(site, Transfer) and site.put and bool(site.gap_bytes) and timeline.names.is_on_host(site)
+    )
+    return is_read and timeline.program.device.control.read_run_cycles > 0
+
+
 def critical_path(timeline: Timeline, trace: Trace, profiles: CodeProfiles) -> Path:
     chain = chain_of(trace)
     if not len(chain.row):
@@ -80,7 +89,10 @@ def critical_path(timeline: Timeline, trace: Trace, profiles: CodeProfiles) -> P
     kinds = is_code, on_core, moves & (detail == 0), moves, on_channel
     numbers = [causes.index(name) for name in (COMPUTE, LOCKS, STREAM, LATENCY, START, PROGRAMMING, WAIT)]
     cause = np.select(kinds, [*numbers[:3], len(_CAUSES) + detail, numbers[4]], numbers[5])
-    lesser = np.where(on_core, numbers[1], numbers[3])
+    is_strided = np.array([*(_is_strided_read(timeline, one) for one in timeline.sites), False])
+    lesser = np.select(
+        [on_core, is_strided[site] | is_strided[other]], [numbers[1], causes.index(STRIDED)], numbers[3]
+    )
 
     rounds = rounds_of(timeline, chain, length, is_code)
     index = {launch: number for number, launch in enumerate(timeline.launches)}

@@ -17,6 +17,7 @@ _ACTIONS = {
     "locks": "locks",
     "stream": "moving {}",
     "stream latency": "the latency of moving {}",
+    "strided read": "starting each run of a strided read, {}",
     "shared channel": "moving {} on a shared channel",
     "dram aliased": "moving {} at an aliasing stride",
     "shim start": "starting the shim's tasks for {}",

@@ -1,7 +1,9 @@
 """The critical path, the limits, the tensors and the stalls. A stream here moves 4 bytes a cycle."""
 
 import json
+import os
 import random
+import re
 from collections import Counter
 
 import numpy as np
@@ -11,11 +13,13 @@ import herdsim
 from herdsim.simulator.dispatch import simulate
 from herdsim.simulator.engine import array
 from herdsim.simulator.engine.trace import ROW_FIELDS, Repeat, Trace
+from herdsim.simulator.report.account import critical
 from herdsim.simulator.report.account.chain import chain_of
 from support import air_text as air
 from support import iron_designs as iron
 from support.command import herdsim_command, run_with_report
 from support.devices import round_device
+from support.manual import DOCS, blocks
 from support.report_runs import HOSTILE, broadcast, doubling, hostile_run, launches, run_text, starved
 
 
@@ -58,6 +62,16 @@ def test_a_move_that_dram_holds_back_is_put_down_to_it():
     assert "a is read 10 times: 45% of DRAM's traffic has been read before." in str(result)
     # The core is at work long before the path reaches it.
     assert sum(part["prologue_cycles"] for part in profile(result)["critical_path"]) == 128
+
+
+def test_the_runs_of_a_strided_read_are_not_called_latency():
+    body = air.alloc("column", air.l1(64)) + air.dma(
+        "%column", air.l1(64), "%a[0, 0] [8, 8] [64, 1]", air.i32(8, 64)
+    )
+    result = run_text(
+        air.in_herd(body, a=air.i32(8, 64)), device=round_device(control={"read_run_cycles": 10})
+    )
+    assert path(result) == {("strided read", "a to column"): 80, ("stream", "a to column"): 64}
 
 
 def test_each_launch_point_has_a_prologue_and_a_wait():
@@ -217,6 +231,27 @@ def test_the_command_prints_the_profile_that_the_report_has(tmp_path):
         assert f"\n{title}\n" in done.output
     assert f"{run['profile']['lines'][0]['cycles']:,}" in done.output
     assert "Critical path" not in herdsim_command("run", "vector_add").output
+
+
+def test_the_manual_shows_real_output_and_has_every_cause_and_key():
+    """HERDSIM_UPDATE_DOCS=1 writes the output into the page."""
+    page = DOCS / "reports.md"
+    (shown,) = blocks(page, "console")
+    command = shown.partition("\n")[0]
+    printed = herdsim_command(*command.split()[2:]).stdout
+    real = (
+        f"{command}\n...\n{printed[printed.index('profile of') : printed.index('Stalls of channels')]}...\n"
+    )
+    if os.environ.get("HERDSIM_UPDATE_DOCS"):
+        page.write_text(page.read_text("utf-8").replace(shown, real), "utf-8")
+    assert blocks(page, "console") == [real]
+    entry = profile(run_text(doubling()))
+    keys = {
+        *entry,
+        *entry["least_cycles"],
+        *(key for one in entry.values() if isinstance(one, list) for key in one[0]),
+    }
+    assert keys | set(critical._CAUSES) <= set(re.findall(r"`([\w ]+)`", page.read_text("utf-8")))
 
 
 def test_names_cannot_steer_the_terminal():
