@@ -196,6 +196,20 @@ def test_the_path_adds_up_and_is_the_same_with_skipped_repeats(monkeypatch):
     assert skipped >= 15
 
 
+def test_several_launches_have_the_same_path_with_skipped_repeats(monkeypatch):
+    monkeypatch.setattr(array, "BATCH", 12)
+    program = herdsim.compile(
+        launches(3, trips=60, rounds=3), device=round_device(control={"push_cycles": 90})
+    )
+    quick = herdsim.run(program, timing_only=True)
+    assert quick._trace.repeats
+    assert profile(quick) == profile(simulate(program, (), timing_only=True, skip_repeats=False))
+    for launch in quick.to_dict()["launches"]:
+        parts = [part for part in profile(quick)["critical_path"] if part["launch"] == launch["name"]]
+        assert sum(part["cycles"] for part in parts) == launch["cycles"]
+        assert "host wait" not in {part["cause"] for part in parts}
+
+
 @pytest.mark.parametrize("back", [1, 2, 3, 5])
 def test_repeats_inside_repeats_are_walked_as_if_written_out(back):
     """Rows come 10 cycles apart, and each lasts until the one `back` after it begins."""
