@@ -1,11 +1,11 @@
-"""Predicted against measured latency on a Strix NPU.
+"""Predicted against measured latency on npu1 and npu2.
 
-    python benchmarks/accuracy.py CHECKOUT           simulate every measured run on npu2, and print the error
-    python benchmarks/accuracy.py CHECKOUT --refit   make the npu2 preset again, then do as below
+    python benchmarks/accuracy.py CHECKOUT           simulate every measured run, and print the error
+    python benchmarks/accuracy.py CHECKOUT --refit   make the presets again, then do as below
     python benchmarks/accuracy.py --docs             redraw the tables and the plot of docs/accuracy.md
 
-CHECKOUT is Xilinx/mlir-air at e972f29, which has the scripts. The latencies in accuracy_data/strix.csv were
-measured by the MLIR-AIR authors, and published in its programming_examples/kernel_registry (MIT licence).
+CHECKOUT is Xilinx/mlir-air at e972f29, which has the scripts for accuracy_data/strix.csv. The other runs are IRON
+designs, which accuracy_data restates. Each row credits those who measured it.
 """
 
 import csv
@@ -18,28 +18,86 @@ from typing import Any
 
 import click
 import numpy as np
+import tomli_w
 
 from herdsim import load_device
-from herdsim.calibrate.bench import Trial, open_bench
+from herdsim.calibrate import record
+from herdsim.calibrate.bench import open_bench
+from herdsim.calibrate.fit import fit
 from herdsim.calibrate.parameters import parameters
 from herdsim.calibrate.record import percentiles
 from herdsim.calibrate.regression import Floats, rank_correlation
-from herdsim.calibrate.runs import read_runs
-from herdsim.cli import cli
+from herdsim.calibrate.runs import Run, read_runs
 from herdsim.cli.console import show_diagnostics
 from herdsim.simulator.diagnostics import HerdsimError
 from herdsim.simulator.files import replacing, write_text
+from herdsim.simulator.report.accuracy import expected_error
+from herdsim.simulator.report.evidence import PARTS, part_named
 
 PROJECT = Path(__file__).resolve().parents[1]
-RUNS, ERRORS = (PROJECT / "benchmarks" / "accuracy_data" / name for name in ("strix.csv", "strix_errors.csv"))
-PRESET = PROJECT / "simulator" / "device" / "presets" / "npu2.toml"
-PUBLISHED = PRESET.parent / "published" / "npu2.toml"
+DATA, PRESETS = PROJECT / "benchmarks" / "accuracy_data", PROJECT / "simulator" / "device" / "presets"
 PAGE, PLOT = PROJECT / "docs" / "accuracy.md", PROJECT / "docs" / "images" / "accuracy.png"
+DEVICES = ("npu2", "npu1")
 
-MEDIAN_TARGET, P90_TARGET = 0.06, 0.18
-COMPILER_GENERATED = ("add", "gelu", "rmsnorm")
+HELD = {
+    "npu2": ("dram.*_per_cycle", "control.wait_cycles", "kernels.@*"),
+    "npu1": ("dram.*_per_cycle", "control.*_cycles", "kernels.@*"),
+}
+"""What has been measured directly, or comes from the core compiler's tables."""
+
+LEAST_ERRORS = {"dispatch": 0.18, "dram": 0.1}
+"""A preset stands for every host and board, and those differ by more than the few that ran these programs."""
+
+MEDIAN_TARGET, P90_TARGET, WITHIN_TARGET = 0.05, 0.12, 0.8
 WORST_RUNS = 8
 _SAME_IN_EVERY_RUN = re.compile(r"--(arch|high-precision|method|codegen|compile-mode|perf-iters|dtype) \S+ ?")
+
+
+def runs_on(device: str, checkout: str) -> list[Run]:
+    registry = read_runs(str(DATA / "strix.csv"), checkout) if device == "npu2" else []
+    return registry + read_runs(str(DATA / f"{device}_iron.csv"))
+
+
+def refit(device: str, checkout: str, jobs: int) -> None:
+    runs, base = runs_on(device, checkout), load_device(PRESETS / "published" / f"{device}.toml")
+    with open_bench(runs, base, (), jobs) as bench:
+        parts = frozenset().union(*bench.parts)
+        present = {one.name: one.start for one in parameters(load_device(device), parts)}
+        outcome = fit(bench, runs, base, parameters(base, parts, HELD[device]), click.echo, present)
+    fields = record.calibrated(outcome, LEAST_ERRORS).model_dump()
+    # The core's table comes with the architecture, and a user's kernel is not the one whose name it shares.
+    del fields["core"]
+    own = fields["calibration"]
+    own["parts"] = {name: part for name, part in own["parts"].items() if "@" not in name}
+    own |= {key: [entry for entry in own[key] if "@" not in entry] for key in ("covers", "checksums")}
+    write_text(PRESETS / f"{device}.toml", record.HEADING + tomli_w.dumps(fields))
+    write_text(DATA / f"{device}_errors.csv", record.errors_csv(outcome, LEAST_ERRORS))
+    click.echo("\n".join(record.summary(outcome)))
+
+
+def holds(device: str, checkout: str, jobs: int) -> bool:
+    runs, preset = runs_on(device, checkout), load_device(device)
+    with open_bench(runs, preset, (), jobs) as bench:
+        bases = bench.bases(preset)
+    predicted = np.array([basis.cycles for basis in bases]) / preset.clock_hz * 1e6
+    errors = predicted / [run.latency_us for run in runs] - 1
+    within = np.mean(np.abs(errors) <= np.array([expected_error(preset, basis).p90 for basis in bases]))
+    drift = np.abs(predicted / read_errors([device])["predicted_us"] - 1).max()
+    median, p90 = percentiles(errors)
+    click.echo(
+        f"{device}: {median:.1%} median and {p90:.1%} at the 90th percentile over {len(runs)} runs, {within:.0%} "
+        f"within their stated error. Predictions are within {drift:.2%} of those that the fit recorded."
+    )
+    return bool(median <= MEDIAN_TARGET and p90 <= P90_TARGET and within >= WITHIN_TARGET)
+
+
+def read_errors(devices: Sequence[str] = DEVICES) -> dict[str, Any]:
+    rows = []
+    for device in devices:
+        with open(DATA / f"{device}_errors.csv", newline="", encoding="utf-8") as file:
+            rows += [row | {"kernel": f"{device} {row['kernel']}"} for row in csv.DictReader(file)]
+    words = ("kernel", "script", "flags")
+    return {name: np.array([row[name] for row in rows], str if name in words else float) for name in rows[0]}
 
 
 def table(*rows: Iterable[object]) -> str:
@@ -47,56 +105,66 @@ def table(*rows: Iterable[object]) -> str:
     return "\n".join([lines[0], "|---" * (lines[0].count("|") - 1) + "|", *lines[1:]])
 
 
-def percents(errors: Floats) -> list[str]:
-    return [f"{size:.1%}" for size in (*percentiles(errors), np.abs(errors).max())]
+def by_kernel(data: dict[str, Any], errors: Floats, stated: Floats, *, ranks: bool) -> str:
+    def figures(own: Any) -> list[str]:
+        sizes = (*percentiles(errors[own]), np.abs(errors[own]).max())
+        within = np.mean(np.abs(errors[own]) <= stated[own])
+        return [
+            str(own.sum()),
+            *(f"{size:.1%}" for size in sizes),
+            f"{np.median(stated[own]):.0%}",
+            f"{within:.0%}",
+        ]
+
+    head = ["Family", "Runs", "Median", "90th percentile", "Worst", "Stated", "Within it"]
+    rows = [head + ["Rank correlation"] * ranks]
+    for kernel in dict.fromkeys(data["kernel"]):
+        own = data["kernel"] == kernel
+        rank = rank_correlation(data["measured_us"][own], data["predicted_us"][own])
+        rows.append([kernel, *figures(own), *["" if rank is None else f"{rank:.3f}"] * ranks])
+    return table(*rows, [*(f"**{cell}**" for cell in ("all", *figures(data["kernel"] != ""))), *[""] * ranks])
 
 
-def by_kernel(kernels: Sequence[str], measured: Floats, predicted: Floats, errors: Floats) -> str:
-    rows: list[Sequence[object]] = [
-        ("Kernel", "Runs", "Median", "90th percentile", "Worst", "Rank correlation")
-    ]
-    for kernel in dict.fromkeys(kernels):
-        own = np.array(kernels) == kernel
-        rank = rank_correlation(measured[own], predicted[own])
-        rows.append((kernel, own.sum(), *percents(errors[own]), "" if rank is None else f"{rank:.3f}"))
-    return table(*rows, ("**all**", len(errors), *(f"**{size}**" for size in percents(errors)), ""))
+def fitted_fields() -> Iterable[Sequence[str]]:
+    for name in DEVICES:
+        preset, base = load_device(name), load_device(PRESETS / "published" / f"{name}.toml")
+        assert preset.calibration is not None
+        pairs = zip(*(parameters(one, preset.calibration.covers) for one in (base, preset)), strict=True)
+        for before, after in pairs:
+            if before.name in preset.calibration.fitted:
+                yield name, f"`{before.name}`", f"{before.start:g}", f"{after.start:g}"
 
 
-def read_errors() -> dict[str, Any]:
-    with open(ERRORS, newline="", encoding="utf-8") as file:
-        rows = list(csv.DictReader(file))
-    words = ("kernel", "script", "flags")
-    return {name: np.array([row[name] for row in rows], str if name in words else float) for name in rows[0]}
+def part_errors() -> Iterable[Sequence[str]]:
+    records = [calibration.parts for name in DEVICES if (calibration := load_device(name).calibration)]
+    for name in dict.fromkeys([*PARTS, *records[0]]):
+        part, found = part_named(name), [parts.get(name) for parts in records]
+        cells = (f"{one.p90_error:.0%} ({one.runs:.0f} runs)" if one else "" for one in found)
+        yield part.words[0].upper() + part.words[1:], f"`{name}`", f"{part.assumed:.0%}", *cells
 
 
 def tables() -> dict[str, str]:
-    """What docs/accuracy.md shows of the recorded fit."""
-    data, npu2 = read_errors(), load_device("npu2")
-    kernels, measured, unseen = data["kernel"], data["measured_us"], data["unseen_error"]
+    """What docs/accuracy.md shows of the recorded fits."""
+    data = read_errors()
+    unseen = data["unseen_error"]
     worst = (
         (
-            kernels[row],
+            data["kernel"][row],
             f"`{_SAME_IN_EVERY_RUN.sub('', data['flags'][row].removeprefix(chr(39))).strip()}`",
-            f"{measured[row]:,.0f}",
-            f"{data['predicted_us'][row]:,.0f}",
-            f"{unseen[row]:+.1%}",
+            f"{data['measured_us'][row]:,.0f}",
+            f"{unseen[row]:+.0%}",
+            f"{data['stated_error'][row]:.0%}",
         )
         for row in np.argsort(-np.abs(unseen), kind="stable")[:WORST_RUNS]
     )
-    assert npu2.calibration is not None
-    before, after = (parameters(device, npu2.calibration.covers) for device in (load_device(PUBLISHED), npu2))
-    pairs = (pair for pair in zip(before, after, strict=True) if pair[0].name in npu2.calibration.fitted)
-    left_out = (
-        (name, *percents(data["unseen_kernel_error"][kernels == name])) for name in COMPILER_GENERATED
-    )
     return {
-        "kernels": by_kernel(list(kernels), measured, data["predicted_us"], unseen),
-        "left-out": table(("Kernel left out", "Median", "90th percentile", "Worst"), *left_out),
-        "worst": table(("Kernel", "Flags", "Measured, us", "Predicted, us", "Cross-validated error"), *worst),
-        "fitted": table(
-            ("Field", "Before", "Fitted"),
-            *((f"`{a.name}`", f"{a.start:g}", f"{b.start:g}") for a, b in pairs),
+        "kernels": by_kernel(data, unseen, data["stated_error"], ranks=True),
+        "left-out": by_kernel(
+            data, data["unseen_kernel_error"], data["stated_unseen_kernel_error"], ranks=False
         ),
+        "worst": table(("Family", "Flags", "Measured, us", "Error", "Stated"), *worst),
+        "fitted": table(("Device", "Field", "Before", "Fitted"), *fitted_fields()),
+        "parts": table(("Part", "In the JSON report", "Assumed", *DEVICES), *part_errors()),
     }
 
 
@@ -109,25 +177,27 @@ def updated_page() -> str:
 
 
 def plot(path: Path) -> None:
+    from matplotlib import colormaps
     from matplotlib.figure import Figure
     from matplotlib.ticker import PercentFormatter, StrMethodFormatter
 
     data = read_errors()
-    figure = Figure(figsize=(11, 4.8), layout="constrained")
-    left, right = figure.subplots(1, 2, width_ratios=(1, 1.25))
-    measured, errors = data["measured_us"], data["unseen_error"]
-    for kernel, marker in zip(dict.fromkeys(data["kernel"]), "osD^vP<X>*", strict=False):
+    figure = Figure(figsize=(12, 5.2), layout="constrained")
+    left, right = figure.subplots(1, 2, width_ratios=(1, 1.15))
+    measured, errors, stated = data["measured_us"], data["unseen_error"], data["stated_error"]
+    right.vlines(
+        measured, -stated, stated, color="0.88", linewidth=2.5, zorder=0, label="the error that it states"
+    )
+    for number, kernel in enumerate(dict.fromkeys(data["kernel"])):
         own = data["kernel"] == kernel
-        left.plot(measured[own], measured[own] * (1 + errors[own]), marker, ms=5, alpha=0.8, label=kernel)
-        right.plot(measured[own], errors[own], marker, ms=5, alpha=0.8)
+        style = {"marker": "osD^v"[number // 3 % 5], "color": colormaps["tab10"](number % 10), "ms": 4.5}
+        left.plot(measured[own], measured[own] * (1 + errors[own]), ls="", alpha=0.8, label=kernel, **style)
+        right.plot(measured[own], errors[own], ls="", alpha=0.8, **style)
     ends = measured.min() * 0.7, measured.max() * 1.4
     left.plot(ends, ends, color="0.6", linewidth=0.8, zorder=0)
-    left.set(
-        yscale="log", ylim=ends, ylabel="predicted, us", title="Predicted against measured latency on npu2"
-    )
+    left.set(yscale="log", ylim=ends, ylabel="predicted, us", title="Predicted against measured latency")
     left.yaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
-    left.legend(frameon=False)
-    right.axhspan(-0.05, 0.05, color="0.92", zorder=0, label="noise of the measurements")
+    figure.legend(*left.get_legend_handles_labels(), frameon=False, loc="outside right center")
     right.axhline(0, color="0.6", linewidth=0.8, zorder=0)
     right.set(ylabel="error", title="Each run is predicted by a fit that has not seen it")
     right.yaxis.set_major_formatter(PercentFormatter(1, 0))
@@ -139,49 +209,26 @@ def plot(path: Path) -> None:
         figure.savefig(scratch, format="png", dpi=110)
 
 
-def holds(checkout: str, jobs: int) -> bool:
-    runs, npu2 = read_runs(str(RUNS), checkout), load_device("npu2")
-    with open_bench(runs, npu2, (), jobs) as bench:
-        predicted = bench.latencies_us([Trial(row, npu2, exact=True) for row in range(len(runs))])
-    measured = np.array([run.latency_us for run in runs])
-    errors = predicted / measured - 1
-    click.echo(by_kernel([run.kernel for run in runs], measured, np.array(predicted), errors))
-    drift = np.abs(predicted / read_errors()["predicted_us"] - 1).max()
-    click.echo(f"\nPredictions are within {drift:.2%} of those that the preset's fit recorded.")
-    median, p90 = percentiles(errors)
-    return median <= MEDIAN_TARGET and p90 <= P90_TARGET
-
-
 @click.command(help="\b\n" + __doc__.replace("\n\n", "\n\n\b\n"))
 @click.argument("checkout", required=False, type=click.Path(exists=True, file_okay=False))
-@click.option("--refit", is_flag=True, help="Fit the npu2 preset again.")
-@click.option("--docs", is_flag=True, help="Redraw docs/accuracy.md from the recorded fit.")
+@click.option("--refit", "refits", is_flag=True, help="Fit the presets again.")
+@click.option("--docs", is_flag=True, help="Redraw docs/accuracy.md from the recorded fits.")
+@click.option(
+    "--device", "devices", type=click.Choice(DEVICES), multiple=True, default=DEVICES, help="Only this."
+)
 @click.option("--jobs", type=click.IntRange(1), default=min(os.cpu_count() or 1, 8), help="Processes to use.")
-def main(checkout: str | None, refit: bool, docs: bool, jobs: int) -> None:
-    if checkout is None and (refit or not docs):
+def main(checkout: str | None, refits: bool, docs: bool, devices: tuple[str, ...], jobs: int) -> None:
+    if checkout is None and (refits or not docs):
         raise click.UsageError("give the path of a checkout of Xilinx/mlir-air")
-    if refit:
-        words = (
-            RUNS,
-            "--root",
-            checkout,
-            "--device",
-            PUBLISHED,
-            "-o",
-            PRESET,
-            "--errors",
-            ERRORS,
-            "--jobs",
-            jobs,
-        )
-        if status := cli(["calibrate", *map(str, words)], standalone_mode=False):
-            sys.exit(status)
-    if refit or docs:
+    for device in devices if checkout and refits else ():
+        refit(device, str(checkout), jobs)
+    if refits or docs:
         write_text(PAGE, updated_page())
         plot(PLOT)
-    elif checkout and not holds(checkout, jobs):
+    elif checkout and not all([holds(device, checkout, jobs) for device in devices]):
         sys.exit(
-            f"The error is over {MEDIAN_TARGET:.0%} at the median or {P90_TARGET:.0%} at the 90th percentile."
+            f"The error is over {MEDIAN_TARGET:.0%} at the median or {P90_TARGET:.0%} at the 90th percentile, "
+            f"or fewer than {WITHIN_TARGET:.0%} of the runs are within their stated error."
         )
 
 

@@ -250,7 +250,7 @@ class LoadedDesign:
         arguments: tuple[Any, ...] = (),
         results: tuple[Any, ...] = (),
     ) -> Result:
-        controller, codes = machine.controller, machine.binary.codes.values()
+        controller = machine.controller
         return Result(
             self.program,
             trace,
@@ -265,7 +265,7 @@ class LoadedDesign:
             kernels=machine.binary.kernels.bound,
             profiles=code_profiles(trace, machine.binary.codes),
             sizes={one.buffer: one.contents.size_bytes for one in controller.allocator.host},
-            kernel_families={name for code in codes for name in code.routine.kernel_families},
+            mixes=machine.binary.mixes(),
         )
 
 

@@ -81,10 +81,12 @@ class Routine:
         """What the stand-ins of external kernels have had to say so far."""
         return [warning for kernel in self._kernels.values() for warning in kernel.warnings]
 
-    @property
-    def kernel_families(self) -> set[str]:
-        """The entries of the device's kernel costs that the cycles rest on."""
-        return {family for kernel in self._kernels.values() for family in kernel.families}
+    def evidence(self) -> dict[str, float]:
+        """The weight of each kernel, or else of the code's own loops, in its cycles."""
+        firsts = (min(kernel.families, default=None) for kernel in self._kernels.values())
+        is_vector = any(type.kind == "vector" for type in self._code.types)
+        kernels = {f"kernels.{family}": 1.0 for family in firsts if family}
+        return kernels or {"core.vector_loop" if is_vector else "core.scalar": 1.0}
 
     def run(self, args: Args) -> tuple[Args, int]:
         """The outputs and the cycles."""

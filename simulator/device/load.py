@@ -14,6 +14,8 @@ from herdsim.simulator.limits import MAX_NESTING
 
 PRESETS = ("npu1", "npu2", "xcvc1902", "xcve2802")
 DEFAULT_DEVICE = "npu2"
+_UNFITTED = "published/npu1"
+"""The base of devices that no measured run was on."""
 _FOLDER = Path(__file__).parent
 
 Fields = dict[str, Any]
@@ -75,15 +77,16 @@ def _preset(name: str) -> Device:
 
 def _fields(name: str, files: list[str]) -> Fields:
     """The fields of a device, with all that it extends. `files` collects the user's TOML files on the way."""
-    path = _FOLDER / "presets" / f"{name}.toml" if name in PRESETS else _find(name, files)
+    is_shipped = name in (*PRESETS, _UNFITTED)
+    path = _FOLDER / "presets" / f"{name}.toml" if is_shipped else _find(name, files)
     text = read_text(path)
     if path.suffix.lower() == ".json" or text.lstrip().startswith("{"):
         from herdsim.simulator.device.arch_json import fields_from_arch
 
         arch = fields_from_arch(text, str(path))
-        return merge(_fields("npu1", []), arch) | {"core": arch["core"]}
+        return merge(_fields(_UNFITTED, []), arch) | {"core": arch["core"]}
     own = _parse(text, path)
-    files += [str(path)] * (name not in PRESETS)
+    files += [str(path)] * (not is_shipped)
     _check_format(own, [str(path)])
     parent, base = own.pop("extends", None), {"name": path.stem}
     if parent is not None:

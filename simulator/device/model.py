@@ -98,11 +98,19 @@ class KernelCost(Table):
     cycles_per_call: Amount = 0
 
 
+class Evidence(Table):
+    """How far one part of the model may be off, and how many runs' worth of measurements say so."""
+
+    p90_error: Amount
+    runs: Amount
+
+
 class Calibration(Table):
     """What `herdsim calibrate` fitted the device to. The errors are cross-validated, and fractions of the latency.
 
-    `covers` names the kernel families and classes of op that the runs spent time on. `checksums` are those of
-    the timing fields as they were fitted, so that a later change to one shows.
+    `covers` names the kernels and kinds of code that the runs have. `parts` has the error of each part of the model
+    that they spent time on, and `noise` what is left. `checksums` are those of the timing fields as they were
+    fitted, so that a later change to one shows.
     """
 
     runs: Positive
@@ -112,6 +120,8 @@ class Calibration(Table):
     fitted: tuple[str, ...] = ()
     covers: tuple[str, ...] = ()
     checksums: tuple[str, ...] = ()
+    noise: Amount = 0
+    parts: dict[str, Evidence] = field(default_factory=dict)
 
 
 class Device(Table):

@@ -75,6 +75,10 @@ class Binary:
         """What the code and its kernels have found so far, each once."""
         return list(dict.fromkeys(found for code in self.codes.values() for found in code.routine.warnings))
 
+    def mixes(self) -> dict[Compute, dict[str, float]]:
+        """What the cycles of each run of code rest on."""
+        return {compute: code.routine.evidence() for compute, code in self.codes.items()}
+
     def _traits(self, herd: Herd) -> HerdTraits:
         ops = [entry for entry in walk(herd.body) if isinstance(entry, Transfer | Compute)]
         transfers = (entry for entry in ops if isinstance(entry, Transfer))

@@ -1,29 +1,38 @@
-"""How far a run's latency is to be trusted, from the device file's record of its calibration."""
+"""How far a latency is to be trusted. Each part of the model adds its own error, for the time that rests on it."""
 
-import json
-import zlib
-from collections.abc import Collection, Iterable
-from typing import Any, NamedTuple
+from __future__ import annotations
 
-from herdsim.simulator.compute.reliance import op_costs
+import math
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
 from herdsim.simulator.device.model import Device
-from herdsim.simulator.program.layout import configurations
-from herdsim.simulator.program.model import Compute, Herd, Program, walk
+from herdsim.simulator.report.evidence import LEAST_RUNS, NOISE, PARTS, Doubt, doubt_of, noise_of, part_named
+from herdsim.simulator.report.exposure import Exposure
 
-_TIMING_TABLES = ("clock_hz", "streams", "control", "dram", "core")
-# The first device files lack these fields, so a checksum leaves them out while they have no effect.
-_LATER_FIELDS = {
-    **{("control", name): 0 for name in ("patch_cycles", "token_cycles", "load_core_us", "switch_core_us")},
-    **{("dram", name): 1 for name in ("strided_efficiency", "channel_efficiency")},
-}
-_MOST_NAMED = 4
+if TYPE_CHECKING:
+    from herdsim.simulator.report.result import Result
+
+_MEDIAN_OF_P90 = 0.41  # In a normal distribution.
+_TIMED_DIRECTLY = ("streams", "latency")  # By the manuals, and by traces of single transfers.
+
+
+class Contribution(NamedTuple):
+    """`share` of the latency is spent on this part, and `p90` of it is in doubt. `runs` is the evidence for it."""
+
+    part: str
+    words: str
+    share: float
+    p90: float
+    runs: float
 
 
 class ExpectedError(NamedTuple):
-    """`median` and `p90` are fractions of the latency. They are None when the error is not known.
+    """`median` and `p90` are fractions of the latency. They are None on a device that is not calibrated.
 
-    `changed` names the timing tables that differ from the calibrated ones, and `uncalibrated` the kernel and op
-    costs of this run that no measured run spent time on.
+    `changed` names the timing tables under this run that differ from the calibrated ones, and `uncalibrated` the
+    parts of it that no measured run spent time on. `parts` has the largest doubt first.
     """
 
     median: float | None
@@ -31,81 +40,123 @@ class ExpectedError(NamedTuple):
     text: str
     changed: tuple[str, ...] = ()
     uncalibrated: tuple[str, ...] = ()
+    parts: tuple[Contribution, ...] = ()
 
     def __str__(self) -> str:
         return self.text
 
     def to_json(self) -> dict[str, Any]:
         lists = {"changed": list(self.changed), "uncalibrated": list(self.uncalibrated)}
-        return {"known": self.median is not None} | self._asdict() | lists
+        parts = [part._asdict() for part in self.parts]
+        return {"known": self.median is not None} | self._asdict() | lists | {"parts": parts}
 
 
-def costs_of(program: Program, kernel_families: Iterable[str]) -> set[str]:
-    """The kernel and op costs that a program's cycles rest on, by their names in a device file.
+class Basis(NamedTuple):
+    """What a time of `cycles` rests on. `compiled` has the kernels among its parts that are the user's C++."""
 
-    So do a change of configuration within a dispatch, and the control of a resident design, if it has those.
-    """
-    on_cores = (entry for herd in walk(program.body) if isinstance(herd, Herd) for entry in walk(herd.body))
-    codes = (entry.code for entry in on_cores if isinstance(entry, Compute))
-    kernels = {f"kernels.{family}" for family in kernel_families}
-    placed = configurations(program)
-    uses = {"several launches": len(placed) > 1, "resident designs": any(one.is_resident for one in placed)}
-    return kernels.union(
-        (name for name, is_used in uses.items() if is_used),
-        *(op_costs(code, program.device.core) for code in codes),
-    )
+    exposures: Sequence[Exposure]
+    cycles: float
+    compiled: Collection[str] = ()
 
-
-def checksums(device: Device, costs: Iterable[str]) -> dict[str, str]:
-    """One for each table of timing fields, and one for each of the kernel families among `costs`."""
-    fields = device.model_dump()
-    tables = {name: fields[name] for name in _TIMING_TABLES}
-    for (table, field), default in _LATER_FIELDS.items():
-        if tables[table][field] == default:
-            del tables[table][field]
-    for name in sorted(costs):
-        if name.startswith("kernels."):
-            tables[name] = fields["kernels"].get(name.removeprefix("kernels."))
-    # A printed device gives 7 where its default was 7.0.
-    plain = json.loads(json.dumps(tables), parse_int=float)
-    return {
-        name: f"{zlib.crc32(json.dumps(table, sort_keys=True).encode()):08x}" for name, table in plain.items()
-    }
+    def shares(self) -> dict[str, float]:
+        """The fraction of the time that is spent on each part."""
+        shares: dict[str, float] = {}
+        for exposure in self.exposures:
+            shares[exposure.part] = shares.get(exposure.part, 0) + exposure.path_cycles / self.cycles
+        return shares
 
 
-def expected_error(device: Device, costs: Collection[str] = ()) -> ExpectedError:
+def basis_of(result: Result) -> Basis:
+    """Of the latency, with the host's time counted in cycles too."""
+    per_us = result.program.device.clock_hz / 1e6
+    host_us = {"dispatch": result.dispatch_us - result._loading_us, "load": result._loading_us}
+    host = (Exposure(part, us * per_us, 0, 0) for part, us in host_us.items() if us)
+    compiled = {f"kernels.@{kernel['name']}" for kernel in result._kernels if kernel["by"] != "stand-in"}
+    return Basis([*host, *result._exposures], result.latency_us * per_us, compiled)
+
+
+def expected_error(device: Device, basis: Basis, *, is_program: bool = True) -> ExpectedError:
+    """For a lone transfer, which is no program, measured programs vouch only for DRAM and the shims."""
     record = device.calibration
     if record is None:
         return ExpectedError(None, None, f"unknown: {device.name} is not calibrated against measured runs")
-    now = checksums(device, set(costs).intersection(record.covers))
-    changed = tuple(name for name, checksum in now.items() if f"{name}={checksum}" not in record.checksums)
-    uncalibrated = tuple(sorted(set(costs).difference(record.covers)))
-    figures = f"{record.median_error:.0%} median, {record.p90_error:.0%} at the 90th percentile"
-    if not changed and not uncalibrated:
-        return ExpectedError(
-            record.median_error, record.p90_error, f"{figures}, over {record.runs} measured runs"
-        )
-    return _unknown(changed, uncalibrated, f" (otherwise {record.median_error:.0%} median)")
+    noise = Contribution("noise", "the scatter between runs", 0, noise_of(record), record.runs)
+    parts, changed = [noise] * is_program, set[str]()
+    for name, share in basis.shares().items():
+        doubt = doubt_of(device, record, name, is_compiled=name in basis.compiled)
+        if not is_program and (name in _TIMED_DIRECTLY or not record.parts):
+            doubt = doubt._replace(
+                error=part_named(name).assumed * math.sqrt(1 + bool(doubt.changed)), runs=0
+            )
+        cycles = sum(one.cycles_in_doubt(doubt.error) for one in basis.exposures if one.part == name)
+        words = doubt.words + _caveat(name, doubt)
+        parts.append(Contribution(name, words, share, cycles / basis.cycles, doubt.runs))
+        changed.update(doubt.changed)
+    return _combined(parts, changed)
 
 
-def error_of_total(errors: Collection[dict[str, Any]], *, changes_design: bool) -> dict[str, Any] | None:
-    """The least certain of some runs' errors, as JSON. If it lacks a reason for doubt, one that has them all."""
-    worst = max(errors, key=lambda one: (one["p90"] is None, one["p90"] or 0), default=None)
-    if worst is None or not (worst["known"] or worst["changed"] or worst["uncalibrated"]):
-        return worst
-    changed, costs = ({name for one in errors for name in one[key]} for key in ("changed", "uncalibrated"))
-    uncalibrated = ["changes of design"] * changes_design + sorted(costs)
-    if (changed, uncalibrated) == (set(worst["changed"]), worst["uncalibrated"]):
-        return worst
-    return _unknown(tuple(sorted(changed)), tuple(uncalibrated)).to_json()
+def error_of_transfer(result: Result) -> ExpectedError:
+    """That of the cycles alone, without the host."""
+    return expected_error(result.program.device, Basis(result._exposures, result.cycles), is_program=False)
 
 
-def _unknown(changed: tuple[str, ...], uncalibrated: tuple[str, ...], otherwise: str = "") -> ExpectedError:
-    reasons = [f"{_listed(changed)} changed since the calibration"] * bool(changed)
-    reasons += [f"not calibrated for {_listed(uncalibrated)}"] * bool(uncalibrated)
-    return ExpectedError(None, None, f"unknown: {'; '.join(reasons)}{otherwise}", changed, uncalibrated)
+def error_of_total(
+    runs: Collection[tuple[Mapping[str, Any], float]], switching_us: float
+) -> dict[str, Any] | None:
+    """From each run's error as JSON, and its time. A part is off alike in every run, so its doubts add."""
+    errors = [error for error, _ in runs]
+    if not errors or any(error["p90"] is None for error in errors):
+        return next((dict(error) for error in errors if error["p90"] is None), None)
+    whole_us = sum(latency_us for _, latency_us in runs) + switching_us
+    if not whole_us or (len(errors) == 1 and not switching_us):
+        return dict(errors[0])
+    parts: dict[str, Contribution] = {}
+    if switching_us:
+        words, assumed, *_ = PARTS["switch"]
+        share = switching_us / whole_us
+        parts["switch"] = Contribution("switch", words, share, assumed * share, 0)
+    for error, latency_us in runs:
+        for part in (Contribution(**entry) for entry in error["parts"]):
+            earlier = parts.get(part.part) or part._replace(share=0, p90=0)
+            weight = latency_us / whole_us
+            parts[part.part] = earlier._replace(
+                share=earlier.share + part.share * weight, p90=earlier.p90 + part.p90 * weight
+            )
+    changed = {table for error in errors for table in error["changed"]}
+    return _combined(parts.values(), changed).to_json()
 
 
-def _listed(names: tuple[str, ...]) -> str:
-    shown = [name if name == "core" else name.removeprefix("core.") for name in names[:_MOST_NAMED]]
-    return ", ".join(shown) + f" and {len(names) - _MOST_NAMED} more" * (len(names) > _MOST_NAMED)
+def margin(before: Result, after: Result) -> float | None:
+    """The fraction of the first latency by which two variants of a design must differ for that to be trusted.
+
+    Each part is off alike in both, so only the change in its doubt counts, at the median. None if not calibrated.
+    """
+    if before.expected_error.p90 is None or after.expected_error.p90 is None:
+        return None
+    changes: dict[str, float] = defaultdict(float)
+    for result, weight in ((before, 1.0), (after, -after.latency_us / (before.latency_us or 1))):
+        for part in result.expected_error.parts:
+            changes[part.part] += part.p90 * weight * (part.part != "noise")
+    return math.hypot(NOISE, _MEDIAN_OF_P90 * math.hypot(*changes.values()))
+
+
+def _caveat(name: str, doubt: Doubt) -> str:
+    if doubt.changed:
+        return ", whose figures differ from the calibrated ones"
+    return "" if _is_measured(name, doubt.runs) else ", which no measured run checks"
+
+
+def _is_measured(name: str, runs: float) -> bool:
+    return runs >= LEAST_RUNS or name in _TIMED_DIRECTLY
+
+
+def _combined(contributions: Iterable[Contribution], changed: Collection[str]) -> ExpectedError:
+    """The parts are off independently of each other, so their doubts add as squares."""
+    exact = sorted(contributions, key=lambda part: (-round(part.p90, 9), part.part))
+    p90 = round(math.hypot(*(part.p90 for part in exact)), 4)
+    parts = tuple(part._replace(share=round(part.share, 4), p90=round(part.p90, 4)) for part in exact)
+    text = f"up to {p90:.0%} in 9 runs of 10" + (f", most of all from {parts[0].words}" if parts else "")
+    uncalibrated = sorted(part.part for part in parts if not _is_measured(part.part, part.runs))
+    return ExpectedError(
+        round(p90 * _MEDIAN_OF_P90, 4), p90, text, tuple(sorted(changed)), tuple(uncalibrated), parts
+    )

@@ -12,8 +12,9 @@ from herdsim.simulator.engine.trace import Trace
 from herdsim.simulator.program.model import Buffer, Configuration, Program
 from herdsim.simulator.report.account import Account
 from herdsim.simulator.report.account.lines import CodeProfiles
-from herdsim.simulator.report.accuracy import ExpectedError, costs_of, expected_error
+from herdsim.simulator.report.accuracy import ExpectedError, basis_of, expected_error
 from herdsim.simulator.report.bottleneck import name_bottleneck
+from herdsim.simulator.report.exposure import Exposure, Mixes, exposures
 from herdsim.simulator.report.host import loading_us
 from herdsim.simulator.report.launches import LaunchTime, launch_times
 from herdsim.simulator.report.timeline import Activity, MemoryUse, Timeline
@@ -49,9 +50,9 @@ class Result:
         checked: bool,
         host_writes: list[Move],
         kernels: Collection[dict[str, str]] = (),
-        kernel_families: Collection[str] = (),
         profiles: CodeProfiles,
         sizes: Mapping[Buffer, int],
+        mixes: Mixes,
     ) -> None:
         self.program = program
         self.cycles = cycles
@@ -61,16 +62,17 @@ class Result:
         self.timing_only = timing_only
         self.bytes_moved = dict(sorted(trace.bytes_moved.items(), key=lambda route: _ROUTES.index(route[0])))
         self._loads = loads
+        self._loading_us = loading_us(program, loads)
         on_device = bool(trace.configuration_ends)
-        self.dispatch_us = program.device.control.dispatch_us * on_device + loading_us(program, loads)
+        self.dispatch_us = program.device.control.dispatch_us * on_device + self._loading_us
         self._trace = trace
         self._checked = checked
         self._host_writes = host_writes
         self._kernels = kernels
         self._was_simulated = True
         self._given: tuple[Any, ...] = ()
-        self._kernel_families = kernel_families
         self._profiles, self._sizes = profiles, sizes
+        self._mixes = mixes
 
     def _without_data(self) -> Result:
         """A copy that every report can be made from, and that keeps no buffer of the run alive."""
@@ -91,11 +93,11 @@ class Result:
     @functools.cached_property
     def expected_error(self) -> ExpectedError:
         """How far the latency may be from the hardware's, or why that is not known."""
-        return expected_error(self.program.device, self._costs)
+        return expected_error(self.program.device, basis_of(self))
 
     @functools.cached_property
-    def _costs(self) -> set[str]:
-        return costs_of(self.program, self._kernel_families)
+    def _exposures(self) -> list[Exposure]:
+        return exposures(self._timeline, self._launches, self._account.path, self._mixes)
 
     @functools.cached_property
     def _timeline(self) -> Timeline:

@@ -58,14 +58,18 @@ def total_of(dispatches: Sequence[Dispatch]) -> dict[str, Any]:
     designs = [_design(runs) for runs in grouped.values()]
     for design, name in zip(designs, told_apart([design["name"] for design in designs]), strict=True):
         design["name"] = name
-    errors = [entry["expected_error"] for runs in grouped.values() for entry, _ in runs]
+    errors = [
+        (entry["expected_error"], entry["latency_us"] * count)
+        for runs in grouped.values()
+        for entry, count in runs
+    ]
     return {
         "latency_us": sum(design["latency_us"] for design in designs) + changes_us,
         "dispatches": len(dispatches),
         "dispatch_us": sum((design["dispatch_us"] for design in designs), 0.0),
         "design_changes": len(changes),
         "design_changes_us": changes_us,
-        "expected_error": error_of_total(errors, changes_design=bool(changes)),
+        "expected_error": error_of_total(errors, changes_us),
         "designs": designs,
     }
 

@@ -152,6 +152,5 @@ def test_the_sketch_of_a_long_run_agrees_with_the_whole(folder):
     subject = Subject(run, herdsim.load_device("npu1"), ())
     assert len(subject._sketch) == 2
     slower = with_fields(herdsim.load_device("npu1"), {"streams.bytes_per_cycle": 1})
-    assert subject.latency_us(slower, exact=False) == pytest.approx(
-        subject.latency_us(slower, exact=True), rel=0.005
-    )
+    whole_us = subject.basis(slower).cycles / slower.clock_hz * 1e6
+    assert subject.latency_us(slower) == pytest.approx(whole_us, rel=0.005)

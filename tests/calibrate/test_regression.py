@@ -34,6 +34,14 @@ def test_a_run_that_alone_decides_a_parameter_shows_its_whole_error_when_left_ou
     assert unseen == pytest.approx([0, 0, 0, -0.3], abs=1e-4)
 
 
+def test_the_error_of_each_part_is_recovered_from_runs_that_mix_them():
+    random = np.random.default_rng(0)
+    shares, true = random.dirichlet([0.3, 0.3], 2000), np.array([0.05, 0.4])
+    residuals = (shares * random.normal(0, true / 1.645, shares.shape)).sum(1)
+    unused = np.column_stack([shares, np.zeros(len(shares))])
+    assert regression.part_errors(unused, residuals, np.full(3, 0.2)) == pytest.approx([*true, 0.2], rel=0.1)
+
+
 def test_rank_correlation():
     rank, rising = regression.rank_correlation, np.array([1.0, 2, 3, 4])
     assert rank(rising, rising**3) == pytest.approx(1)

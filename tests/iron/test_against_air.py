@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import herdsim
+from herdsim.simulator.device.load import with_fields
 from support.iron import ints, iron_session, one_worker
 
 TILE = 1024
@@ -50,7 +51,11 @@ def copy(given, made):
 def test_only_locks_tell_the_two_apart(device, depth, trips, more_locks):
     text = AIR.replace("HOST", f"memref<{TILE * trips}xi32>").replace("LOCAL", f"memref<{TILE}xi32, 2>")
     data = np.arange(TILE * trips, dtype=np.int32)
-    with iron_session(device):
+    # A slow controller would hide the first locks, and a slow channel is rounded once for each put.
+    quick = with_fields(
+        herdsim.load_device(device), {"control.patch_cycles": 0, "dram.channel_efficiency": 1}
+    )
+    with iron_session(quick):
         air = herdsim.compile(text.replace("TRIPS", str(trips)), without=["double-buffer"] * (depth == 1))
         iron = herdsim.compile(one_worker(copy, ints(TILE), ints(TILE), size=ints(data.size), depth=depth))
         of_air, of_iron = herdsim.run(air, data), herdsim.run(iron, data)

@@ -13,10 +13,9 @@ from herdsim.simulator.diagnostics import HerdsimError, UnsupportedError
 from herdsim.simulator.dispatch import simulate
 from herdsim.simulator.kernels.registry import registry_scope
 from herdsim.simulator.program.model import Program
+from herdsim.simulator.report.accuracy import margin
+from herdsim.simulator.report.evidence import NOISE
 from herdsim.simulator.report.result import Result
-
-# Latencies that were published twice for one design differ by about this much.
-_UNCALIBRATED_MARGIN = 0.05
 
 
 class Trial(NamedTuple):
@@ -99,5 +98,5 @@ def _new_warning(before: Result, after: Result) -> str:
 
 
 def _margin_cycles(before: Result, after: Result) -> float:
-    share = before.expected_error.median or _UNCALIBRATED_MARGIN
+    share = margin(before, after) or NOISE
     return share * before.latency_us * before.program.device.clock_hz / 1e6

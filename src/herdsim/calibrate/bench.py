@@ -11,6 +11,7 @@ from herdsim.calibrate.runs import Run
 from herdsim.calibrate.subject import Subject
 from herdsim.simulator.device.model import Device
 from herdsim.simulator.diagnostics import error
+from herdsim.simulator.report.accuracy import Basis
 
 # Those of this process. A stand-in cannot be pickled, so a program stays where its script ran.
 _subjects: dict[int, Subject] = {}
@@ -19,30 +20,38 @@ _subjects: dict[int, Subject] = {}
 class Trial(NamedTuple):
     row: int
     device: Device
-    exact: bool = False
 
 
 def _load(row: int, run: Run, device: Device, kernel_files: Sequence[str]) -> frozenset[str]:
     _subjects[row] = Subject(run, device, kernel_files)
-    return frozenset(_subjects[row].costs)
+    return _subjects[row].parts
 
 
-def _latency_us(row: int, device: Device, exact: bool) -> float:
-    return _subjects[row].latency_us(device, exact)
+def _latency_us(row: int, device: Device) -> float:
+    return _subjects[row].latency_us(device)
+
+
+def _basis(row: int, device: Device) -> Basis:
+    return _subjects[row].basis(device)
 
 
 class Bench:
-    """`costs` has, for each run, the kernel and op costs that it rests on."""
+    """`parts` has, for each run, the parts of the model that it rests on."""
 
     def __init__(self, pools: Sequence[ProcessPoolExecutor]) -> None:
         self._pools = pools
-        self.costs: list[frozenset[str]] = []
+        self.parts: list[frozenset[str]] = []
 
     def load(self, runs: Sequence[Run], device: Device, kernel_files: Sequence[str]) -> None:
-        self.costs = self._each(_load, [(row, run, device, kernel_files) for row, run in enumerate(runs)])
+        self.parts = self._each(_load, [(row, run, device, kernel_files) for row, run in enumerate(runs)])
 
     def latencies_us(self, trials: Sequence[Trial]) -> list[float]:
+        """From the programs' sketches."""
         return self._each(_latency_us, trials)
+
+    def bases(self, device: Device) -> list[Basis]:
+        """Each run's time and what it rests on, from its whole program."""
+        return self._each(_basis, [(row, device) for row in range(len(self.parts))])
 
     def _each(self, function: Callable[..., Any], calls: Sequence[tuple[Any, ...]]) -> list[Any]:
         """The first argument of a call is its row."""

@@ -1,10 +1,14 @@
-"""Fits parameters by Gauss-Newton steps, with slopes that come from simulating each program again."""
+"""Fits parameters on a surrogate of the simulator, and simulates again only where the surrogate turns out wrong.
+
+While its bottleneck stays the same, a run's latency is linear in each cost and in the inverse of each rate.
+"""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from herdsim.calibrate import regression
 from herdsim.calibrate.bench import Bench, Trial
@@ -12,15 +16,19 @@ from herdsim.calibrate.parameters import Parameter, with_values
 from herdsim.calibrate.regression import Floats, Prior
 from herdsim.calibrate.runs import Run
 from herdsim.simulator.device.model import Device
+from herdsim.simulator.report.accuracy import Basis
+from herdsim.simulator.report.evidence import NOISE
 
 FEWEST_RUNS = 3
 
 _PROBE = 0.1
 _LONGEST_STEP = 1.0
 _MOST_STEPS = 6
+_SURROGATE_STEPS = 8
 _SMALL_GAIN = 0.02
-_FLAT = 0.003
 _SKETCH_TOLERANCE = 0.03
+_SURROGATE_TOLERANCE = 0.5
+"""As a fraction of the noise."""
 
 
 class Fit(NamedTuple):
@@ -30,7 +38,7 @@ class Fit(NamedTuple):
     """
 
     runs: Sequence[Run]
-    costs: Sequence[frozenset[str]]
+    bases: Sequence[Basis]
     fitted: dict[Parameter, float]
     undetermined: list[Parameter]
     device: Device
@@ -40,43 +48,56 @@ class Fit(NamedTuple):
 
 
 def fit(
-    bench: Bench, runs: Sequence[Run], base: Device, candidates: list[Parameter], say: Callable[[str], None]
+    bench: Bench,
+    runs: Sequence[Run],
+    base: Device,
+    candidates: list[Parameter],
+    say: Callable[[str], None],
+    guess: Mapping[str, float] | None = None,
 ) -> Fit:
-    """Move every parameter, see which of them the runs determine there, and then fit only those."""
-    search = _Search(bench, runs, base, candidates, say)
+    """Move every parameter, see which of them the runs determine there, and then fit only those.
+
+    `guess` has values to search from, by name, such as an earlier fit's. The pull is still towards `base`.
+    """
+    moves = np.array([one.move_to((guess or {}).get(one.name, one.start)) for one in candidates], float)
+    search = _Search(bench, runs, base, candidates, say, moves)
     search.descend()
-    slopes, moves = search.slopes.copy(), search.moves.copy()
-    chosen = regression.determined(slopes, search.noise)
-    search.restrict(chosen)
+    # Gradients from far away are too rough to tell a parameter from its twin.
+    if np.abs(search.moves - moves).max(initial=0) > _LONGEST_STEP:
+        search.stale = search.every
+        search.measure_gradients()
+    first, slopes = search.moves, search.slopes(search.moves)
+    search.free = regression.determined(slopes, search.noise)
     search.descend()
-    while missing := regression.demanded(slopes, chosen, search.residuals(search.moves)):
+    while missing := regression.demanded(slopes, search.free, search.residuals(search.moves)):
         column, change = missing
-        chosen.append(column)
         # The slope was taken at the first fit's value, and the parameter has since gone back to its base.
-        search.add(candidates[column], math.log1p(max(change * math.exp(moves[column]), -0.9)))
+        search.release(column, math.log1p(max(change * math.exp(first[column]), -0.9)))
         search.descend()
-        slopes[:, chosen] = search.slopes
-    say("simulating every run in full")
-    residuals = search.residuals(search.moves, exact=True)
-    search.correction = residuals - search.residuals(search.moves)
-    if np.abs(search.correction).max() > _SKETCH_TOLERANCE:
-        search.descend()
-        say("simulating every run in full")
-        residuals = search.residuals(search.moves, exact=True)
-    linear = search.slopes, residuals, search.moves, search.prior
+    bases, drift = search.correct()
+    if drift > _SKETCH_TOLERANCE and search.descend():
+        bases, _ = search.correct()
+    moves, free, residuals = search.moves, search.free, search.residuals(search.moves)
+    linear = search.slopes(moves)[:, free], residuals, moves[free], search.prior
     return Fit(
         runs,
-        bench.costs,
-        {entry: entry.value(move) for entry, move in zip(search.parameters, search.moves, strict=True)},
-        [entry for entry in candidates if entry not in search.parameters],
-        search.device(search.moves),
+        bases,
+        {candidates[column]: candidates[column].value(moves[column]) for column in free},
+        [entry for column, entry in enumerate(candidates) if column not in free],
+        search.device(moves),
         np.expm1(residuals),
         np.expm1(regression.left_out(*linear, [(run.script, run.flags) for run in runs])),
-        np.expm1(regression.left_out(*linear, [run.kernel for run in runs])),
+        np.expm1(search.left_out(np.array([run.kernel for run in runs]))),
     )
 
 
 class _Search:
+    """`latencies_us` are those at `moves`, and `gradients` their change with the exponential of each move.
+
+    Only the columns in `free` may move from 0. `stale` marks the runs whose gradients have to be measured, and
+    `scales` turns the latency of a run's sketch into that of its whole program.
+    """
+
     def __init__(
         self,
         bench: Bench,
@@ -84,70 +105,121 @@ class _Search:
         base: Device,
         parameters: list[Parameter],
         say: Callable[[str], None],
+        moves: Floats,
     ) -> None:
         self.bench, self.base, self.parameters, self.say = bench, base, parameters, say
         self.measured = np.array([run.latency_us for run in runs])
-        self.moves = np.zeros(len(parameters))
-        self.slopes = np.zeros((len(runs), len(parameters)))
-        self.correction = np.zeros(len(runs))
-        self.noise = regression.NOISE
+        self.every = np.ones(len(runs), bool)
+        self.free = list(range(len(parameters)))
+        self.moves = moves
+        self.gradients = np.zeros((len(runs), len(parameters)))
+        self.stale, self.scales = self.every, np.ones(len(runs))
+        self.noise = NOISE
+        self.latencies_us = self._simulate(self.moves, self.every)
 
     @property
     def prior(self) -> Prior:
-        spreads, lowest = [p.spread for p in self.parameters], [p.lowest for p in self.parameters]
-        return Prior(np.array(spreads, float), np.array(lowest, float), self.noise)
-
-    def device(self, moves: Floats) -> Device:
-        return with_values(
-            self.base, {p.keys: p.value(m) for p, m in zip(self.parameters, moves, strict=True)}
+        free = [self.parameters[column] for column in self.free]
+        return Prior(
+            np.array([p.spread for p in free], float), np.array([p.lowest for p in free], float), self.noise
         )
 
-    def residuals(self, moves: Floats, *, exact: bool = False) -> Floats:
+    def device(self, moves: Floats) -> Device:
+        pairs = zip(self.parameters, moves, strict=True)
+        return with_values(
+            self.base, {parameter.keys: parameter.value(move) for parameter, move in pairs if move}
+        )
+
+    def residuals(self, moves: Floats) -> Floats:
+        """By the surrogate, which is exact at the present moves."""
+        return np.log(self._predict(moves) / self.measured)
+
+    def slopes(self, moves: Floats) -> Floats:
+        return self.gradients * np.exp(moves) / self._predict(moves)[:, None]
+
+    def descend(self) -> bool:
+        """Whether it moved."""
+        start = self.moves
+        for _ in range(_MOST_STEPS):
+            residuals = self.residuals(self.moves)
+            self.say(f"fitting {len(self.free)} parameters: median error {np.median(np.abs(residuals)):.1%}")
+            self.measure_gradients()
+            target, before = self._best(self.every), self._loss(residuals, self.moves)
+            must_move = bool(np.delete(self.moves, self.free).any())
+            if must_move or self._loss(self.residuals(target), target) < before * (1 - _SMALL_GAIN):
+                has_moved = self._step(target, np.inf if must_move else before)
+            else:
+                has_moved = False
+            rank = len(regression.determined(self.slopes(self.moves)[:, self.free], self.noise))
+            noise, self.noise = self.noise, regression.scatter(self.residuals(self.moves), rank)
+            if not has_moved and self.noise > 0.8 * noise:
+                break
+        return self.moves is not start
+
+    def release(self, column: int, move: float) -> None:
+        """Free a parameter, at a move so far from its base that small steps against the pull would not get there."""
+        self.free.append(column)
+        self.moves = self.moves.copy()
+        self.moves[column] = max(move, self.parameters[column].lowest)
+        self.latencies_us, self.stale = self._simulate(self.moves, self.every), self.every
+
+    def correct(self) -> tuple[list[Basis], float]:
+        """Simulate the whole programs. Also gives how far the worst sketch was off."""
+        self.say("simulating every run in full")
+        bases = self.bench.bases(self.device(self.moves))
+        exact_us = np.array([basis.cycles for basis in bases]) / self.base.clock_hz * 1e6
+        ratios = exact_us / self.latencies_us
+        self.scales, self.latencies_us = self.scales * ratios, exact_us
+        return bases, float(np.abs(np.log(ratios)).max())
+
+    def left_out(self, kernels: NDArray[np.str_]) -> Floats:
+        """Each run's residual under a fit without its kernel. That may be far from this fit, so it is simulated."""
+        self.say("leaving each kernel out")
+        unseen = np.zeros(len(kernels))
+        for kernel in dict.fromkeys(kernels):
+            out = kernels == kernel
+            unseen[out] = np.log(self._simulate(self._best(~out), out) / self.measured[out])
+        return unseen
+
+    def _step(self, target: Floats, to_beat: float) -> bool:
+        for share in (1, 0.5, 0.2):
+            moves = self.moves + share * (target - self.moves)
+            latencies_us = self._simulate(moves, self.every)
+            if self._loss(np.log(latencies_us / self.measured), moves) < to_beat:
+                missed = np.abs(np.log(latencies_us / self._predict(moves)))
+                self.stale = missed > _SURROGATE_TOLERANCE * self.noise
+                self.moves, self.latencies_us = moves, latencies_us
+                return True
+        return False
+
+    def _best(self, rows: NDArray[np.bool_]) -> Floats:
+        """The moves that fit these runs best on the surrogate."""
+        moves, free = np.zeros(len(self.moves)), self.free
+        moves[free] = self.moves[free]
+        for _ in range(_SURROGATE_STEPS):
+            slopes, residuals = self.slopes(moves)[rows][:, free], self.residuals(moves)[rows]
+            stride = regression.solve(slopes, residuals, moves[free], self.prior) - moves[free]
+            moves[free] += stride / max(1, np.abs(stride).max(initial=0) / _LONGEST_STEP)
+        return moves
+
+    def _loss(self, residuals: Floats, moves: Floats) -> float:
+        return regression.loss(residuals, moves[self.free], self.prior)
+
+    def _predict(self, moves: Floats) -> Floats:
+        change_us = self.gradients @ (np.exp(moves) - np.exp(self.moves))
+        return np.maximum(self.latencies_us + change_us, self.latencies_us / 100)
+
+    def _simulate(self, moves: Floats, rows: NDArray[np.bool_]) -> Floats:
         device = self.device(moves)
-        predicted = self.bench.latencies_us([Trial(row, device, exact) for row in range(len(self.measured))])
-        return np.log(np.maximum(predicted, 1e-9) / self.measured) + (0 if exact else self.correction)
+        sketched_us = self.bench.latencies_us([Trial(int(row), device) for row in np.flatnonzero(rows)])
+        return np.maximum(sketched_us, 1e-9) * self.scales[rows]
 
-    def restrict(self, columns: list[int]) -> None:
-        self.parameters = [self.parameters[column] for column in columns]
-        self.moves, self.slopes = self.moves[columns], self.slopes[:, columns]
-
-    def add(self, parameter: Parameter, move: float) -> None:
-        self.parameters = [*self.parameters, parameter]
-        self.moves = np.append(self.moves, max(move, parameter.lowest))
-        self.slopes = np.zeros((len(self.measured), len(self.parameters)))
-
-    def descend(self) -> None:
-        residuals = self.residuals(self.moves)
-        for step in range(_MOST_STEPS):
-            self.say(
-                f"fitting {len(self.parameters)} parameters: median error {np.median(np.abs(residuals)):.1%}"
-            )
-            # Far from the fit another bottleneck may hide a parameter, so flat slopes are measured twice.
-            self._measure_slopes(residuals, every=(step < 2 and not self.slopes.any()) or step == 1)
-            prior = self.prior
-            before = regression.loss(residuals, self.moves, prior)
-            stride = regression.solve(self.slopes, residuals, self.moves, prior) - self.moves
-            stride /= max(1, np.abs(stride).max(initial=0) / _LONGEST_STEP)
-            for share in (1, 0.5, 0.2):
-                trial = self.residuals(self.moves + share * stride)
-                if (after := regression.loss(trial, self.moves + share * stride, prior)) < before:
-                    self.moves, residuals = self.moves + share * stride, trial
-                    break
-            rank = len(regression.determined(self.slopes, self.noise))
-            self.noise = regression.scatter(residuals, rank)
-            if after > before * (1 - _SMALL_GAIN) and self.noise > 0.8 * prior.noise:
-                return
-
-    def _measure_slopes(self, residuals: Floats, *, every: bool) -> None:
-        cells, trials = [], []
-        for column, parameter in enumerate(self.parameters):
-            device = self.device(self.moves + _PROBE * (np.arange(len(self.moves)) == column))
-            for row, costs in enumerate(self.bench.costs):
-                if (not parameter.cost or parameter.cost in costs) and (
-                    every or abs(self.slopes[row, column]) > _FLAT
-                ):
-                    cells.append((row, column))
-                    trials.append(Trial(row, device))
-        for (row, column), latency_us in zip(cells, self.bench.latencies_us(trials), strict=True):
-            probed = np.log(max(latency_us, 1e-9) / self.measured[row]) + self.correction[row]
-            self.slopes[row, column] = (probed - residuals[row]) / _PROBE
+    def measure_gradients(self) -> None:
+        for column in self.free:
+            part = self.parameters[column].part
+            rows = self.stale & [any(name.startswith(part) for name in own) for own in self.bench.parts]
+            if rows.any():
+                probed_us = self._simulate(self.moves + _PROBE * (np.arange(len(self.moves)) == column), rows)
+                step = np.exp(self.moves[column]) * np.expm1(_PROBE)
+                self.gradients[rows, column] = (probed_us - self.latencies_us[rows]) / step
+        self.stale = ~self.every

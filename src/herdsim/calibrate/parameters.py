@@ -9,21 +9,24 @@ from herdsim.simulator.device.load import device_from_fields, merge
 from herdsim.simulator.device.model import Device
 from herdsim.simulator.diagnostics import error
 from herdsim.simulator.kernels.costs import FAMILIES, Rate, default_rate
+from herdsim.simulator.report.evidence import TRACED_FAMILIES
 
 
 class Parameter(NamedTuple):
-    """A fit moves the logarithm of the value plus `offset`, so that a cost of 0 can grow too.
+    """A fit moves the logarithm of the time that a field costs: of the value plus `offset`, so that a cost of 0 can
+    grow too, or of the inverse of a rate.
 
-    `spread` is how far that logarithm is expected to move. `cost` is the kernel or op cost that a run has to rest
-    on for the parameter to matter, or is empty if it may matter to any run.
+    `spread` is how far that logarithm is expected to move. The parameter matters only to runs that rest on a part
+    whose name begins with `part`. A rate cannot exceed `most`.
     """
 
     keys: tuple[str, ...]
     start: float
     offset: float
     spread: float
-    cost: str = ""
+    part: str = ""
     whole: bool = False
+    most: float | None = None
 
     @property
     def name(self) -> str:
@@ -31,58 +34,71 @@ class Parameter(NamedTuple):
 
     @property
     def lowest(self) -> float:
-        """The move at which the value is 0, or a twentieth of what it was."""
+        """The move at which a rate is at its most, and a cost is 0 or a twentieth of what it was."""
+        if self.most is not None:
+            return math.log(self.start / self.most)
         return math.log(self.offset / (self.start + self.offset)) if self.offset else -3.0
+
+    def move_to(self, value: float) -> float:
+        if self.most is not None:
+            return math.log(self.start / value)
+        return math.log((value + self.offset) / (self.start + self.offset))
 
     def value(self, move: float) -> float:
         """Rounded as the device file will have it."""
         if not move:
             return self.start
+        if self.most is not None:
+            return min(self.most, float(f"{self.start * math.exp(-move):.4g}"))
         exact = max(0.0, (self.start + self.offset) * math.exp(move) - self.offset)
         return round(exact) if self.whole else float(f"{round(exact, 9):.4g}")
 
 
-# Table, field, offset and spread. Of parameters that the runs cannot tell apart, the earlier is fitted.
+STRIDED = "strided"
+"""Stands among the parts of a run that has gaps in its patterns in DRAM."""
+
+# Field, offset, spread and part. Of parameters that the runs cannot tell apart, the earlier is fitted.
+# What has been measured directly is not here: the streams, a descriptor, a push, a token, the reset and the core's
+# latencies. DRAM's peaks are, because boards have different memory, but they are bound tightly.
 _MACHINE = (
-    ("control", "dispatch_us", 10, 1.0),
-    ("dram", "total_bytes_per_cycle", 0, 0.5),
-    ("dram", "read_bytes_per_cycle", 0, 0.3),
-    ("control", "push_cycles", 200, 1.5),
-    ("control", "read_run_cycles", 10, 1.0),
-    ("control", "reconfigure_us", 10, 1.5),
+    ("control.dispatch_us", 10, 1.0, "dispatch"),
+    ("control.load_core_us", 5, 1.5, "load"),
+    ("dram.total_bytes_per_cycle", 0, 0.15, "dram"),
+    ("dram.read_bytes_per_cycle", 0, 0.15, "dram"),
+    ("dram.strided_efficiency", 0, 0.3, STRIDED),
+    ("dram.full_rate_run_bytes", 30, 0.7, STRIDED),
+    ("control.patch_cycles", 300, 1.5, "control"),
 )
 _FINER = (
-    ("control", "wait_cycles", 500, 1.0),
-    ("dram", "write_bytes_per_cycle", 0, 0.3),
-    ("dram", "full_rate_run_bytes", 30, 0.7),
-    ("control", "read_start_cycles", 200, 1.0),
+    ("control.read_run_cycles", 10, 1.0, STRIDED),
+    ("control.wait_cycles", 500, 0.5, "control"),
+    ("dram.write_bytes_per_cycle", 0, 0.15, "dram"),
 )
-# A few kernels say little about each op, so an op's cost stays close to its figure in the core's table.
-_OP_SPREAD = 0.25
-_OP_OFFSET_CYCLES = 2
 _CALL_OFFSET_CYCLES = 30
+_FASTEST_DRAM = 4
 
 
-def parameters(device: Device, costs: Iterable[str], keep: Iterable[str] = ()) -> list[Parameter]:
-    """Those of the machine, and of the given kernel and op costs, without any that a pattern in `keep` matches."""
+def parameters(device: Device, parts: Iterable[str], keep: Iterable[str] = ()) -> list[Parameter]:
+    """Those that runs with these parts may determine, without any that a pattern in `keep` matches."""
 
-    def machine(table: str, field: str, offset: float, spread: float) -> Parameter:
+    def machine(name: str, offset: float, spread: float, part: str) -> Parameter:
+        table, field = name.split(".")
         own = getattr(device, table)
-        whole = own.field_types()[field] is int
-        return Parameter((table, field), getattr(own, field), offset, spread, whole=whole)
+        start, whole = getattr(own, field), own.field_types()[field] is int
+        most = 1 if "efficiency" in field else _FASTEST_DRAM * start if "per_cycle" in field else None
+        return Parameter((table, field), start, offset, spread, part, whole, most)
 
-    families = sorted(cost.removeprefix("kernels.") for cost in costs if cost.startswith("kernels."))
-    rates = {family: kernel_rate(device, family) for family in families}
+    families = sorted(part.removeprefix("kernels.") for part in parts if part.startswith("kernels."))
+    rates = {family: kernel_rate(device, family) for family in families if family not in TRACED_FAMILIES}
     found = [
         *(machine(*entry) for entry in _MACHINE),
         *(
             Parameter(("kernels", f, "cycles_per_unit"), rate[0], 0 if rate[0] else 1, 1.0, f"kernels.{f}")
             for f, rate in rates.items()
         ),
-        *(_op(device, cost) for cost in sorted(costs) if cost.startswith("core.")),
         *(machine(*entry) for entry in _FINER),
         *(
-            Parameter(("kernels", f, "cycles_per_call"), rate[1], _CALL_OFFSET_CYCLES, 1.0, f"kernels.{f}")
+            Parameter(("kernels", f, "cycles_per_call"), rate[1], _CALL_OFFSET_CYCLES, 1.5, f"kernels.{f}")
             for f, rate in rates.items()
         ),
     ]
@@ -91,16 +107,6 @@ def parameters(device: Device, costs: Iterable[str], keep: Iterable[str] = ()) -
             hint = f"these runs have {', '.join(parameter.name for parameter in found)}"
             raise error("input", f"--keep {pattern} matches no parameter", hint=hint)
     return [entry for entry in found if not any(fnmatchcase(entry.name, pattern) for pattern in keep)]
-
-
-def _op(device: Device, cost: str) -> Parameter:
-    keys = tuple(cost.split("."))
-    value: Any = device.model_dump()
-    for key in keys:
-        value = value[key]
-    return Parameter(
-        keys, value, 0 if keys[-1] == "matrix_efficiency" else _OP_OFFSET_CYCLES, _OP_SPREAD, cost
-    )
 
 
 def kernel_rate(device: Device, family: str) -> Rate:

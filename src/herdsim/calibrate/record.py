@@ -4,38 +4,75 @@ import csv
 import io
 import shlex
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 
 from herdsim.calibrate.fit import Fit
-from herdsim.calibrate.regression import Floats, rank_correlation
-from herdsim.simulator.device.model import Calibration
+from herdsim.calibrate.regression import Floats, part_errors, rank_correlation
+from herdsim.simulator.device.model import Calibration, Device, Evidence
 from herdsim.simulator.device.write import format_toml
-from herdsim.simulator.report.accuracy import checksums
+from herdsim.simulator.report.accuracy import expected_error
+from herdsim.simulator.report.evidence import LEAST_RUNS, NOISE, checksums, part_named
 
 ERRORS_FORMAT = 1
 _WORST_RUNS = 3
-_HEADING = (
+HEADING = (
     "# Written by `herdsim calibrate`. [calibration] lists the fitted fields; the others are its base's.\n"
 )
 
 
 def device_file(fit: Fit, name: str) -> str:
     """Every field, so that the file still gives the recorded error after its base has changed."""
-    covers = sorted(frozenset().union(*fit.costs))
-    median, p90 = percentiles(fit.unseen_errors)
+    return HEADING + format_toml(calibrated(fit).model_copy(update={"name": name}))
+
+
+def calibrated(fit: Fit, least: Mapping[str, float] | None = None, without: str | None = None) -> Device:
+    """The fitted device with its record. `least` has errors under which the record must not put a part.
+
+    Runs of the kernel `without` give no evidence.
+    """
+    rows = [row for row, run in enumerate(fit.runs) if run.kernel != without]
+    shares = [fit.bases[row].shares() for row in rows]
+    compiled = {name for basis in fit.bases for name in basis.compiled}
+    parts = {name: part_named(name, is_compiled=name in compiled) for name in sorted(set().union(*shares))}
+    table = np.array([[*(own.get(name, 0) for name in parts), 1] for own in shares])
+    assumed = np.array([*(part.assumed for part in parts.values()), NOISE])
+    *errors, noise = part_errors(table, np.log1p(fit.unseen_errors[rows]), assumed).tolist()
+    evidence = {
+        name: Evidence(
+            p90_error=round(max(error, part.least, (least or {}).get(name, 0)), 4), runs=round(runs, 1)
+        )
+        for (name, part), error, runs in zip(parts.items(), errors, table.sum(0).tolist(), strict=False)
+        if runs >= LEAST_RUNS or name == "dispatch"
+    }
+    median, p90 = percentiles(fit.unseen_errors[rows])
+    covers = tuple(name for name in parts if "." in name)
     calibration = Calibration(
-        runs=len(fit.runs),
+        runs=len(rows),
         source="; ".join(dict.fromkeys(run.source for run in fit.runs if run.source)),
         median_error=round(median, 4),
         p90_error=round(p90, 4),
         fitted=tuple(parameter.name for parameter in fit.fitted),
-        covers=tuple(covers),
-        checksums=tuple(f"{table}={checksum}" for table, checksum in checksums(fit.device, covers).items()),
+        covers=covers,
+        checksums=checksums(fit.device, covers),
+        noise=round(max(noise, NOISE), 4),
+        parts=evidence,
     )
-    device = fit.device.model_copy(update={"name": name, "calibration": calibration})
-    return _HEADING + format_toml(device)
+    return fit.device.model_copy(update={"calibration": calibration})
+
+
+def stated_errors(fit: Fit, least: Mapping[str, float] | None = None) -> tuple[Floats, Floats]:
+    """The error that each run states, and the one that it would if no run of its kernel had been measured."""
+    kernels = dict.fromkeys(run.kernel for run in fit.runs)
+    whole = calibrated(fit, least)
+    others = {kernel: calibrated(fit, least, kernel) if len(kernels) > 1 else whole for kernel in kernels}
+    stated = [
+        [expected_error(device, basis).p90 for device in (whole, others[run.kernel])]
+        for run, basis in zip(fit.runs, fit.bases, strict=True)
+    ]
+    first, second = np.array(stated, float).T
+    return first, second
 
 
 def percentiles(errors: Floats) -> tuple[float, float]:
@@ -44,12 +81,13 @@ def percentiles(errors: Floats) -> tuple[float, float]:
     return float(median), float(p90)
 
 
-def errors_csv(fit: Fit) -> str:
+def errors_csv(fit: Fit, least: Mapping[str, float] | None = None) -> str:
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
     names = "format kernel script flags measured_us predicted_us error unseen_error unseen_kernel_error"
-    writer.writerow(names.split())
-    for run, *errors in zip(fit.runs, fit.errors, fit.unseen_errors, fit.unseen_kernel_errors, strict=True):
+    writer.writerow([*names.split(), "stated_error", "stated_unseen_kernel_error"])
+    columns = fit.errors, fit.unseen_errors, fit.unseen_kernel_errors, *stated_errors(fit, least)
+    for run, *errors in zip(fit.runs, *columns, strict=True):
         words = map(_as_text, (run.kernel, run.script.name, shlex.join(run.flags)))
         latencies = f"{run.latency_us:.10g}", f"{run.latency_us * (1 + errors[0]):.2f}"
         writer.writerow([ERRORS_FORMAT, *words, *latencies, *(f"{error:.4f}" for error in errors)])
@@ -76,6 +114,16 @@ def summary(fit: Fit) -> Iterator[str]:
         yield f"  {fit.unseen_errors[row]:+6.1%}  line {fit.runs[row].location.line}: {fit.runs[row].command}"
     for words, errors in (("Error of the fit", fit.errors), ("Cross-validated error", fit.unseen_errors)):
         yield "{}: {:.1%} median, {:.1%} at the 90th percentile".format(words, *percentiles(errors))
+    yield from _evidence(fit)
+
+
+def _evidence(fit: Fit) -> Iterator[str]:
+    record = calibrated(fit).calibration
+    assert record is not None
+    compiled = {name for basis in fit.bases for name in basis.compiled}
+    yield "Later runs will state these errors, for the time that they spend on each part:"
+    for name, (error, runs) in ((name, (e.p90_error, e.runs)) for name, e in record.parts.items()):
+        yield f"  {error:>4.0%}  {part_named(name, is_compiled=name in compiled).words}, from {runs:g} runs' worth"
 
 
 def _kernel_table(fit: Fit) -> Iterator[str]:

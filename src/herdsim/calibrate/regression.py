@@ -10,19 +10,22 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
+from herdsim.simulator.report.evidence import NOISE
 
-NOISE = 0.05
-"""How much measurements of one configuration differ. Residuals beyond it count in proportion, not squared."""
+Floats = NDArray[np.float64]
 
 _LEAST_NOISE = 0.002
 _WIDEST_DOUBT = 0.5
 _REWEIGHTINGS = 30
+_BLAMINGS = 100
+_P90_OF_SIGMA = 1.645
 _ROUGHNESS = 0.05
 _CONVINCING_F_RATIO = 10
 
 
 class Prior(NamedTuple):
+    """Residuals beyond `noise` count in proportion, not squared."""
+
     spreads: Floats
     lowest: Floats
     noise: float = NOISE
@@ -102,6 +105,21 @@ def left_out(
         out = np.array([own == fold for own in folds])
         unseen[out] += slopes[out] @ (solve(slopes[~out], residuals[~out], moves, prior) - everything)
     return unseen
+
+
+def part_errors(shares: Floats, residuals: Floats, assumed: Floats) -> Floats:
+    """The error at the 90th percentile of each column of `shares`, which are the runs' fractions of time on a part.
+
+    A residual is taken as the sum of each share times an independent normal error. Each part's variance is the mean
+    of what the runs blame on it, with its `assumed` error counted as one more run.
+    """
+    variances = start = (assumed / _P90_OF_SIGMA) ** 2
+    for _ in range(_BLAMINGS):
+        weighted = shares**2 * variances
+        whole = weighted.sum(1, keepdims=True)
+        blamed = variances * weighted * (residuals[:, None] / whole) ** 2
+        variances = np.sqrt(variances * (start + blamed.sum(0)) / (1 + (weighted / whole).sum(0)))
+    return _P90_OF_SIGMA * np.sqrt(variances)
 
 
 def rank_correlation(first: Floats, second: Floats) -> float | None:

@@ -4,11 +4,13 @@ A fit tries each program on dozens of devices. Sketches only steer it: every rep
 """
 
 import copy
+import dataclasses
 import math
 
 from herdsim.compiler.mapping.design import sites
 from herdsim.simulator.engine.estimate import count_events
 from herdsim.simulator.program import expr as ex
+from herdsim.simulator.program.layout import configurations
 from herdsim.simulator.program.model import Configuration, Launch, Loop, Program, Transfer, walk
 from herdsim.simulator.program.queries import static_trips
 
@@ -20,12 +22,18 @@ _FEWEST_TRIPS = 2
 
 
 def sketch(program: Program) -> Sketch:
-    whole = [(1.0, program)]
-    if (
-        _events(program) <= 4 * _ENOUGH_EVENTS
-        or sum(isinstance(i, Configuration) for i in walk(program.body)) > 1
-    ):
-        return whole
+    """Launches that follow each other are sketched one by one. A resident design is left whole."""
+    placed = configurations(program)
+    in_turn = [entry for entry in program.body if isinstance(entry, Configuration)]
+    if _events(program) <= 4 * _ENOUGH_EVENTS or any(one.is_resident for one in placed):
+        return [(1.0, program)]
+    if len(placed) > 1 and placed == in_turn:
+        alone = ([e for e in program.body if e is one or e not in placed] for one in placed)
+        return [part for body in alone for part in sketch(dataclasses.replace(program, body=body))]
+    return _shortened(program) if len(placed) == 1 else [(1.0, program)]
+
+
+def _shortened(program: Program) -> Sketch:
     tiles, program = _first_tile(program)
     trips = max((static_trips(loop) or 0 for loop in _outer_loops(program)), default=0)
     few = max(_FEWEST_TRIPS, trips * _ENOUGH_EVENTS // max(_events(program), 1))

@@ -9,8 +9,9 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from herdsim import launcher
+from herdsim.calibrate.parameters import STRIDED
 from herdsim.calibrate.runs import Run
-from herdsim.calibrate.sketch import Sketch, sketch
+from herdsim.calibrate.sketch import sketch
 from herdsim.compiler.frontend.source import is_own_file
 from herdsim.loaded import Loaded
 from herdsim.session import Session
@@ -18,7 +19,10 @@ from herdsim.simulator.device.model import Device
 from herdsim.simulator.diagnostics import Diagnostic, HerdsimError, Related, error, exception_for
 from herdsim.simulator.dispatch import simulate
 from herdsim.simulator.kernels import registry
-from herdsim.simulator.program.model import Configuration, Program, walk
+from herdsim.simulator.program.layout import configurations
+from herdsim.simulator.program.model import Configuration, Program, Transfer, walk
+from herdsim.simulator.report.accuracy import Basis, basis_of
+from herdsim.simulator.report.host import loading_us
 from herdsim.simulator.report.result import Result
 
 
@@ -43,16 +47,17 @@ class _Capture(Session):
             for parameter, value in zip(program.arguments, arguments, strict=False)
         ]
         self.last = _Invocation(program, needed, raw, registry.registered())
-        empty = simulate(dataclasses.replace(program, body=[], results=()), needed, timing_only=True, raw=raw)
+        hollow = dataclasses.replace(program, body=[], results=())
+        empty = simulate(hollow, needed, timing_only=True, checks=False, raw=raw)
         empty.dispatch_us = 1.0  # A script may divide by its latency.
         return empty
 
 
 class Subject:
-    """The last program that a run's script invokes. `costs` are the kernel and op costs that it rests on."""
+    """The last program that a run's script invokes. `parts` are the parts of the model that it rests on."""
 
     def __init__(self, run: Run, device: Device, kernel_files: Sequence[str]) -> None:
-        self._run, self._known = run, dict[tuple[str, bool], tuple[float, float]]()
+        self._run = run
         session = _Capture(device=device, timing_only=True)
         with self._blaming_the_row():
             with _beside(run), contextlib.redirect_stdout(io.StringIO()):
@@ -66,42 +71,43 @@ class Subject:
                     "input", "the script runs nothing on the device", hint="give the flags that run it"
                 )
             self._invocation = session.last
-            self._whole: Sketch = [(1.0, session.last.program)]
-            self._sketch = sketch(session.last.program)
+            program = session.last.program
+            self._sketch = sketch(program)
             try:
-                results = [self._simulate(program, device) for _, program in self._sketch]
+                results = [self._simulate(part, device) for _, part in self._sketch]
             except HerdsimError:
                 results = []
             # A shortened loop may no longer match the other end of its channel.
-            if not results or any(
-                d.code == "stranded-data" for result in results for d in result.diagnostics
-            ):
-                self._sketch = self._whole
-                results = [self._simulate(session.last.program, device)]
-        self.costs = results[0]._costs
-
-    def latency_us(self, device: Device, exact: bool) -> float:
-        """From the whole program if `exact`, or else from its sketch."""
-        parts = self._whole if exact else self._sketch
-        # The host's costs only add, so runs that differ in nothing else are simulated once.
-        control = device.control
-        counting = device.model_copy(
-            update={
-                "control": control.model_copy(
-                    update={"dispatch_us": 0, "reconfigure_us": 1, "load_core_us": 0}
-                )
-            }
+            if not results or any(d.code == "stranded-data" for one in results for d in one.diagnostics):
+                self._sketch = [(1.0, program)]
+                results = [self._simulate(program, device)]
+        self._loads = results[0]._loads if self._sketch[0][1] is program else configurations(program)
+        self._sketched = {_without_host(device): self._cycles(results)}
+        transfers = (entry for entry in walk(program.body) if isinstance(entry, Transfer))
+        in_dram = (entry for entry in transfers if program.buffers[entry.view.buffers[0]].level == "L3")
+        self.parts = frozenset(part for result in results for part in basis_of(result).shares()).union(
+            ["load"] * (len(self._loads) > 1),
+            [STRIDED] * any(entry.gap_bytes or not entry.descriptors for entry in in_dram),
         )
-        key = repr(counting), parts[0][1] is self._invocation.program
-        if key not in self._known:
+
+    def latency_us(self, device: Device) -> float:
+        """From the sketch. The host's costs only add, so devices that differ in nothing else share a simulation."""
+        key = _without_host(device)
+        if key not in self._sketched:
             with self._blaming_the_row():
-                results = [(weight, self._simulate(program, counting)) for weight, program in parts]
-            self._known[key] = (
-                sum(weight * result.cycles for weight, result in results) / device.clock_hz * 1e6,
-                sum(weight * result.dispatch_us for weight, result in results),
-            )
-        device_us, reconfigurations = self._known[key]
-        return control.dispatch_us + reconfigurations * control.reconfigure_us + max(device_us, 0)
+                self._sketched[key] = self._cycles([self._simulate(part, device) for _, part in self._sketch])
+        host_us = loading_us(dataclasses.replace(self._invocation.program, device=device), self._loads)
+        return device.control.dispatch_us + host_us + self._sketched[key] / device.clock_hz * 1e6
+
+    def basis(self, device: Device) -> Basis:
+        """From the whole program."""
+        with self._blaming_the_row():
+            return basis_of(self._simulate(self._invocation.program, device))
+
+    def _cycles(self, results: Sequence[Result]) -> float:
+        return max(
+            0, sum(weight * one.cycles for (weight, _), one in zip(self._sketch, results, strict=True))
+        )
 
     def _simulate(self, program: Program, device: Device) -> Result:
         _, arguments, raw, stand_ins = self._invocation
@@ -126,6 +132,11 @@ class Subject:
             return dataclasses.replace(diagnostic, location=self._run.location)
         row = Related(self._run.location, "while simulating this run")
         return dataclasses.replace(diagnostic, related=(*diagnostic.related, row))
+
+
+def _without_host(device: Device) -> str:
+    control = device.control.model_copy(update={"dispatch_us": 0, "load_core_us": 0})
+    return repr(device.model_copy(update={"control": control}))
 
 
 @contextlib.contextmanager

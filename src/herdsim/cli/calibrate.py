@@ -64,7 +64,7 @@ def command(
     with open_bench(
         runs, base, [*map(os.path.abspath, kernels)], jobs or min(os.cpu_count() or 1, 8)
     ) as bench:
-        outcome = fit(bench, runs, base, parameters(base, frozenset().union(*bench.costs), keep), say)
+        outcome = fit(bench, runs, base, parameters(base, frozenset().union(*bench.parts), keep), say)
     with finishing():
         write_text(output, record.device_file(outcome, Path(output).stem))
         if errors_file:

@@ -9,6 +9,7 @@ from herdsim.simulator.device.model import Device
 from herdsim.simulator.diagnostics import Diagnostic
 from herdsim.simulator.files import StrPath
 from herdsim.simulator.program.descriptors import Chain
+from herdsim.simulator.report.accuracy import error_of_transfer
 from herdsim.simulator.report.result import Result
 
 if TYPE_CHECKING:
@@ -92,7 +93,7 @@ class DmaCost:
             "device": self._device.name,
             **_with_lists(self._request._asdict()),
             **{name: getattr(self, name) for name in figures.split()},
-            "expected_error": self._result.expected_error.to_json() if self._result else None,
+            "expected_error": error_of_transfer(self._result).to_json() if self._result else None,
             "bottleneck": self._result.bottleneck if self._result else None,
             "chain": chain
             and {
@@ -124,7 +125,7 @@ class DmaCost:
                 f"{self.gb_per_second:.3g} GB/s, {self.share_of_peak:.1%} of the peak of {self._peak()[1]} "
                 f"({self.peak_gb_per_second:.4g} GB/s)"
             )
-            rows["error"] = str(self._result.expected_error)
+            rows["error"] = str(error_of_transfer(self._result))
         title = f"{request.route} on {self._device.name}"
         title += f", {request.channels} channels at once" * (request.channels > 1)
         title += f", broadcast to {request.broadcast}" * (request.broadcast > 1)

@@ -1,3 +1,7 @@
+"""The error that a run states, on a record of round numbers and on the presets."""
+
+import math
+import re
 from pathlib import Path
 
 import pytest
@@ -6,7 +10,27 @@ import herdsim
 from herdsim.calibrate.parameters import with_values
 from herdsim.simulator.device import load
 from herdsim.simulator.device.load import with_fields
-from support.air_text import dma, function, i32, launch, segment
+from herdsim.simulator.report.accuracy import Basis, basis_of, error_of_total, expected_error, margin
+from herdsim.simulator.report.evidence import NOISE, PARTS
+from herdsim.simulator.report.exposure import Exposure
+from support.devices import round_device
+from support.report_runs import doubling, launches, run_text
+
+MEASURED = round_device(
+    calibration={
+        "runs": 9,
+        "source": "",
+        "median_error": 0.02,
+        "p90_error": 0.05,
+        "noise": 0.04,
+        "parts": {"dispatch": {"p90_error": 0.2, "runs": 5}, "dram": {"p90_error": 0.1, "runs": 4}},
+    }
+)
+
+
+def stated(*exposures):
+    """For a run of 1,000 cycles. Each exposure is a part, its cycles on the critical path, and its busy cycles."""
+    return expected_error(MEASURED, Basis([Exposure(*one, 1000) for one in exposures], 1000))
 
 
 def looping(op):
@@ -30,58 +54,109 @@ def run(device, op="arith.addf %v, %v"):
     return herdsim.run(herdsim.compile(looping(op), device=device), timing_only=True)
 
 
-def test_a_calibrated_run_states_the_recorded_error():
-    record, result = herdsim.load_device("npu2").calibration, run("npu2")
-    reported = result.to_dict()["expected_error"]
-    assert (reported["known"], reported["median"], reported["p90"]) == (
-        True,
-        record.median_error,
-        record.p90_error,
+def test_each_part_is_in_doubt_for_its_share_and_the_doubts_add_as_squares():
+    error = stated(("dispatch", 600, 0), ("dram", 400, 400))
+    assert [(part.part, part.share, part.p90) for part in error.parts] == [
+        ("dispatch", 0.6, 0.12),
+        ("dram", 0.4, 0.04),
+        ("noise", 0, 0.04),
+    ]
+    assert error.p90 == round(math.hypot(0.12, 0.04, 0.04), 4)
+    assert str(error) == "up to 13% in 9 runs of 10, most of all from the host's dispatch"
+
+
+def test_a_part_that_no_run_measured_widens_the_error_and_is_named():
+    error = stated(("dram", 500, 500), ("core.scalar", 500, 500))
+    assert error.parts[0].p90 == PARTS["core.scalar"].assumed / 2
+    assert error.uncalibrated == ("core.scalar",)
+    assert str(error).endswith("from scalar code, which no measured run checks")
+
+
+@pytest.mark.parametrize(("busy", "doubt"), [(600, 0), (900, 0.35)])
+def test_hidden_work_counts_once_its_error_could_outgrow_the_launch(busy, doubt):
+    error = stated(("dram", 1000, 1000), ("core.scalar", 0, busy))
+    assert {part.part: part.p90 for part in error.parts}["core.scalar"] == pytest.approx(doubt)
+
+
+def test_a_total_adds_the_doubts_of_one_part_and_has_its_changes_of_design():
+    host, memory = stated(("dispatch", 1000, 0)).to_json(), stated(("dram", 1000, 1000)).to_json()
+    assert error_of_total([(host, 10), (host, 30)], 0)["p90"] == host["p90"]
+    total = error_of_total([(host, 25), (memory, 50)], 25)
+    assert {part["part"]: part["p90"] for part in total["parts"]} == pytest.approx(
+        {"switch": PARTS["switch"].assumed / 4, "dispatch": 0.05, "dram": 0.05, "noise": 0.03}
     )
-    assert f"error    {record.median_error:.0%} median, {record.p90_error:.0%} at the 90th" in str(result)
+    assert total["uncalibrated"] == ["switch"]
+    unknown = run("xcvc1902").expected_error.to_json()
+    assert error_of_total([(host, 10), (unknown, 10)], 5) == unknown
 
 
-@pytest.mark.parametrize("name", ["npu1", "xcvc1902", "xcve2802"])
+def test_what_two_variants_share_cancels_in_the_margin_between_them():
+    short, long = (run_text(doubling(trips), device=MEASURED) for trips in (50, 100))
+    assert margin(long, long) == NOISE
+    assert NOISE < margin(long, short) < long.expected_error.p90
+    assert margin(run_text(doubling()), long) is None
+
+
+@pytest.mark.parametrize("name", ["npu1", "npu2"])
+@pytest.mark.parametrize("text", [doubling(200), launches(2), looping("math.exp %v")], ids=range(3))
+def test_every_run_on_an_npu_states_a_figure_in_plain_words(name, text):
+    result = run_text(text, device=name, timing_only=True)
+    error = result.to_dict()["expected_error"]
+    assert error["known"] and 0 < error["median"] < error["p90"] < 1 and not error["changed"]
+    assert sum(basis_of(result).shares().values()) == pytest.approx(1)
+    assert f"error    up to {error['p90']:.0%} in 9 runs of 10" in str(result)
+    assert not re.search(r"[_.@]", error["text"])
+
+
+def test_a_run_in_which_nothing_takes_time_has_only_the_noise():
+    assert [
+        part.part for part in run_text("func.func @main() { return }", device="npu2").expected_error.parts
+    ] == ["noise"]
+
+
+@pytest.mark.parametrize("name", ["xcvc1902", "xcve2802"])
 def test_a_device_that_is_not_calibrated_says_so(name):
     result = run(name)
     assert f"unknown: {name} is not calibrated" in str(result)
     assert result.to_dict()["expected_error"]["median"] is None
 
 
-def test_an_op_that_no_measured_run_had_is_named():
-    expected = run("npu2", "math.exp %v").expected_error
-    assert (expected.median, expected.uncalibrated) == (None, ("core.vector.exp",))
-    assert "not calibrated for vector.exp" in str(expected)
-
-
 @pytest.mark.parametrize(
     ("changes", "changed"),
     [
-        ({"dram.read_bytes_per_cycle": 5, "clock_hz": 1e9}, ("clock_hz", "dram")),
-        ({"core.load_cycles": 1}, ("core",)),
-        ({"columns": 4, "name": "half", "kernels.exp.cycles_per_unit": 3}, ()),
+        ({"control.queue_depth": 5}, ("control",)),
+        ({"core.call_cycles": 99, "dram.aliasing_efficiency": 1}, ("core", "dram")),
+        ({"columns": 4, "name": "half"}, ()),
     ],
 )
-def test_only_a_change_to_the_timing_voids_the_error(changes, changed):
-    expected = run(with_fields(herdsim.load_device("npu2"), changes)).expected_error
-    assert (expected.changed, expected.median is None) == (changed, bool(changed))
-
-
-def test_npu2_is_its_published_figures_with_the_fitted_fields():
-    """If this fails, a figure under the preset has changed: make the preset again with benchmarks/accuracy.py."""
+def test_only_a_change_to_the_timing_widens_the_error(changes, changed):
     npu2 = herdsim.load_device("npu2")
-    published = herdsim.load_device(Path(load.__file__).parent / "presets" / "published" / "npu2.toml")
+    before, after = (
+        run_text(doubling(200), device=d).expected_error for d in (npu2, with_fields(npu2, changes))
+    )
+    assert (after.changed, after.p90 > before.p90) == (changed, bool(changed))
+
+
+def test_a_transfer_on_the_chip_borrows_no_error_from_whole_programs():
+    on_chip, from_dram = (
+        herdsim.dma(shape=(4096,), route=route, device="npu2").to_dict()["expected_error"]
+        for route in ("L2:L1", "L3:L2")
+    )
+    assert {part["part"] for part in on_chip["parts"]} <= {"streams", "latency"}
+    assert {part["runs"] for part in on_chip["parts"]} == {0}
+    assert on_chip["p90"] == pytest.approx(PARTS["streams"].assumed, abs=0.005)
+    assert from_dram["p90"] > on_chip["p90"]
+
+
+@pytest.mark.parametrize("name", ["npu1", "npu2"])
+def test_a_preset_is_its_published_figures_with_the_fitted_fields(name):
+    """If this fails, a figure under the preset has changed: make the preset again with benchmarks/accuracy.py."""
+    preset = herdsim.load_device(name)
+    published = herdsim.load_device(Path(load.__file__).parent / "presets" / "published" / f"{name}.toml")
     values = {}
-    for name in npu2.calibration.fitted:
-        value = npu2.model_dump()
-        for key in name.split("."):
+    for field in preset.calibration.fitted:
+        value = preset.model_dump()
+        for key in field.split("."):
             value = value[key]
-        values[tuple(name.split("."))] = value
-    assert with_values(published, values) == npu2.model_copy(update={"calibration": None})
-
-
-def test_a_dispatch_of_several_launches_borrows_no_error_from_those_of_one():
-    copy = launch(segment(dma("%b", i32(64), "%a", i32(64)), a=i32(64), b=i32(64)), a=i32(64), b=i32(64))
-    one, two = (herdsim.run(function(copy * count, a=i32(64), b=i32(64))).expected_error for count in (1, 2))
-    assert one.p90 is not None
-    assert (two.p90, two.uncalibrated) == (None, ("several launches",))
+        values[tuple(field.split("."))] = value
+    assert with_values(published, values) == preset.model_copy(update={"calibration": None})

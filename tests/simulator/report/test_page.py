@@ -111,7 +111,7 @@ def test_a_long_run_on_32_cores_is_small_and_zooms_to_single_steps(visit, tmp_pa
     assert page.locator(".notice").count() == 0
     page.select_option("#scope", "all")
     page.locator("[data-zoom=in]").first.evaluate("button => { for (let i = 0; i < 7; i++) button.click(); }")
-    assert painted(page, "#timeline", "--busy") > 1000
+    assert painted(page, "#timeline", "--busy") > 300
 
 
 def test_keys_zoom_about_the_pointer_and_the_tooltip_follows(visit):

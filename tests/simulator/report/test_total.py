@@ -6,7 +6,6 @@ import pytest
 
 import herdsim
 from herdsim.session import Session
-from herdsim.simulator.report.accuracy import error_of_total, expected_error
 from herdsim.simulator.report.summary import summarise_total
 from herdsim.simulator.report.total import MOST_LISTED_RUNS, Design, Dispatch, listed_runs, total_of
 from support.command import herdsim_command, run_with_report
@@ -49,29 +48,14 @@ def test_a_launch_in_a_loop_stands_once():
 def test_a_change_of_design_costs_time(tmp_path, order, changes):
     done, report = run_with_report(tmp_path, script(tmp_path, order))
     total, runs = report["total"], report["runs"]
-    cost = changes * herdsim.load_device(runs[0]["device"]).control.reconfigure_us
+    control = herdsim.load_device(runs[0]["device"]).control
+    cost = changes * (control.reconfigure_us + control.switch_core_us)  # Each design has one core.
     assert total["latency_us"] == pytest.approx(sum(run["latency_us"] for run in runs) + cost)
     assert (total["dispatches"], total["design_changes"], len(runs)) == (len(order), changes, len(order))
     assert [(one["name"], one["dispatches"]) for one in total["designs"]] == [
         (name, order.count(name)) for name in sorted(set(order))
     ]
     assert (f"total: {total['latency_us']:,.1f} us" in done.output) == (len(order) > 1)
-
-
-def test_the_error_of_a_total_has_every_reason_for_doubt():
-    device = herdsim.load_device("npu2")
-    known, first, second = (expected_error(device, costs).to_json() for costs in ([], ["a"], ["b"]))
-    assert error_of_total([known, known], changes_design=False) == known
-    assert error_of_total([known, first], changes_design=False) == first
-    assert error_of_total([first, second], changes_design=False)["text"] == "unknown: not calibrated for a, b"
-    changing = error_of_total([known, known], changes_design=True)
-    assert (changing["known"], changing["p90"], changing["uncalibrated"]) == (
-        False,
-        None,
-        ["changes of design"],
-    )
-    other = expected_error(herdsim.load_device("xcvc1902")).to_json()
-    assert error_of_total([other], changes_design=True) == other
 
 
 def test_designs_of_one_name_are_told_apart_by_what_they_do():

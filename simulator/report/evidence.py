@@ -1,0 +1,116 @@
+"""The parts of the timing model: what each is called, and how far it may be off on a device."""
+
+import functools
+import json
+import zlib
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+from herdsim.simulator.device.model import Calibration, Device
+
+NOISE = 0.05
+"""How much repeated measurements of one program differ."""
+
+LEAST_RUNS = 0.5
+"""A part counts as measured if its shares of the measured runs add up to this."""
+
+
+class Part(NamedTuple):
+    """`assumed` is its error at the 90th percentile where no measured run has it. `tables` are those that time it.
+
+    Runs cannot bring its error under `least`, because the next program's is not the code that they measured.
+    """
+
+    words: str
+    assumed: float
+    tables: tuple[str, ...] = ()
+    least: float = 0
+
+
+# docs/accuracy.md gives the reason for each figure.
+PARTS = {
+    "dispatch": Part("the host's dispatch", 0.5, ("control",)),
+    "load": Part("loading designs", 0.6, ("control",)),
+    "switch": Part("changes of design", 0.8, ("control",)),
+    "control": Part("starting and awaiting transfers", 0.5, ("clock_hz", "control")),
+    "dram": Part("DRAM traffic", 0.3, ("clock_hz", "dram")),
+    "streams": Part("the speed of streams", 0.08, ("streams",)),
+    "latency": Part("the latency between tiles", 0.5, ("streams",)),
+    "core.vector_loop": Part("vector loops", 0.35, ("core",), 0.18),
+    "core.other_vector": Part("integer and emulated vector code", 0.45, ("core",), 0.18),
+    "core.matrix": Part("matrix products", 0.45, ("core",), 0.18),
+    "core.scalar": Part("scalar code", 0.5, ("core",), 0.18),
+    "core.library": Part("arithmetic done in software", 0.6, ("core",), 0.18),
+}
+_OTHER_CODE = Part("core code", 0.5, ("core",), 0.18)
+TRACED_FAMILIES = ("matmul_bf16", "matmul_i8")
+_TRACED_KERNEL, _SHIPPED_KERNEL, _COMPILED_KERNEL, _GIVEN_KERNEL = 0.3, 0.6, 0.6, 0.3
+
+_TIMING_TABLES = ("clock_hz", "streams", "control", "dram", "core")
+# The first device files lack these fields, so a checksum leaves them out while they have no effect.
+_LATER_FIELDS = {
+    "control": dict.fromkeys(("patch_cycles", "token_cycles", "load_core_us", "switch_core_us"), 0),
+    "dram": dict.fromkeys(("strided_efficiency", "channel_efficiency"), 1),
+}
+
+
+class Doubt(NamedTuple):
+    """A part's error at the 90th percentile, how many measured runs it rests on, and its changed tables."""
+
+    words: str
+    error: float
+    runs: float
+    changed: tuple[str, ...] = ()
+
+
+def part_named(name: str, *, is_compiled: bool = False) -> Part:
+    """A kernel is `kernels.FAMILY`, or `kernels.@NAME` if it is the user's C++ or stand-in."""
+    if not name.startswith("kernels."):
+        return PARTS.get(name, _OTHER_CODE)
+    family = name.removeprefix("kernels.")
+    if is_compiled:
+        return Part(f"the C++ of {family[1:]}", _COMPILED_KERNEL, (name, "core"))
+    if family.startswith("@"):
+        return Part(f"the cycles given for {family[1:]}", _GIVEN_KERNEL, (name,))
+    assumed = _TRACED_KERNEL if family in TRACED_FAMILIES else _SHIPPED_KERNEL
+    return Part(f"the {family.replace('_', ' ')} kernel", assumed, (name,))
+
+
+def doubt_of(device: Device, record: Calibration, name: str, *, is_compiled: bool = False) -> Doubt:
+    """A part whose figures were changed after the calibration also has the error of one that was never measured."""
+    part = part_named(name, is_compiled=is_compiled)
+    error, runs = part.assumed, 0.0
+    if name in record.parts:
+        error, runs = record.parts[name].p90_error, record.parts[name].runs
+    elif not record.parts and (name in record.covers or name in ("dispatch", "control", "dram", "streams")):
+        # The first device files have one error for the whole run, which `noise_of` gives.
+        error, runs = 0, record.runs
+    recorded = dict(entry.rpartition("=")[::2] for entry in record.checksums)
+    changed = tuple(t for t in part.tables if t in recorded and recorded[t] != _checksum(device, t))
+    return Doubt(part.words, (error**2 + part.assumed**2) ** 0.5 if changed else error, runs, changed)
+
+
+def noise_of(record: Calibration) -> float:
+    """The error of a whole program that belongs to no one part."""
+    return record.noise if record.parts else record.p90_error
+
+
+def checksums(device: Device, parts: Iterable[str]) -> tuple[str, ...]:
+    """One for each table of timing fields, and one for each kernel among `parts`."""
+    tables = (*_TIMING_TABLES, *sorted(name for name in parts if name.startswith("kernels.")))
+    return tuple(f"{table}={_checksum(device, table)}" for table in tables)
+
+
+def _checksum(device: Device, table: str) -> str:
+    group, _, family = table.partition(".")
+    own: Any = device.kernels.get(family) if family else getattr(device, group)
+    if hasattr(own, "model_dump"):
+        later = _LATER_FIELDS.get(table, {}).items()
+        own = {key: value for key, value in own.model_dump().items() if (key, value) not in later}
+    return _checksum_of(json.dumps(own))
+
+
+@functools.lru_cache(64)
+def _checksum_of(text: str) -> str:
+    # A printed device gives 7 where its default was 7.0.
+    return f"{zlib.crc32(json.dumps(json.loads(text, parse_int=float), sort_keys=True).encode()):08x}"
