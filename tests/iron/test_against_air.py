@@ -55,9 +55,11 @@ def test_only_locks_tell_the_two_apart(device, depth, trips, more_locks):
     quick = with_fields(
         herdsim.load_device(device), {"control.patch_cycles": 0, "dram.channel_efficiency": 1}
     )
-    with iron_session(quick):
-        air = herdsim.compile(text.replace("TRIPS", str(trips)), without=["double-buffer"] * (depth == 1))
-        iron = herdsim.compile(one_worker(copy, ints(TILE), ints(TILE), size=ints(data.size), depth=depth))
+    without = ["double-buffer"] * (depth == 1)
+    with iron_session(device):
+        air = herdsim.compile(text.replace("TRIPS", str(trips)), device=quick, without=without)
+        design = one_worker(copy, ints(TILE), ints(TILE), size=ints(data.size), depth=depth)
+        iron = herdsim.compile(design, device=quick)
         of_air, of_iron = herdsim.run(air, data), herdsim.run(iron, data)
     assert of_iron.arguments[1].tolist() == of_air.arguments[1].tolist() == data.tolist()
     assert of_iron.bytes_moved == of_air.bytes_moved
