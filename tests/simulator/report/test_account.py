@@ -196,8 +196,7 @@ def test_the_path_adds_up_and_is_the_same_with_skipped_repeats(monkeypatch):
     assert skipped >= 15
 
 
-def test_several_launches_have_the_same_path_with_skipped_repeats(monkeypatch):
-    monkeypatch.setattr(array, "BATCH", 12)
+def test_several_launches_have_the_same_path_with_skipped_repeats():
     program = herdsim.compile(
         launches(3, trips=60, rounds=3), device=round_device(control={"push_cycles": 90})
     )
