@@ -1,6 +1,5 @@
 """Loads a Program and runs it: the engine does the work, `explain` words what it finds, and a Result holds both."""
 
-import contextlib
 import gc
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -9,7 +8,7 @@ import numpy as np
 
 from herdsim.simulator.diagnostics import DeadlockError, Diagnostic, HerdsimError
 from herdsim.simulator.engine.allocator import OnChip
-from herdsim.simulator.engine.arguments import Arguments, read_results, take_arguments
+from herdsim.simulator.engine.arguments import Arguments, outputs_in_place, read_results, take_arguments
 from herdsim.simulator.engine.binary import Binary
 from herdsim.simulator.engine.context import Options, Tap
 from herdsim.simulator.engine.cuts import Lessons, Miscut
@@ -28,7 +27,7 @@ if TYPE_CHECKING:
 
 # A tape costs some hundreds of bytes for each event, and a design that has not settled after a few will not.
 _MOST_TAPED_EVENTS = 1_000_000
-_MOST_TAPINGS = 3
+_MOST_TAPINGS = 2
 
 
 class Progress(NamedTuple):
@@ -96,7 +95,8 @@ class LoadedDesign:
             self.unload()
             raise failure from problem.__cause__
         finally:
-            if self._machine is not None and self._machine.player is not None:
+            is_recording = keeps_running and self._replay is not None and not self._replay.is_playing
+            if self._machine is not None and self._machine.player is not None and not is_recording:
                 self._machine.player.forget()
             self._machine = self._machine if keeps_running else None
             if collecting:
@@ -123,12 +123,13 @@ class LoadedDesign:
 
     def _answer_in_the_end(self, given: Sequence[Any], raw: bool, taps: Sequence[Tap]) -> Result:
         """Loops are cut only where the dispatch can start again, as it does if a cut or a skip may show."""
-        lessons, binary = self._lessons, self._loaded and self._loaded[0]
-        keeps_nothing = (
-            self.timing_only and self._machine is None and not (binary and binary.steering.buffers)
-        )
-        lessons.may_restart = binary is None or keeps_nothing
-        lessons.may_cut &= self.timing_only
+        lessons, is_first = self._lessons, self._loaded is None
+        binary, _ = self._load()
+        if self.timing_only:
+            lessons.may_restart = is_first or (self._machine is None and not binary.steering.buffers)
+        else:
+            lessons.may_restart = is_first and not taps and not binary.kernels.runs_user_python
+        kept = outputs_in_place(self.program, given) if lessons.may_restart and not self.timing_only else []
         while True:
             try:
                 return self._answer(given, raw, taps)
@@ -138,68 +139,59 @@ class LoadedDesign:
                 lessons.may_cut = False
             except Miscut:
                 pass
+            shown = self._load()[0].kernels.abandon()
             self.unload()
             self._findings.clear()
+            self._load()[0].kernels.shown = shown
+            for array, contents in kept:
+                array[...] = contents
 
     def _answer(self, given: Sequence[Any], raw: bool, taps: Sequence[Tap]) -> Result:
         """Play a dispatch from an earlier one if it must repeat that, and otherwise simulate it."""
-        binary, _ = self._load()
-        arguments = take_arguments(self.program, given, raw=raw, timing_only=self._options.timing_only)
-        key, before = arguments.key, self._last_key
-        if self._replay is not None and key == before and not taps:
-            return self._replay.play(arguments)
-        self._replay, self._last_key = None, key
-        # A first dispatch with data is seldom followed by another, so it pays for no tape.
-        affordable = key == before and self._expected_events <= _MOST_TAPED_EVENTS
-        is_wanted = self._tapings_left and not taps and (affordable or self._options.timing_only)
-        if is_wanted and self._machine is None and binary.steering.is_whole:
-            return self._run_and_keep(arguments)
-        return self._run(self._start(arguments, taps), arguments)
-
-    def _run_and_keep(self, arguments: Arguments) -> Result:
-        """Simulate a dispatch, and keep it for the next if that will find the chip as this one did."""
-        from herdsim.simulator.replay import Replay, Unplayable
-
         binary, on_chip = self._load()
-        held, before = arguments.twin(), on_chip.state(binary.steering.buffers)
-        machine = self._build(())
-        mark = machine.player.mark() if machine.player else None
-        self._start(held, ())
-        result = self._run(machine, arguments)
-        arguments.copy_from(held)
-        # A dispatch that ends in another configuration than it begins with leaves the next nothing.
-        history = machine.controller.history
-        unchanged = len(history) <= 1 and before == on_chip.state(binary.steering.buffers)
-        leaves_nothing = self.program.reloads or history[:1] != history[-1:]
-        if machine.controller.loaded is None and (unchanged or leaves_nothing):
-            with contextlib.suppress(Unplayable):
-                self._replay = Replay(machine, held, result, mark)
-        self._tapings_left -= self._replay is None
+        arguments = take_arguments(self.program, given, raw=raw, timing_only=self.timing_only)
+        key, before, replay = arguments.key, self._last_key, self._replay
+        self._last_key = key
+        if replay is not None and (key != before or taps or replay.is_spent):
+            replay.leave(self._simulate)
+            self._findings.clear()
+            self._replay = replay = None
+        if replay is not None and replay.is_playing:
+            return replay.play(arguments)
+        # A first dispatch with data is seldom followed by another, so it pays for no tape.
+        is_cheap = self.timing_only and self._machine is None
+        is_wanted = is_cheap or (key == before and self._expected_events <= _MOST_TAPED_EVENTS)
+        is_known = binary.steering.is_whole and binary.steering.is_visible
+        if replay is None and is_wanted and is_known and self._tapings_left and not taps:
+            from herdsim.simulator.replay import Replay
+
+            self._replay = replay = Replay(self.program, on_chip, arguments)
+        if replay is None:
+            return self._simulate(arguments, taps)
+        result = replay.record(self._build(), arguments, self._simulate)
+        if replay.has_failed:
+            self._replay, self._tapings_left = None, self._tapings_left - 1
         return result
 
-    def _build(self, taps: Sequence[Tap]) -> Machine:
-        """With data, nothing is skipped that a tap would be told of, or that the arguments' data may steer."""
+    def _build(self) -> Machine:
+        """Nothing is skipped that data may steer, unless that data is on the chip and can be compared."""
         if self._machine is None:
             binary, on_chip = self._load()
             on_chip.is_expired = self.program.reloads
-            options = self._options
-            if options.skips_repeats and not options.timing_only:
-                steering = binary.steering
-                is_steered = not steering.is_whole or any(buffer.level == "L3" for buffer in steering.buffers)
-                options = options._replace(skips_repeats=not (taps or is_steered))
+            options, steering = self._options, binary.steering
+            in_l3 = not steering.is_whole or any(buffer.level == "L3" for buffer in steering.buffers)
+            if not steering.is_visible or (in_l3 and not self.timing_only):
+                options = options._replace(skips_repeats=False)
             self._machine = Machine(
                 self.program, binary, on_chip, options, self._findings.add, self._tick, self._lessons
             )
         return self._machine
 
-    def _start(self, arguments: Arguments, taps: Sequence[Tap]) -> Machine:
-        machine = self._build(taps)
+    def _simulate(self, arguments: Arguments, taps: Sequence[Tap] = ()) -> Result:
+        machine = self._build()
         self._events_before = machine.events
         machine.context.taps[:] = [machine.player.tap, *taps] if machine.player else taps
         machine.start(arguments)
-        return machine
-
-    def _run(self, machine: Machine, arguments: Arguments) -> Result:
         if not machine.finish(lambda: self._findings.unloading(machine)):
             so_far = self._result(machine, machine.trace_so_far(), machine.cycles)
             problem = DeadlockError(self._findings.deadlock(machine))
@@ -218,8 +210,9 @@ class LoadedDesign:
             problem = Interrupted(self._progress())
         elif isinstance(problem, Halt):
             problem = self._findings.halted(problem)
-        if isinstance(problem, HerdsimError) and self._machine is not None:
-            problem.args = (*problem.diagnostics, *self._diagnostics(self._machine))
+        machine = self._machine or (self._replay.machine if self._replay else None)
+        if isinstance(problem, HerdsimError) and machine is not None:
+            problem.args = (*problem.diagnostics, *self._diagnostics(machine))
         return problem
 
     def _progress(self) -> Progress:

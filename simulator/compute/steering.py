@@ -35,13 +35,15 @@ class Slice(NamedTuple):
 class Steering(NamedTuple):
     """`buffers` are those that hold data. `blind` are the runs of code whose branches the arguments decide.
 
-    If it `is_whole`, nothing at all that steers the run comes from the arguments' data.
+    If it `is_whole`, nothing at all that steers the run comes from the arguments' data. If it `is_visible`, nothing
+    comes from a kernel either, whose statics cannot be compared.
     """
 
     buffers: frozenset[Buffer]
     slices: dict[Compute, Slice]
     blind: list[Compute]
     is_whole: bool
+    is_visible: bool = True
 
 
 def find_steering(program: Program, routines: Mapping[Compute, Routine]) -> Steering:
@@ -90,7 +92,9 @@ def find_steering(program: Program, routines: Mapping[Compute, Routine]) -> Stee
         and any((compute, register) in unknown for register in routine.timed_registers)
     ]
     buffers = frozenset(node for node in known if isinstance(node, Buffer))
-    return Steering(buffers, slices, blind, unknown.isdisjoint(wanted))
+    calls = ((step, *parts[one]) for one in parts for step in one.code.block.walk() if step.opcode == "call")
+    is_hidden = any(id(step) in writes or used.intersection(step.results) for step, used, writes in calls)
+    return Steering(buffers, slices, blind, unknown.isdisjoint(wanted), not is_hidden)
 
 
 def _code_needs(

@@ -17,7 +17,7 @@ from herdsim.simulator.program import dtypes
 from herdsim.simulator.program import expr as ex
 from herdsim.simulator.program.dtypes import Array
 from herdsim.simulator.program.expr import Expr
-from herdsim.simulator.program.model import Buffer, Operand, Parameter, Program
+from herdsim.simulator.program.model import Buffer, Operand, Parameter, Program, written_buffers
 from herdsim.simulator.program.queries import type_of
 
 
@@ -101,6 +101,13 @@ def take_arguments(program: Program, given: Sequence[Any], *, raw: bool, timing_
         free_sizes = (size for size, declared in zip(shape, buffer.shape, strict=True) if declared < 0)
         registers.update(zip(parameter.sizes, free_sizes, strict=True))
     return Arguments(registers, contents, () if timing_only else tuple(finals))
+
+
+def outputs_in_place(program: Program, given: Sequence[Any]) -> list[tuple[Array, Array]]:
+    """Each array of the caller's that a dispatch may write to, with a copy of what it holds now."""
+    pairs = [pair for pair in zip(program.arguments, given, strict=False) if isinstance(pair[1], InPlace)]
+    written = written_buffers(program.body) if pairs else ()
+    return [(array, array.copy()) for parameter, array in pairs if parameter.buffer in written]
 
 
 def _refusal(program: Program, message: str, hint: str = "") -> HerdsimError:

@@ -1,7 +1,7 @@
 """What every part of the engine shares during a run."""
 
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
 
 from herdsim.simulator.device.model import Device
 from herdsim.simulator.engine.facts import Report
@@ -23,14 +23,14 @@ Tap = Callable[..., None]
 
 
 class Options(NamedTuple):
-    """Only a timing-only run can skip repeats."""
-
     timing_only: bool = False
     checks: bool = True
     skips_repeats: bool = False
 
 
 class Context(NamedTuple):
+    """While `recorded` has an entry, no code runs. Each work takes the results and cycles of the next one in it."""
+
     program: Program
     options: Options
     scheduler: Scheduler
@@ -38,6 +38,7 @@ class Context(NamedTuple):
     races: RaceJudge
     report: Report
     taps: list[Tap]
+    recorded: list[Iterator[Any]]
 
     @property
     def device(self) -> Device:

@@ -62,7 +62,7 @@ class Controller(Sequencer):
         if self.loaded is None:
             self._load_configuration(configuration)
         if self.player is not None:
-            self.player.begin(self.fabric, self.trip, registers)
+            self.player.begin(self.fabric, registers)
 
     def _load_configuration(self, configuration: Configuration) -> None:
         if self.history[-1:] != [configuration]:

@@ -31,7 +31,18 @@ class Cell(NamedTuple):
 class Work(Access):
     """One execution of a run of code. Without code it marks a wait, such as a barrier."""
 
-    __slots__ = ("arguments", "cells", "code", "handles", "number", "overhead", "places", "results", "waited")
+    __slots__ = (
+        "arguments",
+        "cells",
+        "code",
+        "cycles",
+        "handles",
+        "number",
+        "overhead",
+        "places",
+        "results",
+        "waited",
+    )
 
     def __init__(self, code: BoundCode | None, number: int) -> None:
         Task.__init__(self)
@@ -40,7 +51,7 @@ class Work(Access):
         self.cells = False
         self.places: list[Place] = []
         self.handles: list[Handle] = []
-        self.overhead = 0
+        self.cycles = self.overhead = 0
         self.waited = 0
         self.results: tuple[Any, ...] = ()
 
@@ -83,6 +94,10 @@ class Work(Access):
                 values = self.values() if self.cells else tuple(self.arguments)
                 self.results, cycles = code.run_without_data(values, self.places)
                 return cycles
+            if context.recorded:
+                twin = next(context.recorded[0])
+                self.results = twin.results
+                return twin.cycles
             unclean = False
             for place in self.places:
                 unclean = unclean or place.clean != place.contents.epoch
@@ -102,6 +117,7 @@ class Work(Access):
                 if unclean:
                     self._check_marks(code.routine.footprint(values), context.report)
                 self.results, cycles = code.routine.run(values)
+            self.cycles = cycles
             for tap in context.taps:
                 tap("done", self, context.scheduler.now + cycles + self.overhead)
         except HerdsimError as problem:

@@ -41,7 +41,7 @@ class Machine:
         races = RaceJudge(self._race_found, enabled=options.checks)
         self.program, self.binary, self._on_tick = program, binary, tick
         self.scheduler = Scheduler(self._tick, races.judge)
-        self.context = Context(program, options, self.scheduler, Trace(), races, report, [])
+        self.context = Context(program, options, self.scheduler, Trace(), races, report, [], [])
         steering = binary.steering.buffers if options.timing_only else frozenset()
         allocator, self.player = Allocator(self.context, on_chip, steering), None
         if options.skips_repeats and not options.timing_only:

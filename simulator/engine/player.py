@@ -1,28 +1,30 @@
 """Does to the data what the periods that a run skips would have done.
 
 The player is a tap. It logs what the engine does from a mark on, and can play that stretch again, some number of times.
-The engine then goes on from where it was, so the tasks that it has issued stand for later ones. Each is given its true
-address and scalars just before it touches data. All that the player relies on is that the plain run has the same
-events in the same order.
+All that it relies on is that the plain run would have the same events in the same order, some trips later.
 """
 
 from __future__ import annotations
 
+import itertools
 import weakref
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from herdsim.simulator.engine import wires
 from herdsim.simulator.engine.allocator import Allocator, OnChip
 from herdsim.simulator.engine.cores import Cell, Work
-from herdsim.simulator.engine.executions import Executions, Slices, Start, Unplayable
 from herdsim.simulator.engine.fabric import Fabric
 from herdsim.simulator.engine.payload import Piece
+from herdsim.simulator.engine.shifts import Formulas, Shifts, Unplayable, counter_names
 from herdsim.simulator.engine.streams import Move, StreamProcess
-from herdsim.simulator.engine.tape import Course, Key, Log, Stretch, Tape, count_executions
-from herdsim.simulator.engine.trips import Trip
+from herdsim.simulator.engine.tape import Log, Stretch, Tape
+from herdsim.simulator.engine.trips import Countdown
 from herdsim.simulator.program import model
-from herdsim.simulator.program.model import Buffer, Configuration, Operand
+from herdsim.simulator.program.model import Buffer, Operand
+
+Steps = Mapping[Countdown, int]
+"""The trips that a period makes of each loop that goes on through it."""
 
 # An entry keeps its task alive, which costs some hundreds of bytes.
 _MOST_LOGGED = 500_000
@@ -43,201 +45,218 @@ class Player:
     """`steering` are the buffers whose data decides the course of the run.
 
     `events` counts the transfers and the runs of code that have been played, and `tick` is called now and then.
+    `further` has the trips by which dispatches that were played have put each loop ahead of the engine.
     """
 
     def __init__(
         self, allocator: Allocator, on_chip: OnChip, steering: frozenset[Buffer], tick: Callable[[], None]
     ) -> None:
         self._allocator, self._on_chip, self._steering, self._tick = allocator, on_chip, steering, tick
+        self._context = allocator.context
         self.events = 0
         self.wires = wires.Wires()
+        self.further: dict[Countdown, int] = {}
         self._log: Log | None = None
         self._dropped = self._refusals = 0
         self._marks: weakref.WeakSet[Mark] = weakref.WeakSet()
         self._fabric: Fabric | None = None
-        self._start: Start = None, {}
-        self._slices: dict[Configuration, Slices] = {}
-        self._counts: dict[Key, int] = {}
-        self._followed: dict[Key, tuple[Executions, Sequence[int]]] = {}
+        self._registers: Mapping[str, Any] = {}
+        self._known: dict[model.Configuration, Formulas] = {}
 
-    def begin(self, fabric: Fabric, trip: Trip, registers: Mapping[str, Any]) -> None:
-        """A configuration begins. The same fabric again is a resident design's next dispatch."""
-        is_kept = self._sliced.is_loaded if fabric is self._fabric else lambda _: False
-        self._counts = {key: count for key, count in self._counts.items() if is_kept(key[0])}
-        self._followed = {key: entry for key, entry in self._followed.items() if is_kept(key[0])}
-        self._fabric, self._start, self._refusals = fabric, (trip, dict(registers)), 0
+    def begin(self, fabric: Fabric, registers: Mapping[str, Any]) -> None:
+        """A configuration begins, or a resident design's next dispatch does."""
+        self._fabric, self._refusals = fabric, 0
+        self._registers = {name: value for name, value in registers.items() if isinstance(value, int)}
 
-    @property
-    def _sliced(self) -> Slices:
+    def _formulas(self) -> Formulas:
         assert self._fabric is not None
         configuration = self._fabric.configuration
-        if configuration not in self._slices:
-            self._slices[configuration] = Slices(configuration)
-        return self._slices[configuration]
+        if configuration not in self._known:
+            self._known[configuration] = Formulas(configuration)
+        self._known[configuration].registers = self._registers
+        return self._known[configuration]
 
     def tap(self, kind: str, task: Any, size: Any = None, tag: Any = None) -> None:
-        """A put counts as an execution when it begins, and a get when it is full."""
-        key = None
+        """An entry has all of a task that a later skip may change."""
+        log = self._log
+        if log is None or kind == "done":
+            return
         if kind == "receive":
-            if task.remaining or not size:
-                return
-            key = task.site, task.endpoint.chain
+            if size and not task.remaining:
+                is_whole = size == task.place.layout.size_bytes
+                log.append((kind, task, task.place, task.trip, tag if is_whole else None))
         elif kind == "send":
-            if not size:
-                return
-            if task.remaining == task.place.layout.size_bytes:
-                key = task.site, task.endpoint.chain
+            if size:
+                start, targets = task.place.layout.size_bytes - task.remaining, task.endpoint.stream.targets
+                log.append((kind, task, task.place, task.trip, size, tag, start, tuple(targets)))
         elif kind == "work":
-            key = task.site, task.issuer.tile
-        elif kind == "done":
-            return
-        if key is not None:
-            number = self._counts[key] = self._counts.get(key, -1) + 1
-            if self._followed and key in self._followed:
-                self._correct(task, key, number)
-        if self._log is not None:
-            self._log.append(_entry(kind, key, task, size, tag))
-            if len(self._log) > _MOST_LOGGED:
-                self.forget()
-
-    def _correct(self, task: Move | Work, key: Key, number: int) -> None:
-        executions, positions = self._followed[key]
-        moving, _ = executions[number]
-        if isinstance(task, Move):
-            if positions and task.place.address != moving:
-                task.place = task.place.at(moving)
-            return
-        operands = [i for i, entry in enumerate(task.site.inputs) if isinstance(entry, Operand)]
-        for position, value in zip(positions, moving, strict=True):
-            if position not in operands:
-                task.arguments[position] = value
-            elif (place := task.places[operands.index(position)]).address != value:
-                place = task.places[operands.index(position)] = place.at(value)
-                task.arguments[position] = place.view
+            is_clean = True
+            for place in task.places:
+                is_clean = is_clean and place.is_written()
+            log.append((kind, task, task.places, task.trip, task.arguments, is_clean))
+        else:
+            log.append((kind, task) if kind == "call" else (kind, task, size))
+        if len(log) > _MOST_LOGGED:
+            self.forget()
 
     def mark(self) -> Mark:
         """The log is kept from the earliest mark that is still held."""
         log = self._log = self._log or []
         position = self._dropped + len(log)
-        oldest = min(
-            (mark.position for mark in self._marks if mark.position >= self._dropped), default=position
-        )
+        held = (mark.position for mark in self._marks if mark.position >= self._dropped)
+        oldest = min(held, default=position)
         del log[: oldest - self._dropped]
         self._dropped = oldest
         mark = Mark(position, self._state(), self._fabric, self._on_chip.losses())
         self._marks.add(mark)
         return mark
 
-    def _state(self) -> object:
-        is_doubtful = self._fabric is not None and wires.carry_unwritten(self._fabric.streams)
-        held = tuple(self._on_chip.state(self._steering).values())
-        return object() if is_doubtful else (held, self._allocator.turns())
-
     def forget(self) -> None:
         """Drop the log, which keeps every task in it alive."""
         self._dropped, self._log = self._dropped + len(self._log or ()) + 1, None
 
-    def since(self, mark: Mark) -> Log:
+    def _state(self) -> object:
+        if self._fabric is not None and wires.carry_unwritten(self._fabric.streams):
+            return object()
+        held = tuple(self._on_chip.state(self._steering).values())
+        return held, self._allocator.turns(), self._fabric and self._assigned_values()
+
+    def _assigned_values(self) -> dict[object, list[object]]:
+        """The inputs of open tasks that their trips do not give."""
+        found: dict[object, list[object]] = {}
+        assigned_inputs = self._formulas().assigned_inputs
+        for task in self._open():
+            for position in assigned_inputs(task.site):
+                value = _input(task, position)
+                if type(value) is not Cell:
+                    found.setdefault((task.issuer, task.site), []).append(repr(value))
+        return found
+
+    def _open(self) -> Iterator[Move | Work]:
+        tasks = self._context.scheduler.open
+        return (task for task in tasks if isinstance(task, Move) or (isinstance(task, Work) and task.code))
+
+    def between(self, mark: Mark, end: Mark | None = None) -> Log:
         if self._log is None or mark.position < self._dropped:
             raise Unplayable
-        return self._log[mark.position - self._dropped :]
+        return self._log[mark.position - self._dropped : end.position - self._dropped if end else None]
 
-    def play(self, mark: Mark, times: int) -> bool:
-        """Do all that was done since the mark again, `times` over. False if that cannot be, and nothing was done."""
-        fabric = self._fabric
-        if fabric is None or mark.fabric is not fabric or self._refusals >= _MOST_REFUSALS:
+    def play(self, mark: Mark, steps: Steps, times: int) -> bool:
+        """Do all that was done since the mark again, `times` over. False if that cannot be, and nothing was done.
+
+        Other taps have to be told of every event, so with them nothing is played.
+        """
+        fabric, context = self._fabric, self._context
+        is_watched = len(context.taps) > 1 or context.recorded
+        if fabric is None or is_watched or self._refusals >= _MOST_REFUSALS:
             return False
         try:
-            log = self.since(mark)
-            counts = count_executions(log)
-            courses = {key: self._course(key, count, times) for key, count in counts.items()}
-            self._check(mark, log, courses)
-            tape = Tape(log, self.wires, courses)
+            log = self.between(mark)
+            self.check(mark, log, steps)
+            # What the host writes to a resident design is compared with what was there.
+            if context.races.is_stated and any(work.issuer.core is None for work in works_of(log)):
+                raise Unplayable
+            offsets = {loop: range(step, step * (times + 1), step) for loop, step in steps.items()}
+            tape = Tape(log, self.wires, Shifts(self._formulas(), times, offsets, self.further))
         except Unplayable:
             self._refusals += 1
             return False
         self.wires.take_over(fabric.streams)
-        events = counts.total()
-        stride = _EVENTS_IN_A_TICK // max(events, 1) + 1
+        stride = _EVENTS_IN_A_TICK // max(tape.events, 1) + 1
         for first in range(0, times, stride):
             tape.play(plays := range(first, min(first + stride, times)))
-            self.events += events * len(plays)
+            self.events += tape.events * len(plays)
             self._tick()
-        for key, course in courses.items():
-            self._counts[key] += counts[key] * times
-            if course.executions is not _UNFOLLOWED:
-                self._followed[key] = course.executions, course.positions
-        self._catch_up(fabric.streams, mark, times)
-        if self._allocator.context.options.checks:
+        self._extend_gets(fabric.streams, mark, times)
+        self.wires.hand_back(fabric.streams)
+        if context.options.checks:
             fabric.shims.writes += tape.host_writes(range(times))  # type: ignore[arg-type]
         assert self._log is not None
-        self._log.append(("stretch", None, Stretch(log, counts, times, tape)))
+        self._log.append(("stretch", Stretch(log, steps, times, tape)))
         return True
 
-    def _course(self, key: Key, count: int, times: int) -> Course:
-        site, first, starts = key[0], self._counts[key] + 1, range(0, count * times, count)
-        positions = list(self._sliced.moving(site))
-        if key in self._followed:
-            executions = self._followed[key][0]
-        elif isinstance(site, model.Compute):
-            executions = self._sliced.executions(site, key[1], (), self._start)
-        elif positions or (not site.put and self._level(site.view) == "L3"):
-            assert self._fabric is not None
-            routes = [route for route in site.routes if self._fabric.chain(site, route) is key[1]]
-            indices = (route.indices for route in routes)
-            executions = self._sliced.executions(site, routes[0].core, indices, self._start)
-        else:
-            executions = _UNFOLLOWED
-        values = executions.values(first, count * times) if positions else ()
-        return Course(executions, first, starts, positions, values)
-
-    def _level(self, view: model.View) -> str:
-        return self._allocator.context.program.buffers[view.buffers[0]].level
-
-    def _check(self, mark: Mark, log: Log, courses: Mapping[Key, Course]) -> None:
-        if mark.state != self._state():
+    def check(self, mark: Mark, log: Log, steps: Steps) -> None:
+        """Raises Unplayable unless the log, which began at the mark, holds all that the next period needs."""
+        if self._fabric is None or mark.fabric is not self._fabric or mark.state != self._state():
+            raise Unplayable
+        if any(r.gets and r.gets[0].place.layout.revisits for r in wires.receivers(self._fabric.streams)):
             raise Unplayable
         # Bytes that were never written have gone round, so what finds them must not move.
-        moving = (site for (site, _), course in courses.items() if course.positions)
-        if mark.losses != self._on_chip.losses() and any(
-            self._level(operand.view) != "L3" for site in moving for operand in model.operands(site)
-        ):
-            raise Unplayable
+        if mark.losses != self._on_chip.losses():
+            buffers, sites = self._context.program.buffers, self.moving_sites(log, steps)
+            if any(buffers[o.view.buffers[0]].level != "L3" for s in sites for o in model.operands(s)):
+                raise Unplayable
+        for site in {task.site for task in self._open()}:
+            self._formulas().moving(site, counter_names(steps))
         # A result is left on the recorded work, so it has to be used in the period that makes it.
-        works = {entry[2]: None for entry in log if entry[0] == "work"}
-        context = self._allocator.context
-        users = (task for task in (*works, *context.scheduler.open) if isinstance(task, Work) and task.cells)
+        works = set(works_of(log))
+        users = (task for task in (*works, *self._open()) if isinstance(task, Work) and task.cells)
         sources = (value.task for work in users for value in work.arguments if type(value) is Cell)
-        if any(
-            task.order and task not in works and (task.site, task.issuer.tile) in courses for task in sources
-        ):
-            raise Unplayable
-        # What the host writes to a resident design is compared with what was there.
-        if context.races.is_stated and any(work.issuer.core is None for work in works):
+        earlier = {(task.site, task.issuer) for task in sources if task.order and task not in works}
+        if earlier and any((work.site, work.issuer) in earlier for work in works):
             raise Unplayable
 
-    def _catch_up(self, streams: Sequence[StreamProcess], mark: Mark, times: int) -> None:
-        """Make the moves that are under way those of the last period that was played."""
-        for put in wires.begun_puts(streams):
-            if (key := (put.site, put.endpoint.chain)) in self._followed:
-                self._correct(put, key, self._counts[key])
+    def moving_sites(self, log: Log, steps: Steps) -> list[Any]:
+        """The ops of a log that have an address or a scalar which changes with these loops."""
+        sites = {entry[1].site for entry in log if entry[0] in ("send", "receive", "work")}
+        formulas, names = self._formulas(), counter_names(steps)
+        return [site for site in sites if formulas.moving(site, names)]
+
+    @staticmethod
+    def _extend_gets(streams: Sequence[StreamProcess], mark: Mark, times: int) -> None:
+        """A get that outlasts the periods keeps the pieces that came in each."""
         for get in (receiver.gets[0] for receiver in wires.receivers(streams) if receiver.gets):
             if get in mark.pieces and get.pieces:
                 period = get.pieces[mark.pieces[get] :] * times
                 get.pieces += [Piece(piece.put, piece.size, None, None, piece.tag) for piece in period]
-        self.wires.hand_back(streams)
+
+    def readdress(self, steps: Steps) -> None:
+        """After a skip, the open tasks stand for later ones. Give each the addresses and scalars of its new trip."""
+        formulas, names = self._formulas(), counter_names(steps)
+        tasks = list(self._open())
+        moving = {site: formulas.moving(site, names) for site in {task.site for task in tasks}}
+        for task in (task for task in tasks if moving[task.site]):
+            known = formulas.known(task.issuer.tile, task.trip)
+            for position, used, function in moving[task.site]:
+                _set_input(task, position, function(*[known[name] for name in used]))
 
 
-_UNFOLLOWED = Executions(lambda: iter(()))
-"""Those of a transfer that is always at one address, and whose trip nothing asks for."""
+def works_of(log: Log) -> Iterator[Work]:
+    """Those that were simulated."""
+    return (entry[1] for entry in log if entry[0] == "work")
 
 
-def _entry(kind: str, key: Key | None, task: Any, size: Any, tag: Any) -> tuple[Any, ...]:
-    if kind == "send":
-        start = task.place.layout.size_bytes - task.remaining
-        return kind, key, task, size, tag, start, tuple(task.endpoint.stream.targets)
-    if kind == "receive":
-        return kind, key, task, tag if size == task.place.layout.size_bytes else None
-    if kind == "work":
-        return kind, key, task, all(place.is_written() for place in task.places)
-    return (kind, None, task) if kind == "call" else (kind, None, task, size)
+def all_works_of(log: Log) -> Iterator[Work]:
+    """Those that a plain run would do, in its order. One that was played is given by the one that was recorded."""
+    for kind, subject, *_ in log:
+        if kind == "work":
+            yield subject
+        elif kind == "stretch":
+            yield from itertools.chain.from_iterable([list(all_works_of(subject.log))] * subject.times)
+
+
+def _place_number(work: Work, position: int) -> int | None:
+    inputs = work.site.inputs
+    is_place = isinstance(inputs[position], Operand)
+    return sum(isinstance(entry, Operand) for entry in inputs[:position]) if is_place else None
+
+
+def _input(task: Move | Work, position: int) -> Any:
+    if isinstance(task, Move):
+        return task.place.address
+    number = _place_number(task, position)
+    return task.arguments[position] if number is None else task.places[number].address
+
+
+def _set_input(task: Move | Work, position: int, value: Any) -> None:
+    """A work gets new lists, because the log may hold its old ones."""
+    if value == _input(task, position):
+        return
+    if isinstance(task, Move):
+        task.place = task.place.at(value)
+        return
+    task.arguments, task.places = [*task.arguments], [*task.places]
+    if (number := _place_number(task, position)) is not None:
+        task.places[number] = task.places[number].at(value)
+        value = task.places[number].view
+    task.arguments[position] = value

@@ -137,20 +137,24 @@ class Repeats:
         if not (is_slow or (is_familiar and self._can_afford(history, self._snapshot_cost()))):
             return
         try:
-            snapshot = Snapshot(
-                self._controller, self._array, self.cutter.cuts, self._read_free(), self._player
-            )
+            snapshot = self.snapshot()
         except Unreadable:
             return
         snapshot.shape.append(steering := self._controller.allocator.steering_state())
-        periods = (Period(before, snapshot, self.cutter.cuts, self._uniformity) for before in earlier)
+        periods = (self.period(before, snapshot) for before in earlier)
         best = max(periods, key=lambda period: (period.times * period.cycles, period.times), default=None)
         if best is None or best.times < 1 or steering is None or not self._play(best):
             history.snapshots.append((key, snapshot))
             return
-        self._skip(best)
+        self.skip(best)
         for stepped in best.steps if is_busy else ():
             self._skipped_busy.setdefault(stepped.scope, self._scheduler.ended)
+
+    def snapshot(self) -> Snapshot:
+        return Snapshot(self._controller, self._array, self.cutter.cuts, self._read_free(), self._player)
+
+    def period(self, before: Snapshot, after: Snapshot) -> Period:
+        return Period(before, after, self.cutter.cuts, self._uniformity)
 
     def may_have_moved(self, *tasks: Access) -> bool:
         """Whether some of these tasks may stand for others, at other addresses, or for trips that were left out."""
@@ -197,13 +201,15 @@ class Repeats:
         if self._scheduler.now + max(period.cycles, 1) * period.times > MAX_CYCLES:
             raise too_many_cycles(next(iter(period.steps)).scope.location)
         mark = period.before.mark
-        return self._player is None or mark is None or self._player.play(mark, period.times)
+        return self._player is None or mark is None or self._player.play(mark, period.steps, period.times)
 
-    def _skip(self, period: Period) -> None:
+    def skip(self, period: Period) -> None:
         scheduler, first = self._scheduler, period.before.totals
         rows = np.array(self._trace.rows[first.mark[0] * len(ROW_FIELDS) :: len(ROW_FIELDS)], np.int64)
         self._free[np.unique(rows)] += period.cycles * period.times
         period.skip(scheduler, self._trace, self._array)
+        if self._player is not None:
+            self._player.readdress(period.steps)
         for loop, step in period.steps.items():
             if loop in self.cutter.cuts:
                 self.cutter.close(loop, step * period.times)

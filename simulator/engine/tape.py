@@ -8,7 +8,6 @@ is looked up by the number of the play.
 from __future__ import annotations
 
 import functools
-from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -17,49 +16,26 @@ import numpy as np
 from herdsim.simulator.diagnostics import HerdsimError
 from herdsim.simulator.engine.batches import Action, Job, Step, arrange
 from herdsim.simulator.engine.cores import Cell, Work
-from herdsim.simulator.engine.executions import Executions, Unplayable
 from herdsim.simulator.engine.layout import Form
 from herdsim.simulator.engine.memory import Place
+from herdsim.simulator.engine.shifts import Shifts, Unplayable
 from herdsim.simulator.engine.streams import Move, Receiver
-from herdsim.simulator.engine.trips import Trip, describe, in_context
+from herdsim.simulator.engine.trips import Countdown, Trip, describe, in_context
 from herdsim.simulator.engine.wires import Wires
 from herdsim.simulator.program.dtypes import Array
 from herdsim.simulator.program.model import Operand
 
-Key = tuple[Any, Any]
-"""An op, and the chain or the core in whose order its executions come."""
-
 Log = list[tuple[Any, ...]]
-"""The name of a method of Tape, the Key of the execution that this counts or None, and the method's other arguments."""
-
-
-class Course(NamedTuple):
-    """The executions of one Key that a tape stands for. Play n begins with number `first + starts[n]`.
-
-    `values` has what is moving in each from `first` on, at the `positions` among the op's inputs.
-    """
-
-    executions: Executions
-    first: int
-    starts: Sequence[int]
-    positions: Sequence[int]
-    values: Sequence[Any]
+"""Each entry is the name of a method of Tape, and then its arguments."""
 
 
 class Stretch(NamedTuple):
-    """A log that has been played `times` on `tape`. `counts` are those of one play."""
+    """A log that has been played `times` on `tape`, each time `steps` trips further on."""
 
     log: Log
-    counts: Counter[Key]
+    steps: Mapping[Countdown, int]
     times: int
     tape: Tape
-
-
-def count_executions(log: Log) -> Counter[Key]:
-    counts = Counter(entry[1] for entry in log if entry[1] is not None)
-    for stretch in (entry[2] for entry in log if entry[0] == "stretch"):
-        counts.update({key: count * stretch.times for key, count in stretch.counts.items()})
-    return counts
 
 
 class Spot(NamedTuple):
@@ -103,19 +79,20 @@ class PlayedGet:
 
 
 class Tape:
-    """Without `courses`, every play is at the addresses of the log. Raises Unplayable."""
+    """Raises Unplayable. `events` counts the transfers and the runs of code in one play."""
 
-    def __init__(self, log: Log, wires: Wires, courses: Mapping[Key, Course] | None = None) -> None:
-        self._log, self.wires, self._courses = log, wires, courses
+    def __init__(self, log: Log, wires: Wires, shifts: Shifts) -> None:
+        self._log, self.wires, self._shifts = log, wires, shifts
+        self.events = len(log)
         self._steps: list[Step] = []
-        self._seen: Counter[Key] = Counter()
         self._outputs: list[Callable[[int], Iterator[PlayedGet]]] = []
         self._copies: dict[tuple[Place, Place], Step] = {}
         self._next = 0
+        methods = {name: getattr(self, f"_{name}") for name in {entry[0] for entry in log}}
         while self._next < len(log):
             name, *details = log[self._next]
             self._next += 1
-            getattr(self, f"_{name}")(*details)
+            methods[name](*details)
         self._actions = arrange(self._steps)
         del self._log, self._steps, self._copies
 
@@ -128,23 +105,6 @@ class Tape:
     def host_writes(self, plays: range) -> Iterator[PlayedGet]:
         return (get for n in plays if self._outputs for output in self._outputs for get in output(n))
 
-    def _next_of(self, key: Key | None) -> tuple[dict[int, Sequence[Any]], Callable[[int], Trip] | None]:
-        """For the next execution of a key, each moving input in every play, and a function that gives its trip."""
-        if key is None or self._courses is None:
-            return {}, None
-        executions, first, starts, positions, values = self._courses[key]
-        offset = self._seen[key]
-        self._seen[key] += 1
-
-        def trip(n: int) -> Trip:
-            return executions[first + starts[n] + offset][1]
-
-        if not positions:
-            return {}, trip
-        rows = [values[start + offset] for start in starts]
-        columns = zip(*rows, strict=True) if isinstance(rows[0], tuple) else [rows]
-        return dict(zip(positions, columns, strict=False)), trip
-
     @staticmethod
     def _spot(place: Place, addresses: Sequence[int] | None) -> Spot:
         if addresses is None or addresses.count(place.address) == len(addresses):
@@ -156,34 +116,41 @@ class Tape:
             return Spot(place.at(addresses[0]))
         return Spot(place, addresses)
 
-    def _filled(self, key: Key | None, get: Move) -> Spot:
-        if get.place.layout.revisits:
+    def _moved(self, move: Move, place: Place, trip: Trip) -> Spot:
+        return self._spot(place, self._shifts.inputs(move.site, move.issuer.tile, trip).get(0))
+
+    def _filled(self, get: Move, place: Place, trip: Trip) -> Spot:
+        if place.layout.revisits:
             raise Unplayable
-        moving, trip = self._next_of(key)
-        spot = self._spot(get.place, moving.get(0))
-        if get.endpoint.level == "L3" and trip is not None:
-            place, addresses = spot
+        spot, shifts = self._moved(get, place, trip), self._shifts
+        if get.endpoint.level == "L3":
 
             def output(n: int) -> Iterator[PlayedGet]:
-                yield PlayedGet(
-                    get, place.at(addresses[n]) if addresses else place, functools.partial(trip, n)
-                )
+                at = place.at(spot.addresses[n]) if spot.addresses else spot.place
+                yield PlayedGet(get, at, functools.partial(shifts.trip, trip, n))
 
             self._outputs.append(output)
         return spot
 
     def _send(
-        self, key: Key | None, put: Move, size: int, tag: int, start: int, targets: Sequence[Receiver]
+        self,
+        put: Move,
+        place: Place,
+        trip: Trip,
+        size: int,
+        tag: int,
+        start: int,
+        targets: Sequence[Receiver],
     ) -> None:
         """The gets that this move fills by itself follow it in the log, and take their bytes straight from it."""
-        place, layout, log = put.place, put.place.layout, self._log
-        source = self._spot(place, self._next_of(key)[0].get(0))
+        layout, log = place.layout, self._log
+        source = Spot(place) if start else self._moved(put, place, trip)
         direct: dict[Receiver, Spot] = {}
         while self._next < len(log) and log[self._next][0] == "receive" and log[self._next][-1] == tag:
-            _, get_key, get, _ = log[self._next]
-            if get.place.layout.size_bytes != size or get.place.contents.data is place.contents.data:
+            _, get, filled, its_trip, _ = log[self._next]
+            if filled.layout.size_bytes != size or filled.contents.data is place.contents.data:
                 break
-            direct[get.endpoint.receiver] = self._filled(get_key, get)
+            direct[get.endpoint.receiver] = self._filled(get, filled, its_trip)
             self._next += 1
         waiting = [self.wires.arrived[receiver] for receiver in targets if receiver not in direct]
         is_plain = size == layout.size_bytes and not layout.padding and not waiting
@@ -221,9 +188,9 @@ class Tape:
             self._copies[key] = _copier(target, source)
         return self._copies[key]
 
-    def _receive(self, key: Key | None, get: Move, _: int) -> None:
+    def _receive(self, get: Move, place: Place, trip: Trip, _: int) -> None:
         """A get is full, from bytes that were sent earlier."""
-        spot, size = self._filled(key, get), get.place.layout.size_bytes
+        spot, size = self._filled(get, place, trip), place.layout.size_bytes
         fill, arrived = _filler(spot), self.wires.arrived[get.endpoint.receiver]
 
         def receive(n: int) -> None:
@@ -232,11 +199,12 @@ class Tape:
 
         self._steps.append(Step(receive, [], [spot.touched, get.endpoint.receiver]))
 
-    def _work(self, key: Key, work: Work, is_clean: bool) -> None:
-        code, fixed = work.code, list(work.arguments)
+    def _work(
+        self, work: Work, operands: list[Place], trip: Trip, arguments: list[Any], is_clean: bool
+    ) -> None:
+        code, fixed, places = work.code, list(arguments), iter(operands)
         assert code is not None
-        moving, trip = self._next_of(key)
-        places = iter(work.places)
+        moving = self._shifts.inputs(work.site, work.issuer.tile, trip)
         reads: list[object] = [value.task for value in fixed if type(value) is Cell]
         writes: list[object] = [work] if code.compute.results else []
         looked_up: list[tuple[int, Any, Sequence[Any]]] = []
@@ -257,30 +225,25 @@ class Tape:
         # Then what its checks would find may differ from play to play.
         if not is_clean and (work.cells or looked_up or code.routine.is_native):
             raise Unplayable
-        job = Job(code, work.issuer.tile, tuple(fixed), trip or (lambda _: work.trip))
+        job = Job(code, work.issuer.tile, tuple(fixed), functools.partial(self._shifts.trip, trip))
         run = _runner(job, work, looked_up)
         self._steps.append(Step(run, reads, writes, job, is_fixed=not (looked_up or work.cells)))
 
-    def _fresh(self, _: None, data: Array, initial: Array | int) -> None:
-        self._call(None, functools.partial(data.__setitem__, ..., initial))
+    def _fresh(self, data: Array, initial: Array | int) -> None:
+        self._call(functools.partial(data.__setitem__, ..., initial))
 
-    def _call(self, _: None, action: Callable[[], None]) -> None:
-        if self._courses is not None:
+    def _call(self, action: Callable[[], None]) -> None:
+        if self._shifts.offsets:
             raise Unplayable
         self._steps.append(Step(lambda _: action(), None, None))
 
-    def _stretch(self, _: None, stretch: Stretch) -> None:
+    def _stretch(self, stretch: Stretch) -> None:
         """Periods that were played in this one."""
-        tape, times = stretch.tape, stretch.times
-        if self._courses is not None:
-            inner = {}
-            for key, count in stretch.counts.items():
-                course, offset = self._courses[key], self._seen[key]
-                starts = [start + offset + count * i for start in course.starts for i in range(times)]
-                inner[key] = course._replace(starts=starts)
-                self._seen[key] += count * times
-            tape = Tape(stretch.log, self.wires, inner)
+        log, steps, times, tape = stretch
+        if self._shifts.offsets:
+            tape = Tape(log, self.wires, self._shifts.around(steps, times))
             self._outputs.append(lambda n: tape.host_writes(range(n * times, (n + 1) * times)))
+        self.events += tape.events * times
         self._steps.append(Step(lambda n: tape.play(range(n * times, (n + 1) * times)), None, None))
 
 

@@ -6,6 +6,7 @@ import contextlib
 import dataclasses
 import functools
 import math
+from collections import Counter
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -40,6 +41,10 @@ class Kernels:
         self.where: Callable[[], str] = str
         self.native = any(record.code for record in program.kernels)
         self._cxx: NativeKernels | None = None
+        self.printed: Counter[Tile | None] = Counter()
+        self.shown: Counter[Tile | None] | None = Counter()
+        """How many of each core's lines an earlier try at this run has shown already."""
+        self.runs_user_python = False
         self._noted: set[str] = set()
         self._program, self._device = program, program.device
         self._declared = declared or registry.current()
@@ -86,8 +91,18 @@ class Kernels:
             self._unprinted.get(self.core, "") + "".join(map(_shown, args)) + text
         ).split("\n")
         for line in lines:
-            _print_line(self.core, line)
+            self._show(self.core, line)
         return ()
+
+    def _show(self, core: Tile | None, line: str) -> None:
+        self.printed[core] += 1
+        if self.shown is not None and self.printed[core] > self.shown[core]:
+            print(f"[{'host' if core is None else f'core {core}'}] {line}")
+
+    def abandon(self) -> Counter[Tile | None]:
+        """Show nothing more. Returns the `shown` of the kernels that do the same run again."""
+        shown, self.shown = self.printed | (self.shown or Counter()), None
+        return shown
 
     def _bind_site(self, code: Code, step: CoreInstruction) -> BoundKernel:
         if id(step) not in self._sites:
@@ -146,6 +161,7 @@ class Kernels:
         if stand_in := self._declared.stand_in(name, object_file):
             from herdsim.simulator.kernels.user import bind_user
 
+            self.runs_user_python = True
             return self._scaled(bind_user(stand_in, call), name)
         if record is not None and record.code is not None:
             return self._compiled(call, record.code)
@@ -197,7 +213,7 @@ class Kernels:
         if self._cxx is None:
             from herdsim.simulator.kernels.cxx.native import NativeKernels
 
-            self._cxx = NativeKernels(lambda: self.core, lambda: self.where())
+            self._cxx = NativeKernels(lambda: self.core, lambda: self.where(), self._show)
         return self._cxx
 
     def _shipped(self, call: Call) -> BoundKernel:
@@ -248,14 +264,10 @@ class Kernels:
         """End the worker, if there is one."""
         for core, rest in self._unprinted.items():
             if rest:
-                _print_line(core, rest)
+                self._show(core, rest)
         self._unprinted.clear()
         if self._cxx is not None:
             self._cxx.close()
-
-
-def _print_line(core: Tile | None, line: str) -> None:
-    print(f"[{'host' if core is None else f'core {core}'}] {line}")
 
 
 def _shown(value: Any) -> str:

@@ -448,6 +448,12 @@ def operands(instruction: Instruction) -> list[Operand]:
     return []
 
 
+def written_buffers(body: Iterable[Instruction]) -> set[int]:
+    """The numbers of those that some instruction may write."""
+    written = (operand for entry in walk(body) for operand in operands(entry) if operand.writes)
+    return {number for operand in written for number in operand.view.buffers}
+
+
 def expressions(instruction: Instruction) -> list[Expr]:
     """What one instruction evaluates, the registers of its buffers and tokens included."""
     found: list[Expr] = list(getattr(instruction, "after", ()))

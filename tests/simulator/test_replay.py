@@ -1,5 +1,7 @@
 """A dispatch that is played from an earlier one equals one that is simulated."""
 
+import itertools
+import random
 from pathlib import Path
 
 import numpy as np
@@ -10,9 +12,11 @@ from hypothesis import strategies as st
 import herdsim
 from herdsim.compiler.pipeline import SCHEDULING_PASSES
 from herdsim.simulator.dispatch import LoadedDesign
+from support import iron_designs as iron
+from support import random_fifos
 from support.air_text import add, alloc, dma, function, herd, i32, in_herd, l1, launch, loop
 from support.random_designs import designs, write
-from support.twins import twin_dispatches
+from support.twins import random_arguments, twin_dispatches
 
 CASES = Path(__file__).parents[1] / "cases"
 TILE, HOST = l1(64), i32(64)
@@ -79,3 +83,64 @@ def test_a_fault_in_a_played_dispatch_names_its_core():
     assert design._replay is not None
     with pytest.raises(herdsim.ProgramError, match=r"(?s)by zero.*core \(0, 2\)"):
         design.dispatch([np.zeros(64, np.int32)])
+
+
+def played(results):
+    return [number for number, result in enumerate(results) if not getattr(result, "_was_simulated", True)]
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_random_iron_designs(seed):
+    """The one that is watched makes the engine catch up, in or between periods."""
+    rng = random.Random(seed)
+    design = random_fifos.random_design(seed) | {"objects": rng.randint(1, 4), "size": 8, "flaw": None}
+    design |= {"gathers": rng.randint(1, 3), "parts": rng.randint(1, 2)}
+    watched, program = rng.randint(8, 10), random_fifos.streaming(**design)
+    found = played(twin_dispatches(program, 12, watched=[watched], timing_only=seed % 4 == 3))
+    assert watched - 1 in found and watched not in found
+
+
+def running_total(body=None, **options):
+    """Each dispatch is one object of a fifo that has two, and the worker keeps a sum of them all."""
+    source, sink = iron.fifo("in"), iron.fifo("out")
+
+    def work(inputs, outputs, total):
+        given, made = inputs.acquire(1), outputs.acquire(1)
+        iron.add(given, total, total)
+        (body or iron.add)(given, total, made)
+        inputs.release(1)
+        outputs.release(1)
+
+    total = iron.Buffer(iron.words(iron.N), name="total", initial_value=np.zeros(iron.N, np.int32))
+    return iron.through(
+        [iron.Worker(work, [source.cons(), sink.prod(), total], **options)], source, sink, iron.N
+    )
+
+
+@pytest.mark.parametrize("watched", [7, 8])
+def test_a_resident_design_that_comes_round_in_two_dispatches(watched):
+    assert {5, 6, 13} <= set(played(twin_dispatches(running_total(), 14, watched=[watched])))
+
+
+def test_a_fault_in_a_played_dispatch_of_a_resident_design_names_its_trip():
+    def divide(given, total, made):
+        for i in iron.range_(iron.N):
+            made[i] = total[i] // given[i]
+
+    numbers = itertools.cycle(range(10))
+
+    def zeros_at_last(program, rng):
+        return [array * (next(numbers) < 9) for array in random_arguments(program, rng)[:1]]
+
+    *fine, problem = twin_dispatches(running_total(divide), 10, zeros_at_last)
+    assert 8 in played(fine)
+    assert "by zero" in str(problem) and "trip 9 of" in str(problem)
+
+
+def test_a_worker_that_ends_is_played_no_further():
+    def nine_times(*ends):
+        for _ in iron.range_(9):
+            iron.adder(*ends)
+
+    *fine, problem = twin_dispatches(iron.copier(iron.N, body=nine_times, while_true=False), 10)
+    assert len(fine) == 9 and isinstance(problem, herdsim.DeadlockError)

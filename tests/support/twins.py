@@ -46,14 +46,18 @@ def difference(ours, theirs, path=""):
     return next(filter(None, (difference(a, b, f"{path}/{key}") for key, a, b in pairs)))
 
 
-def twin_dispatches(program, count=1, arguments=random_arguments, **options):
-    """The results of `count` dispatches on new data, each of which equals its twin's. An error is a result too."""
+def twin_dispatches(program, count=1, arguments=random_arguments, watched=(), **options):
+    """The results of `count` dispatches on new data, each of which equals its twin's. An error is a result too.
+
+    The dispatches whose numbers are `watched` get a tap, so they have to be simulated.
+    """
     results = []
     for skips in (True, False):
         design, rng = LoadedDesign(program, skip_repeats=skips, **options), np.random.default_rng(0)
-        for _ in range(count):
+        for number in range(count):
             try:
-                results.append(design.dispatch(arguments(program, rng)))
+                taps = [lambda *_: None] * (number in watched)
+                results.append(design.dispatch(arguments(program, rng), taps=taps))
             except HerdsimError as problem:
                 results.append(problem)
         design.unload()

@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import functools
 import math
-import sys
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -32,10 +31,15 @@ _NO_TILE = (1 << 16, 0)
 
 
 class NativeKernels:
-    """`core` gives the core that is running, and `where` its place in the program."""
+    """`core` gives the core that is running, and `where` its place in the program. `show` prints a core's line."""
 
-    def __init__(self, core: Callable[[], Tile | None], where: Callable[[], str]) -> None:
-        self.worker, self.core, self.where = Worker(), core, where
+    def __init__(
+        self,
+        core: Callable[[], Tile | None],
+        where: Callable[[], str],
+        show: Callable[[Tile | None, str], None],
+    ) -> None:
+        self.worker, self.core, self.where, self._show = Worker(), core, where, show
         self.watched: dict[int, Block] | None = None
         self._unfinished: dict[Tile | None, str] = {}
 
@@ -98,9 +102,8 @@ class NativeKernels:
         if to_the_end:
             shown += [(other, rest) for other, rest in self._unfinished.items() if rest]
             self._unfinished.clear()
-        sys.stdout.writelines(
-            f"[{'host' if tile is None else f'core {tile}'}] {line}\n" for tile, line in shown
-        )
+        for tile, line in shown:
+            self._show(tile, line)
 
     def close(self) -> None:
         self.show_printed(to_the_end=True)

@@ -6,7 +6,12 @@ import numpy as np
 import pytest
 
 import herdsim
+from herdsim.simulator.dispatch import simulate
 from herdsim.simulator.engine import array
+from herdsim.simulator.engine.arguments import InPlace
+from herdsim.simulator.engine.cuts import Miscut
+from herdsim.simulator.engine.machine import Machine
+from support.air_text import add, alloc, dma, i32, in_herd, l1, loop
 from support.devices import round_device
 from support.random_loops import random_design, write
 from support.twins import random_arguments, twin_dispatches
@@ -54,3 +59,26 @@ def test_a_long_loop_has_no_more_events_than_a_short_one():
         return len(result._trace.rows)
 
     assert rows(10_000) < 2 * rows(200)
+
+
+def test_a_dispatch_that_starts_again_shows_no_sign_of_it(capsys, monkeypatch):
+    """It has printed, and has added to the caller's own array, by the time that it is told to."""
+    tile, host, starts = l1(8), i32(40, 8), []
+    row = "%a[%i, 0] [1, 8] [8, 1]"
+    trip = dma("%p", tile, row, host) + add("p", "p", "p", tile) + "vector.print %i : index\n"
+    program = herdsim.compile(
+        in_herd(alloc("p", tile) + loop("i", 40, trip + dma(row, host, "%p", tile)), a=host)
+    )
+    finish = Machine.finish
+
+    def twice(machine, *details):
+        starts.append(finish(machine, *details))
+        if len(starts) == 1:
+            raise Miscut
+        return starts[-1]
+
+    monkeypatch.setattr(Machine, "finish", twice)
+    data = np.ones((40, 8), np.int32)
+    simulate(program, [data.view(InPlace)])
+    assert len(starts) == 2 and (data == 2).all()
+    assert capsys.readouterr().out.splitlines() == [f"[core (0, 2)] {trip}" for trip in range(40)]

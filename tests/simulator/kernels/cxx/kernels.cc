@@ -53,6 +53,19 @@ void say(const int *in, int *out) {
   printf("%d\nno end", in[0]);
 }
 
+void tell(const int *in, int *out, int most) {
+  static int calls;
+  for (int i = 0; i < 64; i++)
+    out[i] = in[i] + calls;
+  if (++calls % 7 == 0) printf("call %d\n", calls);
+  assert(calls < most); // most
+}
+
+int ticket(const int *) {
+  static int calls;
+  return ++calls / 50;
+}
+
 void sum_into(const int *in, int *out) {
   for (int i = 0; i < 64; i++)
     out[i] += in[i]; // accumulate
