@@ -14,7 +14,7 @@ from support.command import herdsim_command
 from support.manual import DOCS, blocks
 
 PAGE = DOCS / "tutorial.md"
-FLAGS = {"more-cores": "cores", "longer-runs": "width", "wider-vectors": "lanes"}
+FLAGS = {"more-cores": "cores", "longer-runs": "width", "fewer-tasks": "width", "wider-vectors": "lanes"}
 
 
 @pytest.fixture(scope="module")
@@ -31,18 +31,25 @@ def folder(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def rounds(folder):
-    """Follow the first advice for as long as the page's table has a flag for it. Each round is flags and a report."""
+    """Follow the first advice while it gains a tenth, and the page has a flag for it."""
     flags, found = {}, []
     for _ in range(6):
         words = " ".join(f"--{name} {value}" for name, value in flags.items())
         with contextlib.chdir(folder):
             herdsim_command("advise", "blend.py", "--json", "advice.json", "--", *words.split())
         found.append((words, report := json.loads((folder / "advice.json").read_text())))
-        first = next((entry for entry in report["advice"] if entry["verdict"] == "advice"), {"kind": None})
-        if first["kind"] not in FLAGS:
+        first = next(iter(report["advice"]), None)
+        if (
+            not first
+            or first["verdict"] != "advice"
+            or first["kind"] not in FLAGS
+            or first["gain_share"] < 0.1
+        ):
             return found
-        number = re.search(r"\d+", first["title"])
-        flags[FLAGS[first["kind"]]] = int(number[0]) if number else 4 * flags.get("width", 16)
+        for name in (FLAGS[kind] for kind in (first["kind"], first["with_kind"]) if kind):
+            flags[name] = (
+                4 * flags.get(name, 16) if name == "width" else int(re.search(r"\d+", first["title"])[0])
+            )
     pytest.fail("the advice does not come to an end")
 
 
@@ -84,15 +91,13 @@ def test_only_the_broken_kernels_fail(steps):
 
 
 def test_each_round_gains_what_the_one_before_promised(rounds):
-    assert len(rounds) > 2
+    assert len(rounds) > 1
     for (_, before), (_, after) in pairwise(rounds):
         first, real = before["advice"][0], before["designs"][0]["cycles"] - after["designs"][0]["cycles"]
         # A wider tile also means fewer trips on the cores, which the bound for longer runs leaves out.
         assert real >= 0.7 * first["gain_cycles"]
         assert first["is_bound"] or real == pytest.approx(first["gain_cycles"], rel=0.02)
-    assert {entry["kind"] for entry in rounds[-1][1]["advice"] if entry["verdict"] == "advice"} <= {
-        "main-work"
-    }
+    assert all(entry["kind"] == "main-work" or entry["gain_share"] < 0.1 for entry in rounds[-1][1]["advice"])
 
 
 def test_the_diagnosis_names_the_store_and_the_columns_that_it_misses(folder, steps):

@@ -190,3 +190,34 @@ def test_a_project_that_compiles_in_one_process_and_runs_in_another(tmp_path):
     first = json.loads((tmp_path / "advice.json").read_text())["advice"][0]
     assert first["kind"] == "deeper-fifo"
     assert "Write depth=2." in done.stdout
+
+
+def test_one_design_in_two_sizes_gets_its_advice_once(tmp_path):
+    (script := tmp_path / "sizes.py").write_text(
+        f"import runpy, sys\nfor size in '12':\n    sys.argv[1:] = 'no_ping_pong', size\n"
+        f"    runpy.run_path({str(AIR)!r})"
+    )
+    text, report = advise(tmp_path, script, "--timing-only")
+    assert [entry["kind"] for entry in report["advice"]].count("ping-pong") == 2
+    assert text.count("let the compiler give") == 1
+
+
+def test_a_free_line_keeps_what_steers_the_loops():
+    """The product is the loop's bound, so leaving it out would leave out the loop."""
+    body = """
+      %many = arith.muli %rows, %rows : index
+      scf.for %i = %c0 to %many step %c1 {
+        %word = memref.load %a[%i] : memref<WIDTHxi32, 2>
+        %third = arith.divsi %word, %word : i32
+        memref.store %third, %a[%i] : memref<WIDTHxi32, 2>
+      }
+    """
+    source = copy(31, 1024, body)
+    ones = np.ones((31, 1024), np.int32)
+    report = herdsim.advise(source, ones).to_dict()
+    (bound,) = (entry for entry in report["advice"] if entry["kind"] in ("free-line", "main-work"))
+    mended = herdsim.run(
+        source.replace("memref.store %third", "memref.store %word").replace("divsi", "addi"), ones
+    )
+    assert "divsi" in source.split("\n")[bound["line"] - 1]
+    assert bound["gain_cycles"] == pytest.approx(report["designs"][0]["cycles"] - mended.cycles, rel=0.05)

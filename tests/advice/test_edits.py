@@ -59,6 +59,7 @@ scf.for %i = %c0 to %c128 step %c1 {
   memref.store %t, %a[%i] : memref<128xi32, 2>
 }
 """
+LINALG = "linalg.add ins(%a, %a : memref<128xi32, 2>, memref<128xi32, 2>) outs(%a : memref<128xi32, 2>)"
 RUNNING_SUM = """
 %zero = arith.constant 0 : i32
 %sum = scf.for %i = %c0 to %c128 step %c1 iter_args(%s = %zero) -> i32 {
@@ -81,9 +82,10 @@ scf.for %i = %c1 to %c65 step %c1 {
     [
         (NORMALISE, "bf16", {"reciprocal": 1, "wider-vectors": 2, "unroll": 4, "more-cores": 3}),
         (ADD_THE_SUM, "i32", {"wider-vectors": 2, "unroll": 4, "more-cores": 3}),
+        (LINALG, "i32", {"wider-vectors": 1, "more-cores": 3}),
         (RUNNING_SUM, "i32", {"unroll": 4, "more-cores": 3}),
     ],
-    ids=["vectors", "scalars", "trips that depend on each other"],
+    ids=["vectors", "scalars", "linalg", "trips that depend on each other"],
 )
 def test_each_change_keeps_the_outputs(tmp_path, body, dtype, counts):
     (path := tmp_path / "rows.mlir").write_text(KERNEL.replace("BODY", body).replace("TYPE", dtype))

@@ -24,6 +24,7 @@ FAULTS = {
         "aliasing": "no-aliasing",
         "short_runs": "longer-runs",
         "reread": "read-once",
+        "overlap": "read-once",
         "prologue": "no-prologue",
     },
     "iron": {
@@ -87,3 +88,18 @@ def test_a_tuned_design_gets_no_advice(tmp_path, front_end):
     report = advice_for(tmp_path, DESIGNS / f"{front_end}_faults.py", "--", "tuned", 1)
     assert report["designs"][0]["simulations"] > 0
     assert [entry["title"] for entry in report["advice"] if entry["verdict"] == "advice"] == []
+
+
+def test_two_faults_that_hide_each_other_are_named_together(tmp_path):
+    script = DESIGNS / "air_faults.py"
+    report = advice_for(tmp_path, script, "--", "in_balance", 1)
+    _, mended = run_with_report(tmp_path, script, *DEVICE, "--", "in_balance", 1, "mended")
+    assert report["advice"][0]["with_kind"] == "longer-runs"
+    check_first_advice(report, "more-cores", script, "in_balance", mended["runs"][0]["cycles"])
+
+
+def test_rereads_are_found_in_transfers_that_the_compiler_splits(tmp_path):
+    report = advice_for(tmp_path, "gemm", "--", "--m", 512, "--n", 1024, "--k", 256, "--tile-k", 32)
+    (entry,) = (entry for entry in report["advice"] if entry["kind"] == "read-once")
+    assert entry["gain_cycles"] > 0
+    assert "is read 4 times" in entry["how"]

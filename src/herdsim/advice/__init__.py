@@ -1,7 +1,7 @@
 """Says what to change in a design, and how much it would gain, by simulating each change.
 
-`subject` records what a script ran. `settings`, `buffers`, `waits`, `core_code`, `free_lines` and `traffic` propose
-what-ifs, `search` chooses among them, `trials` simulates them, and `report` words the outcome.
+`subject` records what a script ran. The modules that `search` lists propose what-ifs,
+`search` chooses among them, `trials` simulates them, and `report` words the outcome.
 """
 
 from __future__ import annotations
@@ -12,10 +12,10 @@ from typing import Any
 from herdsim.advice.report import Advice, Entry, design_entry
 from herdsim.advice.search import search
 from herdsim.advice.subject import Recorder, Subject
-from herdsim.advice.trials import Trials
+from herdsim.advice.trials import OnProgress, Trials
 from herdsim.session import Session
 from herdsim.simulator.device.model import Device
-from herdsim.simulator.diagnostics import UnsupportedError
+from herdsim.simulator.diagnostics import ProgramError, UnsupportedError, error
 from herdsim.simulator.files import StrPath
 from herdsim.simulator.program.model import Program
 
@@ -41,15 +41,26 @@ def advise(program: Any, *arguments: Any, device: Device | StrPath | None = None
     return Advice(*examine(recorder.subjects.values()))
 
 
-def examine(subjects: Collection[Subject], simulations: int | None = None) -> tuple[list[Entry], int]:
+def examine(
+    subjects: Collection[Subject], simulations: int | None = None, on_progress: OnProgress | None = None
+) -> tuple[list[Entry], int]:
     """The entries of the designs that took the most cycles, and how many others there are."""
     running = [subject for subject in subjects if subject.total_cycles]
-    chosen = sorted(running, key=lambda subject: -subject.total_cycles)[:_MOST_DESIGNS]
-    return [_examined(subject, simulations) for subject in chosen], len(running) - len(chosen)
+    entries = []
+    for subject in sorted(running, key=lambda subject: -subject.total_cycles)[:_MOST_DESIGNS]:
+        trials = _trials_of(subject, on_progress)
+        affordable = _ROWS // max(1, trials.baseline.result._trace.mark()[0])
+        trials.left = simulations or min(max(affordable, _SIMULATIONS[0]), _SIMULATIONS[-1])
+        entries.append(design_entry(subject, trials, search(trials)))
+    return entries, len(running) - len(entries)
 
 
-def _examined(subject: Subject, simulations: int | None) -> Entry:
-    trials = Trials(subject)
-    affordable = _ROWS // max(1, trials.baseline.result._trace.mark()[0])
-    trials.left = simulations or min(max(affordable, _SIMULATIONS[0]), _SIMULATIONS[-1])
-    return design_entry(subject, trials, search(trials))
+def _trials_of(subject: Subject, on_progress: OnProgress | None) -> Trials:
+    """The design has run, so a fault in running it again is not to be reported as the design's."""
+    try:
+        return Trials(subject, on_progress)
+    except ProgramError as problem:
+        reason = problem.diagnostic.message.partition("\n")[0]
+        message = f"the longest dispatch of {subject.program.name} does not run by itself: {reason}"
+        hint = "advice needs a dispatch that relies on nothing which earlier ones leave on the device"
+        raise error("unsupported", message, problem.diagnostic.location, hint=hint) from None

@@ -11,9 +11,9 @@ from herdsim.advice.whatif import Kind, Line, WhatIf, line_of, rewritten
 from herdsim.simulator.program.code import CoreInstruction
 from herdsim.simulator.program.model import Compute, Instruction, Program
 
-RECIPROCAL = Kind("reciprocal")
-WIDER_VECTORS = Kind("wider-vectors")
-UNROLL = Kind("unroll", weight=0.9)
+RECIPROCAL = Kind("reciprocal", side="cores")
+WIDER_VECTORS = Kind("wider-vectors", side="cores")
+UNROLL = Kind("unroll", weight=0.9, side="cores")
 
 Rewrite = Callable[[Editor, CoreInstruction], list[CoreInstruction] | None]
 
@@ -25,6 +25,8 @@ def loop_changes(baseline: Baseline) -> Iterator[WhatIf]:
         if not isinstance(compute, Compute):
             continue
         editor = Editor(compute.code)
+        steps = compute.code.block.walk()
+        linalg = {line_of(step.location): step.attributes[0] for step in steps if step.opcode == "structured"}
         for loop in (loop for loop in editor.loops() if line_of(loop.location) not in seen):
             seen.add(line := line_of(loop.location))
             lines = {line, *(line_of(step.location) for step in loop.blocks[0].body)}
@@ -45,14 +47,14 @@ def loop_changes(baseline: Baseline) -> Iterator[WhatIf]:
                     WIDER_VECTORS,
                     loop.location,
                     f"use vectors of {lanes[1]} lanes, not {old}",
-                    _how_to_widen(program, lanes[1], is_expression=len(lines) == 1),
+                    _how_to_widen(program, lanes[1], linalg.get(line), is_expression=len(lines) == 1),
                     covers=frozenset(lines),
                     on_program=functools.partial(
                         _with_loop, line, functools.partial(loops.widened, vector_bytes=vector_bytes)
                     ),
                 )
             # A loop that is all on one line is that of a whole-buffer expression, which has no body to repeat.
-            for times in (2, 4) if len(lines) > 1 else ():
+            for times in (2, 4) if len(lines) > 1 and line not in linalg else ():
                 if loops.unrolled(editor, loop, times):
                     yield common(
                         UNROLL,
@@ -68,7 +70,9 @@ def loop_changes(baseline: Baseline) -> Iterator[WhatIf]:
                     )
 
 
-def _how_to_widen(program: Program, lanes: int, *, is_expression: bool) -> str:
+def _how_to_widen(program: Program, lanes: int, linalg_op: str | None, *, is_expression: bool) -> str:
+    if linalg_op:
+        return f"{linalg_op} runs as scalar loops. Write it as a loop over vectors of {lanes} lanes, or call a kernel."
     if program.iron:
         return f"Work on {lanes} elements in each trip: with the vector dialect, or in a C++ kernel with aie::vector."
     if is_expression:

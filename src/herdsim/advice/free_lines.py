@@ -14,8 +14,8 @@ from herdsim.simulator.diagnostics import Location
 from herdsim.simulator.program.code import PURE, Block, Code, CoreInstruction
 from herdsim.simulator.program.model import Compute, Instruction, Program
 
-FREE_LINE = Kind("free-line", is_bound=True, weight=0.5, combine=False)
-MAIN_WORK = Kind("main-work", is_bound=True, weight=0.1, combine=False)
+FREE_LINE = Kind("free-line", is_bound=True, weight=0.5, combine=False, side="cores")
+MAIN_WORK = Kind("main-work", is_bound=True, weight=0.1, combine=False, side="cores")
 """A line that is nearly all that the cores do is what the design is for, so little of its bound can be had."""
 
 _MAIN_SHARE = 0.8

@@ -34,13 +34,13 @@ class Editor:
         self.makers = {result: step for step in code.block.walk() for result in step.results}
 
     def loops(self) -> Iterator[CoreInstruction]:
-        """The innermost loops that the source spells out, which leaves out those of linalg ops."""
+        """The innermost loops, with those of linalg ops."""
 
         def inside(block: Block) -> Iterator[CoreInstruction]:
             for step in block.body:
                 if step.opcode == "for" and not any(inner.blocks for inner in step.blocks[0].body):
                     yield step
-                elif step.opcode != "structured":
+                else:
                     yield from (loop for inner in step.blocks for loop in inside(inner))
 
         return inside(self.code.block)

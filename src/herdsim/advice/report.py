@@ -52,12 +52,16 @@ def _advice_entry(trial: Trial, subject: Subject, trials: Trials) -> Entry:
     places = dict.fromkeys(whatif.location._replace(column=0) for whatif in trial.whatifs)
     # A sentence that several share stands once, at its last place: the facts then come before the way out.
     sentences = [sentence for whatif in trial.whatifs for sentence in re.split(r"(?<=\.) ", whatif.how)]
+    sentences += ["The cores and DRAM are about as slow, so neither change gains much alone."] * len(
+        trial.kinds[1:]
+    )
     verdict = "blocked" if trial.obstacle else "advice"
     return {
         "kind": first.kind.name,
         "verdict": "tie" if trial.is_tie else verdict,
-        "is_bound": first.kind.is_bound,
-        "title": "; ".join(title.replace("{names}", listed(names)) for title, names in titles.items()),
+        "with_kind": trial.kinds[1].name if trial.kinds[1:] else None,
+        "is_bound": any(kind.is_bound for kind in trial.kinds),
+        "title": ", and ".join(title.replace("{names}", listed(names)) for title, names in titles.items()),
         "file": first.location.file,
         "line": first.location.line,
         "also_at": [{"file": place.file, "line": place.line} for place in list(places)[1:]],
@@ -67,7 +71,7 @@ def _advice_entry(trial: Trial, subject: Subject, trials: Trials) -> Entry:
         "gain_us": gain_us,
         "gain_share": gain_us / result.latency_us,
         "margin_cycles": round(trial.margin_cycles),
-        "score": first.kind.weight * gain_us * subject.total_cycles / subject.longest_cycles,
+        "score": trial.weight * gain_us * subject.total_cycles / subject.longest_cycles,
     }
 
 
@@ -105,14 +109,21 @@ class Advice:
 
 def _lines(report: dict[str, Any]) -> Iterator[str]:
     designs = {design["name"]: design for design in report["designs"]}
+    if not designs:
+        yield "Nothing ran on the device, so there is no advice."
+        return
     for design in designs.values():
         times = f", the longest of {design['dispatches']:,} dispatches" * (design["dispatches"] > 1)
         yield (
             f"{design['name']} on {design['device']}: {design['cycles']:,} cycles, and a latency of "
             f"{design['latency_us']:,.1f} us with {design['dispatch_us']:,.0f} us of host dispatch{times}"
         )
+    # Designs that one script makes in several sizes get the same advice, which stands once, for the best of them.
+    distinct: dict[tuple[object, ...], Entry] = {}
+    for entry in report["advice"]:
+        distinct.setdefault((entry["file"], entry["line"], entry["title"]), entry)
     shown = {
-        verdict: [entry for entry in report["advice"] if entry["verdict"] == verdict][:most]
+        verdict: [entry for entry in distinct.values() if entry["verdict"] == verdict][:most]
         for verdict, most in _MOST_SHOWN.items()
     }
     for rank, entry in enumerate(shown["advice"], 1):
@@ -151,7 +162,8 @@ def _remarks(report: dict[str, Any], shown: int) -> Iterator[str]:
 
 
 def _gain(entry: Entry) -> str:
-    return f"{'at most ' * entry['is_bound']}{entry['gain_cycles']:,} cycles, {entry['gain_share']:.0%} of the latency"
+    share = f"{entry['gain_share']:.0%}" if entry["gain_share"] >= 0.01 else "under 1%"
+    return f"{'at most ' * entry['is_bound']}{entry['gain_cycles']:,} cycles, {share} of the latency"
 
 
 def _place(entry: Entry) -> str:

@@ -1,9 +1,10 @@
 """Chooses which what-ifs to simulate, alone and together, and ranks what comes of them."""
 
+import itertools
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from herdsim.advice import buffers, core_code, free_lines, settings, traffic, waits
+from herdsim.advice import buffers, core_code, free_lines, rereads, settings, traffic, waits
 from herdsim.advice.trials import Trial, Trials
 from herdsim.advice.whatif import WhatIf
 
@@ -14,12 +15,16 @@ _FINDERS = (
     waits.later_waits,
     core_code.loop_changes,
     free_lines.line_bounds,
+    rereads.read_once,
     traffic.traffic_bounds,
 )
 # As shares of the cycles, the least gain that is worth a word; and of a gain, how much is as good as all of it.
 _NOTICEABLE = 0.01
 _NEARLY_ALL = 0.9
 _MOST_SINGLES = 6
+# Pairs of kinds are tried while nothing alone scores this share of the cycles.
+_MODEST = 0.05
+_MOST_PAIRS = 6
 
 Group = dict[int, list[WhatIf]]
 """What-ifs of one kind that are tried together, by their step."""
@@ -51,6 +56,8 @@ def search(trials: Trials) -> Findings:
     ]
     hopeful.sort(key=lambda pair: -_score(pair[0]))
     found = [trial for _, group in hopeful for trial in _best_of(trials, group, least)]
+    if all(trial.is_tie or trial.obstacle or _score(trial) < _MODEST * baseline.cycles for trial in found):
+        found += _best_pair(trials, ordered)
     ranked = sorted(
         (trial for trial in found if trial.gain_cycles >= least), key=lambda trial: -_score(trial)
     )
@@ -62,7 +69,7 @@ def _promise(whatifs: Sequence[WhatIf]) -> float:
 
 
 def _score(trial: Trial) -> float:
-    return trial.whatifs[0].kind.weight * trial.gain_cycles
+    return trial.weight * trial.gain_cycles
 
 
 def _best_of(trials: Trials, group: Group, least: float) -> list[Trial]:
@@ -101,12 +108,29 @@ def _parts_of(trials: Trials, whole: Trial) -> list[Trial]:
     return [together, *singles] if together.obstacle else [together]
 
 
+def _best_pair(trials: Trials, groups: Sequence[Group]) -> list[Trial]:
+    """Where the cores and DRAM are about as slow, relieving either gains little, and relieving both gains much."""
+    sides: dict[str, list[Trial]] = {"cores": [], "dram": []}
+    for group in groups:
+        if side := group[max(group)][0].kind.side:
+            wholes = (trials.of(group[step]) for step in sorted(group, reverse=True))
+            sides[side] += itertools.islice((whole for whole in wholes if whole and not whole.obstacle), 1)
+    pairs = sorted(itertools.product(*sides.values()), key=lambda pair: -pair[0].weight * pair[1].weight)
+    better = [
+        both
+        for one, other in pairs[:_MOST_PAIRS]
+        if (both := trials.of([*one.whatifs, *other.whatifs])) and not both.obstacle
+        if both.gain_cycles > max(0, one.gain_cycles) + max(0, other.gain_cycles) + both.margin_cycles
+    ]
+    return sorted(better, key=_score)[-1:]
+
+
 def _distinct(ranked: Sequence[Trial]) -> Iterator[Trial]:
     """Leave out a trial that is about the same thing as a better one. Those that can be had come first."""
     taken: set[object] = set()
     for trial in sorted(ranked, key=lambda trial: (trial.is_tie, bool(trial.obstacle))):
         about = {topic for whatif in trial.whatifs for topic in whatif.about}
         free = {line for whatif in trial.whatifs for line in whatif.free_lines}
-        if not (about and about <= taken) and taken.isdisjoint(free):
+        if len(trial.kinds) > 1 or (not (about and about <= taken) and taken.isdisjoint(free)):
             yield trial
             taken |= about | {line for whatif in trial.whatifs for line in whatif.covers}

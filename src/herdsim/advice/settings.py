@@ -21,7 +21,7 @@ SCHEDULING_PASS = Kind("scheduling-pass", combine=False)
 ANOTHER_SHIM = Kind("another-shim", combine=False)
 DEEPER_CHANNEL = Kind("deeper-channel")
 LAUNCH_TILE = Kind("launch-tile")
-MORE_CORES = Kind("more-cores", weight=0.25)
+MORE_CORES = Kind("more-cores", weight=0.25, side="cores")
 """It takes more of the array, so it ranks after a change that gains about as much for nothing."""
 
 _NO_PING_PONG = "air.disable_ping_pong"

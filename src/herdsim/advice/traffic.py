@@ -1,4 +1,4 @@
-"""Bounds on what the traffic with DRAM costs: repeated reads, strides, shim tasks, first fills and narrow streams.
+"""Bounds on what the traffic with DRAM costs: strides, shim tasks, first fills and narrow streams.
 
 herdsim cannot restructure a program, so each edit here only takes one cost away. Data may then go astray, and the
 edited Program is good for timing alone.
@@ -8,46 +8,37 @@ import dataclasses
 import functools
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from itertools import pairwise
 
 from herdsim.advice.subject import Baseline, is_on_shim
-from herdsim.advice.whatif import Kind, Line, WhatIf, line_of, rewritten
-from herdsim.simulator.program import dtypes, patterns
-from herdsim.simulator.program import expr as ex
-from herdsim.simulator.program.encoding import encode_transfer
-from herdsim.simulator.program.expr import Expr
+from herdsim.advice.whatif import Kind, Line, WhatIf, is_first_trip, line_of, rewritten
+from herdsim.simulator.program import dtypes
 from herdsim.simulator.program.layout import configurations
 from herdsim.simulator.program.model import (
     FOREVER,
     Alloc,
     Free,
-    Herd,
     If,
     Instruction,
-    Launch,
     Loop,
     Program,
     Ring,
     Transfer,
     walk,
 )
-from herdsim.simulator.program.patterns import Dims
-from herdsim.simulator.program.queries import address, element_count, static_dims, view_registers
+from herdsim.simulator.program.queries import element_count
 
-READ_ONCE = Kind("read-once", is_bound=True, weight=0.75)
-NO_ALIASING = Kind("no-aliasing", is_bound=True)
-LONGER_RUNS = Kind("longer-runs", is_bound=True, weight=0.75)
-FEWER_TASKS = Kind("fewer-tasks", is_bound=True, weight=0.75)
+NO_ALIASING = Kind("no-aliasing", is_bound=True, side="dram")
+LONGER_RUNS = Kind("longer-runs", is_bound=True, weight=0.75, side="dram")
+FEWER_TASKS = Kind("fewer-tasks", is_bound=True, weight=0.75, side="dram")
 NO_PROLOGUE = Kind("no-prologue", is_bound=True, weight=0.5)
 WIDER_STREAM = Kind("wider-stream", is_bound=True, weight=0.5, combine=False)
 
 _PADDING_BYTES = 64
-_LEAST_REREAD = 1.25
 _SATURATED = 0.6
 
 
 def traffic_bounds(baseline: Baseline) -> Iterator[WhatIf]:
-    for find in (_read_once, _strides, _fewer_tasks, _no_prologue, _wider_stream):
+    for find in (_strides, _fewer_tasks, _no_prologue, _wider_stream):
         yield from find(baseline)
 
 
@@ -68,98 +59,6 @@ def _changed(line: Line, number: int, change: Callable[[Transfer], Transfer], pr
         return [change(one) if isinstance(one, Transfer) and is_meant else one]
 
     return rewritten(program, edit)
-
-
-def _read_once(baseline: Baseline) -> Iterator[WhatIf]:
-    program = baseline.program
-    written = {site.transfer.view.buffers[0] for site in baseline.shim_sites if not site.transfer.put}
-    reads: dict[int, list[Transfer]] = {}
-    for (_, number), transfers in _by_line(baseline).items():
-        reads.setdefault(number, []).extend(transfers)
-    for number, transfers in reads.items():
-        buffer = program.buffers[number]
-        times = sum(baseline.moved_bytes[transfer] for transfer in transfers) / (buffer.size_bytes or FOREVER)
-        if number not in written and times >= _LEAST_REREAD:
-            yield WhatIf(
-                READ_ONCE,
-                transfers[0].location,
-                "read {names} from DRAM once",
-                f"{buffer.name} has {buffer.size_bytes:,} bytes, and is read {times:.3g} times. Keep it in L2 or L1 "
-                "between its uses, broadcast it to the cores that share it, or do more with each part that is loaded.",
-                baseline.slack_cycles,
-                names=(buffer.name,),
-                about=frozenset([("reads", number)]),
-                on_program=functools.partial(_without_rereads, number),
-                spoils_data=True,
-            )
-
-
-def _without_rereads(number: int, program: Program) -> Program:
-    """A DMA that repeats an earlier one is left out. A put that does still feeds its stream, but not from DRAM."""
-    seen: set[object] = set()
-    following = dict(pairwise(walk(program.body)))
-    skipped: dict[Instruction, Expr] = {}
-
-    def edit(put: Instruction, parents: tuple[Instruction, ...]) -> Sequence[Instruction]:
-        if put in skipped:
-            assert isinstance(put, Transfer)
-            return [If(skipped[put], [put], [], put.location)]
-        if not (isinstance(put, Transfer) and put.view.buffers == (number,) and is_on_shim(program, put)):
-            return [put]
-        if (dims := static_dims(put.view)) is None:
-            return [put]
-        distinct = tuple(dim for dim in dims if dim[1])
-        key = parents, address(put.view), distinct
-        is_first = 0 if key in seen else _is_first_trip(parents, _unused_by(put, parents))
-        seen.add(key)
-        get = following.get(put)
-        if put.is_dma and distinct == dims and isinstance(get, Transfer) and not (put.token or get.token):
-            skipped[get] = is_first
-            return [If(is_first, [put], [], put.location)]
-        first: list[Instruction] = [put]
-        if (repeats := patterns.count(dims) // max(1, patterns.count(distinct))) > 1:
-            rest = _off_dram(_reshaped(program, put, ((repeats - 1, 0), *distinct)))
-            first = [dataclasses.replace(_reshaped(program, put, distinct), token=""), rest]
-        return first if is_first == 1 else [If(is_first, first, [_off_dram(put)], put.location)]
-
-    return rewritten(program, edit)
-
-
-def _unused_by(transfer: Transfer, parents: Sequence[Instruction]) -> set[str]:
-    """The loop variables and ids around a transfer that have no say in what it moves, or whether it does."""
-    around: set[str] = set()
-    used = set(view_registers(transfer.view))
-    for parent in parents:
-        if isinstance(parent, Loop):
-            around.add(parent.variable)
-            used |= ex.variables(parent.lower, parent.upper, parent.step)
-        elif isinstance(parent, Launch | Herd):
-            around.update(parent.ids)
-        elif isinstance(parent, If):
-            used |= ex.variables(parent.condition)
-    # Any other register may have been worked out from them.
-    return around - used if set(view_registers(transfer.view)) <= around else set()
-
-
-def _is_first_trip(parents: Sequence[Instruction], variables: set[str]) -> Expr:
-    starts = {parent.variable: parent.lower for parent in parents if isinstance(parent, Loop)}
-    distances = [ex.sub(variable, starts.get(variable, 0)) for variable in sorted(variables)]
-    return ex.apply("==", ex.add(*distances), 0)
-
-
-def _reshaped(program: Program, transfer: Transfer, dims: Dims) -> Transfer:
-    sizes, strides = zip(*dims or ((1, 1),), strict=True)
-    view = transfer.view._replace(
-        start_bytes=address(transfer.view), offsets=(), sizes=sizes, strides=strides
-    )
-    chain = encode_transfer(transfer, program.buffers[view.buffers[0]], dims, program.device)
-    return dataclasses.replace(transfer, view=view, descriptors=chain, is_dma=False)
-
-
-def _off_dram(transfer: Transfer) -> Transfer:
-    """The same bytes on the same stream, from a port that is no DMA of a shim and so has no task and no DRAM."""
-    routes = tuple(route._replace(port=route.port._replace(kind="mmio")) for route in transfer.routes)
-    return dataclasses.replace(transfer, routes=routes)
 
 
 def _strides(baseline: Baseline) -> Iterator[WhatIf]:
@@ -293,7 +192,7 @@ def _unawaited(line: Line, program: Program) -> Program:
         astray = dataclasses.replace(get, view=get.view._replace(register=ghost.register, buffers=(number,)))
         first: list[Instruction] = [Alloc(ghost.register, number), astray, Free(ghost.register, get.location)]
         loops = {parent.variable for parent in parents if isinstance(parent, Loop)}
-        return [If(_is_first_trip(parents, loops), first, [get], get.location)] if loops else first
+        return [If(is_first_trip(parents, loops), first, [get], get.location)] if loops else first
 
     return dataclasses.replace(rewritten(program, edit), buffers=buffers)
 

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import gc
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from herdsim.advice import fit
 from herdsim.advice.subject import Baseline, Subject
-from herdsim.advice.whatif import WhatIf
+from herdsim.advice.whatif import Kind, WhatIf
 from herdsim.simulator.diagnostics import HerdsimError, UnsupportedError
 from herdsim.simulator.dispatch import simulate
 from herdsim.simulator.kernels.registry import registry_scope
@@ -16,6 +16,8 @@ from herdsim.simulator.program.model import Program
 from herdsim.simulator.report.accuracy import margin
 from herdsim.simulator.report.evidence import NOISE
 from herdsim.simulator.report.result import Result
+
+OnProgress = Callable[[str], None]
 
 
 class Trial(NamedTuple):
@@ -31,6 +33,14 @@ class Trial(NamedTuple):
     has_run: bool = True
 
     @property
+    def kinds(self) -> list[Kind]:
+        return list(dict.fromkeys(whatif.kind for whatif in self.whatifs))
+
+    @property
+    def weight(self) -> float:
+        return min(kind.weight for kind in self.kinds)
+
+    @property
     def is_tie(self) -> bool:
         return self.gain_cycles <= self.margin_cycles
 
@@ -38,7 +48,8 @@ class Trial(NamedTuple):
 class Trials:
     """Simulations are for timing only, unless the arguments' data steers the design. `left` may be spent."""
 
-    def __init__(self, subject: Subject) -> None:
+    def __init__(self, subject: Subject, on_progress: OnProgress | None = None) -> None:
+        self._on_progress = on_progress
         self._subject, self.needs_data, self.left = subject, False, 0
         self.done: dict[frozenset[WhatIf], Trial] = {}
         try:
@@ -58,6 +69,9 @@ class Trials:
         """None if it would take a simulation, and none is left."""
         key = frozenset(whatifs)
         if key not in self.done and self.left > 0:
+            if self._on_progress:
+                count = f"change {len(self.done) + 1} of at most {len(self.done) + self.left}"
+                self._on_progress(f"{self._subject.program.name}, {count} ({whatifs[0].kind.name})")
             self.left -= 1
             self.done[key] = self._measure(tuple(whatifs))
             if self.needs_data:

@@ -9,12 +9,12 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from herdsim.advice.subject import Source
 from herdsim.simulator.diagnostics import Location
 from herdsim.simulator.program import expr as ex
-from herdsim.simulator.program.model import If, Instruction, Launch, Loop, Program, Scope, walk
+from herdsim.simulator.program.model import If, Instruction, Loop, Program, Scope
 
 Line = tuple[str, int]
 
@@ -22,13 +22,15 @@ Line = tuple[str, int]
 class Kind(NamedTuple):
     """`name` is what the JSON report calls it. It is ranked by its gain times `weight`.
 
-    What-ifs of one kind that `combine` are also tried together, since each may hide the gain of the others.
+    What-ifs of one kind that `combine` are also tried together, since each may hide the gain of the others. So may one
+    that relieves the cores and one that relieves DRAM, which is what their `side` tells.
     """
 
     name: str
     is_bound: bool = False
     weight: float = 1
     combine: bool = True
+    side: Literal["cores", "dram", ""] = ""
 
 
 @dataclass(eq=False, frozen=True)
@@ -67,6 +69,12 @@ def listed(names: Iterable[str], most: int = 3) -> str:
     return " and ".join(filter(None, [", ".join(every[:-1]), *every[-1:]]))
 
 
+def is_first_trip(parents: Sequence[Instruction], variables: set[str]) -> ex.Expr:
+    starts = {parent.variable: parent.lower for parent in parents if isinstance(parent, Loop)}
+    distances = [ex.sub(variable, starts.get(variable, 0)) for variable in sorted(variables)]
+    return ex.apply("==", ex.add(*distances), 0)
+
+
 Edit = Callable[[Instruction, tuple[Instruction, ...]], Sequence[Instruction]]
 """From an instruction and those around it, outermost first, to what stands in its place."""
 
@@ -85,13 +93,6 @@ def rewritten(program: Program, edit: Edit) -> Program:
             return dataclasses.replace(
                 old, body=block(old.body, inside), otherwise=block(old.otherwise, inside)
             )
-        if not isinstance(old, Scope):
-            return old
-        new = dataclasses.replace(old, body=block(old.body, inside))
-        if isinstance(new, Loop | Launch) and new.repeats:
-            # Trips are no longer alike once a branch tests which one it is.
-            tested = ex.variables(*(entry.condition for entry in walk(new.body) if isinstance(entry, If)))
-            new.repeats = tested.isdisjoint([new.variable] if isinstance(new, Loop) else new.ids)
-        return new
+        return dataclasses.replace(old, body=block(old.body, inside)) if isinstance(old, Scope) else old
 
     return dataclasses.replace(program, body=block(program.body, ()))

@@ -1,5 +1,6 @@
 """`herdsim advise`."""
 
+import contextlib
 import os
 import sys
 from pathlib import Path
@@ -12,7 +13,7 @@ from herdsim.advice import examine
 from herdsim.advice.report import Advice, Entry
 from herdsim.advice.subject import Recorder
 from herdsim.cli import ending, options
-from herdsim.cli.console import say, show_diagnostics
+from herdsim.cli.console import ProgressLine, say, show_diagnostics
 from herdsim.session import Session
 from herdsim.simulator.device.load import load_device
 from herdsim.simulator.diagnostics import error
@@ -70,7 +71,9 @@ def command(
     else:
         recorder = Recorder(session)
         launcher.execute(session, program, script_args, kernels, function, args_file)
-        advice = Advice(*examine([] if session.exit_status else recorder.subjects.values(), simulations))
+        subjects = [] if session.exit_status else list(recorder.subjects.values())
+        with contextlib.closing(ProgressLine()) as progress:
+            advice = Advice(*examine(subjects, simulations, progress.update if sys.stderr.isatty() else None))
     status = status or session.exit_status
     if json_file and not status:
         with ending.finishing():
@@ -78,8 +81,6 @@ def command(
     show_diagnostics(found for found in session.diagnostics if found.severity != "note")
     if status:
         say("There is no advice for a program that fails.")
-    elif not advice.to_dict()["designs"]:
-        say("Nothing ran on the device, so there is no advice.")
     else:
         click.echo(advice)
     sys.exit(status)

@@ -78,6 +78,30 @@ def short_runs():
     return tiled([size * 512 * 31, 4] if mended else [size * 512, 4 * 31], [128, 4], [4, 1], 10), {}
 
 
+def in_balance():
+    """Four cores take as long as the short runs do."""
+    down, across = size * 8, 124
+    A = air.tensor([down * across * 128, 4] if mended else [down * 128, across * 4], air.i32)
+    C = air.tensor([down, across, 16], air.i32)
+    launch = air.launch(name="balanced")
+
+    @launch.body
+    def _():
+        herd = air.herd([range(down), range(across)], shape=[4, 4 if mended else 1])  # fault: in_balance
+
+        @herd.body
+        def _(i, j):
+            a, c = buffers(herd, [128, 4], [16])
+            tile = A[span(i * across + j, 128), :] if mended else A[span(i, 128), span(j, 4)]
+            air.ops.load(a, tile)  # fault: in_balance
+            c[:] = 0
+            air.extern("head", object="work.o")(a, c)
+            air.ops.store(c, C[i, j, :])
+
+    herdsim.kernel("head", cycles=1530, writes=(1,))(lambda a, c: c.fill(a[0, 0]))
+    return launch, {}
+
+
 def waits_between_points():
     A, C = (air.tensor([size * 16, 4, 512], air.i32) for _ in range(2))
     launch = air.launch([range(size * 16)], name="points")  # fault: waits_between_points
@@ -150,6 +174,29 @@ def reread():
                 air.ops.store(c, C[core, row, :])
 
     herdsim.kernel("weigh", cycles=2200, writes=(2,))(lambda a, w, c: np.copyto(c, a * w[:64]))
+    return launch, {}
+
+
+def overlap():
+    """Each tile comes with three quarters of the one before."""
+    rows, window = size * 32, 1024 if mended else 4096
+    A, C = air.tensor([8, rows * 1024 + 3072], air.i32), air.tensor([8, rows, 16], air.i32)
+    launch = air.launch(name="windows")
+
+    @launch.body
+    def _():
+        herd = air.herd(range(8))
+
+        @herd.body
+        def _(core):
+            for row in air.sequential(rows):
+                a, c = buffers(herd, [window], [16])
+                air.ops.load(a, A[core, row * 1024 : row * 1024 + window])  # fault: overlap
+                c[:] = 0
+                air.extern("head", object="work.o")(a, c)
+                air.ops.store(c, C[core, row, :])
+
+    herdsim.kernel("head", cycles=2200, writes=(1,))(lambda a, c: np.copyto(c, a[:16]))
     return launch, {}
 
 
