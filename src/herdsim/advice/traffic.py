@@ -34,6 +34,8 @@ NO_PROLOGUE = Kind("no-prologue", is_bound=True, weight=0.5)
 WIDER_STREAM = Kind("wider-stream", is_bound=True, weight=0.5, combine=False)
 
 _PADDING_BYTES = 64
+# A run of a whole page is as long as the host is sure to keep together.
+_LONG_RUN_BYTES = 4096
 _SATURATED = 0.6
 
 
@@ -62,7 +64,8 @@ def _changed(line: Line, number: int, change: Callable[[Transfer], Transfer], pr
 
 
 def _strides(baseline: Baseline) -> Iterator[WhatIf]:
-    period = baseline.program.device.dram.aliasing_stride_bytes
+    dram = baseline.program.device.dram
+    period = dram.aliasing_stride_bytes
     for (line, number), transfers in _by_line(baseline).items():
         transfer = max(transfers, key=lambda one: (one.gap_bytes > 0, baseline.moved_bytes[one]))
         run_bytes, gap_bytes, name = transfer.run_bytes, transfer.gap_bytes, baseline.name_of(transfer)
@@ -75,7 +78,7 @@ def _strides(baseline: Baseline) -> Iterator[WhatIf]:
             names=(name,),
             about=frozenset([("pattern", line, number)]),
         )
-        if period and not gap_bytes % period:
+        if dram.aliased_share(max(run_bytes, transfer.span_bytes), gap_bytes) < 1:
             yield common(
                 kind=NO_ALIASING,
                 title="keep the rows of {names} from aliasing in DRAM",
@@ -83,13 +86,16 @@ def _strides(baseline: Baseline) -> Iterator[WhatIf]:
                 f"into a part of DRAM. Pad each row by {_PADDING_BYTES} bytes, or move wider tiles.",
                 on_program=functools.partial(_changed, line, number, _padded),
             )
-        yield common(
-            kind=LONGER_RUNS,
-            title="move {names} in longer runs",
-            how=f"{name} moves in runs of {run_bytes:,} bytes. Make the tile longer in its last dimension, or store "
-            "the tensor tile by tile.",
-            on_program=functools.partial(_changed, line, number, _contiguous),
-        )
+        if run_bytes < _LONG_RUN_BYTES:
+            way = "Make the tile longer in its last dimension. The bound is for storing the tensor tile by tile."
+            if run_bytes >= dram.full_rate_run_bytes:
+                way = "Any stride slows DRAM, so move whole rows, or store the tensor tile by tile."
+            yield common(
+                kind=LONGER_RUNS,
+                title="move {names} in longer runs",
+                how=f"{name} moves in runs of {run_bytes:,} bytes. {way}",
+                on_program=functools.partial(_changed, line, number, _contiguous),
+            )
 
 
 def _padded(transfer: Transfer) -> Transfer:
