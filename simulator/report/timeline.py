@@ -30,6 +30,7 @@ from herdsim.simulator.program.dtypes import Array
 from herdsim.simulator.program.layout import reserved_bytes
 from herdsim.simulator.program.model import Buffer, Configuration, Home, Instruction, Level, Program
 from herdsim.simulator.program.queries import part_of
+from herdsim.simulator.report.flows import Flows
 from herdsim.simulator.report.names import SiteNames, listed
 
 _RUNS, _SENDS, _RECEIVES = range(3)
@@ -228,27 +229,30 @@ class Timeline:
         kept = (spans.state != IDLE) & ((spans.end > spans.start) | (spans.state == BUSY))
         rows, table = np.repeat(rows, 3)[kept], np.stack(spans, axis=1)[kept]
         table = np.column_stack([table, rows])
-        for repeat, flows in zip(self._trace.repeats, self._flows_apart, strict=True):
-            times = self._turns(repeat, self.until)
-            inside = (table[:, -1] >= repeat.rows.start) & (table[:, -1] < repeat.rows.stop)
+        table[:, 5] = self._flows.of_rows[rows] * (table[:, 5] > 0)
+        weights = np.ones(len(self.rows) if self._trace.repeats else 0, np.int64)
+        for repeat in self._trace.repeats:
+            times, steps = (
+                self._turns(repeat, self.until),
+                self._flows.steps(repeat.rows, weights, table[:, 5]),
+            )
+            weights[repeat.rows.start : repeat.rows.stop] *= times + 1
+            is_later = table[:, -1] >= repeat.rows.stop
+            inside = (table[:, -1] >= repeat.rows.start) & ~is_later
             copies, turns = _later_turns(table[inside], times)
             copies[:, :2] += (turns * repeat.period)[:, None]
-            copies[:, 5] += turns * flows * (copies[:, 5] > 0)
+            copies[:, 5] += turns * np.tile(steps[inside], times)
+            table[is_later, 5] += times * steps[is_later]
             table = np.concatenate([table, copies])
         table = table[:, :-1]
         table = table[table[:, 0] <= self.until]
         table[:, 1] = np.minimum(table[:, 1], self.until)
         return Spans(*table[np.lexsort((table[:, 1], table[:, 0]))].T)
 
-    @property
-    def _flows_apart(self) -> Iterator[int]:
-        """For each repeat, what a turn adds to the flows, so that no two turns of any repeat share one."""
-        reach: list[tuple[int, int]] = []
-        for repeat in self._trace.repeats:
-            inside = (flows for first, flows in reach if first >= repeat.rows.start)
-            flows = max(inside, default=self._trace.moves + 1)
-            reach.append((repeat.rows.start, flows * (self._turns(repeat, self.until) + 1)))
-            yield flows
+    @functools.cached_property
+    def _flows(self) -> Flows:
+        track, roles = self.rows[:, 0], self._roles[self.rows[:, 0]]
+        return Flows(track, self.rows[:, 1], self.rows[:, 7], roles == _SENDS, roles == _RECEIVES)
 
     @functools.cached_property
     def _weights(self) -> Array:

@@ -28,7 +28,7 @@ def outcome(result):
         "values": values,
         "diagnostics": result.diagnostics,
         "writes": writes,
-        "spans": {str(track): np.stack(timeline.spans(track)[:5], 1).tolist() for track in timeline.tracks},
+        "spans": {str(track): np.stack(timeline.spans(track)[:6], 1).tolist() for track in timeline.tracks},
         "bands": [np.stack([band.start, band.end], 1).tolist() for band in bands],
     }
 

@@ -99,7 +99,10 @@ class _Column:
     def close_up(self) -> Window | None:
         if len(self.births) <= _DENSE_LIVES:
             return None
-        middle = len(self.births) // 2
+        # Of the stretches of usual length, the one nearest the middle. A longer one may be mostly a pause.
+        lengths = self.births[_CLOSE_LIVES:] - self.births[:-_CLOSE_LIVES]
+        usual = np.flatnonzero(lengths <= np.median(lengths))
+        middle = usual[np.abs(usual - len(self.births) // 2).argmin()]
         first, last = self.births[[middle, middle + _CLOSE_LIVES]].tolist()
         return Window(first, last, _CLOSE) if last > first else None
 

@@ -141,6 +141,7 @@ class _Rows(NamedTuple):
             figure = "mean " * (len(tracks) > 1) + percent(share)
             if len(tracks) > 1 and tracks[0].port:
                 # As a percentage, this would be taken for the use of DRAM.
-                figure = f"{share * len(tracks):.1f} of {len(tracks)}"
+                mean = share * len(tracks)
+                figure = f"{'<0.1' if 0 < mean < 0.05 else f'{mean:.1f}'} of {len(tracks)}"
             panels.write_left(left, y, name)
             panels.write_right(right, y, f"{figure} busy")

@@ -15,6 +15,7 @@ from herdsim.simulator.report.account.tables import percent
 from herdsim.simulator.report.plot.memory import BUFFER_COLOURS
 from herdsim.simulator.report.plot.sampling import coverage, extremes
 from support import air_text as air
+from support.devices import round_device
 from support.report_runs import chain, doubling, hostile_run, launches, run_text
 
 
@@ -91,6 +92,12 @@ def test_32_cores_with_thousands_of_lifetimes_get_a_close_up():
     assert close < whole / 20
 
 
+def test_a_close_up_does_not_fall_on_the_pause_between_two_launch_points():
+    device = round_device(control={"wait_cycles": 100_000})
+    figure = run_text(doubling(56, points=5), timing_only=True, device=device).plot()
+    assert np.ptp(figure.axes[-1].get_xlim()) < 10_000
+
+
 def test_results_side_by_side_share_their_scale():
     slow, fast = run_text(doubling(), without=["double-buffer"]), run_text(doubling())
     figure = herdsim.plot([slow, fast], labels=["single", "double"])
@@ -143,7 +150,7 @@ def test_a_group_of_cores_has_their_mean_and_dram_its_own_share():
     busy = [track.busy_cycles for track in result.activity if track.kind == "core"][:4]
     assert said[said.index("(0, 2) to (0, 5)") + 1] == f"mean {np.mean(busy) / result.cycles:.0%} busy"
     assert any(f"reads {percent(result._trace.dram_cycles['read'] / result.cycles)}" in text for text in said)
-    assert re.fullmatch(r"[\d.]+ of \d+ busy", said[said.index("shims sending: a") + 1])
+    assert re.fullmatch(r"<?[\d.]+ of \d+ busy", said[said.index("shims sending: a") + 1])
 
 
 def test_buffers_of_one_name_and_line_are_numbered():
