@@ -36,10 +36,11 @@ class CoreSequencer(Sequencer):
 
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
-        self.herd_runs: deque[HerdRun] = deque()
-        """Those that it has still to begin."""
+        self.herd_runs: deque[tuple[HerdRun, list[Any]]] = deque()
+        """Those that it has still to begin, each with the values that it is given."""
 
-    def begin_run(self, run: HerdRun) -> None:
+    def begin_run(self, lent: set[Handle]) -> None:
+        run, self.lent = self.herd_runs.popleft()[0], lent
         self.run, self.group, self.phase = run, run, 0
         self.fence, self.strands, self.trip = run.fence, run.strands, run.trip
         self._locks, self.has_jumped = 0, run.trip is not run.first_trip
@@ -127,8 +128,9 @@ class HerdRun:
         for tile, ids in zip(herd.cores, itertools.product(*map(range, herd.shape)), strict=True):
             own = [value.on(tile) if type(value) is Fanout else value for value in values]
             core = self._array.core(tile)
-            drivers[core] = self._drive(core, (*ids, *own))
-            core.herd_runs.append(self)
+            lent = {value for value in own if type(value) is Handle and value.freed_at is None}
+            drivers[core] = self._drive(core, (*ids, *own), lent)
+            core.herd_runs.append((self, own))
             # Until a core has issued everything, the launch point cannot know that its L3 transfers are done.
             self._shims.hold(self._traits.uses_host, self._traits.writes_host)
         if herd.in_order:
@@ -140,8 +142,8 @@ class HerdRun:
                     core.advance()
         return self.end
 
-    def _drive(self, core: CoreSequencer, values: tuple[Any, ...]) -> Steps:
-        core.begin_run(core.herd_runs.popleft())
+    def _drive(self, core: CoreSequencer, values: tuple[Any, ...], lent: set[Handle]) -> Steps:
+        core.begin_run(lent)
         yield from self._array.binary.driver(self.herd).start(core, values)
         # Even a core with nothing to do has to be started.
         if self._traits.is_empty:

@@ -4,6 +4,7 @@ Loops, branches and addresses then run as Python's own. The source holds only fi
 registers whose names have been checked, so nothing that a saved program contains can become code.
 """
 
+import functools
 import re
 from collections.abc import Callable, Generator, Iterable, Sequence
 from typing import Any
@@ -18,6 +19,8 @@ from herdsim.simulator.program.queries import address, static_dims, view_registe
 _DEEPEST_LOOP = 18  # Python compiles at most 20 nested loops.
 _TRIP_ENDS = "if s.window and (awaited := s.trip_issued()): yield awaited", "yield from s.end_point({}_grid)"
 _REGISTER = re.compile(r"[a-z]\d+[a-z0-9]*")
+_WORD = re.compile(rf"\b{_REGISTER.pattern}\b")
+_HEADING_LINES = 3
 
 
 def _register(name: str) -> str:
@@ -50,9 +53,24 @@ def _operand(view: View) -> str:
 
 
 def registers_of(driver: Any) -> tuple[int, dict[str, Any]]:
-    """Where in its code a driver is, and what its registers hold."""
+    """Where in its code a driver is, and what those of its registers hold that it may still need."""
     frame = driver.gi_frame
-    return frame.f_lasti, {name: value for name, value in frame.f_locals.items() if _REGISTER.fullmatch(name)}
+    values, live = frame.f_locals, frame.f_globals["live_at"](frame.f_lineno - 1)
+    return frame.f_lasti, {name: values[name] for name in live if name in values}
+
+
+def _live_at(source: list[str], loops: list[range], line: int) -> list[str]:
+    """A register lives from its first mention to its last, and all through a loop that it comes into."""
+    spans: dict[str, list[int]] = {}
+    for number, text in enumerate(source):
+        for name in _WORD.findall(text):
+            spans.setdefault(name, [number, number])[1] = number
+    live = []
+    for name, (first, last) in spans.items():
+        entered = (loop.stop for loop in loops if first < loop.start <= last)
+        if first <= line <= max(last, *entered, 0):
+            live.append(name)
+    return live
 
 
 class Generated:
@@ -72,6 +90,7 @@ class Generated:
         self._ring = body if isinstance(body, model.Ring) else None
         self.sites: list[Instruction] = []
         self._lines: list[str] = []
+        self._loop_lines: list[range] = []
         self._loops, self._counters = 0, [*inherited]
         self._recount(1)
         self._block([body] if isinstance(body, model.Ring) else body, 1)
@@ -86,7 +105,8 @@ class Generated:
             f" return {_tuple(returned)}",
             " yield",
         ]
-        namespace: dict[str, Any] = dict(ex.HELPERS)
+        live_at = functools.cache(functools.partial(_live_at, source, self._loop_lines))
+        namespace: dict[str, Any] = {**ex.HELPERS, "live_at": live_at}
         try:
             exec(compile("\n".join(source), "<herdsim program>", "exec"), namespace)
         except (SyntaxError, MemoryError, RecursionError):
@@ -121,7 +141,7 @@ class Generated:
                 if self._loops > _DEEPEST_LOOP:
                     message = f"transfers stand inside more than {_DEEPEST_LOOP} loops"
                     raise error("limit", message, instruction.location)  # type: ignore[union-attr]
-                outer = self._counters
+                outer, first_line = self._counters, _HEADING_LINES + len(self._lines)
                 if self._loops > loops:
                     self._counters = [*outer, *_counters_of(instruction)]
                 self._block(entry, depth + nested)
@@ -130,6 +150,7 @@ class Generated:
                         " " * (depth + 1) + _TRIP_ENDS[type(instruction) is model.Launch].format(site)
                     )
                     self._recount(depth + 1)
+                    self._loop_lines.append(range(first_line, _HEADING_LINES + len(self._lines)))
                 self._loops, self._counters = loops, outer
 
 

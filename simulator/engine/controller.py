@@ -115,7 +115,7 @@ class Controller(Sequencer):
     def begin_sequence(self) -> tuple[Any, ...] | None:
         self.context.trace.restart(self.scheduler.now)
         self.scheduler.cause = 0
-        self.repeats.restart()
+        self.repeats.restart(self.registers)
         self.fabric.shims.warm.clear()
         self.fabric.shims.writes = self.host_writes = []
         return self.loaded

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 
 from herdsim.simulator.engine.array import Sequencers
 from herdsim.simulator.engine.estimate import count_events
@@ -25,7 +25,7 @@ FEWEST_EVENTS = 200
 """A cut that leaves out fewer is not worth the risk of starting again."""
 
 _SETTLING_TRIPS = 8
-_MOST_TRIES = 6
+_MOST_TRIES = 8
 
 
 class Miscut(Exception):
@@ -36,7 +36,7 @@ class Lessons:
     """What earlier tries at a dispatch have shown. `trips` has how many a loop needs before its gap."""
 
     def __init__(self) -> None:
-        self.trips: dict[Loop, int] = {}
+        self.trips: dict[object, int] = {}
         self.tries = 0
         self.may_cut = self.may_skip_busy = self.may_restart = True
 
@@ -72,6 +72,7 @@ class Cutter:
         self._array, self._uniformity, self._lessons, self._tick = array, uniformity, lessons, tick
         self.cuts: dict[Countdown, Cut] = {}
         self._events: dict[Loop, int] = {}
+        self._steps: dict[Cut, int] = {}
 
     def plan(self, issuer: Sequencer, loop: Countdown) -> Callable[[], None] | None:
         """If a loop that is about to begin is worth cutting, what to call after each of its trips."""
@@ -157,23 +158,30 @@ class Cutter:
         if cut.missing:
             self._tick(cut.loop)
 
-    def close(self, loop: Countdown, trips: int) -> None:
+    def close(self, steps: Mapping[Countdown, int], times: int) -> None:
         """A skip has supplied some of the trips that were left out."""
-        cut = self.cuts[loop]
-        cut.at, cut.missing = cut.at + trips, cut.missing - trips
-        if not cut.missing:
-            del self.cuts[loop]
+        skipped = {self.cuts[loop]: step for loop, step in steps.items() if loop in self.cuts}
+        self._steps = skipped or self._steps
+        for cut, step in skipped.items():
+            cut.at, cut.missing = cut.at + step * times, cut.missing - step * times
+            if not cut.missing:
+                del self.cuts[cut.loop]
 
     def miscut(self) -> Miscut:
-        """Learn from the gaps that the run has reached. One that a skip nearly closed shows what would have fitted."""
-        lessons = self._lessons
+        """Learn from the gaps that the run has reached. A skip that nearly closed them shows what would have fitted."""
+        lessons, steps = self._lessons, self._steps
         reached = [cut for cut in self.cuts.values() if not cut.is_untouched]
         lessons.tries += 1
         lessons.may_cut = bool(reached) and lessons.tries < _MOST_TRIES
-        for cut in self.cuts.values():
-            needed = cut.issued + cut.missing if cut.missing < cut.planned else 4 * cut.issued
-            if isinstance(site := cut.loop.scope, Loop):
-                lessons.trips[site] = max(needed, lessons.trips.get(site, 0))
+        needed = {cut: 4 * cut.issued for cut in self.cuts.values() if cut.loop.history or cut in reached}
+        if all(cut in steps and cut.missing < 3 * cut.issued for cut in reached):
+            # If whole periods were left over, the skip came too late, and next time it may come later still.
+            is_late = all(cut.missing >= step for cut, step in steps.items())
+            spare = max((cut.issued // step for cut, step in steps.items()), default=0) * is_late
+            needed = {cut: cut.issued + cut.missing + spare * step for cut, step in steps.items()}
+        for cut, trips in needed.items():
+            lessons.may_cut &= 3 * trips < 2 * (cut.issued + cut.planned)
+            lessons.trips[cut.loop.scope] = max(trips, lessons.trips.get(cut.loop.scope, 0))
         return Miscut()
 
 

@@ -6,7 +6,7 @@ import functools
 import itertools
 from collections import defaultdict
 from collections.abc import Collection, Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -54,16 +54,16 @@ class Use(NamedTuple):
 
 
 class Uses:
-    """The accesses of one configuration. `registers` has the handles of the arguments."""
+    """The accesses of one configuration. `sizes` has the bytes of the arguments, by their registers."""
 
     def __init__(
         self,
         program: model.Program,
         configuration: model.Configuration,
         ranges: Mapping[Instruction, Ranges],
-        registers: Mapping[str, Any],
+        sizes: Mapping[str, int],
     ) -> None:
-        self._program, self._written, self._registers = program, set(configuration.written), registers
+        self._program, self._written, self._sizes = program, set(configuration.written), sizes
         self._by_bytes: dict[object, list[Use]] = defaultdict(list)
         self._core_ids: set[str] = set()
         for entry in model.walk(configuration.body):
@@ -83,8 +83,7 @@ class Uses:
         view, device = use.operand.view, self._program.device
         reach = bounds(*every_byte(view, use.ranges))
         for buffer in (self._program.buffers[number] for number in view.buffers):
-            given = self._registers.get(buffer.register)
-            size_bytes = buffer.size_bytes if given is None else given.storage.contents.size_bytes
+            size_bytes = self._sizes.get(buffer.register, buffer.size_bytes)
             if reach is None or reach[0] < 0 or reach[1] >= size_bytes:
                 return False
             routes = use.site.routes if isinstance(use.site, model.Transfer) else ()

@@ -10,24 +10,8 @@ from herdsim.simulator.engine.cuts import Cut
 from herdsim.simulator.engine.signature import Field, Snapshot
 from herdsim.simulator.engine.tasks import Access, Gate, Scheduler
 from herdsim.simulator.engine.trace import NEVER, Trace
-from herdsim.simulator.engine.trips import Countdown, Trip, levels
+from herdsim.simulator.engine.trips import Countdown, Trip, advance_of, levels
 from herdsim.simulator.engine.uniform import Uniformity
-
-
-def advance_of(before: Trip, after: Trip, steps: dict[Countdown, int]) -> bool:
-    """Whether one trip is another some trips later in one of its loops, by as many as `steps` has or gets for that."""
-    if before is None or after is None:
-        return before is after
-    old, new = before[3], after[3]
-    if old is not new:
-        return (
-            old.scope is new.scope
-            and before[2:3] == after[2:3]
-            and old.values == new.values
-            and (advance_of(before[0], after[0], steps))
-        )
-    step = after[2] - before[2]
-    return not step or steps.setdefault(new, step) == step
 
 
 class Period:
@@ -81,19 +65,12 @@ class Period:
                 yield 0 if changes[owner, "tasks"] else owner.trips_left // -change
 
     def _turns_of(self, loop: Countdown, step: int) -> int:
-        alike = self._uniformity.of(loop.scope)
-        if alike is None or step < 0 or step % alike.multiple(loop):
-            return 0
         if loop in self._cuts:
-            cut, missing = self._cuts[loop], self.before.missing.get(loop, 0)
+            cut = self._cuts[loop]
             is_even = self.before.oldest.get(loop, -1) >= cut.stretch.start and not step % cut.multiple
-            return cut.missing // step if is_even and missing == cut.missing else 0
-        if loop.begun - self.before.begun.get(loop, loop.begun) != step:
-            return 0
-        ends = (
-            trips.stop for trips in alike.stretches(loop) if trips.start < loop.begun - step <= trips.stop
-        )
-        return (next(ends, 0) - loop.spare - loop.begun) // step
+            return cut.missing // step if step > 0 and is_even else 0
+        was_issuing = loop.begun - self.before.begun.get(loop, loop.begun) == step
+        return self._uniformity.turns(loop, step) if was_issuing else 0
 
     def _changes(self) -> Iterator[tuple[Field, int]]:
         pairs = zip(self.before.counts, self.after.counts, strict=True)
@@ -133,7 +110,7 @@ class Period:
         for task in scheduler.open:
             if isinstance(task, Access | Gate):
                 task.trip = moved(task.trip)
-        for run in {run for core in array.cores.values() for run in core.herd_runs}:
+        for run in {run for core in array.cores.values() for run, _ in core.herd_runs}:
             run.trip = moved(run.trip)
         for issuer in self.after.issuers:
             issuer.trip, issuer.has_jumped = moved(issuer.trip), True

@@ -7,7 +7,7 @@ Two snapshots that agree enclose a period, which repeats for as long as the trip
 from __future__ import annotations
 
 import math
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Mapping
 from typing import Any
 
@@ -16,32 +16,42 @@ import numpy as np
 from herdsim.simulator.engine.array import Sequencers
 from herdsim.simulator.engine.cuts import Cutter, Lessons
 from herdsim.simulator.engine.estimate import too_many_cycles
-from herdsim.simulator.engine.periods import Period, advance_of
+from herdsim.simulator.engine.glances import Glance
+from herdsim.simulator.engine.periods import Period
 from herdsim.simulator.engine.player import Player
 from herdsim.simulator.engine.sequencer import Sequencer
-from herdsim.simulator.engine.signature import Snapshot, Unreadable, glance
+from herdsim.simulator.engine.signature import Snapshot, Unreadable
 from herdsim.simulator.engine.tasks import Access
 from herdsim.simulator.engine.trace import ROW_FIELDS
-from herdsim.simulator.engine.trips import Countdown, Trip, unwind
+from herdsim.simulator.engine.trips import Countdown, unwind
 from herdsim.simulator.engine.uniform import Uniformity
 from herdsim.simulator.limits import MAX_CYCLES
 
-_MOST_SNAPSHOTS = 6
-# What looking may cost, in tasks simulated: this many snapshots at first, and then this share of the run.
-_FREE_SNAPSHOTS = 10
-_SHARE = 1 / 16
-LEAST_GAIN = 1
-"""A loop is looked at only while the tasks that it has left are this many times those that are open."""
+_MOST_SNAPSHOTS = 8
+_SNAPSHOTS_APART = 8
+_MOST_GLANCES = 1024
+_ENDLESS_TRIPS = 1 << 24
+# What looking may cost, in tasks simulated: so many at first, and then this share of the run.
+_FREE_TASKS = 400
+_SHARE = 1 / 8
+LEAST_GAIN = 2
+"""A snapshot is taken only if a skip may save this many times what it costs."""
 
 
 class _History:
-    """The looks that one run of a loop has led to. `gap` is how many tasks ended in its last trip."""
+    """The looks that one run of a loop has led to. `gap` is how many tasks ended in its last trip.
+
+    `glances` has the latest with each key, and its tick. A snapshot waits for its like until the tick `expected`. One
+    is taken in any case once `due` tasks have ended, at intervals that grow, so a period of any length is found.
+    """
 
     def __init__(self, ended: int) -> None:
-        self.ended, self.gap, self.pace = ended, 0, -1
-        self.ticks = self.expected = 0
-        self.glances: dict[int, tuple[int, list[Trip]]] = {}
-        self.snapshots: deque[tuple[int, Snapshot]] = deque(maxlen=_MOST_SNAPSHOTS)
+        self.first_ended = self.ended = ended
+        self.gap, self.pace = 0, -1
+        self.ticks = self.expected = self.due = 0
+        self.is_resting = False
+        self.glances: dict[int, tuple[int, Glance]] = {}
+        self.snapshots: deque[tuple[Glance, Snapshot]] = deque(maxlen=_MOST_SNAPSHOTS)
 
 
 class Repeats:
@@ -64,8 +74,8 @@ class Repeats:
         self._skipped_busy: dict[object, int] = {}
         self._leaders: dict[int, Countdown] = {}
         self._due: list[Countdown] = []
-        self._spent: dict[int, float] = {}
-        self._paid_until = self._scheduler.ended
+        self._spent: dict[object, float] = defaultdict(float)
+        self._first_ended, self._saved = self._scheduler.ended, 0.0
         self._free, self._rows_read = np.zeros(0, np.int64), len(self._trace.rows)
         self._skips: list[tuple[int, int]] = []
 
@@ -94,8 +104,7 @@ class Repeats:
             if not pace or (leader is not None and history.ended - leader.history.ended < 4 << 2 * pace):
                 return
             leaders[pace] = loop
-        left = (loop.total - loop.begun) * history.gap
-        is_worthwhile = loop in self.cutter.cuts or left >= LEAST_GAIN * len(scheduler.open)
+        is_worthwhile = loop in self.cutter.cuts or self._tasks_left(loop) >= LEAST_GAIN * self._cost()
         if is_worthwhile and self._lessons.may_skip_busy and self._uniformity.of(loop.scope):
             self._due.append(loop)
             scheduler.at_end_of_cycle = self._look_at_due
@@ -115,27 +124,71 @@ class Repeats:
             self._history(points).pace = -1
             self._look(points, is_busy=is_busy)
 
-    def _can_afford(self, history: _History, tasks: float) -> bool:
-        scheduler, spent = self._scheduler, self._spent.get(history.pace, 0)
-        allowed = _FREE_SNAPSHOTS * self._snapshot_cost() + (scheduler.ended - self._paid_until) * _SHARE
-        self._spent[history.pace] = spent + tasks * (spent < allowed)
-        return spent < allowed
+    def _trips_left(self, loop: Countdown) -> int:
+        return self.cutter.cuts[loop].missing if loop in self.cutter.cuts else loop.total - loop.begun
 
-    def _snapshot_cost(self) -> float:
-        return 50 + (len(self._scheduler.open) + len(self._fabric.streams)) / 3
+    def _tasks_left(self, loop: Countdown) -> int:
+        """A loop that looks endless stops when its input does, which is guessed from how long it has lasted."""
+        trips = self._trips_left(loop)
+        if trips > _ENDLESS_TRIPS:
+            return 8 * (self._scheduler.ended - self._first_ended)
+        return trips * loop.history.gap
+
+    def _cost(self) -> int:
+        """That of a snapshot, in tasks simulated."""
+        return 30 + len(self._fabric.streams) + len(self._scheduler.open) // (2 if self.cutter.cuts else 1)
+
+    def _can_afford(self, loop: Countdown, what: str, tasks: float) -> bool:
+        """The more there is to gain the sooner it may be spent, and so a long loop gets its looks early."""
+        account, since = (loop.history.pace, what), self._scheduler.ended - self._first_ended
+        allowed = _FREE_TASKS + self._saved + math.sqrt(since * (since + self._tasks_left(loop))) * _SHARE
+        if self._spent[account] >= allowed:
+            return False
+        self._spent[account] += tasks
+        return True
 
     def _look(self, loop: Countdown, *, is_busy: bool) -> None:
         """Skip ahead if the machine has been like this before."""
-        history, fabric = loop.history, self._fabric
+        history, fabric, cost, ended = loop.history, self._fabric, self._cost(), self._scheduler.ended
         history.ticks += 1
-        is_slow = history.gap >= 4 * self._snapshot_cost() or (history.pace < 0 and history.ticks < 4)
-        if not (is_slow or self._can_afford(history, 1 + (len(fabric.streams) + len(fabric.locks)) / 50)):
+        is_early_point = history.pace < 0 and history.ticks < 4
+        is_due = is_early_point or ended >= max(history.due, history.first_ended + _SNAPSHOTS_APART * cost)
+        if not (is_due or self.cutter.cuts) and history.ticks > history.expected:
+            # Glances only find a period if they come one after another, so they are saved up.
+            glance_cost = 2 + (len(fabric.streams) + len(fabric.locks)) / 10
+            history.is_resting = history.is_resting or not self._can_afford(loop, "glances", glance_cost)
+            if history.is_resting:
+                return
+        glance = Glance(self._controller, self._array, self.cutter.cuts, self._uniformity)
+        alike = (entry for entry in history.snapshots if entry[0].key == glance.key and self._holds(entry[1]))
+        least = 1 if is_due or self.cutter.cuts else cost
+        earlier = [snapshot for seen, snapshot in alike if not is_busy or glance.gain(seen, 0) >= least]
+        if is_due:
+            history.due = ended + max(_SNAPSHOTS_APART * cost, (ended - history.first_ended) // 2)
+            history.is_resting = False
+        elif not (self._is_wanted(loop, glance) if not earlier else self._may_compare(loop)):
             return
-        key = glance(self._controller, self._array)
-        earlier = [snapshot for seen, snapshot in history.snapshots if seen == key and self._holds(snapshot)]
-        is_familiar = self._is_familiar(history, key, again=bool(earlier))
-        if not (is_slow or (is_familiar and self._can_afford(history, self._snapshot_cost()))):
-            return
+        self._compare(history, glance, earlier, is_busy)
+
+    def _is_wanted(self, loop: Countdown, glance: Glance) -> bool:
+        """Whether to take a snapshot because a period seems to have begun. One is waited out at a time."""
+        history, cost = loop.history, self._cost()
+        if len(history.glances) > _MOST_GLANCES:
+            history.glances.clear()
+        tick, last = history.glances.get(glance.key, (0, None))
+        history.glances[glance.key] = history.ticks, glance
+        if last is None or history.ticks <= history.expected or glance.gain(last, 1) < LEAST_GAIN * cost:
+            return False
+        if not self._can_afford(loop, "snapshots", 2 * cost):
+            return False
+        history.expected = 2 * history.ticks - tick
+        return True
+
+    def _may_compare(self, loop: Countdown) -> bool:
+        is_paid, loop.history.expected = loop.history.ticks <= loop.history.expected, 0
+        return is_paid or self._can_afford(loop, "snapshots", self._cost())
+
+    def _compare(self, history: _History, glance: Glance, earlier: list[Snapshot], is_busy: bool) -> None:
         try:
             snapshot = self.snapshot()
         except Unreadable:
@@ -144,9 +197,10 @@ class Repeats:
         periods = (self.period(before, snapshot) for before in earlier)
         best = max(periods, key=lambda period: (period.times * period.cycles, period.times), default=None)
         if best is None or best.times < 1 or steering is None or not self._play(best):
-            history.snapshots.append((key, snapshot))
+            history.snapshots.append((glance, snapshot))
             return
         self.skip(best)
+        history.glances, history.is_resting = {}, False
         for stepped in best.steps if is_busy else ():
             self._skipped_busy.setdefault(stepped.scope, self._scheduler.ended)
 
@@ -161,21 +215,6 @@ class Repeats:
         loops = (loop for task in tasks for loop, _ in unwind(task.trip))
         skips = (self._skipped_busy[loop] for loop in loops if loop in self._skipped_busy)
         return max(task.order for task in tasks) > min(skips, default=math.inf)
-
-    def _is_familiar(self, history: _History, key: int, *, again: bool) -> bool:
-        """Whether a glance was seen before, with the issuers in like places. One period is waited out at a time."""
-        trips = [issuer.trip for issuer in self._array.issuers() if issuer.runs]
-        tick, before = history.glances.get(key, (0, None))
-        history.glances[key] = history.ticks, trips
-        steps: dict[Countdown, int] = {}
-        if before is None or len(before) != len(trips):
-            return False
-        if not all(advance_of(old, new, steps) for old, new in zip(before, trips, strict=True)):
-            return again
-        if not again and history.ticks < history.expected:
-            return False
-        history.expected = 2 * history.ticks - tick + 1
-        return True
 
     def _holds(self, snapshot: Snapshot) -> bool:
         """A snapshot from inside a period that was skipped is of no use, and neither is one of an earlier dispatch."""
@@ -192,8 +231,9 @@ class Repeats:
         np.maximum.at(self._free, rows[:, 0], rows[:, 5])
         return self._free.tolist()
 
-    def restart(self) -> None:
+    def restart(self, registers: Mapping[str, Any]) -> None:
         """Another dispatch of a resident design begins, with an empty trace."""
+        self._uniformity.begin_dispatch(registers)
         self._rows_read, self._skips = 0, []
 
     def _play(self, period: Period) -> bool:
@@ -210,8 +250,6 @@ class Repeats:
         period.skip(scheduler, self._trace, self._array)
         if self._player is not None:
             self._player.readdress(period.steps)
-        for loop, step in period.steps.items():
-            if loop in self.cutter.cuts:
-                self.cutter.close(loop, step * period.times)
+        self.cutter.close(period.steps, period.times)
         self._skips.append((first.mark[0], period.after.totals.mark[0]))
-        self._spent, self._paid_until = {}, scheduler.ended
+        self._saved += min(len(rows) * period.times / 4, 16 * self._cost())

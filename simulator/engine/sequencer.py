@@ -64,6 +64,8 @@ class Sequencer(Issuer):
         self.plan_cut: Callable[[Sequencer, Countdown], Callable[[], None] | None] | None = None
         self.trip: Trip = None
         self.group: object = None
+        self.lent: set[Handle] = set()
+        """The lifetimes that its herd was given. The controller may have gone on to end them, which comes later."""
         self.strands: tuple[object, ...] = (None,)
         self._scopes: list[tuple[Task | None, tuple[object, ...], dict[object, Task] | None]] = []
         self._bindings: dict[object, list[Any]] = {}
@@ -217,7 +219,7 @@ class Sequencer(Issuer):
             self._take_turn(move)
         if place.region is not None:
             self._order(move, place.region, handle, not transfer.put, True, chain)
-        if handle.freed_at is not None:
+        if handle.freed_at is not None and handle not in self.lent:
             self.context.report(UseAfterFree(transfer, handle))
         self._locks += endpoint.takes_lock
         if transfer.put:
@@ -272,7 +274,7 @@ class Sequencer(Issuer):
             work.handles.append(handle)
             if place.region is not None and (reads or writes):
                 self._order(work, place.region, handle, writes, exact, chain)
-            if handle.freed_at is not None:
+            if handle.freed_at is not None and handle not in self.lent:
                 self.context.report(UseAfterFree(compute, handle))
         if self.core is not None:
             self._step(work, compute.is_async)
@@ -332,6 +334,7 @@ class Sequencer(Issuer):
     def free(self, site: model.Free, handle: Handle | Fanout) -> None:
         for one in handle.handles.values() if isinstance(handle, Fanout) else (handle,):
             one.freed_at = site.location
+            self.lent.discard(one)
             self.context.trace.end_life(one.life)
 
     def join(self, tokens: Tokens, blocking: bool) -> Task | None:

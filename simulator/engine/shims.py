@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections import deque
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 from herdsim.simulator.engine.context import Context
@@ -95,6 +95,11 @@ class Shims:
             *queues,
             *(link.state(shares) for link in self._dram.values()),
         )
+
+    def last_moves(self) -> Iterator[Move]:
+        """Those that end the tasks in the queues, and are still open."""
+        moves = (move for queue in self._queues.values() for move in queue)
+        return (move for move in moves if isinstance(move, Move) and not move.order)
 
     def point_wait_cycles(self) -> int:
         """The pause after a launch point, at whose end each channel that writes sends a token."""

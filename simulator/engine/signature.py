@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from herdsim.simulator.engine.allocator import Fanout
-from herdsim.simulator.engine.array import Sequencers
+from herdsim.simulator.engine.array import CoreSequencer, HerdRun, Sequencers
 from herdsim.simulator.engine.codegen import registers_of
 from herdsim.simulator.engine.cores import Cell, Work
 from herdsim.simulator.engine.cuts import Cut
@@ -22,7 +22,7 @@ from herdsim.simulator.engine.sequencer import Sequencer
 from herdsim.simulator.engine.streams import Move
 from herdsim.simulator.engine.tasks import Access, Gate, Task, Timer, Watch
 from herdsim.simulator.engine.trips import Countdown, Trip, counters, levels
-from herdsim.simulator.program.model import Herd
+from herdsim.simulator.program.model import Herd, captured
 
 Field = tuple[Any, str]
 """An object, and the name of one of its attributes."""
@@ -30,16 +30,6 @@ Field = tuple[Any, str]
 
 class Unreadable(Exception):
     """The machine is in a state that cannot be compared, or skipped from."""
-
-
-def glance(controller: Sequencer, array: Sequencers) -> int:
-    """A hash of what is under way. It is quick, and equal at two moments if the machine is."""
-    now, fabric = controller.scheduler.now, controller.fabric
-    streams = [
-        (s.puts[0].endpoint, now - s.start if s.wake is None else -1) for s in fabric.streams if s.puts
-    ]
-    work = [(c.last_work.number, c.core.since(now)) for c in array.cores.values() if c.core and c.last_work]
-    return hash((*streams, *work, *[lock.value for lock in fabric.locks], controller.scheduler.env.delays()))
 
 
 class Snapshot:
@@ -62,8 +52,9 @@ class Snapshot:
         self.totals = self._trace.totals(self._scheduler.now)
         self.issuers = [issuer for issuer in array.issuers() if issuer.runs]
         self.trips: list[Trip] = [issuer.trip for issuer in self.issuers]
-        queued = (run.trip for core in array.cores.values() for run in core.herd_runs)
-        self.trips += (trip for trip in queued if not any(loop in cuts for loop, _ in levels(trip)))
+        runs = ((core, *entry) for core in array.cores.values() for entry in core.herd_runs)
+        queued = [entry for entry in runs if not any(loop in cuts for loop, _ in levels(entry[1].trip))]
+        self.trips += (run.trip for _, run, _ in queued)
         self.begun = {loop: loop.begun for trip in self.trips for loop, _ in levels(trip)}
         self.missing = {loop: cut.missing for loop, cut in cuts.items()}
         self.times: list[tuple[Field, int]] = []
@@ -78,6 +69,7 @@ class Snapshot:
         self.shape = [
             len(self.trips),
             issuers,
+            [(core, self._run(run, own)) for core, run, own in queued],
             self._fabric(controller),
             *(self._task(task) for task in self.tasks),
         ]
@@ -185,6 +177,12 @@ class Snapshot:
             return self._number(value.task), value.position, steers and repr(value.task.results)
         return value
 
+    def _run(self, run: HerdRun, values: list[Any]) -> list[object]:
+        """A run of a herd that a core has still to begin."""
+        counted, given = counters(run.trip), zip(captured(run.herd), values, strict=True)
+        registers = (self._value(value) for name, value in given if name not in counted)
+        return [run.herd, self.numbers((run.fence, run.end)), *registers]
+
     def _issuer(self, issuer: Sequencer) -> list[object]:
         found: list[object] = [issuer, *issuer.state(self.numbers)]
         # A herd that is issued in order has drivers of its own, which are out of sight.
@@ -192,6 +190,7 @@ class Snapshot:
             raise Unreadable
         if issuer.runs:
             place, registers = registers_of(issuer.driver)
+            found += [self._number(issuer.run.end)] if isinstance(issuer, CoreSequencer) else ()
             counted = counters(issuer.trip)
             found += place, [self._value(value) for name, value in registers.items() if name not in counted]
         if (core := issuer.core) is not None and core.wake is None:

@@ -46,6 +46,22 @@ def levels(trip: Trip) -> Iterator[tuple[Countdown, int]]:
         yield loop, number
 
 
+def advance_of(before: Trip, after: Trip, steps: dict[Countdown, int]) -> bool:
+    """Whether one trip is another some trips later in one of its loops, by as many as `steps` has or gets for that."""
+    if before is None or after is None:
+        return before is after
+    old, new = before[3], after[3]
+    if old is not new:
+        return (
+            old.scope is new.scope
+            and before[2:3] == after[2:3]
+            and old.values == new.values
+            and advance_of(before[0], after[0], steps)
+        )
+    step = after[2] - before[2]
+    return not step or steps.setdefault(new, step) == step
+
+
 def unwind(trip: Trip) -> list[tuple[Loop | Launch, Any]]:
     """Each scope with its count or its point, the outermost first."""
     found = []

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 
 from herdsim.simulator.engine.binary import Binary
 from herdsim.simulator.engine.footprints import Use, Uses
+from herdsim.simulator.engine.memory import Handle
 from herdsim.simulator.engine.trips import Countdown
 from herdsim.simulator.program import expr as ex
 from herdsim.simulator.program import model
@@ -31,10 +32,11 @@ class Alike(NamedTuple):
 
     period: int
     breaks: list[tuple[int, int]]
+    rotation: int
 
     def multiple(self, loop: Countdown) -> int:
-        """`period` in trips."""
-        return self.period // math.gcd(self.period, loop.values.step)
+        """After how many trips all comes round again. The tokens that the loop carries take `rotation`."""
+        return math.lcm(self.period // math.gcd(self.period, loop.values.step), self.rotation)
 
     def stretches(self, loop: Countdown) -> Iterator[range]:
         """The runs of trips without a break."""
@@ -67,18 +69,25 @@ class Uniformity:
         registers: Mapping[str, Any],
     ) -> None:
         self._program, self._binary, self._configuration = program, binary, configuration
-        self._registers = registers
+        self._given = _given(registers)
         self._known: dict[Loop | Launch, Alike | None] = {}
+
+    def begin_dispatch(self, registers: Mapping[str, Any]) -> None:
+        """The proofs hold for as long as the scalars and the sizes stay the same."""
+        if (given := _given(registers)) != self._given:
+            self._given, self._known = given, {}
+            for name in ("_ranges", "_uses"):
+                vars(self).pop(name, None)
 
     @functools.cached_property
     def _ranges(self) -> dict[Instruction, Ranges]:
         """For each instruction, the values of the scalar arguments and of the counters around it."""
-        scalars = {name: range(n, n + 1) for name, n in self._registers.items() if type(n) is int}
+        scalars = {name: range(n, n + 1) for name, n in self._given[0].items()}
         return dict(_with_ranges(self._program.body, scalars))
 
     @functools.cached_property
     def _uses(self) -> Uses:
-        return Uses(self._program, self._configuration, self._ranges, self._registers)
+        return Uses(self._program, self._configuration, self._ranges, self._given[1])
 
     def of(self, scope: Loop | Launch) -> Alike | None:
         if scope not in self._known:
@@ -88,12 +97,31 @@ class Uniformity:
                 self._known[scope] = None
         return self._known[scope]
 
+    def turns(self, loop: Countdown, step: int, oldest: int | None = None) -> int:
+        """How many more times a loop can do what it did in its last `step` trips, and since the trip `oldest`."""
+        alike = self.of(loop.scope)
+        if alike is None or step < 0 or step % alike.multiple(loop):
+            return 0
+        first = loop.begun - step - 1 if oldest is None else oldest
+        ends = (trips.stop for trips in alike.stretches(loop) if first in trips)
+        return max(0, (next(ends, 0) - loop.spare - loop.begun) // step)
+
+    def phase(self, loop: Countdown, number: int) -> int:
+        """Where a trip stands among those that differ, as far as that has been proved."""
+        alike = self._known.get(loop.scope)
+        return number % alike.multiple(loop) if alike else 0
+
     def _prove(self, scope: Loop | Launch) -> Alike:
         names = {scope.variable} if isinstance(scope, Loop) else set(scope.ids)
         inside = dict.fromkeys(model.walk(scope.body))
-        period, breaks = 1, list[tuple[int, int]]()
+        period, rotation, breaks = 1, 1, list[tuple[int, int]]()
         for entry in inside:
             ranges = self._ranges[entry]
+            # Tokens that change places look alike on each trip, and only the number of trips says where each ends up.
+            if isinstance(entry, model.Assign):
+                pairs = zip(entry.registers, entry.values, strict=True)
+                moved = sum(value in entry.registers and value != register for register, value in pairs)
+                rotation = math.lcm(rotation, *range(1, moved + 1))
             for expr in self._deciding(entry, names):
                 period = math.lcm(period, _period(expr, names, ranges, breaks))
             for operand in model.operands(entry):
@@ -104,7 +132,7 @@ class Uniformity:
                     raise _Unlike
                 if not self._uses.meets_the_same(use, scope, names, inside):
                     period = math.lcm(period, _period(address(operand.view), names, ranges, breaks))
-        return Alike(period, breaks)
+        return Alike(period, breaks, rotation)
 
     def _deciding(self, entry: Instruction, names: set[str]) -> list[Expr]:
         """What an instruction works out from the counter that bears on timing or on a check, but for addresses."""
@@ -118,6 +146,12 @@ class Uniformity:
             found = model.expressions(entry)
         found += (e for view, *_ in model.operands(entry) for e in (*view.sizes, *view.strides))
         return [expr for expr in found if names & ex.variables(expr)]
+
+
+def _given(registers: Mapping[str, Any]) -> tuple[dict[str, int], dict[str, int]]:
+    """The integers among the arguments, and the sizes in bytes of the buffers."""
+    sizes = {name: one.storage.contents.size_bytes for name, one in registers.items() if type(one) is Handle}
+    return {name: one for name, one in registers.items() if type(one) is int}, sizes
 
 
 def _with_ranges(body: list[Instruction], ranges: Ranges) -> Iterator[tuple[Instruction, Ranges]]:
@@ -169,7 +203,10 @@ def _drift(expr: Expr, name: str, ranges: Ranges, breaks: list[tuple[int, int]])
         raise _Unlike
     if operator == "*":
         return _Drift(period, a.slope * constant)
-    if operator == "wrap" and bounds(expr, ranges):
+    keeps_all = (
+        operator == "and" and left and 0 <= left[0] <= left[1] <= constant and not constant & constant + 1
+    )
+    if keeps_all or (operator == "wrap" and bounds(expr, ranges)):
         return a
     if operator == "shl":
         return _Drift(period, a.slope * (1 << (constant & 63)))

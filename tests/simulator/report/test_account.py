@@ -198,7 +198,7 @@ def test_the_path_adds_up_and_is_the_same_with_skipped_repeats(monkeypatch):
 
 def test_several_launches_have_the_same_path_with_skipped_repeats():
     program = herdsim.compile(
-        launches(3, trips=60, rounds=3), device=round_device(control={"push_cycles": 90})
+        launches(3, trips=200, rounds=3), device=round_device(control={"push_cycles": 90})
     )
     quick = herdsim.run(program, timing_only=True)
     assert quick._trace.repeats
