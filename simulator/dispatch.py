@@ -19,7 +19,6 @@ from herdsim.simulator.engine.trace import Trace
 from herdsim.simulator.explain.findings import Findings
 from herdsim.simulator.limits import MAX_EVENTS
 from herdsim.simulator.program.model import Program
-from herdsim.simulator.report.account.lines import code_profiles
 from herdsim.simulator.report.result import Result
 
 if TYPE_CHECKING:
@@ -256,7 +255,7 @@ class LoadedDesign:
             checked=self._options.checks,
             host_writes=controller.host_writes,
             kernels=machine.binary.kernels.bound,
-            profiles=code_profiles(trace, machine.binary.codes),
+            profiles={site: code.routine.bills for site, code in machine.binary.codes.items()},
             sizes={one.buffer: one.contents.size_bytes for one in controller.allocator.host},
             mixes=machine.binary.mixes(),
         )

@@ -1,9 +1,4 @@
-"""What straight-line core code costs.
-
-The AIE compiler does not overlap the trips of the loops that it generates. So a run of instructions takes as
-long as its longest chain of dependences, or as its busiest issue slot if that is longer. Loops around the
-matrix unit are pipelined, and take only the latter.
-"""
+"""The charges for the parts of a piece of core code: its blocks, its calls and its ops on whole buffers."""
 
 from __future__ import annotations
 
@@ -11,179 +6,150 @@ import math
 from collections import defaultdict
 from collections.abc import Sequence
 from itertools import groupby
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from herdsim.simulator.device.core import AIR_RUNNER_OPS_PER_CYCLE, CoreCosts, OpClass
-from herdsim.simulator.program.code import PURE, Block, Code, Contraction, CoreInstruction, ValueType
+from herdsim.simulator.compute.bill import Charge, Item
+from herdsim.simulator.compute.graphs import Shape, Translation, count_macs, plain, varying_part
+from herdsim.simulator.device.core import AIR_RUNNER_OPS_PER_CYCLE, CoreCosts
+from herdsim.simulator.diagnostics import Location
+from herdsim.simulator.kernels.call import Args, BoundKernel
+from herdsim.simulator.program.code import Block, Code, Contraction, CoreInstruction
 from herdsim.simulator.program.dtypes import bits, is_float
-from herdsim.simulator.program.opcodes import ELEMENTWISE, FLOAT_FOLDS
-
-Shape = tuple[int, ...]
+from herdsim.simulator.schedule import Graph, loop, straight
 
 WHOLE_BUFFER = frozenset({"fill", "copy", "matmul"})
 
-_FREE = frozenset({"reshape", "repack", "bitcast"})
+# Moving the arguments into place, and the jump with its delay slots.
+_CALL_BYTES = 24
 
 
-class Cost(NamedTuple):
-    """How long an instruction holds its issue slot, and how long its result takes."""
+class BlockCost(NamedTuple):
+    """`each` is for every pass through a block. The last trip of a loop needs `drain_cycles` more."""
 
-    slot: str = ""
-    busy: float = 0
-    latency: float = 0
+    each: Charge
+    drain_cycles: float
+    size_bytes: float
 
 
 def _bytes(dtype: str, shape: Shape) -> float:
     return math.prod(shape) * bits(dtype) / 8
 
 
-def count_macs(spec: Contraction, shapes: Sequence[Shape]) -> int:
-    return math.prod(dict(zip(spec.a + spec.b, shapes[0] + shapes[1], strict=True)).values())
+def _stands_apart(instruction: CoreInstruction) -> bool:
+    return bool(instruction.blocks) or instruction.opcode == "call" or instruction.opcode in WHOLE_BUFFER
+
+
+def flat(cycles: float, location: Location, kind: str = "control", operations: float = 0) -> Charge:
+    return Charge(cycles, {Item(location, kind): 1}, operations, cycles if operations else 0)
 
 
 class Prices:
-    """The cycles of the parts of one piece of code."""
+    """The charges of one piece of code. Each block is scheduled once."""
 
     def __init__(self, code: Code, core: CoreCosts) -> None:
-        self.core = core
-        self._types = code.types
-        self._definitions = {result: i for i in code.block.walk() for result in i.results}
+        self.core, self._code = core, code
+        self.constants = {i.results[0]: i.attributes[0] for i in code.block.walk() if i.opcode == "const"}
+        self._blocks: dict[int, BlockCost] = {}
 
-    def block(self, block: Block, *, in_loop: bool) -> float:
-        """One pass through a block, without its loops, branches, calls and whole-buffer instructions."""
-        varying = set(block.args)
-        body = []
-        for instruction in block.body:
-            hoisted = in_loop and instruction.opcode in PURE and varying.isdisjoint(instruction.operands)
-            if not hoisted:
-                varying.update(instruction.results)
-                body.append(instruction)
-        runs = groupby(body, lambda i: bool(i.blocks) or i.opcode == "call" or i.opcode in WHOLE_BUFFER)
-        return sum(self._straight(list(run), in_loop) for apart, run in runs if not apart)
-
-    def _straight(self, run: list[CoreInstruction], in_loop: bool) -> float:
-        ready: dict[int, float] = defaultdict(float)
-        slots: dict[str, float] = defaultdict(float)
-        stored: dict[tuple[object, ...], int] = {}
-        longest = 0.0
-        for instruction in run:
-            opcode, results, operands, attributes, _, _ = instruction
-            if opcode == "store":
-                stored[operands[1:], attributes, self._types[operands[0]]] = operands[0]
-            elif opcode == "load" and (key := (operands, attributes, self._types[results[0]])) in stored:
-                ready[results[0]] = ready[stored[key]]  # The compiler keeps the value in its register.
-                continue
-            cost = self._cost(instruction)
-            slots[cost.slot] += cost.busy
-            done = max((ready[operand] for operand in operands), default=0) + cost.latency
-            ready.update(dict.fromkeys(results, done))
-            longest = max(longest, done)
-        busiest = max(slots.values(), default=0)
-        return busiest if in_loop and "matrix" in slots else max(longest, busiest)
-
-    def _cost(self, instruction: CoreInstruction) -> Cost:
-        opcode = instruction.opcode
-        types = [self._types[register] for register in (*instruction.results, *instruction.operands)]
-        if opcode in ("load", "store", "gather", "scatter"):
-            return self._access(instruction, types[0])
-        # Index arithmetic is left to the address generators.
-        if opcode not in PURE or opcode in _FREE or any(t.dtype == "index" for t in types[:2]):
-            return Cost()
-        if opcode == "contract":
-            spec = Contraction(*instruction.attributes)
-            busy = self._matrix(spec.dtype, count_macs(spec, [t.shape for t in types[1:]]))
-            return Cost("matrix", busy, busy + self._vector("float_multiply"))
-        if opcode == "reduce":
-            return self._reduction(instruction.attributes[0], types[1])
-        widest = (
-            max(types, key=lambda t: (t.kind == "vector", bits(t.dtype)))
-            if opcode in ELEMENTWISE
-            else types[0]
-        )
-        name = self._class_of(instruction, widest)
-        return self._operation(name, widest, self._conversions(name, widest))
-
-    def _access(self, instruction: CoreInstruction, value: ValueType) -> Cost:
-        core, opcode = self.core, instruction.opcode
-        one_by_one = opcode in ("gather", "scatter") and not instruction.attributes[0]
-        words = value.size if one_by_one else math.ceil(_bytes(value.dtype, value.shape) / core.port_bytes)
-        if opcode in ("load", "gather"):
-            return Cost(
-                "load", words / core.load_ports, core.load_cycles + math.ceil(words / core.load_ports) - 1
-            )
-        return Cost(
-            "store", words / core.store_ports, core.store_cycles + math.ceil(words / core.store_ports) - 1
+    def size_bytes(self) -> float:
+        """The program memory that the code takes, without the functions that it calls."""
+        steps = list(self._code.block.walk())
+        blocks = [(self._code.block, None), *((block, step) for step in steps for block in step.blocks)]
+        return sum(self.block(*pair).size_bytes for pair in blocks) + _CALL_BYTES * sum(
+            map(_stands_apart, steps)
         )
 
-    def _class_of(self, instruction: CoreInstruction, type: ValueType) -> OpClass:
-        opcode, operands = ELEMENTWISE.get(instruction.opcode), instruction.operands
-        if opcode is None:
-            return "shuffle"
-        if opcode.cost == "integer_divide" and self._made_by(operands[1], "const"):
-            return "integer_multiply"  # Division by a constant is a multiply and a shift.
-        if opcode.cost == "float_multiply" and bits(type.dtype) > 16:
-            return "float_multiply" if all(self._made_by(r, "extf") for r in operands[:2]) else "f32_multiply"
-        return "integer" if opcode.signature == "iI" and type.kind != "vector" else opcode.cost
+    def block(self, block: Block, owner: CoreInstruction | None) -> BlockCost:
+        """Without its loops, branches, calls and whole-buffer instructions."""
+        if id(block) not in self._blocks:
+            self._blocks[id(block)] = self._block(block, owner)
+        return self._blocks[id(block)]
 
-    def _made_by(self, register: int, opcode: str) -> bool:
-        return register in self._definitions and self._definitions[register].opcode == opcode
+    def _block(self, block: Block, owner: CoreInstruction | None) -> BlockCost:
+        in_loop = owner is not None and owner.opcode in ("for", "while")
+        body = varying_part(block) if in_loop else block.body
+        is_inner = owner is not None and owner.opcode == "for" and not any(map(_stands_apart, body))
+        runs = [list(run) for apart, run in groupby(body, _stands_apart) if not apart]
+        parts = [
+            Translation(self._code, self.core, self.constants, run, block if is_inner else None)
+            for run in runs
+        ]
+        if owner is not None and is_inner:
+            schedules = [loop(part.graph, least_trips=self._overlapping_trips(owner)) for part in parts]
+        else:
+            schedules = [straight(part.graph) for part in parts]
+            schedules = [schedule._replace(interval=schedule.length) for schedule in schedules]
+        weights = defaultdict[Item, float](float)
+        for schedule in schedules:
+            for (location, kind), share in schedule.shares.items():
+                weights[Item(location, kind)] += share * schedule.interval
+        cycles = sum(schedule.interval for schedule in schedules)
+        if owner is not None and in_loop:
+            # The jump of an outer loop needs work to fill its delay slots.
+            cycles = max(cycles, self.core.branch_cycles * (not is_inner)) + self.core.trip_cycles
+            weights[Item(owner.location, "control")] += cycles - sum(weights.values())
+        each = Charge(cycles, weights, sum(p.operations for p in parts), sum(one.least for one in schedules))
+        drain = sum(schedule.length - schedule.interval for schedule in schedules)
+        return BlockCost(each, drain, sum(schedule.size_bytes for schedule in schedules))
 
-    def _conversions(self, name: OpClass, type: ValueType) -> int:
-        """The adder takes and gives float32. The multiplier takes 16-bit floats and gives float32."""
-        return {"float_add": 2, "float_multiply": 1}.get(name, 0) if type.dtype in ("f16", "bf16") else 0
+    def _overlapping_trips(self, owner: CoreInstruction) -> int:
+        """Measured loops that the compiler generated take their whole length for each trip. Those around the matrix
+        unit are taken to be pipelined, as in C++, if their count is known.
+        """
+        bounds: list[Any] = [self.constants.get(register) for register in owner.operands[:3]]
+        if None in bounds or bounds[2] <= 0 or all(one.opcode != "contract" for one in owner.blocks[0].body):
+            return 0
+        return int(-((bounds[0] - bounds[1]) // bounds[2]))
 
-    def _vector(self, name: OpClass) -> float:
-        return self.core.vector.get(name, self.core.scalar[name])
+    def entry(self, owner: CoreInstruction) -> Charge:
+        """Of a loop or a branch."""
+        cycles = {"switch": self.core.branch_cycles, "structured": 0}.get(owner.opcode, self.core.loop_cycles)
+        return flat(cycles + self.block(owner.blocks[0], owner).drain_cycles, owner.location)
 
-    def _passes(self, type: ValueType, name: OpClass) -> int:
-        if is_float(type.dtype) and name not in ("integer", "shuffle"):
-            return math.ceil(type.size / self.core.float_lanes)
-        return math.ceil(_bytes(type.dtype, type.shape) / self.core.vector_bytes)
+    def call(self, step: CoreInstruction, kernel: BoundKernel, args: Args) -> Charge:
+        cycles, family = kernel.cycles(args), next(iter(kernel.families), "")
+        profile = kernel.profile(args) if kernel.profile else None
+        lines = profile.lines if profile and profile.lines else {(step.location, "control"): 1}
+        weights = {Item(location, kind, family): weight for (location, kind), weight in lines.items()}
+        return Charge(cycles, weights, *(profile[1:] if profile else ()))
 
-    def _operation(self, name: OpClass, type: ValueType, conversions: int) -> Cost:
-        core = self.core
-        native = type.kind == "vector" and name in core.vector
-        table, passes = (core.vector, self._passes(type, name)) if native else (core.scalar, type.size)
-        # What takes longer than the pipeline is a sequence of instructions, which holds the slot meanwhile.
-        busy = max(1, table[name] - core.pipeline_cycles)
-        latency = table[name] + conversions * table.get("convert", 0) + (passes - 1) * busy
-        unit = "move" if name in ("convert", "shuffle") else "vector" if native else "scalar"
-        return Cost(unit, passes * busy, latency)
+    def by_rate(self, step: CoreInstruction, name: str, dtype: str, ops: int) -> Charge:
+        """A linalg op on a device that only says how many operations it does in a cycle."""
+        rate = (self.core.ops_per_cycle or {}).get(name, {}).get(dtype, AIR_RUNNER_OPS_PER_CYCLE)
+        return flat(math.ceil(ops / rate), step.location, "vector", ops)
 
-    def _reduction(self, opcode: str, source: ValueType) -> Cost:
-        """A tree: at each level a shuffle brings the upper half of the lanes to the lower."""
-        name: OpClass = ELEMENTWISE[opcode].cost if opcode in FLOAT_FOLDS else "integer"
-        level = self._operation(name, source, 0)
-        levels = math.ceil(math.log2(source.shape[-1]))
-        latency = levels * (self._vector("shuffle") + self._vector(name)) + level.busy
-        return Cost(
-            "vector", levels + level.busy, latency + self._conversions(name, source) * self._vector("convert")
-        )
-
-    def _matrix(self, dtype: str, macs: int) -> float:
-        core = self.core
-        peak = core.macs.get(dtype.lstrip("su"))
-        if peak is None:
-            return macs * core.scalar["f32_multiply" if is_float(dtype) else "integer_multiply"]
-        return macs / (peak * core.matrix_efficiency)
-
-    def by_rate(self, name: str, dtype: str, ops: int) -> int:
-        """The cycles of a linalg op on a device that only says how many operations it does in a cycle."""
-        rates = (self.core.ops_per_cycle or {}).get(name, {})
-        return math.ceil(ops / rates.get(dtype, AIR_RUNNER_OPS_PER_CYCLE))
-
-    def whole_buffer(self, instruction: CoreInstruction, shapes: Sequence[Shape]) -> float:
-        """A fill, copy or matmul, done as a library would: at the rate of the ports or the matrix unit."""
-        core, types = self.core, [self._types[operand] for operand in instruction.operands]
-        spec = Contraction(*instruction.attributes[:-1]) if instruction.opcode == "matmul" else None
+    def whole_buffer(self, step: CoreInstruction, shapes: Sequence[Shape]) -> Charge:
+        """A fill, a copy or a packed product goes as in a library: at the rate of the ports or the matrix unit."""
+        core, types = self.core, [self._code.types[operand] for operand in step.operands]
+        spec = Contraction(*step.attributes[:-1]) if step.opcode == "matmul" else None
         macs = count_macs(spec, shapes) if spec else 0
         if core.ops_per_cycle is not None:
             return self.by_rate(
-                instruction.attributes[-1], types[0].dtype, 2 * macs if spec else math.prod(shapes[-1])
+                step, step.attributes[-1], types[0].dtype, 2 * macs if spec else math.prod(shapes[-1])
             )
         stores = _bytes(types[-1].dtype, shapes[-1]) / core.port_bytes / core.store_ports
         operands = zip(types, shapes, strict=True) if spec else [(types[0], shapes[0])]
         loads = sum(_bytes(t.dtype, shape) for t, shape in operands) / core.port_bytes / core.load_ports
         if spec is None:
-            return core.loop_cycles + max(loads, stores)
-        return core.call_cycles + max(loads, self._matrix(spec.dtype, macs)) + stores
+            return flat(core.loop_cycles + max(loads, stores), step.location, "vector")
+        slow = core.scalar["f32_multiply" if is_float(spec.dtype) else "integer_multiply"]
+        least = macs / core.macs.get(plain(spec.dtype), 1 / max(slow, 1))
+        # A packed tile is a matrix of small matrices, so that two of its loops are summed over.
+        if len({*spec.a} - {*spec.c}) > 1:
+            cycles, kind = core.call_cycles + max(loads, least / core.matrix_efficiency) + stores, "matrix"
+        else:
+            cycles = self._scalar_product(
+                plain(spec.dtype), plain(types[-1].dtype), math.prod(shapes[-1]), macs
+            )
+            kind = "scalar product"
+        return Charge(cycles, {Item(step.location, kind): 1}, 2 * macs, least)
+
+    def _scalar_product(self, narrow: str, wide: str, outputs: int, macs: int) -> float:
+        """A loop for each output, which loads it, adds the products one by one, and stores it."""
+        core, graph = self.core, Graph(self.core)
+        total, factors = graph.carried(wide, 1), [graph.load(narrow, 1) for _ in range(2)]
+        if is_float(wide) and narrow != wide:
+            factors = [graph.apply("convert", wide, 1, factor) for factor in factors]
+        graph.carry(total, graph.apply("add", wide, 1, graph.apply("mul", wide, 1, *factors), total))
+        around = core.loop_cycles + core.load_cycles + core.store_cycles
+        return macs * (loop(graph).interval + core.trip_cycles) + outputs * around

@@ -10,11 +10,12 @@ import numpy as np
 
 from herdsim.simulator.compute import flow, memory
 from herdsim.simulator.compute.arithmetic import unchanged
+from herdsim.simulator.compute.bill import Bills
 from herdsim.simulator.compute.costs import Prices
 from herdsim.simulator.compute.fault import Fault
 from herdsim.simulator.compute.footprint import Footprint, Footprints
 from herdsim.simulator.compute.interpreter import CLOCK, Interpreter, Registers, Step, getter, to_register
-from herdsim.simulator.compute.timing import Timing, whole_cycles
+from herdsim.simulator.compute.timing import Timing
 from herdsim.simulator.compute.watching import Watcher
 from herdsim.simulator.diagnostics import Diagnostic, Location, error
 from herdsim.simulator.kernels.linker import Kernels
@@ -59,7 +60,9 @@ class Routine:
         self._caches = memory.Caches()
         self._refs = self._caches.new()
         self._cycles = memory.Cache()
-        self._timing = Timing(code, Prices(code, device.core), self._kernels)
+        self.bills = Bills()
+        self._prices = Prices(code, device.core)
+        self._timing = Timing(code, self._prices, self._kernels)
         self._inputs = [(register, self._converter(register)) for register in code.block.args]
         self._outputs = [
             (register, memory.export if code.types[register].kind == "memref" else unchanged)
@@ -68,6 +71,7 @@ class Routine:
 
         decided = flow.first_data_dependence(code.block.body)
         self.data_dependence: Location | None = decided.location if decided else None
+        self._is_metered = on_core and decided is not None
         needed = self._timing.needed(code.block.body)
         self.timed_registers = needed if on_core else set()
         inputs = [i for i, register in enumerate(code.block.args) if register in needed]
@@ -80,13 +84,6 @@ class Routine:
     def warnings(self) -> list[Diagnostic]:
         """What the stand-ins of external kernels have had to say so far."""
         return [warning for kernel in self._kernels.values() for warning in kernel.warnings]
-
-    def evidence(self) -> dict[str, float]:
-        """The weight of each kernel, or else of the code's own loops, in its cycles."""
-        firsts = (min(kernel.families, default=None) for kernel in self._kernels.values())
-        is_vector = any(type.kind == "vector" for type in self._code.types)
-        kernels = {f"kernels.{family}": 1.0 for family in firsts if family}
-        return kernels or {"core.vector_loop" if is_vector else "core.scalar": 1.0}
 
     def run(self, args: Args) -> tuple[Args, int]:
         """The outputs and the cycles."""
@@ -119,12 +116,11 @@ class Routine:
     def _run(self, args: Args) -> tuple[Args, int]:
         r = self._loaded(args)
         outputs = self._execute(self._evaluator[1], r, self._outputs)
-        return outputs, self.cycles(args) if self.data_dependence is None else whole_cycles(r[CLOCK])
+        return outputs, self.bills.settle(r[CLOCK]) if self._is_metered else self.cycles(args)
 
     def partly(self, wanted: Collection[int], writes: Collection[int]) -> Callable[[Args], tuple[Args, int]]:
         """A `run` that sets only the `wanted` registers and does only these writes. Its other outputs are None."""
-        metered = self._on_core and self.data_dependence is not None
-        block = self._timing.metered(self._code.block) if metered else self._code.block
+        block = self._timing.metered(self._code.block) if self._is_metered else self._code.block
         interpreter = Interpreter(self._code, self._kernels, self._caches, with_data=True)
         step = interpreter.block(flow.pruned(block, wanted, writes))
         outputs = [(r, convert if r in wanted else lambda _: None) for r, convert in self._outputs]
@@ -133,7 +129,9 @@ class Routine:
             r = interpreter.registers.copy()
             for (register, convert), value in zip(self._inputs, args, strict=True):
                 r[register] = convert(value) if register in wanted else None
-            return self._execute(step, r, outputs), whole_cycles(r[CLOCK]) if metered else self.cycles(args)
+            return self._execute(step, r, outputs), self.bills.settle(
+                r[CLOCK]
+            ) if self._is_metered else self.cycles(args)
 
         return run
 
@@ -152,6 +150,17 @@ class Routine:
             key = tuple(self._key_of(i, args[i]) for i in self._timed_inputs)
         cycles = self._cycles.get(key)
         return self._cycles.keep(key, self._count(args)) if cycles is None else cycles
+
+    def size_bytes(self) -> float:
+        """The program memory of the code itself."""
+        return self._prices.size_bytes()
+
+    def function_sizes(self) -> dict[str, tuple[float, Location]]:
+        """The program memory of each compiled function that it calls, with a line that does."""
+        calls = ((step, self._kernels[id(step)]) for step in self._code.block.walk() if step.opcode == "call")
+        return {
+            step.attributes[0]: (one.size_bytes(), step.location) for step, one in calls if one.size_bytes
+        }
 
     def footprint(self, args: Args) -> list[Footprint]:
         """For each memref input, the elements that are used before being written, and those written."""
@@ -187,12 +196,13 @@ class Routine:
             register, convert = self._inputs[i]
             r[register] = convert(args[i])
         self._execute(step, r, [])
-        return whole_cycles(r[CLOCK])
+        return self.bills.settle(r[CLOCK])
 
     @functools.cached_property
     def _evaluator(self) -> tuple[Registers, Step]:
-        metered = self._on_core and self.data_dependence is not None
-        return self._resolve(self._timing.metered(self._code.block) if metered else self._code.block, True)
+        return self._resolve(
+            self._timing.metered(self._code.block) if self._is_metered else self._code.block, True
+        )
 
     @functools.cached_property
     def _counter(self) -> tuple[Registers, Step]:

@@ -1,6 +1,6 @@
 """Turns code into code that counts cycles, which the interpreter then runs.
 
-Two instructions are added for this. `tick` adds to the clock what its one attribute, a function, gives for
+Two instructions are added for this. `tick` adds to the clock the bill that its one attribute, a function, gives for
 its operands. `repeat` runs its block once and counts it for every trip of a loop.
 """
 
@@ -12,24 +12,30 @@ from itertools import compress
 from typing import Any
 
 from herdsim.simulator.compute import flow, memory
+from herdsim.simulator.compute.bill import Bill, Charge
 from herdsim.simulator.compute.costs import WHOLE_BUFFER, Prices
 from herdsim.simulator.program.code import Block, Code, CoreInstruction
 from herdsim.simulator.program.dtypes import is_float
 
-# The clock counts whole fractions of a cycle, so that the order of adding them up cannot matter.
-_TICKS_PER_CYCLE = 3600
+
+def _tick(bill: Callable[..., Bill], operands: tuple[int, ...] = ()) -> CoreInstruction:
+    return CoreInstruction("tick", (), operands, (bill,))
 
 
-def whole_cycles(ticks: int) -> int:
-    return -(-ticks // _TICKS_PER_CYCLE)
+def _fixed(charge: Charge) -> CoreInstruction:
+    bill = Bill({charge: 1})
+    return _tick(lambda: bill)
 
 
-def _tick(cycles: Callable[..., float], operands: tuple[int, ...] = ()) -> CoreInstruction:
-    return CoreInstruction("tick", (), operands, (lambda *values: round(cycles(*values) * _TICKS_PER_CYCLE),))
+def _priced(price: Callable[..., Charge], operands: tuple[int, ...]) -> CoreInstruction:
+    """`price` is given the shape of each operand that is a memref."""
+    known = memory.Cache()
 
+    def bill(*values: Any) -> Any:
+        key = tuple(value.shape if isinstance(value, memory.Ref) else value for value in values)
+        return known[key] if key in known else known.keep(key, Bill({price(*key): 1}))
 
-def _fixed(cycles: float) -> CoreInstruction:
-    return _tick(lambda: cycles)
+    return _tick(bill, operands)
 
 
 class Timing:
@@ -40,7 +46,6 @@ class Timing:
         self._prices = prices
         self._kernels = kernels
         self._data = flow.from_memory(code.block.body)
-        self._constants = {i.results[0] for i in code.block.walk() if i.opcode == "const"}
 
     def skeleton(self) -> Block:
         """Only what decides the cycles: for code whose control flow does not depend on data."""
@@ -84,26 +89,22 @@ class Timing:
         type = self._code.types[operand]
         if type.kind == "memref":
             return not type.is_static
-        known = operand in self._constants or not (is_float(type.dtype) or operand in self._data)
+        known = operand in self._prices.constants or not (is_float(type.dtype) or operand in self._data)
         return instruction.opcode == "call" and type.kind == "scalar" and known
 
     def _pass(self, block: Block, owner: CoreInstruction | None) -> CoreInstruction:
-        in_loop = owner is not None and owner.opcode in ("for", "while")
-        return _fixed(self._prices.block(block, in_loop=in_loop) + in_loop * self._prices.core.trip_cycles)
+        return _fixed(self._prices.block(block, owner).each)
 
     def _entry(self, instruction: CoreInstruction) -> CoreInstruction:
-        core = self._prices.core
-        return _fixed(
-            {"switch": core.branch_cycles, "structured": 0}.get(instruction.opcode, core.loop_cycles)
-        )
+        return _fixed(self._prices.entry(instruction))
 
-    def _priced(self, instruction: CoreInstruction) -> CoreInstruction:
+    def _whole(self, instruction: CoreInstruction) -> CoreInstruction:
         """The tick of a call or of a whole-buffer instruction."""
         known = tuple(r for r in dict.fromkeys(instruction.operands) if self._matters(instruction, r))
-        prices = memory.Cache()
 
-        def price(values: dict[int, Any]) -> float:
+        def price(*given: Any) -> Charge:
             types = [self._code.types[operand] for operand in instruction.operands]
+            values = dict(zip(known, given, strict=True))
             pairs = [(t, values.get(r)) for r, t in zip(instruction.operands, types, strict=True)]
             shapes = [value if t.kind == "memref" and value is not None else t.shape for t, value in pairs]
             if instruction.opcode != "call":
@@ -112,15 +113,9 @@ class Timing:
                 memory.allocate(shape, t.dtype, "", with_data=False).array() if t.kind == "memref" else value
                 for (t, value), shape in zip(pairs, shapes, strict=True)
             ]
-            return self._kernels[id(instruction)].cycles(tuple(args))
+            return self._prices.call(instruction, self._kernels[id(instruction)], tuple(args))
 
-        def cycles(*values: Any) -> float:
-            key = tuple(value.shape if isinstance(value, memory.Ref) else value for value in values)
-            return (
-                prices[key] if key in prices else prices.keep(key, price(dict(zip(known, key, strict=True))))
-            )
-
-        return _tick(cycles, known)
+        return _priced(price, known)
 
     def _sliced(self, body: tuple[CoreInstruction, ...], needed: set[int]) -> Iterator[CoreInstruction]:
         for instruction in body:
@@ -131,14 +126,15 @@ class Timing:
                 yield self._entry(instruction)
                 yield self._control(instruction, needed)
             elif opcode == "call" or opcode in WHOLE_BUFFER:
-                yield self._priced(instruction)
+                yield self._whole(instruction)
             elif needed.intersection(instruction.results):
                 yield instruction
 
     def _rated(self, instruction: CoreInstruction) -> CoreInstruction:
         name, dtype, work = instruction.attributes
-        return _tick(
-            lambda *sizes: self._prices.by_rate(name, dtype, work * math.prod(sizes)), instruction.operands
+        by_rate = self._prices.by_rate
+        return _priced(
+            lambda *sizes: by_rate(instruction, name, dtype, work * math.prod(sizes)), instruction.operands
         )
 
     def _control(self, instruction: CoreInstruction, needed: set[int]) -> CoreInstruction:

@@ -51,7 +51,7 @@ AIR_RUNNER_OPS_PER_CYCLE = 8
 
 
 class CoreCosts(Table):
-    """A core's issue slots and latencies, in cycles. docs/core-code.md says how they add up.
+    """A core's issue slots and latencies, in cycles. docs/core-cycles.md says how they add up.
 
     `scalar` and `vector` give the latency of each class of op. A class that `vector` lacks is done lane by
     lane. `macs` is the matrix unit's peak for each operand type. If `ops_per_cycle` is given, a linalg op
@@ -70,6 +70,10 @@ class CoreCosts(Table):
     loop_cycles: _Cycles = 6
     branch_cycles: _Cycles = 6
     call_cycles: _Cycles = 30
+    accumulator_read_cycles: _Cycles = 0
+    vector_register_bytes: _Rate = 768
+    accumulator_bytes: _Rate = 1152
+    program_bytes: _Rate = 16384
     scalar: dict[OpClass, _Cycles] = field(default_factory=_SCALAR.copy)
     vector: dict[OpClass, _Cycles] = field(default_factory=_VECTOR.copy)
     macs: dict[str, _Rate] = field(default_factory=dict)

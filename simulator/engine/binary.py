@@ -3,6 +3,7 @@
 import functools
 from typing import NamedTuple
 
+from herdsim.simulator.compute.fit import overflow
 from herdsim.simulator.compute.steering import Steering, find_steering
 from herdsim.simulator.diagnostics import Diagnostic
 from herdsim.simulator.engine.codegen import Generated
@@ -73,11 +74,21 @@ class Binary:
 
     def warnings(self) -> list[Diagnostic]:
         """What the code and its kernels have found so far, each once."""
-        return list(dict.fromkeys(found for code in self.codes.values() for found in code.routine.warnings))
+        found = (one for code in self.codes.values() for one in code.routine.warnings)
+        return list(dict.fromkeys((*found, *self._too_large)))
+
+    @functools.cached_property
+    def _too_large(self) -> list[Diagnostic]:
+        found: list[Diagnostic] = []
+        for herd in self.traits:
+            sites = (entry for entry in walk(herd.body) if isinstance(entry, Compute))
+            codes = [(site.location, self.codes[site].routine) for site in sites]
+            found += overflow(self._program.device.core, herd.location, codes)
+        return found
 
     def mixes(self) -> dict[Compute, dict[str, float]]:
         """What the cycles of each run of code rest on."""
-        return {compute: code.routine.evidence() for compute, code in self.codes.items()}
+        return {compute: code.routine.bills.parts() for compute, code in self.codes.items()}
 
     def _traits(self, herd: Herd) -> HerdTraits:
         ops = [entry for entry in walk(herd.body) if isinstance(entry, Transfer | Compute)]

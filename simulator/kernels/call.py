@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from herdsim.simulator.diagnostics import Diagnostic, Location
@@ -53,13 +53,24 @@ class Call(NamedTuple):
         return f"@{self.name}" + (f" in {self.object_file}" if self.object_file else "")
 
 
+class Profile(NamedTuple):
+    """One call. `lines` weigh its cycles by line of C++ and kind of code, if those are known.
+
+    `operations` counts its arithmetic on elements, which at the peak rate would take `least_cycles`.
+    """
+
+    lines: Mapping[tuple[Location, str], float]
+    operations: float
+    least_cycles: float
+
+
 class BoundKernel(NamedTuple):
     """A kernel, ready for one call site.
 
     `run(args)` gives the function's results, and may add to `warnings`. `cycles(args)` looks at no array's
     contents, and may get None for a scalar that comes from memory. `reads` are the operands that are wholly
     read before being written, and `writes` those that may be written. `families` are the entries of the
-    device's kernel costs that the call uses.
+    device's kernel costs that the call uses. C++ that is scheduled takes `size_bytes()` of program memory.
 
     `together(args)` makes a function that does the calls of several cores, whose arrays are stacked along a first axis.
     It is only for a kernel that cannot fail on any data. Compiled C++ has a `site` instead, for `Kernels.queue`.
@@ -74,6 +85,8 @@ class BoundKernel(NamedTuple):
     is_native: bool = False
     together: Callable[[Args], Callable[[], object]] | None = None
     site: Any = None
+    profile: Callable[[Args], Profile | None] | None = None
+    size_bytes: Callable[[], float] | None = None
 
 
 class Touched(NamedTuple):

@@ -16,9 +16,10 @@ import numpy as np
 from herdsim.simulator.diagnostics import Diagnostic, HerdsimError, Location, Related, exception_for
 from herdsim.simulator.kernels import registry
 from herdsim.simulator.kernels.call import Args, BoundKernel, Call, Operand, Touched, calls_of
+from herdsim.simulator.kernels.costs import set_by_user
 from herdsim.simulator.kernels.refusal import unknown_kernel
 from herdsim.simulator.program.code import Code, CoreInstruction
-from herdsim.simulator.program.kernels import KernelObject, NativeCode
+from herdsim.simulator.program.kernels import KernelObject, NativeCode, NativeFunction
 from herdsim.simulator.program.model import Program
 
 if TYPE_CHECKING:
@@ -32,7 +33,7 @@ class Kernels:
 
     The engine sets `core` before it runs code, and for compiled code `where`, which words the core and the trip.
     `declared` holds the user's stand-ins, and defaults to those that
-    are registered when the design is loaded.
+    are registered when the design is loaded. `rough` names the compiled functions whose cycles are not scheduled.
     """
 
     def __init__(self, program: Program, declared: registry.Registry | None = None) -> None:
@@ -45,6 +46,7 @@ class Kernels:
         self.shown: Counter[Tile | None] | None = Counter()
         """How many of each core's lines an earlier try at this run has shown already."""
         self.runs_user_python = False
+        self.rough: set[str] = set()
         self._noted: set[str] = set()
         self._program, self._device = program, program.device
         self._declared = declared or registry.current()
@@ -178,7 +180,7 @@ class Kernels:
         return kernel
 
     def _compiled(self, call: Call, code: NativeCode) -> BoundKernel:
-        """Its cycles are the device's latency for it, or those of a shipped stand-in that fits, or an estimate."""
+        """Its cycles are what the user's device gives for it, or else those of its schedule."""
         from herdsim.simulator.kernels.examples.binding import bind_shipped
 
         function = next(function for function in code.functions if function.name == call.name)
@@ -193,21 +195,47 @@ class Kernels:
         kernel = self._native().bind(call, code, function, may_overrun=may_overrun)
         if (latency := self._device.custom_kernels.get(call.name)) is not None:
             return self._scaled(kernel._replace(cycles=lambda args: math.ceil(latency)), call.name)
-        estimated = self._scaled(kernel, call.name)
-        if shipped is None:
-            return estimated
-        families = set(shipped.families)
+        own = self._scaled(self._scheduled(kernel, call, function), call.name)
+        if shipped is None or (function.outline and not set_by_user(self._device, shipped.families)):
+            return own
+        families = dict.fromkeys(shipped.families)
 
         def cycles(args: Args) -> int:
             try:
                 return shipped.cycles(args)
             except HerdsimError:
-                families.update(estimated.families)
-                return estimated.cycles(args)
+                families.update(dict.fromkeys(own.families))
+                return own.cycles(args)
             finally:
-                families.update(shipped.families)
+                families.update(dict.fromkeys(shipped.families))
 
-        return kernel._replace(cycles=cycles, families=families)
+        return own._replace(cycles=cycles, families=families)
+
+    def _scheduled(self, kernel: BoundKernel, call: Call, function: NativeFunction) -> BoundKernel:
+        """The kernel's own `cycles` are a count of its accesses, which serves where it cannot be scheduled."""
+
+        def doubt(
+            reason: str, hint: str = "give its cycles in the device's [custom_kernels], if you know them"
+        ) -> None:
+            if call.name not in self.rough:
+                self.rough.add(call.name)
+                message = f"the cycles of {call} are only a rough count, because {reason}"
+                call.warnings.append(Diagnostic("note", "kernel", message, call.location, hint=hint))
+
+        def counted(args: Args) -> int:
+            doubt("its code was not scheduled", "pip install 'herdsim[cxx]', and build it again")
+            return kernel.cycles(args)
+
+        if not function.outline:
+            return kernel._replace(cycles=counted)
+        from herdsim.simulator.kernels.cycles.binding import ScheduledCall
+
+        site = ScheduledCall(call, function, self._device, doubt)
+        return kernel._replace(
+            cycles=lambda args: site.cycles(args) or kernel.cycles(args),
+            profile=site.profile,
+            size_bytes=lambda: site.size_bytes or 0,
+        )
 
     def _native(self) -> NativeKernels:
         if self._cxx is None:

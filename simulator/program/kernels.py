@@ -7,7 +7,8 @@ class NativeFunction(NamedTuple):
     """The C++ function `symbol`, which calls know as `name`. `by` is `compiled`, or `library` for one of herdsim's.
 
     A parameter or the result is a `pointer`; a signed, unsigned or floating number such as `i32`, `u8` or `f32`;
-    `bits16` for a class that holds a float; or `other`. `parameters` is None if they are not known.
+    `bits16` for a class that holds a float; or `other`. `parameters` is None if they are not known. `outline` is
+    what its cycles are worked out from, and is empty if the compiler gave none.
     """
 
     name: str
@@ -15,6 +16,7 @@ class NativeFunction(NamedTuple):
     by: str
     parameters: tuple[str, ...] | None
     result: str
+    outline: str = ""
 
 
 class NativeCode(NamedTuple):

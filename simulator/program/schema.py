@@ -24,7 +24,7 @@ RECORDS: dict[str, tuple[type, str]] = {
     ),
     "kernel object": (kernels.KernelObject, "name functions settings code problem"),
     "native code": (kernels.NativeCode, "library machine interface functions trusted"),
-    "native function": (kernels.NativeFunction, "name symbol by parameters result"),
+    "native function": (kernels.NativeFunction, "name symbol by parameters result outline"),
     "location": (Location, "file line column"),
     "parameter": (model.Parameter, "register dtype buffer sizes"),
     "buffer": (

@@ -51,6 +51,12 @@ _TIMING_TABLES = ("clock_hz", "streams", "control", "dram", "core")
 _LATER_FIELDS = {
     "control": dict.fromkeys(("patch_cycles", "token_cycles", "load_core_us", "switch_core_us"), 0),
     "dram": dict.fromkeys(("strided_efficiency", "channel_efficiency"), 1),
+    "core": {
+        "accumulator_read_cycles": 0,
+        "vector_register_bytes": 768,
+        "accumulator_bytes": 1152,
+        "program_bytes": 16384,
+    },
 }
 
 

@@ -10,7 +10,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from herdsim.simulator.diagnostics import HerdsimError, Location, error
-from herdsim.simulator.kernels.cxx import cache
+from herdsim.simulator.kernels.cxx import cache, listing
 from herdsim.simulator.kernels.cxx.compilers import find_compiler, machines
 from herdsim.simulator.kernels.cxx.flags import CommandLine, host_flags
 from herdsim.simulator.kernels.cxx.objects import INTERFACE, Unit, pack, plain_name, unpack
@@ -24,6 +24,7 @@ _WRAPPED = ("memcpy", "memmove", "memset", "__assert_fail", "__cxa_atexit", "exi
 # The real AIE API includes these, and some kernels rely on that. They would double the time of every other build.
 _LEAKED_HEADERS = ("-include", "algorithm", "-include", "array", "-include", "iterator")
 _FROM_WORKER = ("__asan_", "__wrap_", "herdsim_")
+_CYCLES = HERE.parent / "cycles"
 
 
 def source_of_text(text: str, name: str) -> str:
@@ -43,8 +44,9 @@ def compile_unit(source: str, line: CommandLine, architecture: str) -> Unit:
     source, compiler = os.path.join(os.path.realpath(folder), name), find_compiler()
     if not (content := cache.file_digest(source)):
         raise error("input", "cannot read the kernel's source", Location(source))
-    flags = [*host_flags(line, architecture), "-w", "-gdwarf-4", "-gpubnames", "-x", "c++", "-c", source]
-    key = digest(compiler.identity, cache.file_digest(str(HERE / "compilers.py")), content, *flags)
+    flags = [*host_flags(line, architecture), *listing.DEBUG_FLAGS, "-x", "c++", source]
+    recipe = _digests(HERE / "compilers.py", HERE / "listing.py", _CYCLES / "stubs.py")
+    key = digest(compiler.identity, *recipe, content, *flags)
     known = cache.fetch(key)
     if known and all(cache.file_digest(path) == value for path, value in known["inputs"].items()):
         return Unit(**known)
@@ -53,10 +55,10 @@ def compile_unit(source: str, line: CommandLine, architecture: str) -> Unit:
 
     with scratch_dir() as scratch:
         started, output, rule = time.time(), scratch / "unit.o", scratch / "unit.d"
-        words = [*flags, "-o", str(output), "-MD", "-MF", str(rule)]
-        done = compiler.compile(words, checked=True)
+        words = [*flags, "-MD", "-MF", str(rule)]
+        done, text = listing.compile_with_listing(compiler, words, output)
         if done.returncode and re.search("namespace 'std'|'std::|of 'std'", done.stderr):
-            done = compiler.compile([*_LEAKED_HEADERS, *words], checked=True)
+            done, text = listing.compile_with_listing(compiler, [*_LEAKED_HEADERS, *words], output)
         if done.returncode:
             raise build_error(done.stderr, source)
         code, files = output.read_bytes(), _prerequisites(rule.read_text(errors="surrogateescape"))
@@ -65,10 +67,15 @@ def compile_unit(source: str, line: CommandLine, architecture: str) -> Unit:
     is_c = source.endswith(".c")
     symbols = {plain_name(symbol) if is_c else symbol: symbol for symbol in elf.defined_functions(code)}
     unit = Unit(source, architecture, machines()[0], INTERFACE, symbols, inputs, pack(code))
+    unit = unit._replace(listing=pack(text.encode()) if text else "")
     # A file that was saved during the build may not be the one that was built.
     if not any(started < os.path.getmtime(path) < time.time() for path in files if inputs[path]):
         cache.store(key, unit._asdict())
     return unit
+
+
+def _digests(*paths: Path) -> list[str]:
+    return [cache.file_digest(str(path)) for path in paths]
 
 
 def _prerequisites(rule: str) -> list[str]:
@@ -85,8 +92,9 @@ def _prerequisites(rule: str) -> list[str]:
 def link(units: Sequence[Unit], symbols: Mapping[str, str], place: Location) -> NativeCode:
     """A library with just the functions that `symbols` gives for the names of some calls."""
     compiler = find_compiler()
-    recipe = (cache.file_digest(str(HERE / name)) for name in ("build.py", "elf.py"))
-    key = digest(compiler.identity, *recipe, repr(sorted(symbols.items())), *(unit.code for unit in units))
+    recipe = _digests(HERE / "build.py", HERE / "elf.py", *sorted(_CYCLES.glob("*.py")))
+    parts = (part for unit in units for part in (unit.code, unit.listing))
+    key = digest(compiler.identity, *recipe, repr(sorted(symbols.items())), *parts)
     if (known := cache.fetch(key)) is None:
         from herdsim.simulator.kernels.cxx import elf
 
@@ -104,16 +112,15 @@ def link(units: Sequence[Unit], symbols: Mapping[str, str], place: Location) -> 
             library = (scratch / "kernel.so").read_bytes()
         if missing := [name for name in elf.undefined_symbols(library) if not _is_supplied(name)]:
             raise _undefined(missing, units)
-        functions = []
+        functions, outlines = [], listing.outlines(units, symbols.values())
         for name, symbol in symbols.items():
             file, parameters, result = elf.signature(library, symbol)
-            functions.append(
-                (name, symbol, "library" if is_from_library(file) else "compiled", parameters, result)
-            )
+            by = "library" if is_from_library(file) else "compiled"
+            functions.append((name, symbol, by, parameters, result, outlines.get(symbol, "")))
         cache.store(key, known := {"library": pack(library), "functions": functions})
     found = tuple(
-        NativeFunction(name, symbol, by, None if parameters is None else tuple(parameters), result)
-        for name, symbol, by, parameters, result in known["functions"]
+        NativeFunction(name, symbol, by, None if parameters is None else tuple(parameters), *rest)
+        for name, symbol, by, parameters, *rest in known["functions"]
     )
     return NativeCode(known["library"], max(unit.machine for unit in units), INTERFACE, found)
 
@@ -141,7 +148,7 @@ def worker_library() -> bytes:
     """The worker's own code, which is built on first use."""
     compiler, source = find_compiler(), HERE / "runtime" / "worker.cc"
     files = (*sorted(source.parent.iterdir()), INCLUDE / "herdsim" / "hooks.h", HERE / "compilers.py")
-    key = digest(compiler.identity, *(cache.file_digest(str(path)) for path in files))
+    key = digest(compiler.identity, *_digests(*files))
     if (known := cache.fetch(key)) is None:
         with scratch_dir() as scratch:
             words = ["-std=c++20", "-g0", "-I", str(INCLUDE), "-c", str(source), "-o", f"{scratch}/worker.o"]

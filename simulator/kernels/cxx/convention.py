@@ -77,6 +77,19 @@ class Convention:
                 integers.append(bits)
         return Arguments(integers, floats, pointers, buffers, self._result.startswith("f"))
 
+    def numbers(self, args: Args) -> list[int | None]:
+        """Each parameter as a signed number, for a walk that has no memory. None for a float, or if it is not known."""
+        found: list[int | None] = []
+        for kind, position in self._parameters:
+            if kind == "pointer":
+                found.append(len(found) + 1 << 32)
+            elif position is None or args[position] is None or kind[0] not in "iu":
+                found.append(None)
+            else:
+                bits = _extended(_bits(args[position], self._call.operands[position].dtype), f"i{kind[1:]}")
+                found.append(bits - _WORD * (bits >= _WORD >> 1))
+        return found
+
     def result(self, bits: int) -> Any:
         word = np.array([_extended(bits, self._result) if self._result[1:].isdecimal() else bits], np.uint64)
         return word.view(dtypes.numpy_dtype(self._call.results[0].dtype))[0]

@@ -30,6 +30,12 @@ _LOOP_HINTS = (
     "-Dmin_iteration_count(...)=distribute(disable)",
     "-Dmax_iteration_count(...)=vectorize_predicate(disable)",
 )
+# With these after the others, the hints reach the IR. The least count of trips goes in disguise, and may be 0.
+KEEP_HINTS = (
+    "-DHERDSIM_LOOP_HINTS",
+    "-Umin_iteration_count",
+    "-Dmin_iteration_count(...)=interleave_count((__VA_ARGS__)+1)",
+)
 
 
 class CommandLine(NamedTuple):

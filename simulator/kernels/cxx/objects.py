@@ -22,7 +22,8 @@ class Unit(NamedTuple):
     """One source, built for the host.
 
     `code` is a packed ELF object. `symbols` gives, for each name that a call may use, the function's own symbol.
-    `inputs` has the digest of the source and of each header that it read.
+    `inputs` has the digest of the source and of each header that it read. `listing` is its packed IR as Peano
+    would optimise it, and is empty if the host's compiler gives none.
     """
 
     source: str
@@ -32,6 +33,7 @@ class Unit(NamedTuple):
     symbols: dict[str, str]
     inputs: dict[str, str]
     code: str
+    listing: str = ""
 
     def renamed(self, prefix: str = "", names: dict[str, str] | None = None) -> "Unit":
         symbols = {prefix + (names or {}).get(name, name): symbol for name, symbol in self.symbols.items()}

@@ -105,7 +105,7 @@ def _scores_by_values(variant: _Variant, call: Call) -> Plan:
 
 def _row_maxima(variant: _Variant, call: Call) -> Plan:
     tile, size = _tile(variant, call, 0, 1)
-    work = {"elementwise": size, "reduce": tile.rows}
+    work = {"row_fold": size}
     return Plan(
         lambda scores, out: np.copyto(out, tile.maximum(tile.load(scores)), "unsafe"), work, together=True
     )
@@ -113,7 +113,7 @@ def _row_maxima(variant: _Variant, call: Call) -> Plan:
 
 def _row_sums(variant: _Variant, call: Call) -> Plan:
     tile, size = _tile(variant, call, 0, 1)
-    work = {"elementwise": size, "reduce": tile.rows}
+    work = {"row_fold": size}
     return Plan(
         lambda scores, out: np.copyto(out, tile.reduce(np.add, tile.load(scores)), "unsafe"),
         work,
@@ -128,7 +128,7 @@ def _by_row(operation: np.ufunc, variant: _Variant, call: Call) -> Plan:
         values = tile.load(out)
         out[:] = operation(values, tile.spread(f32(factors)), out=values).reshape(out.shape)
 
-    return Plan(run, {"elementwise": size}, together=True)
+    return Plan(run, {"row_scale": size}, together=True)
 
 
 def _exp_scores(variant: _Variant, call: Call) -> Plan:
@@ -166,10 +166,8 @@ def _fused_softmax(variant: _Variant, call: Call) -> Plan:
         maxima[:] = new
         sums[:] = tile.reduce(np.add, tile.load(scores))
 
-    passes = 2 if variant.scales_in_exp else 3
-    return Plan(
-        run, {"exp": size + tile.rows, "elementwise": passes * size, "reduce": 2 * tile.rows}, together=True
-    )
+    work = {"exp": size + tile.rows, "row_fold": 2 * size}
+    return Plan(run, work if variant.scales_in_exp else work | {"tile_update": size}, together=True)
 
 
 def _mask(variant: _Variant, call: Call) -> Plan:
@@ -195,7 +193,7 @@ def _combine(formula: Callable[..., Array], call: Call) -> Plan:
     def run(*operands: Array) -> None:
         operands[-1][:] = formula(*map(f32, operands))
 
-    return Plan(run, {"elementwise": common_size(call)}, together=True)
+    return Plan(run, {"tile_update": common_size(call)}, together=True)
 
 
 @takes("inout bf16")

@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 
 from herdsim.simulator.diagnostics import error
-from herdsim.simulator.kernels.call import Args, BoundKernel, Call, Operand
-from herdsim.simulator.kernels.costs import default_rate
+from herdsim.simulator.kernels.call import Args, BoundKernel, Call, Operand, Profile
+from herdsim.simulator.kernels.costs import default_rate, profile_of
 from herdsim.simulator.kernels.examples import OBJECTS
 from herdsim.simulator.kernels.examples.plan import Entry, Overrun, Plan, Unfit, Work
 from herdsim.simulator.kernels.refusal import unknown_kernel
@@ -43,16 +43,18 @@ def bind_shipped(call: Call, rates: Mapping[str, Any]) -> BoundKernel:
 
     if all(isinstance(size, int) and size >= 0 for operand in call.operands for size in operand.shape or ()):
         kernel = sized(call.operands)
-        bound = BoundKernel(kernel.run, kernel.cycles, reads, writes, kernel.families, call.warnings)
+        bound = BoundKernel(
+            kernel.run, kernel.cycles, reads, writes, kernel.families, call.warnings, profile=kernel.profile
+        )
         return bound._replace(together=kernel.together) if kernel.plan.together else bound
 
     # Which families a call uses shows only once its sizes are known.
-    families: set[str] = set()
+    families: dict[str, None] = {}
 
     def sized_by(args: Args) -> _ShippedKernel:
         pairs = zip(call.operands, args, strict=True)
         kernel = sized(tuple(o if o.shape is None else Operand(o.dtype, arg.shape) for o, arg in pairs))
-        families.update(kernel.families)
+        families.update(dict.fromkeys(kernel.families))
         return kernel
 
     return BoundKernel(
@@ -62,6 +64,7 @@ def bind_shipped(call: Call, rates: Mapping[str, Any]) -> BoundKernel:
         writes,
         families,
         call.warnings,
+        profile=lambda args: sized_by(args).profile(args),
     )
 
 
@@ -120,6 +123,12 @@ class _ShippedKernel:
             cycles = self._cost(work)
             self.cycles = lambda args: cycles
             self.families = tuple(work)
+
+    def profile(self, args: Args) -> Profile:
+        work = self.plan.work
+        if callable(work):
+            work = work(*[None if args[i] is None else int(args[i]) for i in self.integers])
+        return profile_of(work, self.call.architecture)
 
     def _counted_cost(self, work: Callable[..., Work], *scalars: Any) -> int:
         try:

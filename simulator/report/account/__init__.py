@@ -13,7 +13,7 @@ from herdsim.simulator.program.folding import without_numbers
 from herdsim.simulator.program.model import Buffer, Compute
 from herdsim.simulator.report.account.critical import COUNTS, Part, Path, critical_path
 from herdsim.simulator.report.account.limits import TensorUse, least_cycles, tensor_uses
-from herdsim.simulator.report.account.lines import CodeProfiles, Line, profile_by_line
+from herdsim.simulator.report.account.lines import CodeProfiles, Line, profile_by_line, profile_of
 from herdsim.simulator.report.launches import LaunchTime
 from herdsim.simulator.report.names import listed, starred
 from herdsim.simulator.report.timeline import Timeline
@@ -76,7 +76,7 @@ class Account:
     @functools.cached_property
     def operations(self) -> int:
         """The arithmetic of the cores, in which a multiply-add counts twice."""
-        known = ((self.profiles.get((site, cycles)), times) for site, cycles, times in self.runs)
+        known = ((profile_of(site, cycles, self.profiles), times) for site, cycles, times in self.runs)
         return sum(round(profile.operations) * times for profile, times in known if profile)
 
     @functools.cached_property

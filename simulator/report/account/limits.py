@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from herdsim.simulator.engine.trace import BUSY, Trace
 from herdsim.simulator.program.model import Buffer, Compute, Transfer
-from herdsim.simulator.report.account.lines import CodeProfiles
+from herdsim.simulator.report.account.lines import CodeProfiles, profile_of
 from herdsim.simulator.report.launches import LaunchTime
 from herdsim.simulator.report.timeline import Timeline
 
@@ -65,8 +65,8 @@ def least_cycles(
     host_bytes = [[0, 0] for _ in launches]
     for (launch, track, number, cycles), times in tally.runs.items():
         if isinstance(site := timeline.sites[number], Compute):
-            profile = profiles.get((site, cycles))
-            at_peak[launch][track] += min(profile.least_cycles, cycles) * times if profile else 0
+            profile = profile_of(site, cycles, profiles)
+            at_peak[launch][track] += round(min(profile.least_cycles, cycles) * times) if profile else 0
     for (launch, track, number), size in tally.moved.items():
         on_streams[launch][track] += size / timeline.widths[track]
         port, site = tracks[track].port, timeline.sites[number]

@@ -4,14 +4,14 @@ import functools
 import itertools
 import math
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+from herdsim.simulator.compute.bill import Bills, CodeProfile
 from herdsim.simulator.diagnostics import Location
-from herdsim.simulator.engine.trace import Trace
 from herdsim.simulator.program.code import PURE, Code
 from herdsim.simulator.program.model import Compute
 
-CodeProfiles = Mapping[tuple[Compute, int], Any]
+CodeProfiles = Mapping[Compute, Bills]
 """What a run of code is made of, for each number of cycles that one took."""
 
 _MOST_OPS = 3
@@ -29,9 +29,9 @@ class Line(NamedTuple):
     sites: tuple[Compute, ...]
 
 
-def code_profiles(trace: Trace, codes: Mapping[Compute, Any]) -> CodeProfiles:
-    """Ask each piece of core code what its runs were made of, while the design is still loaded."""
-    return {}
+def profile_of(site: Compute, cycles: int, profiles: CodeProfiles) -> CodeProfile | None:
+    """Host code has none."""
+    return profiles[site].profile(cycles) if site in profiles else None
 
 
 @functools.lru_cache(maxsize=256)
@@ -59,13 +59,14 @@ def _ops_by_line(site: Compute) -> dict[Location, str]:
 
 def cycles_by_line(site: Compute, cycles: int, times: int, profiles: CodeProfiles) -> Iterator[Line]:
     """Divide `times` runs of `cycles` each among their lines, in whole cycles that add up."""
-    profile: Any = profiles.get((site, cycles))
+    profile = profile_of(site, cycles, profiles)
     weights: dict[Location, float] = {}
     notes: dict[Location, str] = {}
-    for location, weight in profile.by_line.items() if profile else ():
+    by_line, reasons = (profile.by_line, profile.notes) if profile else ({}, {})
+    for location, weight in by_line.items():
         line = (location if location.file else site.location)._replace(column=0)
         weights[line] = weights.get(line, 0) + weight
-        notes[line] = notes.get(line) or profile.notes.get(location, "")
+        notes[line] = notes.get(line) or reasons.get(location, "")
     if not math.fsum(weights.values()):
         weights = {site.location._replace(column=0): 1}
     reached = list(itertools.accumulate(weights.values()))

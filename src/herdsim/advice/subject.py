@@ -95,7 +95,7 @@ class Baseline:
         """Code that has no profile may spend its cycles at any of its lines."""
         account, found = self.result._account, []
         for site, cycles, times in account.runs:
-            if (site, cycles) in account.profiles:
+            if site in account.profiles:
                 lines = cycles_by_line(site, cycles, times, account.profiles)
                 found += [({line.location[:2]}, line.cycles) for line in lines]
             else:

@@ -11,12 +11,14 @@ from support.core_code import array, code_of, routine_of
 
 LOAD, STORE, TRIP, LOOP, BRANCH = 7, 1, 1, 6, 6
 ADD, MULTIPLY, CONVERT = 5, 4, 2
+# A loop that holds other loops or branches also jumps.
+OUTER = BRANCH + TRIP
 M, V = "memref<64xbf16>", "vector<16xbf16>"
 X = f"%x = vector.load %m[%i] : {M}, {V}"
 
 
 def routine(signature, body, core=None):
-    core = core or CoreCosts(macs={"bf16": 128})
+    core = core or CoreCosts(macs={"bf16": 128}, port_bytes=64)
     return Routine(
         code_of(signature, body), load_device("npu1").model_copy(update={"core": core}), on_core=True
     )
@@ -41,22 +43,23 @@ def vector_loop(ops):
 
 def test_a_trip_takes_its_chain_of_dependences():
     body = vector_loop(f"%y = arith.mulf %x, %x : {V} %z = arith.addf %y, %x : {V}")
-    assert cycles(body) == LOOP + 4 * (LOAD + MULTIPLY + CONVERT + ADD + 2 * CONVERT + STORE + TRIP)
+    assert cycles(body) == LOOP + 4 * (LOAD + MULTIPLY + ADD + 3 * CONVERT + STORE + TRIP)
 
 
 def test_independent_work_overlaps_and_unused_work_is_free():
     ops = f"%p = arith.mulf %x, %x : {V} %q = arith.mulf %x, %x : {V} %unused = math.log %x : {V}"
     body = vector_loop(f"{ops} %z = arith.mulf %p, %q : {V}")
-    assert cycles(body) == LOOP + 4 * (LOAD + 2 * (MULTIPLY + CONVERT) + STORE + TRIP)
+    # The second product starts a cycle after the first.
+    assert cycles(body) == LOOP + 4 * (LOAD + 1 + 2 * (MULTIPLY + CONVERT) + STORE + TRIP)
 
 
 def test_unrolled_code_is_bound_by_its_busiest_slot():
     stores = " ".join(f"vector.store %x, %m[%c16] : {M}, {V}" for _ in range(40))
-    assert cycles(f"%x = vector.load %m[%c0] : {M}, {V} {stores}") == 40
+    assert cycles(f"%x = vector.load %m[%c0] : {M}, {V} {stores}") == LOAD + 40
 
 
 def test_an_op_without_a_vector_form_goes_lane_by_lane():
-    assert cycles(vector_loop(f"%z = math.log %x : {V}")) == LOOP + 4 * (LOAD + 300 + 15 * 292 + STORE + TRIP)
+    assert cycles(vector_loop(f"%z = math.log %x : {V}")) == LOOP + 4 * (LOAD + 16 * 300 + STORE + TRIP)
 
 
 def test_loops_and_branches_that_follow_an_index_are_counted_exactly():
@@ -64,13 +67,13 @@ def test_loops_and_branches_that_follow_an_index_are_counted_exactly():
           affine.for %j = 0 to affine_map<(i) -> (i)>(%i) {}
           affine.if affine_set<(i) : (i - 3 == 0)>(%i) { affine.for %k = 0 to 10 {} }
         }"""
-    assert cycles(body) == LOOP + 4 * (TRIP + LOOP + BRANCH) + 6 * TRIP + LOOP + 10 * TRIP
+    assert cycles(body) == LOOP + 4 * (OUTER + LOOP + BRANCH) + 6 * TRIP + LOOP + 10 * TRIP
 
 
 def test_counting_does_not_go_through_the_trips():
     made = routine("(%x: f32, %n: index)", "affine.for %i = 0 to %n { affine.for %j = 0 to 1000000 {} }")
     assert made.timing_inputs == {1}
-    assert made.cycles((None, 10**6)) == LOOP + 10**6 * (TRIP + LOOP + 10**6 * TRIP)
+    assert made.cycles((None, 10**6)) == LOOP + 10**6 * (OUTER + LOOP + 10**6 * TRIP)
     assert made.cycles((None, 0)) == LOOP
 
 
@@ -81,7 +84,7 @@ def test_branches_and_bounds_that_follow_an_index_are_counted_for_all_trips_at_o
           }
         } }"""
     diagonal = 2000 * LOOP + sum(range(2000)) * TRIP
-    assert routine("()", body).cycles(()) == LOOP + 2000 * (TRIP + LOOP + 2000 * (TRIP + BRANCH)) + diagonal
+    assert routine("()", body).cycles(()) == LOOP + 2000 * (OUTER + LOOP + 2000 * (OUTER + BRANCH)) + diagonal
 
 
 def test_control_flow_that_data_decides_counts_what_was_executed():
@@ -105,11 +108,57 @@ D = "memref<?x?xbf16>"
 MATMUL = f"linalg.matmul ins(%a, %a : {D}, {D}) outs(%a : {D})"
 
 
-def test_a_matmul_runs_at_the_rate_of_the_matrix_unit():
-    made = routine(f"(%a: {D})", MATMUL)
-    assert [made.cycles((no_data(n, n),)) for n in (16, 32)] == [
-        30 + n**3 // 128 + n * n // 16 for n in (16, 32)
-    ]
+def test_a_product_of_packed_tiles_runs_at_the_rate_of_the_matrix_unit():
+    tile, loops = "memref<4x4x8x8xbf16>", "(m, n, k, i, j, l)"
+    maps = ", ".join(
+        f"affine_map<{loops} -> ({dims})>" for dims in ("k, m, i, l", "n, k, l, j", "n, m, i, j")
+    )
+    kinds = ", ".join(['"parallel", "parallel", "reduction"'] * 2)
+    packed = f"""linalg.generic {{indexing_maps = [{maps}], iterator_types = [{kinds}]}}
+        ins(%a, %a : {tile}, {tile}) outs(%a : {tile}) {{ ^bb0(%x: bf16, %y: bf16, %z: bf16):
+          %p = arith.mulf %x, %y : bf16 %s = arith.addf %z, %p : bf16 linalg.yield %s : bf16 }}"""
+    assert (
+        routine(f"(%a: {tile})", packed).cycles((no_data(4, 4, 8, 8),))
+        == 30 + 32**3 // 128 + 32 * 32 * 2 // 64
+    )
+
+
+def test_a_product_of_row_major_tiles_costs_what_its_scalar_loops_do():
+    tile = "memref<16x16xi32>"
+    loops = f"""scf.for %i = %c0 to %c16 step %c1 {{ scf.for %j = %c0 to %c16 step %c1 {{
+          scf.for %k = %c0 to %c16 step %c1 {{
+            %x = memref.load %a[%i, %k] : {tile} %y = memref.load %a[%k, %j] : {tile}
+            %z = memref.load %c[%i, %j] : {tile} %p = arith.muli %x, %y : i32 %s = arith.addi %z, %p : i32
+            memref.store %s, %c[%i, %j] : {tile} }} }} }}"""
+    written, named = (
+        routine(f"(%a: {tile}, %c: {tile})", body)
+        for body in (loops, f"linalg.matmul ins(%a, %a : {tile}, {tile}) outs(%c : {tile})")
+    )
+    cycles = named.cycles((None, None))
+    assert cycles == 16**3 * (LOAD + 2 + 1 + TRIP) + 16**2 * (LOOP + LOAD + STORE)
+    assert cycles == pytest.approx(written.cycles((None, None)), rel=0.01)
+    assert "not packed" in "".join(named.bills.profile(cycles).notes.values())
+
+
+def test_a_sum_that_stays_at_one_address_is_kept_in_a_register():
+    wide = "vector<16xf32>"
+    body = f"""%t = memref.alloc() : memref<16xf32> scf.for %i = %c0 to %c64 step %c16 {{ {X}
+        %w = arith.extf %x : {V} to {wide} %s = vector.load %t[%c0] : memref<16xf32>, {wide}
+        %z = arith.addf %s, %w : {wide} vector.store %z, %t[%c0] : memref<16xf32>, {wide} }}
+        %r = vector.load %t[%c0] : memref<16xf32>, {wide} %n = arith.truncf %r : {wide} to {V}
+        vector.store %n, %m[%c0] : {M}, {V}"""
+    # Only the last trip waits for its sum.
+    assert cycles(body) == LOOP + 4 * (LOAD + CONVERT + 1 + TRIP) + ADD - 1 + LOAD + CONVERT + STORE
+
+
+def test_the_profile_gives_each_line_its_cycles_and_says_why_it_is_slow():
+    made = routine(f"(%m: {M})", vector_loop(f"\n%y = arith.mulf %x, %x : {V}\n%z = math.log %y : {V}\n"))
+    profile = made.bills.profile(total := made.cycles((no_data(64),)))
+    (slow,) = profile.notes
+    assert "one lane at a time" in profile.notes[slow]
+    assert profile.by_line[slow] == pytest.approx(4 * 16 * 300)
+    assert sum(profile.by_line.values()) == pytest.approx(total) == sum(profile.by_part.values())
+    assert (profile.operations, profile.least_cycles) == (2 * 64, 4)
 
 
 @pytest.mark.parametrize(

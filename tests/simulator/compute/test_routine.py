@@ -194,6 +194,6 @@ def test_a_kernel_gets_views_and_scalars_and_gives_its_cost_and_footprint():
     ones = np.ones(8, np.int32)
     (footprint,) = routine.footprint((ones, 6))
     assert (drawn(footprint.needed), drawn(footprint.written)) == ("..xxxx..", "..xxxx..")
-    loop_and_trips = 6 + 2 * 1
+    loop_and_trips = 6 + 2 * (6 + 1)
     assert routine.run((ones, 6))[1] == routine.cycles((None, 6)) == 200 + 400 + loop_and_trips
     assert ones.tolist() == [1, 1, 2, 2, 4, 4, 1, 1]

@@ -37,7 +37,7 @@ def builds(monkeypatch):
     seen, real = [], compilers.Compiler.compile
 
     def compile(self, words, *, checked):
-        seen.extend([words] * checked)
+        seen.extend([words] * ("-MD" in words))
         return real(self, words, checked=checked)
 
     monkeypatch.setattr(compilers.Compiler, "compile", compile)
@@ -141,7 +141,7 @@ def test_a_source_may_be_c_and_its_path_quoted(folder):
     assert (np.load("out.npz")["arg1"] == 9).all()
 
 
-def test_cxx_wins_over_a_shipped_stand_in_and_keeps_its_rates(folder):
+def test_cxx_wins_over_a_shipped_stand_in_and_has_its_own_cycles(folder):
     (folder / "pass.cc").write_text(
         'extern "C" void passThroughLine(int *in, int *out, int n) { for (int i = 0; i <= n; i++) out[i] = 3; }\n'
     )
@@ -149,7 +149,8 @@ def test_cxx_wins_over_a_shipped_stand_in_and_keeps_its_rates(folder):
     shipped, own = herdsim.run(text), herdsim.run(compiled(text, "pass.cc"))
     assert [(found.severity, found.code) for found in shipped.diagnostics] == [("note", "stand-in")]
     assert [(found.severity, found.code) for found in own.diagnostics] == [("warning", "out-of-bounds")]
-    assert (own.cycles, own.expected_error) == (shipped.cycles, shipped.expected_error)
+    # A scalar store in every second cycle, against a load and a store for each 64 bytes.
+    assert own.cycles - shipped.cycles == pytest.approx(65 * 2 - 4 * 8, abs=12)
     assert (own.arguments[1] == 3).all() and not shipped.arguments[1].any()
 
 

@@ -22,11 +22,17 @@ def compiler(request, monkeypatch):
         if not shutil.which("g++"):
             pytest.skip("the system has no g++")
         monkeypatch.setenv("HERDSIM_CXX", "g++")
+    return request.param
 
 
 def run(name, *numbers, data=RAMP, timing_only=False, **shape):
     scalars = (number if isinstance(number, str) else f"{number} : i32" for number in numbers)
     return herdsim.run(compiled(design(name, *scalars, **shape), SOURCE), data, timing_only=timing_only)
+
+
+def findings(result):
+    """Without the note that g++ gives no schedule."""
+    return tuple(found for found in result.diagnostics if "was not scheduled" not in found.message)
 
 
 def failure(*arguments, **options):
@@ -43,18 +49,18 @@ def test_a_kernel_computes_on_each_core_and_is_reported_as_compiled():
     data = np.arange(192, dtype=np.int32).reshape(3, 64)
     result = run("add", 64, -7, data=data, cores=3, trips=2)
     assert np.array_equal(result.arguments[1], data - 7)
-    assert result.diagnostics == ()
+    assert findings(result) == ()
     assert result.to_dict()["kernels"] == [{"name": "add", "by": "compiled"}]
 
 
 def test_pointers_and_numbers_each_keep_their_own_order():
     result = run("mixed", "2.5 : f32", "-3 : i8", "1.25 : bf16", "-1 : i16", data=RAMP * 4)
     assert result.arguments[1][0, :5].tolist() == [10, -3, 5, 65535, 14]
-    assert result.diagnostics == ()
+    assert findings(result) == ()
 
 
 def test_a_call_that_does_not_match_its_function_is_a_warning():
-    (warning,) = run("add", 64, "1.0 : f32").diagnostics
+    (warning,) = findings(run("add", 64, "1.0 : f32"))
     assert (warning.code, warning.line) == ("kernel", CALL_LINE)
     assert "the C++ has (pointer, pointer, i32, i32)" in warning.message
 
@@ -115,7 +121,7 @@ def test_a_vector_access_is_checked(offsets, code, mark, words):
 
 def test_a_read_just_past_the_end_is_one_warning():
     result = run("copy_vectors", 16, 0, trips=3)
-    (warning,) = result.diagnostics
+    (warning,) = findings(result)
     assert (warning.severity, warning.code, warning.line) == ("warning", "out-of-bounds", place("load")[1])
     assert "core (0, 2), trip 0" in warning.message
     assert np.array_equal(result.arguments[1][0, :48], RAMP[0, 16:] + 1)
@@ -146,7 +152,7 @@ def test_a_fault_is_a_diagnostic_at_its_line(how, n, code, mark, words, monkeypa
 
 
 def test_a_read_of_unwritten_elements_is_found_at_its_line():
-    warning, *others = run("sum_into").diagnostics
+    warning, *others = findings(run("sum_into"))
     # g++ checks `x += y` only as a read.
     assert not others or os.environ.get("HERDSIM_CXX") == "g++"
     assert (warning.code, warning.file, warning.line) == ("uninitialized-read", *place("accumulate"))
@@ -154,13 +160,13 @@ def test_a_read_of_unwritten_elements_is_found_at_its_line():
 
 
 def test_only_what_a_kernel_really_wrote_counts_as_written():
-    (warning,) = run("add", 40, 0).diagnostics
+    (warning,) = findings(run("add", 40, 0))
     assert warning.code == "uninitialized-read"
     assert "24 elements, [0, 40:64]" in warning.message
 
 
 def test_an_unused_operand_and_a_read_of_its_own_writes_are_no_finding():
-    assert run("write_then_read", 1, loads=False).diagnostics == ()
+    assert findings(run("write_then_read", 1, loads=False)) == ()
 
 
 @pytest.mark.parametrize(("buffer", "is_race"), [("%row", False), ("%out", True)])
@@ -185,23 +191,35 @@ def test_a_race_follows_what_the_kernel_really_does(buffer, is_race):
     assert ("race" in codes) == is_race
 
 
-def test_the_estimate_counts_the_work_and_needs_no_data():
+def cycles_with_stand_in(name, cycles, *numbers):
+    with herdsim.simulator.kernels.registry_scope():
+        herdsim.kernel(name, cycles=cycles)(lambda *_: None)
+        return run(name, *numbers).cycles
+
+
+def test_the_cycles_need_no_data_and_say_if_they_are_only_a_count(compiler):
     full, timed = run("copy_vectors", 0, 0), run("copy_vectors", 0, 0, timing_only=True)
     assert full.cycles == timed.cycles
-    assert full.expected_error.uncalibrated == ("kernels.@copy_vectors",)
-    with herdsim.simulator.kernels.registry_scope():
-        # Four loads, four adds and four stores, after the call itself.
-        herdsim.kernel("copy_vectors", cycles=30 + 12)(lambda *_: None)
-        stood_in = run("copy_vectors", 0, 0)
-    assert stood_in.cycles == full.cycles
-    assert stood_in.to_dict()["kernels"] == [{"name": "copy_vectors", "by": "stand-in"}]
+    assert "kernels.@copy_vectors" in full.expected_error.uncalibrated
+    # After the call itself. Each load may see the store before it, so the schedule is four times a load, an add and a
+    # store. The count has four of each.
+    cycles, notes = {"zig": (4 * (7 + 2 + 1) + 2, 0), "g++": (12, 1)}[compiler]
+    assert (full.cycles, len(full.diagnostics)) == (
+        cycles_with_stand_in("copy_vectors", 30 + cycles, 0, 0),
+        notes,
+    )
 
 
 @pytest.mark.parametrize("by_division", [0, 1])
-def test_a_kernel_that_cannot_finish_on_zeros_costs_one_pass_over_its_buffers(by_division, monkeypatch):
+def test_a_kernel_whose_trips_depend_on_data_costs_one_pass_over_its_buffers(
+    by_division, compiler, monkeypatch
+):
     monkeypatch.setenv("HERDSIM_KERNEL_SECONDS", "0.25")
     result = run("climb", by_division)
-    with herdsim.simulator.kernels.registry_scope():
-        herdsim.kernel("climb", cycles=30 + 8)(lambda *_: None)
-        stood_in = run("climb", by_division)
-    assert (result.arguments[1][0, 0], result.cycles, result.diagnostics) == (300, stood_in.cycles, ())
+    (note,) = result.diagnostics
+    assert (result.arguments[1][0, 0], note.severity) == (300, "note")
+    if compiler == "g++":
+        assert result.cycles == cycles_with_stand_in("climb", 30 + 8, by_division)
+    else:
+        assert "data decides the trips of a loop" in note.message
+        assert result.cycles > cycles_with_stand_in("climb", 30 + 64 * 7, by_division)

@@ -1,3 +1,5 @@
+import math
+
 import numpy as np
 import pytest
 
@@ -14,15 +16,15 @@ def test_the_default_cost_agrees_with_a_traced_call():
 
 
 def test_the_architecture_chooses_the_default():
-    assert (
-        bound("mm.o", MATMUL, *TILES, on=device("aie2")).cycles(TILES) == 30 + 64 * 64 * 32 // 128 + 2048 // 8
-    )
+    assert bound("mm.o", MATMUL, *TILES, on=device("aie2")).cycles(
+        TILES
+    ) == 30 + 64 * 64 * 32 // 128 + math.ceil(2048 * 0.2)
 
 
 def test_the_devices_cost_wins_family_by_family():
     own = device("aie2", {"matmul_bf16": Rate(cycles_per_unit=0.5, cycles_per_call=7)})
     found = bound("mm.o", MATMUL, *TILES, on=own)
-    assert found.cycles(TILES) == 7 + 65536 + 256
+    assert found.cycles(TILES) == 7 + 65536 + math.ceil(2048 * 0.2)
     assert found.families == ("matmul_bf16", "matmul_output")
     assert (found.reads, found.writes) == ((0, 1, 2), (2,))
 
@@ -80,6 +82,6 @@ def test_a_count_past_the_end_is_out_of_bounds():
 def test_a_scalar_from_memory_matters_only_if_it_sets_the_cost():
     buffers = zeros(128), zeros(64), zeros(2)
     found = bound("mv.o", "matvec_vectorized_bf16_bf16", 2, 64, 0, *buffers)
-    assert found.cycles([2, 64, None, *buffers]) == 30 + 8 + 80
+    assert found.cycles([2, 64, None, *buffers]) == 30 + math.ceil(256 * 0.07) + 2 * 41
     with pytest.raises(UnsupportedError, match="reads from memory"):
         found.cycles([None, 64, 0, *buffers])

@@ -85,4 +85,4 @@ def test_a_macro_is_never_guessed(tmp_path, files, reason):
 def test_timing_needs_neither_macros_nor_sources():
     rows = [zeros(64)] * 3
     assert bound("transpose.o", "transpose_bf16", *rows[:2]).cycles(rows[:2]) == 670
-    assert bound("rope.o", "rope", *rows, 64).cycles([*rows, 64]) == 114
+    assert bound("rope.o", "rope", *rows, 64).cycles([*rows, 64]) == 80

@@ -111,19 +111,19 @@ template <detail::Real T, unsigned N> HERDSIM_OP vector<T, N> sqrt(const vector<
   return detail::map(v, HERDSIM_OF(float x) { return __builtin_sqrtf(x); });
 }
 
-template <Elem T> HERDSIM_INLINE auto inv(T x) {
+template <Elem T> HERDSIM_OP auto inv(T x) {
   if constexpr (std::is_same_v<T, bfloat16>)
     return inv(broadcast<T, 8>(x)).get(0);
   else
     return 1 / float(x);
 }
-template <Elem T> HERDSIM_INLINE auto invsqrt(T x) {
+template <Elem T> HERDSIM_OP auto invsqrt(T x) {
   if constexpr (std::is_same_v<T, bfloat16>)
     return invsqrt(broadcast<T, 8>(x)).get(0);
   else
     return 1 / __builtin_sqrtf(x);
 }
-template <Elem T> HERDSIM_INLINE T sqrt(T x) { return T(__builtin_sqrtf(x)); }
+template <Elem T> HERDSIM_OP T sqrt(T x) { return T(__builtin_sqrtf(x)); }
 
 // A quotient is a product with the reciprocal.
 template <class A, class B>
@@ -161,7 +161,7 @@ HERDSIM_OP auto to_float(const X &fixed, int shift = 0) {
                 i) { return detail::on_parts(x(i), HERDSIM_OF(auto part) { return float(part) * scale; }); });
   }
 }
-template <class T = float> HERDSIM_INLINE T to_float(int fixed, int shift = 0) {
+template <class T = float> HERDSIM_OP T to_float(int fixed, int shift = 0) {
   return T(float(fixed) * float(detail::power_of_two(-shift)));
 }
 

@@ -40,9 +40,10 @@ public:
   HERDSIM_INLINE decltype(auto) operator[](ptrdiff_t n) const { return *(*this + n); }
 
   HERDSIM_INLINE cursor &operator+=(ptrdiff_t n) {
-    index_ += n;
     if constexpr (Circular)
-      index_ = (index_ % count_ + count_) % count_;
+      index_ = ((index_ + n) % count_ + count_) % count_;
+    else
+      base_ += n;
     return *this;
   }
   HERDSIM_INLINE cursor &operator-=(ptrdiff_t n) { return *this += -n; }

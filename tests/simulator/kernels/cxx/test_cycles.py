@@ -1,0 +1,77 @@
+"""The scheduled cycles of C++, worked out by hand for the core of npu2."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import herdsim
+from herdsim.simulator.diagnostics import Location
+from herdsim.simulator.kernels.cxx import build, flags
+from herdsim.simulator.kernels.cycles.outline import read_outline
+from herdsim.simulator.kernels.cycles.pricing import Pricing
+from support.cxx import compiled, design, line_of
+
+SOURCE = Path(__file__).with_name("loops.cc").resolve()
+CALL, BRANCH = 30, 6
+# A load, a multiply and a store.
+TRIP = 7 + 6 + 1
+
+
+@pytest.fixture(scope="module")
+def price():
+    unit = build.compile_unit(str(SOURCE), flags.parse([]), "aie2p")
+    symbols = {name: symbol for name, symbol in unit.symbols.items() if not name.startswith(("_", "asan"))}
+    functions = {one.name: one for one in build.link([unit], symbols, Location()).functions}
+
+    def price(name, *numbers):
+        pricing = Pricing(read_outline(functions[name].outline), herdsim.load_device("npu2").core)
+        return pricing.price([1 << 32, 2 << 32, *numbers], 4096)
+
+    return price
+
+
+@pytest.mark.parametrize(
+    ("name", "interval"), [("square_promised", 1), ("square_aliased", TRIP), ("square_unpromised", TRIP)]
+)
+def test_a_loop_is_pipelined_only_with_restrict_and_a_least_count(price, name, interval):
+    assert [price(name, trips).cycles for trips in (32, 10**9)] == [
+        CALL + BRANCH + (trips - 1) * interval + TRIP for trips in (32, 10**9)
+    ]
+    assert price(name, 0).cycles == CALL + BRANCH
+
+
+def test_a_hint_to_unroll_is_followed(price):
+    assert price("square_unrolled", 128).cycles - price("square_unrolled", 64).cycles == 16 * (TRIP + 3)
+
+
+def test_the_profile_names_the_line_and_counts_the_arithmetic(price):
+    cycles, profile, doubt = price("divide", 100)
+    place, kind = max(profile.lines, key=profile.lines.get)
+    assert (place.line, kind, doubt) == (line_of(SOURCE, "division"), "software", "")
+    assert sum(profile.lines.values()) == pytest.approx(cycles)
+    assert profile.operations == 100
+
+
+def test_a_traced_product_is_met_with_no_constant_of_its_own(price):
+    """vegah/Npu-Embeddings traced a loop nest of this form at 954.7 cycles."""
+    cycles, profile, _ = price("multiply")
+    assert cycles - CALL == pytest.approx(954.7, rel=0.1)
+    assert profile.operations == 2 * 64 * 64 * 32
+
+
+def test_a_count_from_memory_gives_one_pass_over_the_largest_buffer(price):
+    cycles, _, doubt = price("square_unpromised", None)
+    assert cycles == price("square_unpromised", 4096 // 64).cycles
+    assert doubt == "an argument that steers it is read from memory"
+
+
+def test_a_function_that_cannot_fit_in_program_memory_is_warned_of():
+    data = np.zeros((1, 64), np.int32)
+    small, large = (
+        herdsim.run(compiled(design(name), SOURCE), data) for name in ("rounds_rolled", "rounds_unrolled")
+    )
+    assert small.diagnostics == ()
+    (warning,) = large.diagnostics
+    assert (warning.code, "16 KiB" in warning.message) == ("hardware", True)
+    assert "@rounds_unrolled" in warning.related[0].message
