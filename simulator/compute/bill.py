@@ -29,11 +29,14 @@ _KINDS = {
 
 
 class Item(NamedTuple):
-    """A line, and the kind of its code. `kernel` is the family of the external function that the line is part of."""
+    """A line, and the kind of its code. `kernel` is the family of the external function that the line is part of,
+    and `call` is where that is called.
+    """
 
     location: Location
     kind: str
     kernel: str = ""
+    call: Location | None = None
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -47,13 +50,17 @@ class Charge:
 
 
 class CodeProfile(NamedTuple):
-    """One run of some code. `by_part` has its cycles by the part of the model, and `notes` say why a line is slow."""
+    """One run of some code. `by_part` has its cycles by the part of the model, and `notes` say why a line is slow.
+
+    `in_kernels` has the cycles of external functions again, by call and by their own lines.
+    """
 
     by_line: dict[Location, float]
     notes: dict[Location, str]
     by_part: dict[str, float]
     operations: float
     least_cycles: float
+    in_kernels: dict[Item, float]
 
 
 class Bill:
@@ -90,7 +97,7 @@ class Bill:
             for item, weight in charge.weights.items() if whole * charge.cycles * count else ():
                 items[item] += scale * charge.cycles * count * weight / whole
         lines, parts = defaultdict[Location, float](float), defaultdict[str, float](float)
-        for (location, kind, kernel), cycles in items.items():
+        for (location, kind, kernel, _), cycles in items.items():
             lines[location] += cycles
             parts[f"kernels.{kernel}" if kernel else _KINDS[kind][0]] += cycles
         notes = {
@@ -100,7 +107,8 @@ class Bill:
         }
         operations = sum(charge.operations * count for charge, count in self._counts.items())
         least = sum(charge.least_cycles * count for charge, count in self._counts.items())
-        return CodeProfile(dict(lines), notes, dict(parts), scale * operations, scale * least)
+        in_kernels = {item: cycles for item, cycles in items.items() if item.call}
+        return CodeProfile(dict(lines), notes, dict(parts), scale * operations, scale * least, in_kernels)
 
 
 class Bills:

@@ -110,7 +110,9 @@ class Prices:
         cycles, family = kernel.cycles(args), next(iter(kernel.families), "")
         profile = kernel.profile(args) if kernel.profile else None
         lines = profile.lines if profile and profile.lines else {(step.location, "control"): 1}
-        weights = {Item(location, kind, family): weight for (location, kind), weight in lines.items()}
+        weights = {
+            Item(location, kind, family, step.location): weight for (location, kind), weight in lines.items()
+        }
         return Charge(cycles, weights, *(profile[1:] if profile else ()))
 
     def by_rate(self, step: CoreInstruction, name: str, dtype: str, ops: int) -> Charge:

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from support.command import herdsim_command, run_with_report
+from support.cxx import CALL_LINE, design
 
 DESIGNS = Path(__file__).parent / "designs"
 DEVICE = "--timing-only", "--device", DESIGNS / "device.toml"
@@ -103,3 +104,20 @@ def test_rereads_are_found_in_transfers_that_the_compiler_splits(tmp_path):
     (entry,) = (entry for entry in report["advice"] if entry["kind"] == "read-once")
     assert entry["gain_cycles"] > 0
     assert "is read 4 times" in entry["how"]
+
+
+def test_a_slow_line_of_a_kernel_is_named_in_its_cxx(tmp_path):
+    source, kernel = tmp_path / "calls.mlir", DESIGNS / "slow.cc"
+    source.write_text(design("twice", trips=200))
+    report = advice_for(tmp_path, source, "--kernels", kernel)
+    _, mended = run_with_report(tmp_path, source, *DEVICE, "--kernels", f"{kernel} -DMENDED")
+    check_first_advice(report, "free-line", kernel, "in_cxx", mended["runs"][0]["cycles"])
+    assert "done in software" in report["advice"][0]["how"]
+
+
+def test_a_kernel_with_no_slow_line_gets_the_bound_for_its_call(tmp_path):
+    (source := tmp_path / "calls.mlir").write_text(design("twice", trips=200))
+    report = advice_for(tmp_path, source, "--kernels", f"{DESIGNS / 'slow.cc'} -DMENDED")
+    (bound,) = (entry for entry in report["advice"] if entry["kind"] == "main-work")
+    assert (bound["line"], bound["title"]) == (CALL_LINE, "make @twice cheaper")
+    assert "of it is at slow.cc:" in bound["how"]

@@ -5,18 +5,22 @@ The edited code computes nonsense, and is good for timing alone. What steers a l
 
 import dataclasses
 import functools
+import os
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from herdsim.advice.subject import Baseline
 from herdsim.advice.whatif import Kind, Line, WhatIf, line_of, listed, rewritten
 from herdsim.simulator.compute import flow
+from herdsim.simulator.device.model import KernelCost
 from herdsim.simulator.diagnostics import Location
 from herdsim.simulator.program.code import PURE, Block, Code, CoreInstruction
 from herdsim.simulator.program.model import Compute, Instruction, Program
 
 FREE_LINE = Kind("free-line", is_bound=True, weight=0.5, combine=False, side="cores")
 MAIN_WORK = Kind("main-work", is_bound=True, weight=0.1, combine=False, side="cores")
-"""A line that is nearly all that the cores do is what the design is for, so little of its bound can be had."""
+"""A line that is nearly all that the cores do is what the design is for, so little of its bound can be had,
+unless the profile knows why it is slow."""
 
 _MAIN_SHARE = 0.8
 _MOST_LINES = 6
@@ -25,19 +29,33 @@ _SHAPING = frozenset({"broadcast", "reshape", "repack", "pick"})
 
 
 def line_bounds(baseline: Baseline) -> Iterator[WhatIf]:
-    work: dict[Line, list[CoreInstruction]] = {}
-    for compute in dict.fromkeys(site for site, _, _ in baseline.result._account.runs):
+    account, work = baseline.result._account, dict[Line, list[CoreInstruction]]()
+    for compute in dict.fromkeys(site for site, _, _ in account.runs):
         for step in _Code(compute.code).work():
             work.setdefault(line_of(step.location), []).append(step)
+    total = max(1, sum(line.cycles for line in account.lines))
+    notes = {line_of(line.location): line.note for line in account.lines if line.note}
     cycles = {line: baseline.cycles_at({line}) for line in work}
-    total = sum(line.cycles for line in baseline.result._account.lines)
     for line in sorted(work, key=lambda line: -cycles[line])[:_MOST_LINES]:
+        share, inner = cycles[line] / total, _lines_of_kernel(baseline, line)
         kernels = [f"@{step.attributes[0]}" for step in work[line] if step.opcode == "call"]
+        slow = [key for key, spent in inner.most_common(2) if key[1] in notes and spent >= cycles[line] / 5]
+        for family, place in slow:
+            yield _kernel_line(baseline, family, place, notes[place], total)
+        if sum(inner[key] for key in slow) >= _MAIN_SHARE * cycles[line]:
+            continue
+        way = (
+            "Call it less often, or make the kernel faster"
+            if kernels
+            else "Do it less often, or with cheaper ops"
+        )
+        for (_, (file, number)), spent in inner.most_common(1):
+            way += f": {spent / cycles[line]:.0%} of it is at {os.path.basename(file)}:{number}"
         yield WhatIf(
-            MAIN_WORK if cycles[line] >= _MAIN_SHARE * total else FREE_LINE,
+            MAIN_WORK if share >= _MAIN_SHARE and line not in notes else FREE_LINE,
             Location(*line),
             f"make {listed(kernels) or 'this line'} cheaper",
-            _how(baseline, line, cycles[line] / max(1, total), is_call=bool(kernels)),
+            _how(share, notes.get(line), way),
             cycles[line],
             on_program=functools.partial(_without_line, line),
             free_lines=frozenset([line]),
@@ -45,16 +63,46 @@ def line_bounds(baseline: Baseline) -> Iterator[WhatIf]:
         )
 
 
-def _how(baseline: Baseline, line: Line, share: float, *, is_call: bool) -> str:
-    notes = (entry.note for entry in baseline.result._account.lines if line_of(entry.location) == line)
-    reason = "".join(f": {note}" for note in notes if note)
-    ways = (
-        "Call it less often, or make the kernel faster"
-        if is_call
-        else "Do it less often, or with cheaper ops"
+def _how(share: float, note: str | None, way: str) -> str:
+    reason = f" ({note})" if note else ""
+    return f"It takes {share:.0%} of the cycles of core code{reason}. {way}. The bound is for its being free."
+
+
+def _lines_of_kernel(baseline: Baseline, call: Line) -> Counter[tuple[str, Line]]:
+    """The cycles of the C++ that one line calls, by the kernel's cost family and its own line."""
+    found = Counter[tuple[str, Line]]()
+    for item, cycles in baseline.in_kernels.items():
+        if item.call and line_of(item.call) == call != line_of(item.location):
+            found[item.kernel, line_of(item.location)] += round(cycles)
+    return +found
+
+
+def _kernel_line(baseline: Baseline, family: str, line: Line, note: str, total: int) -> WhatIf:
+    """C++ is not edited. Each call of the kernel loses the line's share of its cycles."""
+    own = [
+        (line_of(item.location), cycles)
+        for item, cycles in baseline.in_kernels.items()
+        if item.kernel == family
+    ]
+    spent = sum(cycles for place, cycles in own if place == line)
+    kept = 1 - spent / sum(cycles for _, cycles in own)
+    return WhatIf(
+        FREE_LINE,
+        Location(*line),
+        f"make this line of {family} cheaper",
+        _how(spent / total, note, "Do it less often, or with cheaper ops"),
+        spent,
+        on_program=functools.partial(_with_cheaper_kernel, family, max(0, kept)),
+        free_lines=frozenset([line]),
     )
-    return (
-        f"It takes {share:.0%} of the cycles of core code{reason}. {ways}. The bound is for its being free."
+
+
+def _with_cheaper_kernel(family: str, share: float, program: Program) -> Program:
+    device = program.device
+    old = device.kernels.get(family) or KernelCost(cycles_per_unit=1)
+    new = KernelCost(cycles_per_unit=share * old.cycles_per_unit, cycles_per_call=share * old.cycles_per_call)
+    return dataclasses.replace(
+        program, device=device.model_copy(update={"kernels": {**device.kernels, family: new}})
     )
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -11,9 +12,10 @@ from herdsim.compiler.ir.ops import Op
 from herdsim.compiler.mapping.design import Site, sites
 from herdsim.compiler.pipeline import Options, compile_module
 from herdsim.session import Session
+from herdsim.simulator.compute.bill import Item
 from herdsim.simulator.kernels import registry
 from herdsim.simulator.program.model import Instruction, Program, Transfer
-from herdsim.simulator.report.account.lines import cycles_by_line
+from herdsim.simulator.report.account.lines import profile_of
 from herdsim.simulator.report.result import Result
 from herdsim.simulator.report.total import design_of
 
@@ -87,19 +89,23 @@ class Baseline:
         return self.cycles - min(self.core_cycles, default=0)
 
     def cycles_at(self, lines: Collection[tuple[str, int]]) -> float:
-        """The cycles of some lines of core code, over all cores. No change to them can gain more."""
-        return sum(cycles for held, cycles in self._line_cycles if not held.isdisjoint(lines))
+        """The cycles of some lines of core code, with the kernels that they call, over all cores."""
+        own = sum(line.cycles for line in self.result._account.lines if line.location[:2] in lines)
+        called = self.in_kernels.items()
+        return own + sum(
+            cycles
+            for item, cycles in called
+            if item.call and item.call[:2] in lines and item.location[:2] not in lines
+        )
 
     @functools.cached_property
-    def _line_cycles(self) -> list[tuple[set[tuple[str, int]], int]]:
-        """Code that has no profile may spend its cycles at any of its lines."""
-        account, found = self.result._account, []
+    def in_kernels(self) -> dict[Item, float]:
+        """The cycles of the lines of external kernels, over all cores."""
+        account, found = self.result._account, defaultdict[Item, float](float)
         for site, cycles, times in account.runs:
-            if site in account.profiles:
-                lines = cycles_by_line(site, cycles, times, account.profiles)
-                found += [({line.location[:2]}, line.cycles) for line in lines]
-            else:
-                found.append(({step.location[:2] for step in site.code.block.walk()}, cycles * times))
+            profile = profile_of(site, cycles, account.profiles)
+            for item, spent in profile.in_kernels.items() if profile else ():
+                found[item] += spent * times
         return found
 
     @functools.cached_property
