@@ -21,7 +21,7 @@ def work(a, c, cycles):
 
 
 def copy(a, c, cycles):
-    c[:] = 0  # The compiler doubles only buffers that it can see being overwritten.
+    air.ops.fill(c, 0)  # The compiler doubles only buffers that it can see being overwritten.
     air.extern("work", object="work.o", scalars=[air.i32])(a, c, cycles)
 
 
