@@ -193,16 +193,16 @@ class Emitter:
             if not self.on_device or not isinstance(entry, Operand) or not (entry.reads or entry.writes):
                 continue
             buffer = self.design.buffers[entry.view.buffers[0]]
+            if self.herd is not None and (buffer.level == "L1" or buffer.initial):
+                continue
             op = next(op for op in code_runs.inner_ops(ops) if value in op.operands or op is value.op)
             if self.herd is None:
                 message = f"{op.name} works on {buffer.name} outside a herd, where there is no processor"
                 hint = "move it into a herd; here it is executed, and costs no cycles"
-            elif buffer.level != "L1" and not buffer.initial:
+            else:
                 message = (
                     f"{op.name} works on {buffer.name}, which is in {buffer.level}; a core reaches only L1"
                 )
                 hint = "copy the data to an L1 buffer with a DMA"
-            else:
-                continue
             self.design.report(Diagnostic("warning", "scope", message, op.location, hint=hint))
             return

@@ -22,6 +22,9 @@ _FEWER_TRANSFERS = "use fewer, more regular transfers, in loops and not unrolled
 
 def assign_descriptors(design: Design, configuration: Configuration) -> None:
     every = [site for site in transfers(configuration) if site.transfer.routes]
+    sides: dict[tuple[str, bool], list[Site]] = {}
+    for site in every:
+        sides.setdefault((site.transfer.channel, site.transfer.put), []).append(site)
     for site in every:
         transfer, dims = site.transfer, static_dims(site.transfer.view)
         if dims is None:
@@ -35,29 +38,27 @@ def assign_descriptors(design: Design, configuration: Configuration) -> None:
             )
             design.report(Diagnostic("note", "dma-limit", message, transfer.location))
         if buffer.level == "L3" and transfer.routes[0].port.kind == "dma" and chain.size:
-            _fold_loops(design, site, dims, every, stated=configuration.is_resident)
+            beside = sides[transfer.channel, transfer.put]
+            _fold_loops(design, site, dims, beside, stated=configuration.is_resident)
     _mark_spans(every)
     # A design that states its rings and locks has had them counted as it states them.
     if not configuration.is_resident:
         _count_resources(design, [site.transfer for site in every])
 
 
-def _fold_loops(design: Design, site: Site, dims: Dims, every: list[Site], *, stated: bool) -> None:
+def _fold_loops(design: Design, site: Site, dims: Dims, beside: list[Site], *, stated: bool) -> None:
     """The loops around a shim transfer become dimensions of its task, as far as the address is linear in them.
 
-    A design whose tasks are `stated` keeps them as they are.
+    A design whose tasks are `stated` keeps them as they are. Those `beside` it share its side of its channel.
     """
     transfer, itemsize = site.transfer, dtypes.itemsize(site.transfer.view.dtype)
     terms, _ = ex.linear(address(transfer.view))
     irregular = ex.variables(*site.guards, *transfer.indices, *(t for t in terms if not isinstance(t, str)))
     streams = {route.stream for route in transfer.routes}
-    rivals = [
-        other
-        for other in every
-        if other is not site
-        and (other.transfer.channel, other.transfer.put) == (transfer.channel, transfer.put)
-        and not streams.isdisjoint(route.stream for route in other.transfer.routes)
-    ]
+
+    def is_rival(other: Site) -> bool:
+        return other is not site and not streams.isdisjoint(route.stream for route in other.transfer.routes)
+
     known = {*site.ranges, *(loop.variable for loop in site.loops)}
     loops: list[tuple[int, int]] = []
     foldable = not stated and ex.variables(*terms) <= known
@@ -65,7 +66,7 @@ def _fold_loops(design: Design, site: Site, dims: Dims, every: list[Site], *, st
         stride = ex.mul(terms.get(variable, 0), step)
         if not count or not isinstance(stride, int) or stride % design.device.shim.alignment_bytes:
             break
-        if variable in irregular or any(parent in other.parents for other in rivals):
+        if variable in irregular or any(parent in other.parents and is_rival(other) for other in beside):
             break
         loops.insert(0, (count, stride // itemsize))
         irregular |= ex.variables(lower)

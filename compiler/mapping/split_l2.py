@@ -24,21 +24,32 @@ def split_l2(design: Design, configuration: Configuration) -> None:
         for number, uses in users.items()
         if design.buffers[number].level == "L2"
         and design.buffers[number].address_group is None
-        and number in allocs.keys() - design.kept_whole
+        and number in allocs
+        and number not in design.kept_whole
         and all(
             isinstance(use.instruction, Transfer) and use.transfer.view.buffers == (number,) for use in uses
         )
     ]
     connections = connect(design, configuration) if candidates else []
+    ends = _ends_by_buffer(connections)
     for number in sorted(candidates, key=lambda number: -design.buffers[number].size_bytes):
         for split in _possible_splits(design, design.buffers[number]):
-            cuts = _plan(design, number, split, connections)
+            cuts = _plan(design, number, split, ends.get(number, []), connections)
             if cuts is not None:
                 design.splits[number] = split
                 if cuts:
                     _cut_transfers(design, cuts, connections)
                     connections = connect(design, configuration)
+                    ends = _ends_by_buffer(connections)
                 break
+
+
+def _ends_by_buffer(connections: list[Connection]) -> dict[int, list[tuple[Connection, End]]]:
+    found: dict[int, list[tuple[Connection, End]]] = {}
+    for connection in connections:
+        for end in connection.ends:
+            found.setdefault(end.buffer, []).append((connection, end))
+    return found
 
 
 def _possible_splits(design: Design, buffer: Buffer) -> Iterator[Split]:
@@ -51,19 +62,24 @@ def _possible_splits(design: Design, buffer: Buffer) -> Iterator[Split]:
             period //= size
 
 
-def _plan(design: Design, number: int, split: Split, connections: list[Connection]) -> Cuts | None:
+def _plan(
+    design: Design,
+    number: int,
+    split: Split,
+    own: list[tuple[Connection, End]],
+    connections: list[Connection],
+) -> Cuts | None:
     """The transfers that a split has to cut, or None if the split is of no use or cannot be done."""
     served: dict[object, int] = {}
     spanning: dict[str, End] = {}
-    for connection in connections:
-        for end in (end for end in connection.ends if end.buffer == number):
-            part = end.part(*split)
-            peers = connection.peers(end)
-            cores = tuple(peer.core for peer in peers if design.buffers[peer.buffer].level == "L1")
-            if part is None and not cores:
-                spanning[connection.channel] = end
-            elif part is None or (cores and served.setdefault((end.site.transfer.put, cores), part) != part):
-                return None
+    for connection, end in own:
+        part = end.part(*split)
+        peers = connection.peers(end)
+        cores = tuple(peer.core for peer in peers if design.buffers[peer.buffer].level == "L1")
+        if part is None and not cores:
+            spanning[connection.channel] = end
+        elif part is None or (cores and served.setdefault((end.site.transfer.put, cores), part) != part):
+            return None
     if len(set(served.values())) < split.parts:
         return None
     cuts: Cuts = {}

@@ -107,7 +107,12 @@ class Footprints:
     def _find(self, values: list[Any]) -> list[Footprint]:
         walk = _Walk(self, {self.code.block.args[i]: values[i] for i in self._inputs})
         accesses, _ = walk.block(self.code.block, 0, 1, True)
-        return [_summary(i, ref, accesses) for i, ref in enumerate(values) if isinstance(ref, Ref)]
+        own: dict[Buffer, list[_Access]] = {}
+        for access in accesses:
+            own.setdefault(access.buffer, []).append(access)
+        written = {access.buffer for access in accesses if access.writes}
+        refs = ((i, ref) for i, ref in enumerate(values) if isinstance(ref, Ref))
+        return [_summary(i, ref, own.get(ref.buffer, ()), written) for i, ref in refs]
 
 
 class _Walk:
@@ -263,17 +268,17 @@ def _first_times(accesses: Sequence[_Access], size: int) -> Any:
     return first
 
 
-def _summary(index: int, ref: Ref, accesses: Sequence[_Access]) -> Footprint:
+def _summary(index: int, ref: Ref, accesses: Sequence[_Access], written: set[Buffer]) -> Footprint:
+    """`accesses` are those to its own buffer, and `written` has all the buffers that the code writes."""
+
     def mask(elements: Any) -> Array | bool | None:
         if np.ndim(elements):
             elements = Buffer(elements, "").window(ref.offset, ref.shape, ref.strides)
         return True if np.all(elements) else elements if np.any(elements) else None
 
     buffer, size = ref.buffer, ref.buffer.flat.size
-    reads, writes = (
-        [a for a in accesses if a.buffer is buffer and a.writes == kind] for kind in (False, True)
-    )
-    if any(a.writes and a.buffer is not buffer and a.buffer.overlaps(buffer) for a in accesses):
+    reads, writes = ([a for a in accesses if a.writes == kind] for kind in (False, True))
+    if any(other is not buffer and other.overlaps(buffer) for other in written):
         return Footprint(index, None, True, UNKNOWN)
     first_write = _first_times(writes, size)
     needed = mask(_first_times(reads, size) < first_write)

@@ -14,7 +14,9 @@ def order_access(
 ) -> None:
     """Accesses of one `chain` are in order already. The cores of one herd run never wait for each other."""
     group, issuer, judged = task.group, task.issuer, task.after is not None
-    raced = False
+    raced, suspects = False, []
+    if region.table.is_crowded:
+        region.table.tend(region, issuer, writes, judged)
     for other in region.overlaps:
         for table in (other.writers, other.readers) if writes else (other.writers,):
             for key in table:
@@ -36,10 +38,12 @@ def order_access(
                         task.after.append(earlier)  # type: ignore[union-attr]
                         continue
                 if table[key][1] is handle and earlier not in (task.after or ()):
-                    issuer.context.races.suspect(
-                        party_of(table[key], other, table is other.writers),
-                        Party(task, region, writes, exact, handle),
-                    )
+                    suspects.append(party_of(table[key], other, table is other.writers))
+    if suspects:
+        # The first is the one that is reported, which must not depend on when the regions were linked.
+        suspects.sort(key=lambda party: (not party.writes, party.region.low, party.region.cells))
+        for party in suspects:
+            issuer.context.races.suspect(party, Party(task, region, writes, exact, handle))
     if judged and group is not None and (handle.buffer.level != "L1" or handle.buffer.shared):
         _keep_replaced(task, region, writes, chain, raced)
     if not writes:

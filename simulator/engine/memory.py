@@ -8,11 +8,10 @@ from typing import Any
 import numpy as np
 
 from herdsim.simulator.engine.layout import Layout
-from herdsim.simulator.engine.regions import Region, RegionIndex
+from herdsim.simulator.engine.regions import Region, Regions
 from herdsim.simulator.engine.tasks import Access
 from herdsim.simulator.program.dtypes import Array
 from herdsim.simulator.program.model import Buffer
-from herdsim.simulator.program.patterns import Dims
 
 
 class Contents:
@@ -42,7 +41,7 @@ class Contents:
 class Storage:
     """Contents, with the regions through which accesses to them are ordered. Untracked storage needs no order."""
 
-    __slots__ = ("_all", "_regions", "_written", "buffer", "contents", "holder", "tracked")
+    __slots__ = ("_regions", "buffer", "contents", "holder", "tracked")
 
     def __init__(self, buffer: Buffer, contents: Contents, tracked: bool = True) -> None:
         self.buffer, self.contents, self.tracked = buffer, contents, tracked
@@ -50,40 +49,19 @@ class Storage:
         self.forget()
 
     def forget(self) -> None:
-        self._regions: dict[tuple[Dims, int], Region] = {}
-        self._all, self._written = RegionIndex(), RegionIndex()
+        self._regions = Regions()
 
     def alias(self, buffer: Buffer, contents: Contents) -> Storage:
         """Storage for another buffer at the same address, whose accesses are ordered with those to this one."""
         twin = Storage(buffer, contents)
-        twin._regions, twin._all, twin._written = self._regions, self._all, self._written
+        twin._regions = self._regions
         return twin
 
     def region(self, layout: Layout, address: int, writes: bool) -> Region:
-        key = layout.cells, address + layout.low
-        region = self._regions.get(key)
-        if region is None:
-            region = self._regions[key] = Region(*key, address + layout.high)
-            self._all.add(region)
-            for other in self._written.overlapping(region):
-                self._link(region, other)
-        if writes and not region.is_written:
-            for other in self._all.overlapping(region):
-                if not other.is_written:
-                    self._link(region, other)
-            region.is_written = True
-            self._written.add(region)
-        return region
-
-    @staticmethod
-    def _link(a: Region, b: Region) -> None:
-        for one, other in ((a, b), (b, a))[: 1 + (a is not b)]:
-            one.overlaps.append(other)
-            if one.covers(other):
-                one.covered.append(other)
+        return self._regions.region(layout.cells, address + layout.low, address + layout.high, writes)
 
     def accesses(self) -> Iterator[Access]:
-        for region in self._regions.values():
+        for region in self._regions.known.values():
             for task, _, _ in (*region.readers.values(), *region.writers.values()):
                 yield task
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import bisect
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from herdsim.simulator.program import patterns
@@ -13,29 +13,43 @@ Entry = tuple[Any, Any, bool]
 """An access, the handle of the lifetime that it belongs to, and whether it is known to touch its whole region."""
 
 _FEW = 8
+_CROWD = 16
 
 
 class Region:
     """A set of bytes, with the last read and the last write of it by each chain of ordered accesses.
 
     `overlaps` has the regions that share a byte with it and matter: all of them if it is ever written, and
-    otherwise the written ones. `covered` has those that lie wholly inside it.
+    otherwise the written ones. `covered` has those that lie wholly inside it. Both hold only while it `is_linked`.
     """
 
-    __slots__ = ("cells", "covered", "high", "is_written", "low", "overlaps", "readers", "writers")
+    __slots__ = (
+        "cells",
+        "covered",
+        "high",
+        "is_linked",
+        "is_solid",
+        "is_written",
+        "low",
+        "overlaps",
+        "readers",
+        "table",
+        "writers",
+    )
+    table: Regions
 
     def __init__(self, cells: Dims, low: int, high: int) -> None:
         self.cells, self.low, self.high = cells, low, high
-        self.is_written = False
+        self.is_written = self.is_linked = False
+        length = high - low + 1
+        self.is_solid = cells[-1:] in ((), ((length, 1),)) and length == patterns.count(cells)
         self.readers: dict[object, Entry] = {}
         self.writers: dict[object, Entry] = {}
         self.overlaps: list[Region] = []
         self.covered: list[Region] = []
 
     def covers(self, other: Region) -> bool:
-        length = self.high - self.low + 1
-        solid = length == patterns.count(self.cells) and self.cells[-1:] in ((), ((length, 1),))
-        return other is self or (solid and self.low <= other.low and other.high <= self.high)
+        return other is self or (self.is_solid and self.low <= other.low and other.high <= self.high)
 
 
 class _Sorted:
@@ -82,16 +96,107 @@ class _Shape:
 
 
 class RegionIndex:
+    """Regions go by their shape, but solid ones only by about how long they are, since sizes may never recur."""
+
     def __init__(self) -> None:
-        self._shapes: dict[Dims, _Shape] = {}
+        self._shapes: dict[object, _Shape] = {}
 
     def add(self, region: Region) -> None:
-        if region.cells not in self._shapes:
-            self._shapes[region.cells] = _Shape(region.cells)
-        self._shapes[region.cells].add(region)
+        cells = region.cells
+        if region.is_solid:
+            cells = ((1 << (region.high - region.low).bit_length(), 1),)
+        if cells not in self._shapes:
+            self._shapes[cells] = _Shape(cells)
+        self._shapes[cells].add(region)
 
     def overlapping(self, region: Region) -> Iterator[Region]:
-        for cells, shape in self._shapes.items():
+        for shape in self._shapes.values():
             for other in shape.near(region):
-                if other is region or patterns.overlap(region.cells, cells, other.low - region.low):
+                if region.is_solid and other.is_solid:
+                    if other.high >= region.low:
+                        yield other
+                elif other is region or patterns.overlap(region.cells, other.cells, other.low - region.low):
                     yield other
+
+
+class Regions:
+    """All the regions of one storage, each linked with those that it overlaps.
+
+    It `is_crowded` once one overlaps many, as when a transfer's size changes on each trip. Each access then has to
+    `tend` it, which unlinks the regions that no longer matter, and links them again when they do.
+    """
+
+    def __init__(self) -> None:
+        self.known: dict[tuple[Dims, int], Region] = {}
+        self.is_crowded = False
+        self._linked: list[Region] = []
+        self._all, self._written = RegionIndex(), RegionIndex()
+        self._resting: dict[object, tuple[RegionIndex, set[Region]]] = {}
+        self._effort = 0
+
+    def region(self, cells: Dims, low: int, high: int, writes: bool) -> Region:
+        region = self.known.get((cells, low))
+        if region is None:
+            region = self.known[cells, low] = Region(cells, low, high)
+            region.table = self
+            self._link_as_read(region)
+        if writes and not region.is_written:
+            if region.is_linked:
+                self._link_as_written(region)
+            region.is_written = True
+        return region
+
+    def _link_as_read(self, region: Region) -> None:
+        region.is_linked = True
+        self._linked.append(region)
+        self._all.add(region)
+        self._link(region, self._written.overlapping(region))
+
+    def _link_as_written(self, region: Region) -> None:
+        near = self._all.overlapping(region)
+        self._link(region, (other for other in near if other is region or not other.is_written))
+        self._written.add(region)
+
+    def _link(self, region: Region, others: Iterable[Region]) -> None:
+        for other in others:
+            region.overlaps.append(other)
+            if region.covers(other):
+                region.covered.append(other)
+            if other is not region:
+                other.overlaps.append(region)
+                if other.covers(region):
+                    other.covered.append(region)
+        self.is_crowded = self.is_crowded or len(region.overlaps) > _CROWD
+
+    def tend(self, region: Region, issuer: object, writes: bool, is_judged: bool) -> None:
+        """Link all that an access may meet. An issuer's own accesses that have ended matter only if it `is_judged`."""
+        self._effort += len(region.overlaps) * (len(region.overlaps) > _CROWD)
+        if self._effort > _CROWD * (len(self._linked) + _CROWD):
+            self._sweep(is_judged)
+        others = (index for owner, (index, _) in self._resting.items() if owner is not issuer)
+        met = [other for index in others for other in index.overlapping(region) if writes or other.writers]
+        for other in (*met, region):
+            if not other.is_linked:
+                self._link_as_read(other)
+                if other.is_written:
+                    self._link_as_written(other)
+
+    def _sweep(self, is_judged: bool) -> None:
+        for region in self._linked:
+            tasks = [task for task, _, _ in (*region.readers.values(), *region.writers.values())]
+            is_over = not is_judged and all(task.order and task.issuer is tasks[0].issuer for task in tasks)
+            if is_over or not tasks:
+                region.is_linked, region.overlaps, region.covered = False, [], []
+            if is_over and tasks:
+                index, members = self._resting.setdefault(tasks[0].issuer, (RegionIndex(), set()))
+                if region not in members:
+                    members.add(region)
+                    index.add(region)
+        self._linked = [region for region in self._linked if region.is_linked]
+        self._all, self._written, self._effort = RegionIndex(), RegionIndex(), 0
+        for region in self._linked:
+            region.overlaps = [other for other in region.overlaps if other.is_linked]
+            region.covered = [other for other in region.covered if other.is_linked]
+            self._all.add(region)
+            if region.is_written:
+                self._written.add(region)
