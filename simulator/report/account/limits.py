@@ -56,7 +56,7 @@ def least_cycles(
 ) -> dict[str, int]:
     """The cycles that the run would take if only one thing limited it. Launches take turns, so theirs add up.
 
-    `arithmetic` has the cores at their peak rate, and `compute` is the code of the busiest core as it is. `dram` is
+    `arithmetic` has the vector units at their peak, and `compute` is the code of the busiest core as it is. `dram` is
     for the patterns that the run has, and `dram_at_peak` for the same bytes at the full rate.
     """
     tally, tracks, dram = timeline.tally, list(trace.tracks), timeline.program.device.dram

@@ -57,6 +57,13 @@ def _ops_by_line(site: Compute) -> dict[Location, str]:
     return found
 
 
+@functools.lru_cache(maxsize=256)
+def _only_call(site: Compute) -> str:
+    """A line of C++ has no ops of ours, and may lie in a header, so it goes by the function that the core calls."""
+    names = {str(one.attributes[0]) for one in site.code.block.walk() if one.opcode == "call"}
+    return f"in {names.pop()}" if len(names) == 1 else ""
+
+
 def cycles_by_line(site: Compute, cycles: int, times: int, profiles: CodeProfiles) -> Iterator[Line]:
     """Divide `times` runs of `cycles` each among their lines, in whole cycles that add up."""
     profile = profile_of(site, cycles, profiles)
@@ -73,7 +80,13 @@ def cycles_by_line(site: Compute, cycles: int, times: int, profiles: CodeProfile
     edges = [0, *(round(cycles * times * (part / reached[-1])) for part in reached[:-1]), cycles * times]
     for line, (low, high) in zip(weights, itertools.pairwise(edges), strict=True):
         if high > low:
-            yield Line(line, high - low, _ops_by_line(site).get(line, ""), notes.get(line, ""), (site,))
+            yield Line(
+                line,
+                high - low,
+                _ops_by_line(site).get(line) or _only_call(site),
+                notes.get(line, ""),
+                (site,),
+            )
 
 
 def profile_by_line(runs: Iterable[tuple[Compute, int, int]], profiles: CodeProfiles) -> tuple[Line, ...]:

@@ -10,7 +10,7 @@ from herdsim.simulator.report.names import source_lines
 from herdsim.simulator.report.summary import counted, format_bytes
 
 _LIMITS = {
-    "arithmetic": "the cores in use, all at their peak rate",
+    "arithmetic": "vector arithmetic, at the peak rate of the cores in use",
     "compute": "the code of the busiest core",
     "dram": "DRAM, with this run's access patterns",
     "dram_at_peak": "DRAM at its full rate",

@@ -104,6 +104,32 @@ def test_each_launch_has_the_path_that_it_has_alone():
         assert own == {key: 2 * cycles for key, cycles in path(run_text(launches(3, only=n))).items()}
 
 
+def test_one_run_of_code_is_divided_among_its_lines():
+    tile = "memref<256xf32, 2>"
+    trip = f"""%v = memref.load %row[%i] : {tile}
+        %sum = arith.addf %v, %v : f32
+        %ratio = arith.divf %sum, %v : f32
+        memref.store %ratio, %row[%i] : {tile}
+    """
+    body = air.alloc("row", tile) + air.dma("%row", tile, "%a", "memref<256xf32>") + air.loop("i", 256, trip)
+    text = air.in_herd(body, a="memref<256xf32>")
+    result = run_text(text, device="npu2", timing_only=True)
+    lines, least = profile(result)["lines"], profile(result)["least_cycles"]
+    assert (lines[0]["line"], lines[0]["what"]) == (line_of(text, "arith.divf"), "divf")
+    assert line_of(text, "arith.addf") in [line["line"] for line in lines]
+    on_path = [part["cycles"] for part in profile(result)["critical_path"] if part["cause"] == "compute"]
+    assert on_path == [line["cycles"] for line in lines]
+    assert profile(result)["operations"] == 2 * 256
+    assert least["arithmetic"] == 0 < least["compute"] < result.cycles
+
+
+def test_a_matrix_product_has_its_operations_and_a_bound_at_the_peak(tmp_path):
+    _, report = run_with_report(tmp_path, "gemm", "--timing-only")
+    entry = report["runs"][0]["profile"]
+    assert entry["operations"] == 2 * 512**3
+    assert 0 < entry["least_cycles"]["arithmetic"] < entry["least_cycles"]["compute"]
+
+
 def test_a_broadcast_reads_its_tensor_once():
     (tensor,) = profile(run_text(broadcast()))["tensors"]
     assert (tensor["name"], tensor["read_bytes"], tensor["times_read"], tensor["written_bytes"]) == (
