@@ -182,7 +182,6 @@ def _draw_strides(axes: Axes, sweep: Sweep, aliasing_bytes: int) -> None:
     for value, tick in zip(sweep.values, axes.get_xticklabels(), strict=True):
         if aliasing_bytes and value % aliasing_bytes == 0:
             tick.set(color="#c62f3e", weight="bold")
-    axes.margins(y=0.2)
 
 
 def plot(device: Device, sweeps: Sequence[Sweep], path: Path) -> None:
@@ -195,11 +194,14 @@ def plot(device: Device, sweeps: Sequence[Sweep], path: Path) -> None:
     _draw_routes(channels, sweeps[1])
     _draw_strides(strides, sweeps[2], dram.aliasing_stride_bytes)
     limit = dram.read_bytes_per_cycle * device.clock_hz / 1e9
+    limits = [("reads", limit, "--")]
+    limits += [("strided reads", limit * dram.strided_efficiency, ":")] * (dram.strided_efficiency < 1)
     for axes in (channels, strides):
-        axes.axhline(limit, color="0.3", lw=1, ls="--", label=f"DRAM's limit for reads, {limit:.3g}")
-    channels.set_ylim(
-        0, 1.6 * limit
-    )  # The chip's own streams add up without a limit, and would flatten the rest.
+        for name, rate, style in limits:
+            axes.axhline(rate, color="0.3", lw=1, ls=style, label=f"limit of {name}, {rate:.3g}")
+    # The chip's own streams add up without a limit, and would flatten the rest.
+    channels.set_ylim(0, 1.3 * limit)
+    strides.set_ylim(0, 1.2 * limit)
     titles = (
         "Short runs are slow in DRAM (one channel)",
         f"DRAM saturates (runs of {USUAL_RUN_BYTES} B)",
@@ -211,8 +213,8 @@ def plot(device: Device, sweeps: Sequence[Sweep], path: Path) -> None:
         axes.grid(axis="y", color="0.92")
         axes.spines[["top", "right"]].set_visible(False)
     runs.legend(loc="lower right", frameon=False, fontsize=9)
-    channels.legend(handles=channels.lines[-1:], loc="lower right", frameon=False, fontsize=9)
-    strides.legend(loc="upper center", ncols=4, frameon=False, fontsize=9)
+    channels.legend(handles=channels.lines[-len(limits) :], loc="lower right", frameon=False, fontsize=9)
+    strides.legend(loc="upper center", ncols=5, frameon=False, fontsize=9)
     figure.suptitle(f"Simulated DMA bandwidth on {device.name}", parse_math=False)
     with replacing(path) as scratch:
         figure.savefig(scratch, format="png", dpi=100)
