@@ -43,7 +43,7 @@ class CoreSequencer(Sequencer):
         run, self.lent = self.herd_runs.popleft()[0], lent
         self.run, self.group, self.phase = run, run, 0
         self.fence, self.strands, self.trip = run.fence, run.strands, run.trip
-        self._locks, self.has_jumped = 0, run.trip is not run.first_trip
+        self.unpaid_locks, self.has_jumped = 0, run.trip is not run.first_trip
 
     def barrier(self, site: Barrier) -> HerdRun:
         """Wait for every core of the herd, and for their unfinished transfers."""

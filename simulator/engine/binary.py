@@ -96,11 +96,15 @@ class Binary:
         host = [entry for entry in transfers if self._program.buffers[entry.view.buffers[0]].level == "L3"]
         return HerdTraits(not ops, bool(host), any(not transfer.put for transfer in host))
 
+    @functools.cached_property
+    def _counters(self) -> set[str]:
+        loops = (entry for entry in walk(self._program.body) if isinstance(entry, Loop | Launch))
+        return {name for loop in loops for name in definitions(loop)}
+
     def driver(self, scope: Herd | Ring) -> Generated:
         if scope not in self._drivers:
             body, ids = (scope.body, scope.ids) if isinstance(scope, Herd) else (scope, ())
-            loops = (entry for entry in walk(self._program.body) if isinstance(entry, Loop | Launch))
-            inherited = sorted({name for loop in loops for name in definitions(loop)} & {*captured(scope)})
+            inherited = sorted(self._counters.intersection(captured(scope)))
             self._drivers[scope] = Generated(body, [*ids, *captured(scope)], inherited=inherited)
         return self._drivers[scope]
 

@@ -63,6 +63,9 @@ class Period:
         for (owner, name), change in changes.items():
             if name == "trips_left" and change:
                 yield 0 if changes[owner, "tasks"] else owner.trips_left // -change
+            # Locks may pile up only on a core that runs no code to pay for them.
+            if name == "unpaid_locks" and change and changes[owner, "steps"]:
+                yield 0
 
     def _turns_of(self, loop: Countdown, step: int) -> int:
         if loop in self._cuts:

@@ -77,11 +77,15 @@ class Repeats:
         self._spent: dict[object, float] = defaultdict(float)
         self._first_ended, self._saved = self._scheduler.ended, 0.0
         self._free, self._rows_read = np.zeros(0, np.int64), len(self._trace.rows)
+        self._since = self._first_ended
+        """When the controller last moved on outside all loops. Nothing before that can come round again."""
         self._skips: list[tuple[int, int]] = []
 
     def paused(self, issuer: Sequencer) -> None:
         """An issuer has to wait. Each of its loops that has begun a trip since the last time ticks."""
         trip = issuer.trip
+        if trip is None and issuer is self._controller:
+            self._since = self._scheduler.ended
         while trip is not None and (loop := trip[3]).issuer is issuer and loop.ticked != loop.begun:
             loop.ticked, trip = loop.begun, trip[0]
             if loop.total - loop.begun > 1 and not loop.shape:
@@ -151,8 +155,9 @@ class Repeats:
         """Skip ahead if the machine has been like this before."""
         history, fabric, cost, ended = loop.history, self._fabric, self._cost(), self._scheduler.ended
         history.ticks += 1
+        since = max(history.first_ended, self._since)
         is_early_point = history.pace < 0 and history.ticks < 4
-        is_due = is_early_point or ended >= max(history.due, history.first_ended + _SNAPSHOTS_APART * cost)
+        is_due = is_early_point or ended >= max(history.due, since + _SNAPSHOTS_APART * cost)
         if not (is_due or self.cutter.cuts) and history.ticks > history.expected:
             # Glances only find a period if they come one after another, so they are saved up.
             glance_cost = 2 + (len(fabric.streams) + len(fabric.locks)) / 10
@@ -164,7 +169,7 @@ class Repeats:
         least = 1 if is_due or self.cutter.cuts else cost
         earlier = [snapshot for seen, snapshot in alike if not is_busy or glance.gain(seen, 0) >= least]
         if is_due:
-            history.due = ended + max(_SNAPSHOTS_APART * cost, (ended - history.first_ended) // 2)
+            history.due = ended + max(_SNAPSHOTS_APART * cost, (ended - since) // 2)
             history.is_resting = False
         elif not (self._is_wanted(loop, glance) if not earlier else self._may_compare(loop)):
             return

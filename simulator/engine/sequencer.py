@@ -88,7 +88,7 @@ class Sequencer(Issuer):
         self._marks: deque[tuple[int, Task | None]] = deque()
         self._issued = self._issued_at_work = self._unchecked_until = 0
         self.open_put: Move | None = None
-        self._locks = 0
+        self.unpaid_locks = self.steps = 0
 
     def bind(self, sites: list[Instruction]) -> list[Any]:
         """What a driver is given for each of its instructions, resolved once and not on each trip."""
@@ -115,7 +115,11 @@ class Sequencer(Issuer):
         """What decides the tasks that it issues next, but for its driver and its trip."""
         held = self.blocked_on, self.fence, self.last_work, self.open_put
         pending = (task for task in self.pending if not task.order)
-        found = [self.core and self._locks, numbers((*held, *pending)), numbers(self.tails.values())]
+        found = [
+            self.core and min(self.unpaid_locks, _MOST_UNPAID),
+            numbers((*held, *pending)),
+            numbers(self.tails.values()),
+        ]
         if self.runs and self.window:
             counts = [self._issued - count for count, _ in self._marks]
             ages = (
@@ -221,7 +225,7 @@ class Sequencer(Issuer):
             self._order(move, place.region, handle, not transfer.put, True, chain)
         if handle.freed_at is not None and handle not in self.lent:
             self.context.report(UseAfterFree(transfer, handle))
-        self._locks += endpoint.takes_lock
+        self.unpaid_locks += endpoint.takes_lock
         if transfer.put:
             self.open_put = move if transfer.is_dma else None
             if self.is_ring and not transfer.ahead:
@@ -286,8 +290,8 @@ class Sequencer(Issuer):
 
     def _step(self, work: Work, is_async: bool) -> None:
         self._take_turn(work)
-        work.overhead, self._locks = self._locks * self._lock_cycles, 0
-        self._issued_at_work = self._issued
+        work.overhead, self.unpaid_locks = self.unpaid_locks * self._lock_cycles, 0
+        self._issued_at_work, self.steps = self._issued, self.steps + 1
         self.last_work = self.tails[work.site if is_async else self] = work
         if not is_async:
             self.pending = [work]
@@ -295,7 +299,7 @@ class Sequencer(Issuer):
     def mark(self, site: model.Barrier | model.Herd | model.Release) -> None:
         """A step without code, which takes one lock and puts the wait before it on the timeline."""
         work = Work(None, self.context.trace.site(site))
-        self._locks += 1
+        self.unpaid_locks += 1
         self._issue(work, site, False, ())
         self._step(work, False)
         self.scheduler.start(work)
@@ -368,7 +372,7 @@ class Sequencer(Issuer):
         site, numbers = binding
         for number in numbers if count or site.exact else ():
             task = Acquiring(self.fabric.locks[number], count)
-            self._locks += 1
+            self.unpaid_locks += 1
             self._issue(task, site, False, ())
             self._take_turn(task)
             self.pending = [task]
@@ -379,10 +383,10 @@ class Sequencer(Issuer):
         if not numbers:
             return
         # Locks are paid for with the next run of code, which a core that only hands buffers on never has.
-        if handle is None and self.core is not None and self._locks >= _MOST_UNPAID:
+        if handle is None and self.core is not None and self.unpaid_locks >= _MOST_UNPAID:
             self.mark(site)
         else:
-            self._locks += 1
+            self.unpaid_locks += 1
         task = Releasing([self.fabric.locks[number] for number in numbers], count)
         self._issue(task, site, False, ())
         if handle is None:

@@ -75,7 +75,7 @@ class Snapshot:
         ]
         self.mark = player.mark() if player else None
         self.shape.append(self.mark and self.mark.state)
-        self.counts = [(field, getattr(*field)) for field in _counted(controller)]
+        self.counts = [(field, getattr(*field)) for field in _counted(controller, array)]
         lives = self._trace.lives
         self.spans = [(lives[life + 1], lives[life + 2]) for life in self.lives]
 
@@ -233,10 +233,11 @@ class Snapshot:
         return owner.action.__name__, self._number(owner.task), self._row(owner.cause)
 
 
-def _counted(controller: Sequencer) -> Iterator[Field]:
+def _counted(controller: Sequencer, array: Sequencers) -> Iterator[Field]:
     """What goes up or down from period to period, without deciding anything until it runs out."""
     fabric = controller.fabric
     yield from ((endpoint, name) for endpoint in fabric.endpoints for name in ("tasks", "trips_left"))
     yield from ((stream, "sent") for stream in fabric.streams)
     yield from ((receiver, "taken") for stream in fabric.streams for receiver in stream.receivers)
+    yield from ((core, name) for core in array.cores.values() for name in ("steps", "unpaid_locks"))
     yield from ((lock, "taken") for lock in fabric.locks)
