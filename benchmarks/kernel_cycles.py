@@ -1,15 +1,16 @@
 """The scheduled cycles of C++ kernels, against published traces and against the shipped stand-ins.
 
-    python benchmarks/kernel_cycles.py published [FOLDER]
+    python benchmarks/kernel_cycles.py published FOLDER
+    python benchmarks/kernel_cycles.py library
     python benchmarks/kernel_cycles.py stand-ins SCRIPT [ARGUMENT...]
 
-docs/accuracy.md has the figures.
+docs/kernel-accuracy.md has the figures.
 """
 
 import csv
 import itertools
 import statistics
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 from unittest import mock
@@ -25,7 +26,9 @@ from herdsim.simulator.kernels.cycles.outline import read_outline
 from herdsim.simulator.kernels.cycles.pricing import Pricing
 from herdsim.simulator.kernels.examples.binding import bind_shipped
 
-ROWS = Path(__file__).parent / "accuracy_data" / "kernels.csv"
+Row = dict[str, str]
+
+DATA, KERNELS = Path(__file__).parent / "accuracy_data", paths.LIBRARY / "aie_kernels"
 TARGET = 0.25
 
 
@@ -34,7 +37,7 @@ def main() -> None:
     pass
 
 
-def traced_cycles(row: dict[str, str], source: Path, words: Sequence[str]) -> int:
+def traced_cycles(row: Row, source: Path, words: Sequence[str]) -> int:
     """The cycles of a row's call, less the call itself, which lies outside the markers of a trace."""
     device = herdsim.load_device(row["device"])
     unit = build.compile_unit(str(source), flags.parse(words), device.architecture)
@@ -56,32 +59,45 @@ def summary(title: str, errors: Sequence[float]) -> str:
     )
 
 
-@main.command()
-@click.argument("folder", required=False, type=click.Path(exists=True, file_okay=False, path_type=Path))
-@click.option("--only", default="", help="Only the rows whose id has this text.")
-def published(folder: Path | None, only: str) -> None:
-    """Compare with the rows of accuracy_data/kernels.csv. Ends with status 1 if the median error is over 25%.
-
-    A row is scored on FOLDER/ID.cc, which is yours to supply. Without FOLDER, the rows of library kernels are scored on
-    herdsim's own versions, which are not the code that was measured.
-    """
-    groups: dict[str, list[float]] = {"all": []}
-    with ROWS.open(newline="") as file:
-        rows = [row for row in csv.DictReader(file) if only in row["id"]]
-    for row in rows:
-        own, *words = row["library"].split() or [""]
-        source = folder / f"{row['id']}.cc" if folder else paths.LIBRARY / "aie_kernels" / own
-        if source.is_file():
-            cycles = traced_cycles(row, source, [] if folder else words)
-            error = cycles / float(row["cycles"]) - 1
-            click.echo(f"{row['id']:48} {row['part']:6} {float(row['cycles']):8.0f} {cycles:8} {error:+6.0%}")
-            for group in ("all", row["part"], row["device"], *[row["code"]] * bool(folder)):
-                groups.setdefault(group, []).append(error)
-    if not groups["all"]:
+def score(name: str, source_of: Callable[[Row], tuple[Path, list[str]]], only: str, *groups: str) -> None:
+    """Print each row of a table, and the errors of all and of each group. Ends with 1 if the median is too high."""
+    errors: dict[str, list[float]] = {}
+    with (DATA / name).open(newline="") as file:
+        rows = [row for row in csv.DictReader(file) if only in row["id"] and source_of(row)[0].is_file()]
+    if not rows:
         raise click.ClickException("no row has a source")
-    for title, errors in groups.items():
-        click.echo(summary(title, errors))
-    raise SystemExit(statistics.median(map(abs, groups["all"])) > TARGET)
+    for row in rows:
+        cycles = traced_cycles(row, *source_of(row))
+        error = cycles / float(row["cycles"]) - 1
+        click.echo(f"{row['id']:44} {float(row['cycles']):8.0f} {cycles:8} {error:+6.0%}")
+        for group in ("all", *(row[column] for column in groups)):
+            errors.setdefault(group, []).append(error)
+    click.echo("\n".join(summary(*group) for group in errors.items()))
+    raise SystemExit(statistics.median(map(abs, errors["all"])) > TARGET)
+
+
+only_option = click.option("--only", default="", help="Only the rows whose id has this text.")
+
+
+@main.command()
+@click.argument("folder", type=click.Path(exists=True, file_okay=False, path_type=Path))
+@only_option
+def published(folder: Path, only: str) -> None:
+    """Score each row of accuracy_data/kernels.csv on FOLDER/ID.cc, which is yours to supply."""
+    words = ["-DNDEBUG", "-I", str(KERNELS), "-I", str(paths.LIBRARY / "aie_runtime_lib" / "AIE2")]
+    score("kernels.csv", lambda row: (folder / f"{row['id']}.cc", words), only, "device", "part", "code")
+
+
+@main.command()
+@only_option
+def library(only: str) -> None:
+    """Score herdsim's versions of mlir-aie's library kernels on traces of the real ones that they do not use."""
+
+    def source_of(row: Row) -> tuple[Path, list[str]]:
+        name, *words = row["library"].split()
+        return KERNELS / name, words
+
+    score("library_kernels.csv", source_of, only, "device")
 
 
 def _compared(calls: dict[str, tuple[int, int]]) -> Iterator[str]:

@@ -19,7 +19,8 @@ _TRIPS_TO_SETTLE = 4
 class Schedule(NamedTuple):
     """The next trip, or the next code, starts after `interval` cycles, and the last result is there after `length`.
 
-    `shares` of the time add up to 1, unless there is none. `least` is the time of the arithmetic alone, in one trip.
+    `shares` of the time add up to 1, unless there is none.
+    `least` is the time of the vector unit's own arithmetic, in one trip.
     """
 
     interval: float
@@ -35,7 +36,7 @@ class Schedule(NamedTuple):
 def _schedule(table: Timetable, interval: float, length: float, weights: Weights, copies: float) -> Schedule:
     whole = sum(weights.values())
     shares = {origin: weight / whole for origin, weight in weights.items() if weight}
-    least = sum(table.work["vector"].values())
+    least = sum(cycles for (_, kind), cycles in table.work["vector"].items() if kind != "emulated")
     return Schedule(interval, length, shares, table.size_bytes * copies, least)
 
 

@@ -14,6 +14,7 @@ from herdsim.simulator.kernels.call import Args, Call, Profile
 from herdsim.simulator.kernels.cxx import cache
 from herdsim.simulator.kernels.cxx.convention import Convention
 from herdsim.simulator.kernels.cxx.paths import digest
+from herdsim.simulator.kernels.cycles.library import trace_of
 from herdsim.simulator.program.kernels import NativeFunction
 
 if TYPE_CHECKING:
@@ -39,8 +40,11 @@ class ScheduledCall:
         self, call: Call, function: NativeFunction, device: Device, doubt: Callable[[str], None]
     ) -> None:
         self.call, self._outline, self._device, self._doubt = call, function.outline, device, doubt
+        self._trace = trace_of(function, device.architecture)
         self._convention = Convention(call._replace(warnings=[]), function)
-        self._key = digest(_model(), function.outline, device.architecture, repr(device.core))
+        self._key = digest(
+            _model(), function.outline, device.architecture, repr(device.core), repr(self._trace)
+        )
         self._prices: dict[tuple[Any, ...], Any] = {}
         self._steering, self.size_bytes = self._cached("", self._facts)
 
@@ -73,7 +77,13 @@ class ScheduledCall:
         except TooLong:
             return [None, "its branches are too many to follow", [], 0, 0]
         rows = [[*place[:2], kind, cycles] for (place, kind), cycles in price.profile.lines.items()]
-        return [price.cycles, price.doubt, rows, *price.profile[1:]]
+        cycles = price.cycles
+        if self._trace is not None:
+            # The call itself lies outside the markers of a trace.
+            (arguments, traced), call = self._trace, self._device.core.call_cycles
+            own = self._pricing.price(arguments, 0).cycles - call
+            cycles = math.ceil(call + (cycles - call) * traced / max(own, 1))
+        return [cycles, price.doubt, rows, *price.profile[1:]]
 
     def _price(self, args: Args) -> Any:
         numbers = self._convention.numbers(args)

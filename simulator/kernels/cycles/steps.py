@@ -218,7 +218,7 @@ class BlockSteps:
         if opcode == "select" and kind[1] > 1:
             # An instruction can be told to take its accumulator as zero.
             return self._add("cast" if None in step.operands else "logic", kind, inputs[1:])
-        if opcode == "sdiv" and isinstance(by := step.operands[1], int) and by & (by - 1) == 0:
+        if opcode in ("sdiv", "srem") and isinstance(by := step.operands[1], int) and by & (by - 1) == 0:
             op, inputs = "shift", [self._add("address", kind, [self._add("shift", kind, inputs)])]
         if op != "div" and step.result not in self._flow.data:
             op = "address"

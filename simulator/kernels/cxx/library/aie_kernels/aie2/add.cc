@@ -8,5 +8,5 @@ extern "C" void eltwise_add_bf16_scalar(bfloat16 *a, bfloat16 *b, bfloat16 *out)
   by_elements(tile_length, out, plus, a, b);
 }
 extern "C" void eltwise_add_bf16_vector(bfloat16 *a, bfloat16 *b, bfloat16 *out) {
-  by_vectors<16>(tile_length, out, plus, a, b);
+  by_vectors<port_lanes>(tile_length, out, plus, a, b);
 }

@@ -5,12 +5,14 @@
 
 using namespace herdsim_streaming;
 
-extern "C" void filter2dLine(uint8_t *above, uint8_t *line, uint8_t *below, uint8_t *out, int32_t width,
+extern "C" void filter2dLine(uint8_t *above, uint8_t *line, uint8_t *below, uint8_t *__restrict out, int32_t width,
                              int16_t *weights) {
   aie::set_saturation(aie::saturation_mode::saturate);
   const uint8_t *rows[] = {above, line, below};
+  HERDSIM_PIPELINED
   for (int at = 0; at < width; at += 32) {
     auto sums = aie::zeros<acc32, 32>();
+    AIE_LOOP_UNROLL_FULL
     for (int row = 0; row < 3; ++row) {
       const auto centre = aie::load_v<32>(rows[row] + at);
       // From pixel 64 on, mlir-aie's kernel starts each vector with a left neighbour that is one too far left.

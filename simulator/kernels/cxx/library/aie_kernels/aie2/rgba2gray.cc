@@ -4,12 +4,13 @@
 
 using namespace herdsim_streaming;
 
-extern "C" void rgba2grayLine(uint8_t *rgba, uint8_t *grey, int32_t width) {
+extern "C" void rgba2grayLine(uint8_t *rgba, uint8_t *__restrict grey, int32_t width) {
   const aie::vector<int16, 8> weights(9798, 19235, 3736);
   const auto half = broadcast_to_v32acc32(1 << 14);
-  for (int at = 0; at + 32 <= width; at += 32) {
-    const colours c(rgba + 4 * at);
-    aie::store_v(grey + at,
+  HERDSIM_PIPELINED
+  for (; width >= 32; width -= 32, rgba += 128, grey += 32) {
+    const colours c(rgba);
+    aie::store_v(grey,
                  aie::accumulate<32>(half, weights, 0, c.red, c.green, c.blue).to_vector<uint8>(15));
   }
 }

@@ -3,6 +3,7 @@
 // choose among the three functions.
 
 #include <aie_api/aie.hpp>
+#include <aie_kernels/aie_kernel_utils.h>
 #include <aie_kernels/shared/sizes.h>
 
 #if !defined(MATMUL_ONLY) && !defined(ZERO_ONLY) && !defined(SHUFFLE_ONLY)
@@ -26,15 +27,18 @@ extern "C" void matmul_vectorized_bfp16(bfp16ebs8 *a, bfp16ebs8 *b, bfp16ebs8 *c
         return tile_at(c, (row + corner / 2) * across + column + corner % 2);
       };
       v64accfloat sums[4];
+      AIE_LOOP_UNROLL_FULL
       for (int corner = 0; corner < 4; ++corner)
         sums[corner].from_vector(result(corner).pop());
       auto upper = tile_at(a, row * depth), lower = tile_at(a, (row + 1) * depth);
       auto left = tile_at(b, column * depth), right = tile_at(b, (column + 1) * depth);
       for (int step = 0; step < depth; ++step) {
         const v64bfp16ebs8 rows[] = {upper.pop(), lower.pop()}, columns[] = {left.pop(), right.pop()};
+        AIE_LOOP_UNROLL_FULL
         for (int corner = 0; corner < 4; ++corner)
           sums[corner] = mac_8x8_8x8T(rows[corner / 2], columns[corner % 2], sums[corner]);
       }
+      AIE_LOOP_UNROLL_FULL
       for (int corner = 0; corner < 4; ++corner)
         result(corner).push(to_v64bfp16ebs8(sums[corner]));
     }

@@ -5,6 +5,7 @@
 #pragma once
 
 #include <aie_api/aie.hpp>
+#include <aie_kernels/aie_kernel_utils.h>
 
 namespace herdsim_convolution {
 
@@ -23,6 +24,7 @@ void each_tile(Out *out, int width, int channels, aie::rounding_mode ties, F til
 // Adds the 1 by 1 convolution of so many groups of input channels.
 template <class In>
 void add_points(sums_of<In> &sums, const In *line, const int8 *weights, int width, int groups, int x) {
+  AIE_LOOP_MIN_ITERATION_COUNT(4)
   for (int group = 0; group < groups; ++group)
     sums.mac(aie::load_v<32>(line + 8 * (group * width + x)), aie::load_v<64>(weights + 64 * group));
 }

@@ -5,6 +5,8 @@
 // is transposed. A flag such as -Dbf16_f32_ONLY chooses one pair of types.
 #pragma once
 
+#include <aie_kernels/aie_kernel_utils.h>
+
 #include "sizes.h"
 #include "zero.h"
 
@@ -54,7 +56,7 @@ template <class T, int Rows, int Columns, int Height, int Width, bool Transposed
   }
 };
 
-template <class In, class Out> void multiply_tiles(In *left, In *right, Out *result) {
+template <class In, class Out> void multiply_tiles(In *left, In *right, Out *__restrict result) {
   using product = decltype(instruction_for<In>());
   constexpr int r = product::M, s = product::K, t = product::N;
   // mlir-aie's kernels work on groups of tiles, and refuse to build for other sizes.
@@ -73,19 +75,30 @@ template <class In, class Out> void multiply_tiles(In *left, In *right, Out *res
   if (floats && aie::detail::bfloat16_in_blocks)
     aie::set_rounding(aie::rounding_mode::conv_even);
 
-  for (int row = 0; row < DIM_M / r; row += 2) {
-    for (int column = 0; column < DIM_N / t; column += 2) {
-      product sums[2][2] = {{c.load(row, column), c.load(row, column + 1)},
-                            {c.load(row + 1, column), c.load(row + 1, column + 1)}};
+  constexpr int corners = group_rows * group_columns;
+  for (int row = 0; row < DIM_M / r; row += group_rows) {
+    for (int column = 0; column < DIM_N / t; column += group_columns) {
+      product sums[corners];
+      AIE_LOOP_UNROLL_FULL
+      for (int corner = 0; corner < corners; ++corner)
+        sums[corner] = product(c.load(row + corner / group_columns, column + corner % group_columns));
       for (int inner = 0; inner < DIM_K / s; ++inner) {
-        const aie::vector<In, r * s> rows[] = {a.load(row, inner), a.load(row + 1, inner)};
-        const aie::vector<In, s * t> columns[] = {b.load(inner, column), b.load(inner, column + 1)};
-        for (int corner = 0; corner < 4; ++corner)
-          sums[corner / 2][corner % 2].mac(rows[corner / 2], columns[corner % 2]);
+        aie::vector<In, r * s> rows[group_rows];
+        aie::vector<In, s * t> columns[group_columns];
+        AIE_LOOP_UNROLL_FULL
+        for (int down = 0; down < group_rows; ++down)
+          rows[down] = a.load(row + down, inner);
+        AIE_LOOP_UNROLL_FULL
+        for (int across = 0; across < group_columns; ++across)
+          columns[across] = b.load(inner, column + across);
+        AIE_LOOP_UNROLL_FULL
+        for (int corner = 0; corner < corners; ++corner)
+          sums[corner].mac(rows[corner / group_columns], columns[corner % group_columns]);
       }
-      for (int corner = 0; corner < 4; ++corner)
-        c.store(row + corner / 2, column + corner % 2,
-                sums[corner / 2][corner % 2].template to_vector<Out>());
+      AIE_LOOP_UNROLL_FULL
+      for (int corner = 0; corner < corners; ++corner)
+        c.store(row + corner / group_columns, column + corner % group_columns,
+                sums[corner].template to_vector<Out>());
     }
   }
   aie::set_rounding(callers);

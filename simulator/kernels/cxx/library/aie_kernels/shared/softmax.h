@@ -6,7 +6,7 @@
 using namespace herdsim_streaming;
 
 extern "C" void softmax_bf16(bfloat16 *in, bfloat16 *out, int32_t length) {
-  constexpr unsigned lanes = aie::vector_decl_align / 2;
+  constexpr unsigned lanes = port_lanes;
   using values = aie::vector<bfloat16, lanes>;
   length -= length % lanes;
 #if __AIE_ARCH__ == 20

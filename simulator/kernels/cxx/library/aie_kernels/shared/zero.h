@@ -13,8 +13,8 @@ template <class T, int M, int N> void zero_vectorized(T *tile) {
   constexpr int lanes = aie::vector_decl_align / sizeof(T);
   static_assert(M * N % lanes == 0, "The tile must be a whole number of vectors.");
   const auto nothing = aie::zeros<T, lanes>();
-  for (int at = 0; at < M * N; at += lanes)
-    aie::store_v(tile + at, nothing);
+  for (int left = M * N; left > 0; left -= lanes, tile += lanes)
+    aie::store_v(tile, nothing);
 }
 
 #endif
