@@ -62,6 +62,7 @@ class LoadedDesign:
         self._expected_events = self._events_before = 0
         self._replay: Replay | None = None
         self._last_key: object = None
+        self._is_cleared = False
         self._lessons = Lessons()
         self._tapings_left = _MOST_TAPINGS if skip_repeats else 0
 
@@ -97,7 +98,7 @@ class LoadedDesign:
             is_recording = keeps_running and self._replay is not None and not self._replay.is_playing
             if self._machine is not None and self._machine.player is not None and not is_recording:
                 self._machine.player.forget()
-            self._machine = self._machine if keeps_running else None
+            self._machine, self._is_cleared = self._machine if keeps_running else None, False
             if collecting:
                 gc.enable()
 
@@ -106,6 +107,27 @@ class LoadedDesign:
         if self._loaded is not None:
             self._loaded[0].kernels.close()
         self._loaded = self._machine = self._replay = self._last_key = None
+
+    def clear(self) -> bool:
+        """Unload, but keep what may spare a later first dispatch its events. False if there is nothing to keep."""
+        if self._loaded is None or not self.can_load_again:
+            self.unload()
+            return False
+        self._loaded[0].kernels.close()
+        self._is_cleared = self._loaded[1].is_expired = True
+        return True
+
+    @property
+    def can_load_again(self) -> bool:
+        """Whether all that a new load would change is what the chip holds."""
+        return self._machine is None and (self._loaded is None or self._loaded[0].kernels.is_stateless)
+
+    @property
+    def size_bytes(self) -> int:
+        """About how much memory it holds."""
+        on_chip = self._loaded[1].contents.values() if self._loaded else ()
+        recorded = self._replay.size_bytes if self._replay else 0
+        return recorded + 2 * sum(held.size_bytes for held in on_chip)
 
     def _load(self) -> tuple[Binary, OnChip]:
         program, options = self.program, self._options
@@ -122,7 +144,7 @@ class LoadedDesign:
 
     def _answer_in_the_end(self, given: Sequence[Any], raw: bool, taps: Sequence[Tap]) -> Result:
         """Loops are cut only where the dispatch can start again, as it does if a cut or a skip may show."""
-        lessons, is_first = self._lessons, self._loaded is None
+        lessons, is_first = self._lessons, self._loaded is None or self._is_cleared
         binary, _ = self._load()
         if self.timing_only:
             lessons.may_restart = is_first or (self._machine is None and not binary.steering.buffers)
@@ -149,7 +171,8 @@ class LoadedDesign:
         """Play a dispatch from an earlier one if it must repeat that, and otherwise simulate it."""
         binary, on_chip = self._load()
         arguments = take_arguments(self.program, given, raw=raw, timing_only=self.timing_only)
-        key, before, replay = arguments.key, self._last_key, self._replay
+        expires = self._is_cleared or self.program.reloads
+        key, before, replay = (arguments.key, expires), self._last_key, self._replay
         self._last_key = key
         if replay is not None and (key != before or taps or replay.is_spent):
             replay.leave(self._simulate)
@@ -164,7 +187,7 @@ class LoadedDesign:
         if replay is None and is_wanted and is_known and self._tapings_left and not taps:
             from herdsim.simulator.replay import Replay
 
-            self._replay = replay = Replay(self.program, on_chip, arguments)
+            self._replay = replay = Replay(self.program, on_chip, arguments, expires)
         if replay is None:
             return self._simulate(arguments, taps)
         result = replay.record(self._build(), arguments, self._simulate)
@@ -176,7 +199,7 @@ class LoadedDesign:
         """Nothing is skipped that data may steer, unless that data is on the chip and can be compared."""
         if self._machine is None:
             binary, on_chip = self._load()
-            on_chip.is_expired = self.program.reloads
+            on_chip.is_expired |= self.program.reloads
             options, steering = self._options, binary.steering
             in_l3 = not steering.is_whole or any(buffer.level == "L3" for buffer in steering.buffers)
             if not steering.is_visible or (in_l3 and not self.timing_only):

@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 
 Simulate = Callable[[Arguments], Result]
 
+_BYTES_FOR_A_ROW = 1500
 _MOST_RECORDED = 3
 # Fifos of depths 2, 3 and 4 together come round in 12 dispatches.
 _MOST_RECORDED_RESIDENT = 14
@@ -52,10 +53,11 @@ class Replay:
     """Records dispatches with the same scalars and sizes until they come round, and then plays them in turn.
 
     All run on one copy of the arguments, so that the views of a tape stay valid. It `has_failed` if they cannot be
-    played, and `is_spent` once it has played all that are certain to repeat.
+    played, and `is_spent` once it has played all that are certain to repeat. With `expires`, each finds the chip empty.
     """
 
-    def __init__(self, program: model.Program, on_chip: OnChip, arguments: Arguments) -> None:
+    def __init__(self, program: model.Program, on_chip: OnChip, arguments: Arguments, expires: bool) -> None:
+        self._expires = expires
         self._program, self._on_chip, self._held = program, on_chip, arguments.twin()
         self._written = model.written_buffers(program.body)
         self._moments: list[_Moment] = []
@@ -73,6 +75,12 @@ class Replay:
     @property
     def is_spent(self) -> bool:
         return self._period is not None and self._played == self._period.times * len(self._turns)
+
+    @property
+    def size_bytes(self) -> int:
+        held = sum(one.data.size for one in self._held.contents.values() if one.data is not None)
+        results = (*self._results, *(turn.result for turn in self._turns))
+        return held + _BYTES_FOR_A_ROW * sum(result._trace.mark()[0] for result in results)
 
     def record(self, machine: Machine, arguments: Arguments, simulate: Simulate) -> Result:
         """Simulate a dispatch, and see whether the next has been seen before."""
@@ -113,7 +121,7 @@ class Replay:
         """A dispatch that ends in another configuration than it begins with leaves the next nothing."""
         history, (before, after) = self.machine.controller.history, self._moments[-2:]
         is_unchanged = len(history) <= 1 and before.held == after.held
-        if is_unchanged or self._program.reloads or history[:1] != history[-1:]:
+        if is_unchanged or self._expires or history[:1] != history[-1:]:
             self._keep([before, after])
 
     def _find_period(self) -> None:
@@ -167,11 +175,12 @@ class Replay:
         machine, (rounds, number) = self.machine, divmod(self._played, len(self._turns))
         recorded, _, tape = self._turns[number]
         self._played += 1
+        self._on_chip.is_expired &= not machine.controller.history
         recorded._work_out()
         result = copy.copy(recorded)
         if tape is not None and machine.player is not None:
             if self._period is None:
-                tape.wires.clear()
+                tape.wires.arrived.clear()
             else:
                 machine.player.further.update(
                     {loop: n * (rounds + 1) for loop, n in self._period.steps.items()}

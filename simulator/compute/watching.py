@@ -38,6 +38,9 @@ class Watcher:
         self._unasked[core] += 1
         return True
 
+    def has_seen(self, args: Args) -> bool:
+        return self._key(args) in self._seen
+
     def watch(self, run: Callable[[Args], Any], args: Args) -> Any:
         with self._kernels.watching() as touched:
             outcome = run(args)

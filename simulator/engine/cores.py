@@ -110,7 +110,9 @@ class Work(Access):
             if code.routine.is_native:
                 code.kernels.where = functools.partial(describe, self.issuer.tile, self.trip)
             # What compiled C++ touches is known only once it has run.
-            if code.routine.is_native and (unclean or self.conflicts):
+            if code.routine.is_native and (
+                unclean or (self.conflicts and not code.routine.has_watched(values))
+            ):
                 self.results, cycles, footprints = code.routine.run_watched(values)
                 self._check_marks(footprints, context.report)
             else:

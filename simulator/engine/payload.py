@@ -15,7 +15,10 @@ from herdsim.simulator.program.dtypes import Array
 
 
 class Carrier(Access):
-    """One execution of a put or a get, as far as its bytes go. `remaining` counts those still to move."""
+    """One execution of a put or a get, as far as its bytes go. `remaining` counts those still to move.
+
+    A get's `defined` only says that one of its `pieces` has marks.
+    """
 
     __slots__ = ("data", "defined", "handle", "pieces", "place", "remaining")
 
@@ -99,20 +102,27 @@ def hold(get: Carrier, piece: Piece) -> None:
     if get.remaining < layout.last_pass.size_bytes:
         get.pieces = get.pieces or []
         get.pieces.append(piece.kept())
+        get.defined = get.defined if piece.defined is None else piece.defined
 
 
 def deliver(get: Carrier, pieces: Sequence[Piece], report: Report) -> None:
     """Write the pieces of a full get into its buffer."""
     place = get.place
     layout, contents = place.layout.last_pass, place.contents
-    data: Any = pieces[0].data if len(pieces) == 1 else np.concatenate([piece.data for piece in pieces])
+    parts: Any = [piece.data for piece in pieces]
     assert contents.data is not None
     if layout.revisits or layout is not place.layout:
-        layout.scatter(contents.data, place.address, data[-layout.size_bytes :])
+        layout.scatter(contents.data, place.address, np.concatenate(parts)[-layout.size_bytes :])
     else:
         if place.view is None:
             place.view = layout.view(contents.data, place.address)
-        place.view[...] = data.reshape(layout.shape)
+        if len(parts) == 1:
+            place.view[...] = parts[0].reshape(layout.shape)
+        elif layout.is_contiguous:
+            # The last part may be a view of the very bytes that the others go to.
+            np.concatenate([*parts[:-1], parts[-1].copy()], out=place.view)
+        else:
+            place.view[...] = np.concatenate(parts).reshape(layout.shape)
     if place.clean != contents.epoch or len(pieces) > 1 or pieces[0].defined is not None:
         _mark_received(get, pieces, report)
 

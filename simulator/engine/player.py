@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import itertools
 import weakref
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from herdsim.simulator.engine import wires
@@ -17,7 +17,7 @@ from herdsim.simulator.engine.cores import Cell, Work
 from herdsim.simulator.engine.fabric import Fabric
 from herdsim.simulator.engine.payload import Piece
 from herdsim.simulator.engine.shifts import Formulas, Shifts, Unplayable, counter_names
-from herdsim.simulator.engine.streams import Move, StreamProcess
+from herdsim.simulator.engine.streams import Move
 from herdsim.simulator.engine.tape import Log, Stretch, Tape
 from herdsim.simulator.engine.trips import Countdown
 from herdsim.simulator.program import model
@@ -38,7 +38,7 @@ class Mark:
     def __init__(self, position: int, state: object, fabric: Fabric | None, losses: int) -> None:
         self.position, self.state, self.fabric, self.losses = position, state, fabric, losses
         streams = fabric.streams if fabric else ()
-        self.pieces = {r.gets[0]: len(wires.held_pieces(r)) for r in wires.receivers(streams) if r.gets}
+        self.pieces = {get: len(get.pieces or ()) for get in wires.first_gets(streams)}
 
 
 class Player:
@@ -161,13 +161,15 @@ class Player:
         except Unplayable:
             self._refusals += 1
             return False
-        self.wires.take_over(fabric.streams)
+        outlasting = [get for get in wires.first_gets(fabric.streams) if get in mark.pieces and get.pieces]
+        self.wires.take_over(fabric.streams, outlasting)
         stride = _EVENTS_IN_A_TICK // max(tape.events, 1) + 1
         for first in range(0, times, stride):
             tape.play(plays := range(first, min(first + stride, times)))
             self.events += tape.events * len(plays)
             self._tick()
-        self._extend_gets(fabric.streams, mark, times)
+        for get in outlasting:
+            _extend(get.pieces or [], mark.pieces[get], times)
         self.wires.hand_back(fabric.streams)
         if context.options.checks:
             fabric.shims.writes += tape.host_writes(range(times))  # type: ignore[arg-type]
@@ -179,7 +181,7 @@ class Player:
         """Raises Unplayable unless the log, which began at the mark, holds all that the next period needs."""
         if self._fabric is None or mark.fabric is not self._fabric or mark.state != self._state():
             raise Unplayable
-        if any(r.gets and r.gets[0].place.layout.revisits for r in wires.receivers(self._fabric.streams)):
+        if any(get.place.layout.revisits for get in wires.first_gets(self._fabric.streams)):
             raise Unplayable
         # Bytes that were never written have gone round, so what finds them must not move.
         if mark.losses != self._on_chip.losses():
@@ -202,14 +204,6 @@ class Player:
         formulas, names = self._formulas(), counter_names(steps)
         return [site for site in sites if formulas.moving(site, names)]
 
-    @staticmethod
-    def _extend_gets(streams: Sequence[StreamProcess], mark: Mark, times: int) -> None:
-        """A get that outlasts the periods keeps the pieces that came in each."""
-        for get in (receiver.gets[0] for receiver in wires.receivers(streams) if receiver.gets):
-            if get in mark.pieces and get.pieces:
-                period = get.pieces[mark.pieces[get] :] * times
-                get.pieces += [Piece(piece.put, piece.size, None, None, piece.tag) for piece in period]
-
     def readdress(self, steps: Steps) -> None:
         """After a skip, the open tasks stand for later ones. Give each the addresses and scalars of its new trip."""
         formulas, names = self._formulas(), counter_names(steps)
@@ -219,6 +213,15 @@ class Player:
             known = formulas.known(task.issuer.tile, task.trip)
             for position, used, function in moving[task.site]:
                 _set_input(task, position, function(*[known[name] for name in used]))
+
+
+def _extend(pieces: list[Piece], first: int, times: int) -> None:
+    """Repeat a get's pieces from `first` on, without their bytes. One stands for all if they have the same sender."""
+    period = pieces[first:]
+    if len({(piece.put.endpoint, piece.put.handle.buffer) for piece in period}) == 1:
+        pieces.append(Piece(period[0].put, sum(piece.size for piece in period) * times, None, None, 0))
+    else:
+        pieces += [Piece(piece.put, piece.size, None, None, 0) for piece in period * times]
 
 
 def works_of(log: Log) -> Iterator[Work]:

@@ -152,7 +152,7 @@ class Tape:
                 break
             direct[get.endpoint.receiver] = self._filled(get, filled, its_trip)
             self._next += 1
-        waiting = [self.wires.arrived[receiver] for receiver in targets if receiver not in direct]
+        waiting = [receiver for receiver in targets if receiver not in direct]
         is_plain = size == layout.size_bytes and not layout.padding and not waiting
         if is_plain and all(layout.matches(spot.place.layout) for spot in direct.values()):
             for target in direct.values():
@@ -160,26 +160,28 @@ class Tape:
                 # The rest of a broadcast need not be gathered again.
                 source = target if target.place.layout.is_contiguous else source
             return
-        sending = self.wires.sending[put.endpoint.stream]
+        sending, arrived = self.wires.sending[put.endpoint.stream], self.wires.arrived
         window, indices = source.viewer(Form(np.dtype(np.uint8), layout.shape, layout.strides))
         pad_word, fills = put.site.pad_word, [_filler(spot) for spot in direct.values()]
+        is_as_it_lies = size == layout.size_bytes and layout.is_contiguous and not layout.padding
 
         def send(n: int) -> None:
-            if not start:
-                sending.begin(layout, window[indices[n]], pad_word)
-            data = sending.take(size)
+            if is_as_it_lies:
+                data = window[indices[n]]
+            else:
+                if not start:
+                    sending.begin(layout, window[indices[n]], pad_word)
+                data = sending.take(size)
             for fill in fills:
                 fill(n, data)
-            for arrived in waiting:
-                arrived += data.tobytes()
+            for receiver in waiting:
+                arrived[receiver] += data.tobytes()
 
         # A put that began in the play before may have been at any address.
-        writes = [
-            *(spot.touched for spot in direct.values()),
-            sending,
-            *(r for r in targets if r not in direct),
-        ]
-        self._steps.append(Step(send, [place.contents], writes))
+        reads = source.touched if size == layout.size_bytes else place.contents
+        self._steps.append(
+            Step(send, [reads], [*(spot.touched for spot in direct.values()), sending, *waiting])
+        )
 
     def _copy(self, target: Spot, source: Spot) -> Step:
         if target.addresses or source.addresses:
@@ -191,13 +193,14 @@ class Tape:
     def _receive(self, get: Move, place: Place, trip: Trip, _: int) -> None:
         """A get is full, from bytes that were sent earlier."""
         spot, size = self._filled(get, place, trip), place.layout.size_bytes
-        fill, arrived = _filler(spot), self.wires.arrived[get.endpoint.receiver]
+        fill, arrived, receiver = _filler(spot), self.wires.arrived, get.endpoint.receiver
 
         def receive(n: int) -> None:
-            fill(n, np.frombuffer(arrived[:size], np.uint8))
-            del arrived[:size]
+            held = arrived[receiver]
+            fill(n, np.frombuffer(held, np.uint8, size))
+            del held[:size]
 
-        self._steps.append(Step(receive, [], [spot.touched, get.endpoint.receiver]))
+        self._steps.append(Step(receive, [], [spot.touched, receiver]))
 
     def _work(
         self, work: Work, operands: list[Place], trip: Trip, arguments: list[Any], is_clean: bool
@@ -277,6 +280,8 @@ def _filler(spot: Spot) -> Callable[[int, Array], None]:
     def fill(n: int, data: Array) -> None:
         window[indices[n]][...] = np.ascontiguousarray(data).view(form.dtype).reshape(form.shape)
 
+    if spot.addresses is None and spot.place.layout.is_contiguous:
+        return lambda _, data: window[0].__setitem__(..., data)
     return fill
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -38,30 +38,34 @@ class Wires:
     def __init__(self) -> None:
         self.sending: dict[StreamProcess, Sending] = defaultdict(Sending)
         self.arrived: dict[Receiver, bytearray] = defaultdict(bytearray)
+        self._left: dict[Receiver, int] = {}
 
-    def clear(self) -> None:
-        for arrived in self.arrived.values():
-            arrived.clear()
-
-    def take_over(self, streams: Sequence[StreamProcess]) -> None:
+    def take_over(self, streams: Sequence[StreamProcess], outlasting: Collection[Move] = ()) -> None:
+        """The gets that are `outlasting` the tape keep the pieces that they have."""
         for put in begun_puts(streams):
             sending, place = self.sending[put.endpoint.stream], put.place
             sending.begin(place.layout, place.view, put.site.pad_word)
             sending.data, sending.position = put.data, place.layout.size_bytes - put.remaining
+        self._left = {get.endpoint.receiver: len(get.pieces or ()) for get in outlasting}
         for receiver in receivers(streams):
-            self.arrived[receiver][:] = b"".join(piece.data.tobytes() for piece in pieces(receiver))
+            self.arrived[receiver] = bytearray().join(
+                piece.data.tobytes() for piece in self._pieces(receiver)
+            )
 
     def hand_back(self, streams: Sequence[StreamProcess]) -> None:
         """The streams have pieces of the right sizes, and get the bytes for them."""
         for put in begun_puts(streams):
             put.data = self.sending[put.endpoint.stream].data
         for receiver in receivers(streams):
-            if waiting := pieces(receiver):
-                data, start = np.frombuffer(bytes(self.arrived[receiver]), np.uint8), 0
+            if waiting := self._pieces(receiver):
+                data, start = np.frombuffer(self.arrived.pop(receiver), np.uint8), 0
                 for piece in waiting:
                     piece.data = data[start : start + piece.size]
                     start += piece.size
                 assert start == data.size
+
+    def _pieces(self, receiver: Receiver) -> list[Any]:
+        return [*held_pieces(receiver)[self._left.get(receiver, 0) :], *receiver.fifo]
 
 
 def begun_puts(streams: Sequence[StreamProcess]) -> Iterator[Move]:
@@ -78,8 +82,8 @@ def held_pieces(receiver: Receiver) -> list[Piece]:
     return (receiver.gets[0].pieces if receiver.gets else None) or []
 
 
-def pieces(receiver: Receiver) -> list[Any]:
-    return [*held_pieces(receiver), *receiver.fifo]
+def first_gets(streams: Sequence[StreamProcess]) -> Iterator[Move]:
+    return (receiver.gets[0] for receiver in receivers(streams) if receiver.gets)
 
 
 def carry_unwritten(streams: Sequence[StreamProcess]) -> bool:
@@ -87,4 +91,6 @@ def carry_unwritten(streams: Sequence[StreamProcess]) -> bool:
     puts = begun_puts(streams)
     if any(put.defined is not None or put.place.clean != put.place.contents.epoch for put in puts):
         return True
-    return any(piece.defined is not None for receiver in receivers(streams) for piece in pieces(receiver))
+    waiting = (piece for receiver in receivers(streams) for piece in receiver.fifo)
+    marks = [*(get.defined for get in first_gets(streams)), *(piece.defined for piece in waiting)]
+    return any(one is not None for one in marks)

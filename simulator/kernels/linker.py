@@ -64,6 +64,12 @@ class Kernels:
         pairs = dict.fromkeys((name, by) for (name, _), by in self._by.items())
         return [{"name": name, "by": by} for name, by in pairs]
 
+    @property
+    def is_stateless(self) -> bool:
+        """Whether they are as they would be if bound now: all are shipped, and no stand-in has been declared since."""
+        is_shipped = self._cxx is None and not self.runs_user_python
+        return is_shipped and self._declared.stand_ins == registry.current().stand_ins
+
     def bind_all(self) -> None:
         """Bind every call of the program. Raises one error that has all the functions that cannot run."""
         missing: dict[object, Diagnostic] = {}

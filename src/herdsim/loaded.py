@@ -13,6 +13,32 @@ from herdsim.simulator.engine.context import Tap
 from herdsim.simulator.program.model import Program, operands, walk
 from herdsim.simulator.report.result import Result
 
+_MOST_UNLOADED = 16
+_MOST_UNLOADED_BYTES = 64 << 20
+
+
+class Unloaded:
+    """The designs that a session has unloaded last. One that is loaded again may repeat its earlier dispatches."""
+
+    def __init__(self) -> None:
+        self._designs: dict[tuple[Program, bool, bool], LoadedDesign] = {}
+
+    def take(self, program: Program, timing_only: bool, checks: bool) -> LoadedDesign:
+        design = self._designs.pop((program, timing_only, checks), None)
+        if design is not None and design.can_load_again:
+            return design
+        return LoadedDesign(program, timing_only=timing_only, checks=checks)
+
+    def keep(self, design: LoadedDesign, timing_only: bool, checks: bool) -> None:
+        designs = self._designs
+        if design.clear():
+            designs[design.program, timing_only, checks] = design
+        while (
+            len(designs) > _MOST_UNLOADED
+            or sum(d.size_bytes for d in designs.values()) > _MOST_UNLOADED_BYTES
+        ):
+            del designs[next(iter(designs))]
+
 
 class Loaded:
     """Give it to `Session.run` in place of its program, and on-chip state carries over from call to call.
@@ -24,6 +50,7 @@ class Loaded:
     def __init__(self, program: Program) -> None:
         self.program = program
         self._designs: dict[tuple[bool, bool], LoadedDesign] = {}
+        self._unloaded = Unloaded()
         # A design holds the processes of its kernels, and few scripts unload.
         weakref.finalize(self, _unload, self._designs)
 
@@ -35,15 +62,17 @@ class Loaded:
             found |= {number: operand.writes or found.get(number, False) for number in operand.view.buffers}
         return found
 
-    def design(self, *, timing_only: bool, checks: bool) -> LoadedDesign:
+    def design(self, unloaded: Unloaded, *, timing_only: bool, checks: bool) -> LoadedDesign:
         if (options := (timing_only, checks)) not in self._designs:
             self.unload()
-            self._designs[options] = LoadedDesign(self.program, timing_only=timing_only, checks=checks)
+            self._designs[options], self._unloaded = unloaded.take(self.program, *options), unloaded
         return self._designs[options]
 
     def unload(self) -> None:
         """Forget the state. The next dispatch starts as the first did."""
-        _unload(self._designs)
+        while self._designs:
+            options, design = self._designs.popitem()
+            self._unloaded.keep(design, *options)
 
 
 def _unload(designs: dict[tuple[bool, bool], LoadedDesign]) -> None:

@@ -3,6 +3,7 @@
 import gc
 import json
 from typing import Any, ClassVar
+from weakref import WeakKeyDictionary
 
 from herdsim.simulator.report.result import Result
 from herdsim.simulator.report.total import Design, Dispatch, Entry, design_of, listed_runs, total_of
@@ -27,6 +28,7 @@ class Runs:
         self.keep_all = False
         self._earlier: list[Dispatch] = []
         self._distinct: dict[tuple[Design, str], Dispatch] = {}
+        self._by_trace: WeakKeyDictionary[object, Dispatch] = WeakKeyDictionary()
 
     def __len__(self) -> int:
         return len(self._earlier) + len(self.latest)
@@ -46,7 +48,10 @@ class Runs:
         return self._distinct.setdefault((design, json.dumps(entry)), Dispatch(design, entry))
 
     def _dispatch_of(self, result: Result) -> Dispatch:
-        return self._shared(design_of(result.program), result.to_dict())
+        """Dispatches that were played share the trace of the one that was simulated, and so its entry."""
+        if result._trace not in self._by_trace:
+            self._by_trace[result._trace] = self._shared(design_of(result.program), result.to_dict())
+        return self._by_trace[result._trace]
 
     def free_earlier_data(self) -> None:
         """A finished engine is a cycle that holds its buffers, and Python's collector counts objects, not bytes."""

@@ -18,7 +18,7 @@ from herdsim.compiler.frontend.source import user_location
 from herdsim.compiler.pipeline import Options, compile_module
 from herdsim.faults import is_own_fault, own_fault
 from herdsim.journal import Journal
-from herdsim.loaded import Loaded, dispatch
+from herdsim.loaded import Loaded, Unloaded, dispatch
 from herdsim.runs import Runs
 from herdsim.simulator.device.load import PRESETS, load_device
 from herdsim.simulator.device.model import Device
@@ -64,6 +64,7 @@ class Session:
     at_end: ExitStack = field(default_factory=ExitStack)
     """What is left to do when the script has ended."""
     _exported_target: str | None = None
+    _unloaded: Unloaded = field(default_factory=Unloaded)
 
     @staticmethod
     def current() -> Session:
@@ -204,7 +205,9 @@ class Session:
         loaded = program if isinstance(program, Loaded) else Loaded(program)
         self.runs.free_earlier_data()
         with self.recording_errors(loaded.program.location, counts=counts):
-            design = loaded.design(**{"timing_only": self.timing_only, "checks": self.checks} | options)
+            design = loaded.design(
+                self._unloaded, **{"timing_only": self.timing_only, "checks": self.checks} | options
+            )
             result = dispatch(design, arguments, raw=raw, on_progress=self.on_progress)
         if loaded is not program:
             loaded.unload()

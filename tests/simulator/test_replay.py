@@ -11,12 +11,15 @@ from hypothesis import strategies as st
 
 import herdsim
 from herdsim.compiler.pipeline import SCHEDULING_PASSES
+from herdsim.loaded import Loaded
+from herdsim.session import Session
 from herdsim.simulator.dispatch import LoadedDesign
+from herdsim.simulator.kernels import registry_scope
 from support import iron_designs as iron
 from support import random_fifos
 from support.air_text import add, alloc, dma, function, herd, i32, in_herd, l1, launch, loop
 from support.random_designs import designs, write
-from support.twins import random_arguments, twin_dispatches
+from support.twins import outcome, random_arguments, twin_dispatches
 
 CASES = Path(__file__).parents[1] / "cases"
 TILE, HOST = l1(64), i32(64)
@@ -144,3 +147,27 @@ def test_a_worker_that_ends_is_played_no_further():
 
     *fine, problem = twin_dispatches(iron.copier(iron.N, body=nine_times, while_true=False), 10)
     assert len(fine) == 9 and isinstance(problem, herdsim.DeadlockError)
+
+
+def test_a_design_that_is_loaded_for_each_call_starts_afresh_and_is_played():
+    """Its sum is never zeroed, so it shows what the chip held. The last load gets two calls."""
+    program, session = herdsim.compile(in_herd(summing("%b"), a=HOST, b=HOST)), Session()
+    results = []
+    for calls in (1, 1, 1, 1, 2, 1):
+        loaded, plain = Loaded(program), LoadedDesign(program, skip_repeats=False)
+        for _ in range(calls):
+            arguments = random_arguments(program, np.random.default_rng(len(results)))
+            results.append(session.run(loaded, arguments))
+            assert outcome(results[-1]) == outcome(plain.dispatch(arguments))
+        loaded.unload()
+    assert played(results) == [3, 4]
+
+
+def test_a_stand_in_that_is_declared_between_two_loads_is_used():
+    declaration = f'func.func private @zero_f32_mn({TILE}) attributes {{link_with = "mm.o"}}'
+    body = alloc("p", TILE) + f"func.call @zero_f32_mn(%p) : ({TILE}) -> ()\n" + dma("%a", HOST, "%p", TILE)
+    with registry_scope():
+        program, session = herdsim.compile(in_herd(body, before=declaration, a=HOST)), Session()
+        assert [session.run(program, []).arguments[0][0] for _ in range(4)] == [0] * 4
+        herdsim.kernel("zero_f32_mn", cycles=1)(lambda tile: tile.fill(7))
+        assert session.run(program, []).arguments[0][0] == 7

@@ -126,13 +126,15 @@ class LoadedKernel(View):
         given = [*arguments[: len(parameters)], *[None] * (len(parameters) - len(arguments))]
         arrays = [self._bound(position, argument) for position, argument in enumerate(given)]
         result = session.run(self._loaded, arrays, raw=True)
-        updates = [
-            (bytes_of(before), bytes_of(after))
-            for before, after in zip(arrays, result.arguments, strict=False)
-            if isinstance(before, np.ndarray)
-        ]
+        updates, kept = [], list(arrays)
+        for position, (before, after) in enumerate(zip(arrays, result.arguments, strict=False)):
+            if self._loaded.touched.get(parameters[position].buffer):  # type: ignore[arg-type]
+                updates.append((bytes_of(before), bytes_of(after)))
+                kept[position] = before.copy()
+            elif isinstance(before, np.ndarray):
+                kept[position] = after.reshape(before.shape)
         # A wrong output is explained by running again, on the arguments as they were.
-        result._given = tuple(array.copy() if isinstance(array, np.ndarray) else array for array in arrays)
+        result._given = tuple(kept)
         state().last_result = result
         # Only what changed is written back, because one tensor may have been given for two arguments.
         for before, after, changed in [(before, after, before != after) for before, after in updates]:
