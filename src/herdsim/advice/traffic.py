@@ -34,8 +34,8 @@ NO_PROLOGUE = Kind("no-prologue", is_bound=True, weight=0.5)
 WIDER_STREAM = Kind("wider-stream", is_bound=True, weight=0.5, combine=False)
 
 _PADDING_BYTES = 64
-# A run of a whole page is as long as the host is sure to keep together.
-_LONG_RUN_BYTES = 4096
+# Measured designs gain little from closing the gaps between longer runs than this, and the model would promise more.
+_LONG_RUN_BYTES = 256
 _SATURATED = 0.6
 
 
@@ -86,14 +86,12 @@ def _strides(baseline: Baseline) -> Iterator[WhatIf]:
                 f"into a part of DRAM. Pad each row by {_PADDING_BYTES} bytes, or move wider tiles.",
                 on_program=functools.partial(_changed, line, number, _padded),
             )
-        if run_bytes < _LONG_RUN_BYTES:
-            way = "Make the tile longer in its last dimension. The bound is for storing the tensor tile by tile."
-            if run_bytes >= dram.full_rate_run_bytes:
-                way = "Any stride slows DRAM, so move whole rows, or store the tensor tile by tile."
+        if run_bytes < max(_LONG_RUN_BYTES, dram.full_rate_run_bytes):
             yield common(
                 kind=LONGER_RUNS,
                 title="move {names} in longer runs",
-                how=f"{name} moves in runs of {run_bytes:,} bytes. {way}",
+                how=f"{name} moves in runs of {run_bytes:,} bytes. Make the tile longer in its last dimension, or "
+                "store the tensor tile by tile.",
                 on_program=functools.partial(_changed, line, number, _contiguous),
             )
 
