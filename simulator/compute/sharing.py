@@ -6,7 +6,8 @@ Only code that cannot fail on any data is shared, and each core's values are bit
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Mapping, Sequence
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -34,6 +35,9 @@ Action = Callable[[int], None]
 
 _WHOLE_ARRAYS = frozenset({"call", "fill", "copy", "matmul"})
 _MOST_CALLS = 256
+_MOST_APART = 4
+# Past this, the intermediate values of a shared call no longer fit the processor's cache.
+_MOST_SHARED_BYTES = 1 << 19
 
 
 def sharing_of(code: Code, kernels: Mapping[int, BoundKernel]) -> Sharing | None:
@@ -67,6 +71,31 @@ class Sharing:
     def bind(self, rows: Sequence[Args]) -> Action:
         """The runs of these rows of arguments. Their scalars are the same, and their arrays evenly spaced."""
         raise NotImplementedError
+
+    def likeness(self, args: Args) -> tuple[object, tuple[int, ...]]:
+        """What is equal for runs that differ only in where their arrays are, and where those are."""
+        forms = [
+            (id(self.owner(v)), v.shape, v.strides) if isinstance(v, np.ndarray) else repr(v) for v in args
+        ]
+        return (self, *forms), tuple([value.ctypes.data for value in args if isinstance(value, np.ndarray)])
+
+    @staticmethod
+    def together(addresses: Iterable[tuple[int, ...]], args: Args) -> Iterator[list[tuple[int, ...]]]:
+        """Sort the addresses of runs that are like one on `args` into those that can be bound together."""
+        size = sum(value.nbytes for value in args if isinstance(value, np.ndarray))
+        most, left = max(_MOST_SHARED_BYTES // max(size, 1), 1), dict.fromkeys(sorted(addresses))
+
+        def spaced(first: tuple[int, ...], second: tuple[int, ...]) -> list[tuple[int, ...]]:
+            rows = (tuple([a + n * (b - a) for a, b in zip(first, second, strict=True)]) for n in range(most))
+            return list(itertools.takewhile(left.__contains__, rows))
+
+        while left:
+            # The cores of a row of a herd are as far apart as a column is high.
+            first, *others = itertools.islice(left, 1 + _MOST_APART)
+            best = max((spaced(first, second) for second in others), key=len, default=[first])
+            yield best
+            for row in best:
+                del left[row]
 
     @staticmethod
     def owner(array: Array) -> Array:

@@ -48,13 +48,10 @@ class OnChip:
             self._slabs[buffer, copy] = np.zeros((len(tiles), buffer.size_bytes), np.uint8)
         return self._slabs[buffer, copy][tiles.index(core)]
 
-    def state(self, steering: frozenset[Buffer]) -> dict[tuple[Key, str], bytes]:
+    def state(self, steering: frozenset[Buffer]) -> dict[tuple[Key, str], object]:
         """All of it that can change the course of a dispatch: which bytes are written, and those that steer."""
-        marks = {
-            (key, "marks"): b"" if held.is_written() else held.written.tobytes()
-            for key, held in self.contents.items()
-            if held.written is not None
-        }
+        checked = ((key, held) for key, held in self.contents.items() if held.written is not None)
+        marks = {(key, "marks"): held.marks_state() for key, held in checked}
         steers = ((key, held.data) for key, held in self.contents.items() if key[0] in steering)
         return marks | {(key, "data"): data.tobytes() for key, data in steers if data is not None}
 

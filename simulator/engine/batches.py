@@ -23,9 +23,6 @@ from herdsim.simulator.engine.trips import Trip, describe, in_context
 Action = Callable[[int], None]
 """Is given the number of the play."""
 
-# Past this, the intermediate values of a shared call no longer fit the processor's cache.
-_MOST_SHARED_BYTES = 1 << 19
-
 
 class Job(NamedTuple):
     """A run of code by one core. `trip` gives its trip in a play."""
@@ -89,22 +86,24 @@ def _arranged(steps: Sequence[Step], kinds: Sequence[object], sharers: _Sharers)
 
 def _dependences(steps: Sequence[Step], kinds: Sequence[object]) -> tuple[list[int], list[list[int]]]:
     """How many steps each waits for, and which wait for each. A last entry stands for the start."""
-    parts = _Parts(steps)
+    distinct = {id(step): (step, kind) for step, kind in zip(steps, kinds, strict=True)}
+    parts, touched = _Parts([step for step, _ in distinct.values()]), {}
+    for identity, ((_, reads, writes, job, _), kind) in distinct.items():
+        in_order = [_WORKER] * (job is not None and kind in (None, _WORKER))
+        sides = reads or (), (*(writes or ()), *in_order)
+        touched[identity] = [[part for thing in things for part in parts[thing]] for things in sides]
     waiting, successors = list[int](), [list[int]() for _ in range(len(steps) + 1)]
-    writer: dict[object, int] = {}
+    writer: dict[object, int] = defaultdict(lambda: -1)
     readers: dict[object, list[int]] = defaultdict(list)
-    for number, (_, reads, writes, job, _) in enumerate(steps):
-        earlier = set()
-        for thing in reads or ():
-            for part in parts[thing]:
-                earlier.add(writer.get(part, -1))
-                readers[part].append(number)
-        keeps_order = job is not None and kinds[number] in (None, _WORKER)
-        for thing in (*(writes or ()), _WORKER) if keeps_order else writes or ():
-            for part in parts[thing]:
-                earlier.add(writer.get(part, -1))
-                earlier.update(readers.pop(part, ()))
-                writer[part] = number
+    for number, step in enumerate(steps):
+        (read, written), earlier = touched[id(step)], set()
+        for part in read:
+            earlier.add(writer[part])
+            readers[part].append(number)
+        for part in written:
+            earlier.add(writer[part])
+            earlier.update(readers.pop(part, ()))
+            writer[part] = number
         earlier.discard(number)
         waiting.append(len(earlier) or 1)
         for other in earlier or (-1,):
@@ -162,6 +161,8 @@ class _Sharers:
 
     def kind(self, job: Job) -> object:
         """Equal for jobs that differ only in where their operands are, and None for one that has to run alone."""
+        if id(job) in self._of_job:
+            return self._of_job[id(job)].kind
         if job.tile is None or (sharing := job.code.routine.sharing) is None:
             return None
         key = job.code, *[id(a) if isinstance(a, np.ndarray) else repr(a) for a in job.arguments]
@@ -171,10 +172,7 @@ class _Sharers:
             elif job.code.routine.is_native:
                 self._known[key] = _Alike(_WORKER, calls=sharing.calls(job.arguments))  # type: ignore[attr-defined]
             else:
-                arrays = [value for value in job.arguments if isinstance(value, np.ndarray)]
-                forms = [(id(sharing.owner(array)), array.shape, array.strides) for array in arrays]
-                kind = job.code, *forms, *[word for word in key if isinstance(word, str)]
-                self._known[key] = _Alike(kind, tuple([array.ctypes.data for array in arrays]))
+                self._known[key] = _Alike(*sharing.likeness(job.arguments))
         self._of_job[id(job)] = self._known[key]
         return self._known[key].kind
 
@@ -184,23 +182,10 @@ class _Sharers:
         by_address = {self._of_job[id(job)].addresses: job for job in jobs}
         key = kind, *sorted(by_address)
         if key not in self._made:
-            size = sum(value.nbytes for value in jobs[0].arguments if isinstance(value, np.ndarray))
-            runs = _evenly_spaced(sorted(by_address), max(_MOST_SHARED_BYTES // max(size, 1), 1))
             sharing: Any = jobs[0].code.routine.sharing
+            runs = sharing.together(by_address, jobs[0].arguments)
             self._made[key] = [sharing.bind([by_address[row].arguments for row in run]) for run in runs]
         return self._made[key]
-
-
-def _evenly_spaced(rows: Sequence[tuple[int, ...]], most: int) -> Iterator[list[tuple[int, ...]]]:
-    """Runs of rows in which each column goes up by a step of its own."""
-    run: list[tuple[int, ...]] = []
-    for row in rows:
-        is_even = len(run) < 2 or all(c - b == b - a for a, b, c in zip(*run[-2:], row, strict=True))
-        if len(run) == most or not is_even:
-            yield run
-            run = []
-        run.append(row)
-    yield run
 
 
 def _in_worker(calls: Sequence[tuple[Job, Any]]) -> Action:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from herdsim.simulator.device.model import Device
+from herdsim.simulator.engine.backlog import Backlog
 from herdsim.simulator.engine.facts import Report
 from herdsim.simulator.engine.races import RaceJudge
 from herdsim.simulator.engine.tasks import Scheduler
@@ -15,7 +16,7 @@ Tap = Callable[..., None]
 
     send put size tag       a stream is about to take bytes from a put
     receive get size tag    a get is about to take bytes of that move
-    work work by_data       a run of code is about to run; `by_data` if the data may decide what its checks find
+    work work               a run of code is about to run
     done task cycle         a get or a run of code has written its buffers, and ends in this cycle
     fresh array value       an array has been given its first contents
     call function           something else has been done, which this function does again
@@ -39,6 +40,7 @@ class Context(NamedTuple):
     report: Report
     taps: list[Tap]
     recorded: list[Iterator[Any]]
+    backlog: Backlog
 
     @property
     def device(self) -> Device:

@@ -69,6 +69,7 @@ class Work(Access):
 
     def _on_host(self, context: Context) -> None:
         """Host code takes no time. Writing what is there already cannot race with a core that reads it."""
+        context.backlog.work_off()
         compared = context.races.is_stated and not context.options.timing_only
         before = [place.view.tobytes() for place in self.places] if compared else None
         self.execute(context)
@@ -101,11 +102,10 @@ class Work(Access):
             unclean = False
             for place in self.places:
                 unclean = unclean or place.clean != place.contents.epoch
+                if place.contents.backlog is not None:
+                    context.backlog.work_off()
             for tap in context.taps:
-                tap(
-                    "work", self, (unclean or bool(self.conflicts)) and (self.cells or code.routine.is_native)
-                )
-            # A tap may have corrected the arguments.
+                tap("work", self)
             values = self.values() if self.cells else tuple(self.arguments)
             if code.routine.is_native:
                 code.kernels.where = functools.partial(describe, self.issuer.tile, self.trip)
@@ -118,7 +118,11 @@ class Work(Access):
             else:
                 if unclean:
                     self._check_marks(code.routine.footprint(values), context.report)
-                self.results, cycles = code.routine.run(values)
+                may_wait = context.backlog.is_open and not self.cells and self.issuer.core is not None
+                if may_wait and context.backlog.takes(code.routine, values, self.handles):
+                    cycles = code.routine.cycles(values)
+                else:
+                    self.results, cycles = code.routine.run(values)
             self.cycles = cycles
             for tap in context.taps:
                 tap("done", self, context.scheduler.now + cycles + self.overhead)

@@ -5,6 +5,7 @@ from typing import Any
 
 from herdsim.simulator.engine.allocator import Allocator, OnChip
 from herdsim.simulator.engine.arguments import Arguments
+from herdsim.simulator.engine.backlog import Backlog
 from herdsim.simulator.engine.binary import Binary
 from herdsim.simulator.engine.context import Context, Options
 from herdsim.simulator.engine.controller import Controller
@@ -41,7 +42,7 @@ class Machine:
         races = RaceJudge(self._race_found, enabled=options.checks)
         self.program, self.binary, self._on_tick = program, binary, tick
         self.scheduler = Scheduler(self._tick, races.judge)
-        self.context = Context(program, options, self.scheduler, Trace(), races, report, [], [])
+        self.context = Context(program, options, self.scheduler, Trace(), races, report, [], [], Backlog())
         steering = binary.steering.buffers if options.timing_only else frozenset()
         allocator, self.player = Allocator(self.context, on_chip, steering), None
         if options.skips_repeats and not options.timing_only:
@@ -142,6 +143,7 @@ class Machine:
                 scheduler.run()
             except Failure as failure:
                 raise failure.args[0] from failure.args[0].__cause__
+            self.context.backlog.work_off()
             idle_rounds = 0 if scheduler.ended > ended else idle_rounds + 1
             paused = [core for core in controller.array.cores.values() if core.paused]
             if not paused or idle_rounds > _EXTRA_BATCHES or controller.loaded is not None:

@@ -18,10 +18,11 @@ class Contents:
     """The bytes of one copy of a buffer. `data` is None in a timing-only run.
 
     `written` marks the bytes that hold defined data, where that is checked. `epoch` changes whenever a mark is lost,
-    and `origin` is the buffer and the line that the undefined bytes came from.
+    and `origin` is the buffer and the line that the undefined bytes came from. A `backlog` has to be worked off
+    before `data` is touched.
     """
 
-    __slots__ = ("_whole", "data", "epoch", "origin", "size_bytes", "written")
+    __slots__ = ("_whole", "backlog", "data", "epoch", "origin", "size_bytes", "written")
 
     def __init__(self, size_bytes: int, data: Array | None, written: Array | None = None) -> None:
         self.size_bytes = size_bytes
@@ -29,6 +30,7 @@ class Contents:
         self.written = written
         self.epoch = 0
         self.origin: Any = None
+        self.backlog: Any = None
         self._whole = -1
 
     def is_written(self) -> bool:
@@ -36,6 +38,12 @@ class Contents:
         if self._whole != self.epoch and (self.written is None or self.written.all()):
             self._whole = self.epoch
         return self._whole == self.epoch
+
+    def marks_state(self) -> object:
+        """Equal at two moments only if the marks are. Until one has been lost, their number is enough."""
+        if self.written is None or self.is_written():
+            return None
+        return self.written.tobytes() if self.epoch else int(np.count_nonzero(self.written))
 
 
 class Storage:

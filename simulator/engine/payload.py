@@ -67,6 +67,8 @@ def take(put: Carrier, size: int, tag: int) -> Piece:
     put.remaining -= size
     if contents.data is None:
         return Piece(put, size, None, None, tag)
+    if contents.backlog is not None:
+        contents.backlog.work_off()
     if put.data is not None:
         part = slice(start, start + size)
         return Piece(put, size, put.data[part], None if put.defined is None else put.defined[part], tag)
@@ -111,6 +113,8 @@ def deliver(get: Carrier, pieces: Sequence[Piece], report: Report) -> None:
     layout, contents = place.layout.last_pass, place.contents
     parts: Any = [piece.data for piece in pieces]
     assert contents.data is not None
+    if contents.backlog is not None:
+        contents.backlog.work_off()
     if layout.revisits or layout is not place.layout:
         layout.scatter(contents.data, place.address, np.concatenate(parts)[-layout.size_bytes :])
     else:

@@ -116,6 +116,7 @@ class Player:
         self._dropped, self._log = self._dropped + len(self._log or ()) + 1, None
 
     def _state(self) -> object:
+        self._context.backlog.work_off()
         if self._fabric is not None and wires.carry_unwritten(self._fabric.streams):
             return object()
         held = tuple(self._on_chip.state(self._steering).values())

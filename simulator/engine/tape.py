@@ -86,7 +86,7 @@ class Tape:
         self.events = len(log)
         self._steps: list[Step] = []
         self._outputs: list[Callable[[int], Iterator[PlayedGet]]] = []
-        self._copies: dict[tuple[Place, Place], Step] = {}
+        self._known: dict[object, Step] = {}
         self._next = 0
         methods = {name: getattr(self, f"_{name}") for name in {entry[0] for entry in log}}
         while self._next < len(log):
@@ -94,7 +94,7 @@ class Tape:
             self._next += 1
             methods[name](*details)
         self._actions = arrange(self._steps)
-        del self._log, self._steps, self._copies
+        del self._log, self._steps, self._known
 
     def play(self, plays: range = range(1)) -> None:
         actions = self._actions
@@ -186,9 +186,9 @@ class Tape:
     def _copy(self, target: Spot, source: Spot) -> Step:
         if target.addresses or source.addresses:
             return _copier(target, source)
-        if (key := (target.place, source.place)) not in self._copies:
-            self._copies[key] = _copier(target, source)
-        return self._copies[key]
+        if (key := (target.place, source.place)) not in self._known:
+            self._known[key] = _copier(target, source)
+        return self._known[key]
 
     def _receive(self, get: Move, place: Place, trip: Trip, _: int) -> None:
         """A get is full, from bytes that were sent earlier."""
@@ -203,11 +203,31 @@ class Tape:
         self._steps.append(Step(receive, [], [spot.touched, receiver]))
 
     def _work(
-        self, work: Work, operands: list[Place], trip: Trip, arguments: list[Any], is_clean: bool
+        self, work: Work, places: list[Place], trip: Trip, arguments: list[Any], is_clean: bool
     ) -> None:
-        code, fixed, places = work.code, list(arguments), iter(operands)
+        """Code that can be shared cannot fail, so its trip does not matter, and one step serves wherever it recurs."""
+        code, tile = work.code, work.issuer.tile
         assert code is not None
-        moving = self._shifts.inputs(work.site, work.issuer.tile, trip)
+        moving = self._shifts.inputs(work.site, tile, trip)
+        if moving or work.cells or code.routine.is_native or code.routine.sharing is None:
+            self._steps.append(self._run(work, iter(places), trip, [*arguments], moving, is_clean))
+            return
+        key = code, tile, *places, *[repr(arguments[position]) for position in code.scalars]
+        if key not in self._known:
+            self._known[key] = self._run(work, iter(places), trip, [*arguments], moving, is_clean)
+        self._steps.append(self._known[key])
+
+    def _run(
+        self,
+        work: Work,
+        places: Iterator[Place],
+        trip: Trip,
+        fixed: list[Any],
+        moving: Mapping[int, Sequence[int]],
+        is_clean: bool,
+    ) -> Step:
+        code = work.code
+        assert code is not None
         reads: list[object] = [value.task for value in fixed if type(value) is Cell]
         writes: list[object] = [work] if code.compute.results else []
         looked_up: list[tuple[int, Any, Sequence[Any]]] = []
@@ -230,7 +250,7 @@ class Tape:
             raise Unplayable
         job = Job(code, work.issuer.tile, tuple(fixed), functools.partial(self._shifts.trip, trip))
         run = _runner(job, work, looked_up)
-        self._steps.append(Step(run, reads, writes, job, is_fixed=not (looked_up or work.cells)))
+        return Step(run, reads, writes, job, is_fixed=not (looked_up or work.cells))
 
     def _fresh(self, data: Array, initial: Array | int) -> None:
         self._call(functools.partial(data.__setitem__, ..., initial))

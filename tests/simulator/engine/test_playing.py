@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import herdsim
+from herdsim.simulator.compute.sharing import Sharing
 from herdsim.simulator.dispatch import simulate
 from herdsim.simulator.engine import array
 from herdsim.simulator.engine.arguments import InPlace
@@ -82,3 +83,13 @@ def test_a_dispatch_that_starts_again_shows_no_sign_of_it(capsys, monkeypatch):
     simulate(program, [data.view(InPlace)])
     assert len(starts) == 2 and (data == 2).all()
     assert capsys.readouterr().out.splitlines() == [f"[core (0, 2)] {trip}" for trip in range(40)]
+
+
+@pytest.mark.parametrize("work", ["add", "stale sum", "unwritten"])
+def test_cores_share_calls_where_nothing_repeats(work, monkeypatch):
+    """One point of a dozen trips is too short to skip any."""
+    sizes, bind = [], Sharing._stacked
+    monkeypatch.setattr(Sharing, "_stacked", lambda *given: sizes.append(given[-1]) or bind(*given))
+    text = write((2, 2), (1, 14), 8, "staged", work, True, 0)
+    (result,) = twin_dispatches(herdsim.compile(text, device=round_device()))
+    assert not result._trace.repeats and max(sizes) == 4
