@@ -32,7 +32,7 @@ from herdsim.cli.console import show_diagnostics
 from herdsim.simulator.diagnostics import HerdsimError
 from herdsim.simulator.files import replacing, write_text
 from herdsim.simulator.report.accuracy import expected_error
-from herdsim.simulator.report.evidence import PARTS, part_named
+from herdsim.simulator.report.evidence import OWN_KERNELS, PARTS, part_named
 
 PROJECT = Path(__file__).resolve().parents[1]
 DATA, PRESETS = PROJECT / "benchmarks" / "accuracy_data", PROJECT / "simulator" / "device" / "presets"
@@ -40,8 +40,8 @@ PAGE, PLOT = PROJECT / "docs" / "accuracy.md", PROJECT / "docs" / "images" / "ac
 DEVICES = ("npu2", "npu1")
 
 HELD = {
-    "npu2": ("dram.*_per_cycle", "control.wait_cycles", "kernels.@*"),
-    "npu1": ("dram.*_per_cycle", "control.*_cycles", "kernels.@*"),
+    "npu2": ("dram.*_per_cycle", "control.wait_cycles", "core.*", "kernels.*"),
+    "npu1": ("dram.*_per_cycle", "control.*_cycles", "core.*", "kernels.*"),
 }
 """What has been measured directly, or comes from the core compiler's tables."""
 
@@ -139,8 +139,11 @@ def part_errors() -> Iterable[Sequence[str]]:
     records = [calibration.parts for name in DEVICES if (calibration := load_device(name).calibration)]
     for name in dict.fromkeys([*PARTS, *records[0]]):
         part, found = part_named(name), [parts.get(name) for parts in records]
-        cells = (f"{one.p90_error:.0%} ({one.runs:.0f} runs)" if one else "" for one in found)
+        cells = (f"{one.p90_error:.0%} ({one.runs:g})" if one else "" for one in found)
         yield part.words[0].upper() + part.words[1:], f"`{name}`", f"{part.assumed:.0%}", *cells
+    for part in OWN_KERNELS.values():
+        words = part.words.format("your kernel")
+        yield words[0].upper() + words[1:], "`kernels.@NAME`", f"{part.assumed:.0%}", "", ""
 
 
 def tables() -> dict[str, str]:
@@ -201,7 +204,7 @@ def plot(path: Path) -> None:
     right.axhline(0, color="0.6", linewidth=0.8, zorder=0)
     right.set(ylabel="error", title="Each run is predicted by a fit that has not seen it")
     right.yaxis.set_major_formatter(PercentFormatter(1, 0))
-    right.legend(frameon=False, loc="lower right")
+    right.legend(frameon=False, loc="upper right")
     for axes in (left, right):
         axes.set(xscale="log", xlim=ends, xlabel="measured, us")
         axes.xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))

@@ -282,6 +282,7 @@ class LoadedDesign:
             profiles={site: code.routine.bills for site, code in machine.binary.codes.items()},
             sizes={one.buffer: one.contents.size_bytes for one in controller.allocator.host},
             mixes=machine.binary.mixes(),
+            rough=machine.binary.kernels.rough,
         )
 
 

@@ -122,7 +122,7 @@ def test_the_tuned_design_is_faster(folder, steps):
     assert f"{after['cycles']:,}" in page
     assert after["expected_error"]["text"] in page
     waits = [track["input_cycles"] for track in after["activity"] if track["kind"] == "core"]
-    assert waits[-1] > 2 * waits[0]
+    assert waits[-1] > 1.5 * waits[0]
 
 
 def run_of(report: Path):

@@ -1,5 +1,6 @@
 """What a device file holds. docs/devices.md explains each field, and the presets give their sources."""
 
+import math
 from dataclasses import field
 from typing import Annotated, Literal
 
@@ -79,12 +80,16 @@ class Dram(Table):
     aliasing_efficiency: Share
     strided_efficiency: Share = 1
     channel_efficiency: Share = 1
+    burst_bytes: Positive = 1
 
     def efficiency(self, run_bytes: int, stride_bytes: int) -> float:
         """The share of the peak rate for runs of `run_bytes` that start `stride_bytes` apart."""
         if not stride_bytes:
             return 1.0
-        return min(run_bytes / max(run_bytes, self.full_rate_run_bytes), self.strided_efficiency)
+        # On average over the places in a burst at which the runs start.
+        fetched_bytes = run_bytes + self.burst_bytes - math.gcd(run_bytes, stride_bytes, self.burst_bytes)
+        long_runs = self.strided_efficiency * run_bytes / fetched_bytes
+        return min(run_bytes / max(run_bytes, self.full_rate_run_bytes), long_runs)
 
     def aliased_share(self, span_bytes: int, stride_bytes: int) -> float:
         """The share of the peak rate that is open to traffic which covers `span_bytes` of each stride."""

@@ -8,7 +8,16 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from herdsim.simulator.device.model import Device
-from herdsim.simulator.report.evidence import LEAST_RUNS, NOISE, PARTS, Doubt, doubt_of, noise_of, part_named
+from herdsim.simulator.report.evidence import (
+    LEAST_RUNS,
+    NOISE,
+    PARTS,
+    Doubt,
+    Origin,
+    doubt_of,
+    noise_of,
+    part_named,
+)
 from herdsim.simulator.report.exposure import Exposure
 
 if TYPE_CHECKING:
@@ -52,11 +61,11 @@ class ExpectedError(NamedTuple):
 
 
 class Basis(NamedTuple):
-    """What a time of `cycles` rests on. `compiled` has the kernels among its parts that are the user's C++."""
+    """What a time of `cycles` rests on. `origins` says where the cycles of its own kernels come from."""
 
     exposures: Sequence[Exposure]
     cycles: float
-    compiled: Collection[str] = ()
+    origins: Mapping[str, Origin] = {}
 
     def shares(self) -> dict[str, float]:
         """The fraction of the time that is spent on each part."""
@@ -71,8 +80,12 @@ def basis_of(result: Result) -> Basis:
     per_us = result.program.device.clock_hz / 1e6
     host_us = {"dispatch": result.dispatch_us - result._loading_us, "load": result._loading_us}
     host = (Exposure(part, us * per_us, 0, 0) for part, us in host_us.items() if us)
-    compiled = {f"kernels.@{kernel['name']}" for kernel in result._kernels if kernel["by"] != "stand-in"}
-    return Basis([*host, *result._exposures], result.latency_us * per_us, compiled)
+    origins: dict[str, Origin] = {
+        f"kernels.@{kernel['name']}": "counted" if kernel["name"] in result._rough else "scheduled"
+        for kernel in result._kernels
+        if kernel["by"] != "stand-in"
+    }
+    return Basis([*host, *result._exposures], result.latency_us * per_us, origins)
 
 
 def expected_error(device: Device, basis: Basis, *, is_program: bool = True) -> ExpectedError:
@@ -83,7 +96,7 @@ def expected_error(device: Device, basis: Basis, *, is_program: bool = True) -> 
     noise = Contribution("noise", "the scatter between runs", 0, noise_of(record), record.runs)
     parts, changed = [noise] * is_program, set[str]()
     for name, share in basis.shares().items():
-        doubt = doubt_of(device, record, name, is_compiled=name in basis.compiled)
+        doubt = doubt_of(device, record, name, basis.origins.get(name, "given"))
         if not is_program and (name in _TIMED_DIRECTLY or not record.parts):
             doubt = doubt._replace(
                 error=part_named(name).assumed * math.sqrt(1 + bool(doubt.changed)), runs=0
@@ -141,6 +154,8 @@ def margin(before: Result, after: Result) -> float | None:
 
 
 def _caveat(name: str, doubt: Doubt) -> str:
+    if doubt.is_outdated:
+        return ", for which this device has to be calibrated again"
     if doubt.changed:
         return ", whose figures differ from the calibrated ones"
     return "" if _is_measured(name, doubt.runs) else ", which no measured run checks"

@@ -4,7 +4,7 @@ import functools
 import json
 import zlib
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from herdsim.simulator.device.model import Calibration, Device
 
@@ -44,13 +44,22 @@ PARTS = {
 }
 _OTHER_CODE = Part("core code", 0.5, ("core",), 0.18)
 TRACED_FAMILIES = ("matmul_bf16", "matmul_i8")
-_TRACED_KERNEL, _SHIPPED_KERNEL, _COMPILED_KERNEL, _GIVEN_KERNEL = 0.3, 0.6, 0.6, 0.3
+_TRACED_KERNEL, _SHIPPED_KERNEL = 0.3, 0.6
+
+Origin = Literal["given", "scheduled", "counted"]
+"""The cycles of a user's kernel are given with its stand-in, or come from its C++."""
+
+OWN_KERNELS: dict[Origin, Part] = {
+    "given": Part("the cycles given for {}", 0.3),
+    "scheduled": Part("the C++ of {}", 0.6, ("core",)),
+    "counted": Part("a rough count of the C++ of {}", 1.0, ("core",)),
+}
 
 _TIMING_TABLES = ("clock_hz", "streams", "control", "dram", "core")
 # The first device files lack these fields, so a checksum leaves them out while they have no effect.
 _LATER_FIELDS = {
     "control": dict.fromkeys(("patch_cycles", "token_cycles", "load_core_us", "switch_core_us"), 0),
-    "dram": dict.fromkeys(("strided_efficiency", "channel_efficiency"), 1),
+    "dram": dict.fromkeys(("strided_efficiency", "channel_efficiency", "burst_bytes"), 1),
     "core": {
         "accumulator_read_cycles": 0,
         "vector_register_bytes": 768,
@@ -67,30 +76,35 @@ class Doubt(NamedTuple):
     error: float
     runs: float
     changed: tuple[str, ...] = ()
+    is_outdated: bool = False
 
 
-def part_named(name: str, *, is_compiled: bool = False) -> Part:
+def part_named(name: str, origin: Origin = "given") -> Part:
     """A kernel is `kernels.FAMILY`, or `kernels.@NAME` if it is the user's C++ or stand-in."""
     if not name.startswith("kernels."):
         return PARTS.get(name, _OTHER_CODE)
     family = name.removeprefix("kernels.")
-    if is_compiled:
-        return Part(f"the C++ of {family[1:]}", _COMPILED_KERNEL, (name, "core"))
     if family.startswith("@"):
-        return Part(f"the cycles given for {family[1:]}", _GIVEN_KERNEL, (name,))
+        words, assumed, tables, _ = OWN_KERNELS[origin]
+        return Part(words.format(family[1:]), assumed, (name, *tables))
     assumed = _TRACED_KERNEL if family in TRACED_FAMILIES else _SHIPPED_KERNEL
     return Part(f"the {family.replace('_', ' ')} kernel", assumed, (name,))
 
 
-def doubt_of(device: Device, record: Calibration, name: str, *, is_compiled: bool = False) -> Doubt:
+def doubt_of(device: Device, record: Calibration, name: str, origin: Origin = "given") -> Doubt:
     """A part whose figures were changed after the calibration also has the error of one that was never measured."""
-    part = part_named(name, is_compiled=is_compiled)
+    part = part_named(name, origin)
     error, runs = part.assumed, 0.0
     if name in record.parts:
         error, runs = record.parts[name].p90_error, record.parts[name].runs
-    elif not record.parts and (name in record.covers or name in ("dispatch", "control", "dram", "streams")):
-        # The first device files have one error for the whole run, which `noise_of` gives.
-        error, runs = 0, record.runs
+    elif not record.parts:
+        # The first device files have one error for the whole run, which `noise_of` gives. They were fitted before
+        # core code was scheduled, so of code they vouch only for cycles that the user gave.
+        is_given = name.startswith("kernels.@") and origin == "given"
+        if name.startswith(("core.", "kernels.")) and not is_given:
+            return Doubt(part.words, error, runs, is_outdated=True)
+        if name in (*record.covers, "dispatch", "control", "dram", "streams"):
+            error, runs = 0, record.runs
     recorded = dict(entry.rpartition("=")[::2] for entry in record.checksums)
     changed = tuple(t for t in part.tables if t in recorded and recorded[t] != _checksum(device, t))
     return Doubt(part.words, (error**2 + part.assumed**2) ** 0.5 if changed else error, runs, changed)

@@ -53,6 +53,7 @@ class Result:
         profiles: CodeProfiles,
         sizes: Mapping[Buffer, int],
         mixes: Mixes,
+        rough: Collection[str],
     ) -> None:
         self.program = program
         self.cycles = cycles
@@ -72,7 +73,7 @@ class Result:
         self._was_simulated = True
         self._given: tuple[Any, ...] = ()
         self._profiles, self._sizes = profiles, sizes
-        self._mixes = mixes
+        self._mixes, self._rough = mixes, rough
 
     def _without_data(self) -> Result:
         """A copy that every report can be made from, and that keeps no buffer of the run alive."""

@@ -117,9 +117,9 @@ def test_the_fit_repeats_on_any_number_of_processes(folder, printed, tmp_path):
 
 
 def test_a_kept_field_stays(folder, tmp_path):
+    kept = "control.*", "dram.*", "core.vector.exp"
     assert (
-        calibrate(folder, "-o", tmp_path / "kept.toml", "--keep", "control.*", "--keep", "dram.*").exit_code
-        == 0
+        calibrate(folder, "-o", tmp_path / "kept.toml", *(f"--keep={field}" for field in kept)).exit_code == 0
     )
     assert herdsim.load_device(tmp_path / "kept.toml").control == herdsim.load_device("npu1").control
 

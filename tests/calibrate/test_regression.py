@@ -42,6 +42,12 @@ def test_the_error_of_each_part_is_recovered_from_runs_that_mix_them():
     assert regression.part_errors(unused, residuals, np.full(3, 0.2)) == pytest.approx([*true, 0.2], rel=0.1)
 
 
+def test_a_sliver_of_a_run_does_not_take_the_blame_for_it():
+    shares = np.array([[1.0, 0]] * 20 + [[0.95, 0.05]] * 3)
+    main, sliver = regression.part_errors(shares, np.array([0.02] * 20 + [0.3] * 3), np.array([0.3, 0.6]))
+    assert main > 0.15 and sliver == pytest.approx(0.6)
+
+
 def test_rank_correlation():
     rank, rising = regression.rank_correlation, np.array([1.0, 2, 3, 4])
     assert rank(rising, rising**3) == pytest.approx(1)

@@ -146,7 +146,9 @@ class _Search:
             self.measure_gradients()
             target, before = self._best(self.every), self._loss(residuals, self.moves)
             must_move = bool(np.delete(self.moves, self.free).any())
-            if must_move or self._loss(self.residuals(target), target) < before * (1 - _SMALL_GAIN):
+            gain = before - self._loss(self.residuals(target), target)
+            # A loss of 1 is a standard error, which matters however many runs there are.
+            if must_move or gain > min(1, before * _SMALL_GAIN):
                 has_moved = self._step(target, np.inf if must_move else before)
             else:
                 has_moved = False

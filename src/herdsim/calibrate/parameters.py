@@ -1,7 +1,7 @@
 """The fields of a device that a fit may change."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
 
@@ -73,6 +73,7 @@ _FINER = (
     ("control.read_run_cycles", 10, 1.0, STRIDED),
     ("control.wait_cycles", 500, 0.5, "control"),
     ("dram.write_bytes_per_cycle", 0, 0.15, "dram"),
+    ("core.trip_cycles", 2, 0.5, "core."),
 )
 _CALL_OFFSET_CYCLES = 30
 _FASTEST_DRAM = 4
@@ -102,11 +103,19 @@ def parameters(device: Device, parts: Iterable[str], keep: Iterable[str] = ()) -
             for f, rate in rates.items()
         ),
     ]
+    # Keeping a field that no fit moves is no mistake.
+    names = [*(parameter.name for parameter in found), *_dotted(device.model_dump())]
+    names += [f"kernels.{family}.{field}" for family in families for field in Rate._fields]
     for pattern in keep:
-        if not any(fnmatchcase(parameter.name, pattern) for parameter in found):
+        if not any(fnmatchcase(name, pattern) for name in names):
             hint = f"these runs have {', '.join(parameter.name for parameter in found)}"
             raise error("input", f"--keep {pattern} matches no parameter", hint=hint)
     return [entry for entry in found if not any(fnmatchcase(entry.name, pattern) for pattern in keep)]
+
+
+def _dotted(fields: Mapping[str, Any]) -> Iterator[str]:
+    for name, value in fields.items():
+        yield from (f"{name}.{inner}" for inner in _dotted(value)) if isinstance(value, dict) else [name]
 
 
 def kernel_rate(device: Device, family: str) -> Rate:

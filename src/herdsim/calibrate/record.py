@@ -13,7 +13,7 @@ from herdsim.calibrate.regression import Floats, part_errors, rank_correlation
 from herdsim.simulator.device.model import Calibration, Device, Evidence
 from herdsim.simulator.device.write import format_toml
 from herdsim.simulator.report.accuracy import expected_error
-from herdsim.simulator.report.evidence import LEAST_RUNS, NOISE, checksums, part_named
+from herdsim.simulator.report.evidence import LEAST_RUNS, NOISE, Part, checksums, part_named
 
 ERRORS_FORMAT = 1
 _WORST_RUNS = 3
@@ -34,8 +34,7 @@ def calibrated(fit: Fit, least: Mapping[str, float] | None = None, without: str 
     """
     rows = [row for row, run in enumerate(fit.runs) if run.kernel != without]
     shares = [fit.bases[row].shares() for row in rows]
-    compiled = {name for basis in fit.bases for name in basis.compiled}
-    parts = {name: part_named(name, is_compiled=name in compiled) for name in sorted(set().union(*shares))}
+    parts = {name: _part(fit, name) for name in sorted(set().union(*shares))}
     table = np.array([[*(own.get(name, 0) for name in parts), 1] for own in shares])
     assumed = np.array([*(part.assumed for part in parts.values()), NOISE])
     *errors, noise = part_errors(table, np.log1p(fit.unseen_errors[rows]), assumed).tolist()
@@ -44,6 +43,7 @@ def calibrated(fit: Fit, least: Mapping[str, float] | None = None, without: str 
             p90_error=round(max(error, part.least, (least or {}).get(name, 0)), 4), runs=round(runs, 1)
         )
         for (name, part), error, runs in zip(parts.items(), errors, table.sum(0).tolist(), strict=False)
+        # A record with no part at all would be taken for one of the first device files.
         if runs >= LEAST_RUNS or name == "dispatch"
     }
     median, p90 = percentiles(fit.unseen_errors[rows])
@@ -120,10 +120,13 @@ def summary(fit: Fit) -> Iterator[str]:
 def _evidence(fit: Fit) -> Iterator[str]:
     record = calibrated(fit).calibration
     assert record is not None
-    compiled = {name for basis in fit.bases for name in basis.compiled}
     yield "Later runs will state these errors, for the time that they spend on each part:"
-    for name, (error, runs) in ((name, (e.p90_error, e.runs)) for name, e in record.parts.items()):
-        yield f"  {error:>4.0%}  {part_named(name, is_compiled=name in compiled).words}, from {runs:g} runs' worth"
+    for name, evidence in record.parts.items():
+        yield f"  {evidence.p90_error:>4.0%}  {_part(fit, name).words}, from {evidence.runs:g} runs' worth"
+
+
+def _part(fit: Fit, name: str) -> Part:
+    return part_named(name, next((one.origins[name] for one in fit.bases if name in one.origins), "given"))
 
 
 def _kernel_table(fit: Fit) -> Iterator[str]:

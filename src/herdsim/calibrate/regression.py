@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from herdsim.simulator.report.evidence import NOISE
+from herdsim.simulator.report.evidence import LEAST_RUNS, NOISE
 
 Floats = NDArray[np.float64]
 
@@ -111,7 +111,8 @@ def part_errors(shares: Floats, residuals: Floats, assumed: Floats) -> Floats:
     """The error at the 90th percentile of each column of `shares`, which are the runs' fractions of time on a part.
 
     A residual is taken as the sum of each share times an independent normal error. Each part's variance is the mean
-    of what the runs blame on it, with its `assumed` error counted as one more run.
+    of what the runs blame on it, with its `assumed` error counted as one more run. A part that takes too little
+    time to count as measured keeps that error, or it would take the blame for its neighbours.
     """
     variances = start = (assumed / _P90_OF_SIGMA) ** 2
     for _ in range(_BLAMINGS):
@@ -119,6 +120,7 @@ def part_errors(shares: Floats, residuals: Floats, assumed: Floats) -> Floats:
         whole = weighted.sum(1, keepdims=True)
         blamed = variances * weighted * (residuals[:, None] / whole) ** 2
         variances = np.sqrt(variances * (start + blamed.sum(0)) / (1 + (weighted / whole).sum(0)))
+        variances = np.where(shares.sum(0) >= LEAST_RUNS, variances, start)
     return _P90_OF_SIGMA * np.sqrt(variances)
 
 

@@ -159,6 +159,20 @@ def test_dram_is_slower_on_short_runs(run_words, stride_words, cycles):
     assert run(device, rows, channels=1).cycles == cycles
 
 
+@pytest.mark.parametrize(
+    ("run_words", "stride_words", "cycles"),
+    [
+        (16, 32, 2048),  # Whole bursts: 4,096 / 2.
+        (16, 24, 3072),  # Every second run lies in two bursts.
+        (8, 32, 4096),  # Half of each burst is wanted.
+    ],
+)
+def test_a_pattern_with_gaps_moves_whole_bursts(run_words, stride_words, cycles):
+    device = round_device(dram={"read_bytes_per_cycle": 4, "strided_efficiency": 0.5, "burst_bytes": 64})
+    rows = read(pattern=f"[0, 0] [{1024 // run_words}, {run_words}] [{stride_words}, 1]")
+    assert run(device, rows, channels=1).cycles == cycles
+
+
 def test_each_run_of_a_strided_read_costs_the_shim():
     device = round_device(control={"read_run_cycles": 2})
     assert run(device, read(pattern="[0, 0] [64, 16] [100, 1]"), channels=1).cycles == 1024 + 64 * 2

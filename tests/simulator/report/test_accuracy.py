@@ -11,7 +11,7 @@ from herdsim.calibrate.parameters import with_values
 from herdsim.simulator.device import load
 from herdsim.simulator.device.load import with_fields
 from herdsim.simulator.report.accuracy import Basis, basis_of, error_of_total, expected_error, margin
-from herdsim.simulator.report.evidence import NOISE, PARTS
+from herdsim.simulator.report.evidence import NOISE, OWN_KERNELS, PARTS
 from herdsim.simulator.report.exposure import Exposure
 from support.devices import round_device
 from support.report_runs import doubling, launches, run_text
@@ -70,6 +70,25 @@ def test_a_part_that_no_run_measured_widens_the_error_and_is_named():
     assert error.parts[0].p90 == PARTS["core.scalar"].assumed / 2
     assert error.uncalibrated == ("core.scalar",)
     assert str(error).endswith("from scalar code, which no measured run checks")
+
+
+def test_a_kernel_s_error_follows_where_its_cycles_come_from():
+    exposures = [Exposure("kernels.@mine", 1000, 1000, 1000)]
+    errors = [expected_error(MEASURED, Basis(exposures, 1000, {"kernels.@mine": one})) for one in OWN_KERNELS]
+    assert [error.parts[0].p90 for error in errors] == pytest.approx([0.3, 0.6, 1])
+    assert "a rough count of the C++ of mine" in str(errors[-1])
+
+
+def test_a_record_from_before_the_parts_vouches_for_the_machine_and_not_for_core_code():
+    covers = ["kernels.rope", "kernels.@mine"]
+    old = round_device(
+        calibration={"runs": 9, "source": "", "median_error": 0.02, "p90_error": 0.07, "covers": covers}
+    )
+    dram, mine, rope = (
+        expected_error(old, Basis([Exposure(part, 1000, 0, 1000)], 1000)) for part in ("dram", *covers[::-1])
+    )
+    assert dram.p90 == mine.p90 == 0.07
+    assert rope.p90 > 0.6 and str(rope).endswith("has to be calibrated again")
 
 
 @pytest.mark.parametrize(("busy", "doubt"), [(600, 0), (900, 0.35)])
