@@ -1,7 +1,7 @@
 """A small transformer, driven as a real model is: several designs, and buffers that stay on the device.
 
 Each block is five dispatches, each of a design of its own. The host writes the weights once, and reads back
-only the last block's output.
+only the last block's output. Its products are of row-major tiles, which is simple and slow: gemm.py packs them.
 """
 
 import argparse

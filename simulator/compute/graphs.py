@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 from herdsim.simulator.device.core import CoreCosts
 from herdsim.simulator.program.code import PURE, Block, Code, Contraction, CoreInstruction
@@ -67,7 +68,7 @@ class Translation:
         self,
         code: Code,
         core: CoreCosts,
-        constants: Collection[int],
+        constants: Mapping[int, Any],
         run: Sequence[CoreInstruction],
         loop: Block | None = None,
     ) -> None:
@@ -172,8 +173,9 @@ class Translation:
             op = "add" if one.attributes[0] in ("addf", "mulf", "addi", "muli") else "logic"
             return graph.apply("cast", dtype, lanes, graph.reduce(op, dtype, inputs[0], lanes, *inputs[1:]))
         op = _BY_NAME.get(one.opcode) or _BY_CLASS.get(name := ELEMENTWISE[one.opcode].cost, name)
-        if op == "div" and dtype[0] == "i" and one.operands[1] in self._constants:
-            op = "mul"  # Division by a constant is a multiply and a shift.
+        if op == "div" and (by := self._constants.get(one.operands[1])) is not None:
+            # Division by a constant is a multiply and a shift. A float's is exact only for a power of two.
+            op = "mul" if dtype[0] == "i" or abs(math.frexp(by)[0]) == 0.5 else op
         if one.opcode in ELEMENTWISE and op not in ("convert", "cast"):
             self.operations += lanes * (1 + (op == "fma"))
             dtype = inputs[-1].dtype if dtype == "i1" else dtype

@@ -62,6 +62,12 @@ def test_an_op_without_a_vector_form_goes_lane_by_lane():
     assert cycles(vector_loop(f"%z = math.log %x : {V}")) == LOOP + 4 * (LOAD + 16 * 300 + STORE + TRIP)
 
 
+@pytest.mark.parametrize(("divisor", "expected"), [(4.0, 50), (3.0, 150)])
+def test_a_division_by_a_power_of_two_is_a_multiply(divisor, expected):
+    body = f"%k = arith.constant {divisor} : f32 %y = arith.divf %x, %k : f32 memref.store %y, %m[] : memref<f32>"
+    assert routine("(%x: f32, %m: memref<f32>)", body).cycles((None, None)) == expected + STORE
+
+
 def test_loops_and_branches_that_follow_an_index_are_counted_exactly():
     body = """affine.for %i = 0 to 4 {
           affine.for %j = 0 to affine_map<(i) -> (i)>(%i) {}
