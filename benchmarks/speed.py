@@ -19,7 +19,8 @@ from pathlib import Path
 
 os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
-ASYNC_GEMM = Path(__file__).with_name("gemm_long_async.mlir")
+ASYNC_GEMM = Path(__file__).resolve().with_name("gemm_long_async.mlir")
+ADDITIONS = str(Path(__file__).resolve().with_name("additions.py"))
 UNIT = """
 import simpy
 env = simpy.Environment()
@@ -34,6 +35,18 @@ OWN_RUNS = {
     "Asynchronous GEMM, timing only": [str(ASYNC_GEMM), "--device", "npu1", "--timing-only"],
     "The same with data and every check": [str(ASYNC_GEMM), "--device", "npu1"],
     "`gemm`, bf16, 2048 cubed, 32 cores": ["gemm", "--", "--m=2048", "--n=2048", "--k=2048", "--herd-m=8"],
+    "`channel_pipeline`, 100,000 chunks, timing only": [
+        "channel_pipeline",
+        "--timing-only",
+        "--",
+        "--chunks=100000",
+        "--chunk=16",
+    ],
+    "200 dispatches of `vector_add`": [ADDITIONS, "--", "air", "--calls=200"],
+    "IRON: `iron_vector_add`, 8M elements": [ADDITIONS, "--", "iron", f"--elements={8 << 20}"],
+    "IRON: 200 dispatches of `iron_vector_add`": [ADDITIONS, "--", "iron", "--calls=200"],
+    "C++ kernels: `scale_kernel`": ["scale_kernel"],
+    "IRON with C++ kernels: `iron_gemm`, bf16, 512 cubed, 16 cores": ["iron_gemm"],
 }
 UPSTREAM_RUNS = {
     "Start-up: MLIR-AIR's `segment_alloc`": "segment_alloc/segment_alloc.py --device npu1",
@@ -42,6 +55,8 @@ UPSTREAM_RUNS = {
     "MLIR-AIR's bf16 GEMM, 2048 cubed, 32 cores": "matrix_multiplication/bf16_in_fp32_out/run.py -- --arch aie2p "
     "--codegen external --m 2048 --k 2048 --n 2048 --tile-m 64 --tile-k-l2 512 --tile-k-l1 32 --tile-n 128 "
     "--herd-m 8 --herd-n 4 --compile-mode compile-and-run",
+    "MLIR-AIR's attention, 4,096 tokens, 4 heads": "flash_attention/kernel_fusion_based/attn_npu2.py -- --lk 4096 "
+    "--lq 4096 --lkp 64 --lqp 256 --dk 64 --dv 64 --num-heads 4 --num-kv-heads 4",
 }
 STREAMING = """
 func.func @main(%a: memref<{size}xi32>, %b: memref<{size}xi32>) {{
@@ -70,11 +85,48 @@ def streaming(points: int, trips: int) -> str:
     return STREAMING.format(points=points, trips=trips, size=points * trips * 256)
 
 
+def on_one_core(body: str, elements: int) -> str:
+    """A function whose one core has `%a` and `%b`, of so many elements."""
+    host = f"memref<{elements}xi32>"
+    return f"""
+    func.func @main(%x: {host}, %y: {host}) {{
+      %one = arith.constant 1 : index
+      air.herd tile (%column, %row) in (%columns=%one, %rows=%one) args(%a=%x, %b=%y) : {host}, {host} {{
+        {body.replace("HOST", host)}
+      }}
+      return
+    }}"""
+
+
+def there_and_back(buffer: str, kind: str, start: object, size: object) -> str:
+    return f"""
+    air.dma_memcpy_nd ({buffer}[0] [{size}] [1], %a[{start}] [{size}] [1]) : ({kind}, HOST)
+    air.dma_memcpy_nd (%b[{start}] [{size}] [1], {buffer}[0] [{size}] [1]) : (HOST, {kind})
+    """
+
+
+def many_buffers(count: int) -> str:
+    kind = "memref<4xi32, 2>"
+    each = (
+        f"%p{i} = memref.alloc() : {kind} {there_and_back(f'%p{i}', kind, 4 * i, 4)} memref.dealloc %p{i} : {kind}"
+        for i in range(count)
+    )
+    return on_one_core("\n".join(each), 4 * count)
+
+
+def changing_sizes(trips: int) -> str:
+    kind = f"memref<{trips}xi32, 2>"
+    loop = f"affine.for %size = 1 to {trips + 1} {{ {there_and_back('%p', kind, 0, '%size')} }}"
+    return on_one_core(f"%p = memref.alloc() : {kind}\n{loop}\nmemref.dealloc %p : {kind}", trips)
+
+
 # Each gives a program for 1, 10 or 100 times the work.
 GROWING: dict[str, Callable[[int], str]] = {
     "Trips of the asynchronous GEMM": lambda n: ASYNC_GEMM.read_text().replace("5120", str(64 * n)),
     "Trips of a streaming loop": lambda n: streaming(1, 100 * n),
     "Points of a launch grid": lambda n: streaming(10 * n, 10),
+    "Buffers": lambda n: many_buffers(8 * n),
+    "Trips, with a new size on each": lambda n: changing_sizes(30 * n),
 }
 
 
@@ -95,6 +147,8 @@ def whole_runs(runs: dict[str, list[str]], repeats: int) -> Iterator[str]:
     yield "| Work | Units | CPU seconds | Peak MiB |\n|---|---|---|---|"
     for name, words in runs.items():
         commands = ([sys.executable, "-c", UNIT], [sys.executable, "-m", "herdsim", "run", *words])
+        # The first run fills the caches of Python's byte code and of compiled C++.
+        process_cost(commands[1])
         samples = [[process_cost(command) for command in commands] for _ in range(repeats)]
         units = statistics.median(run[0] / unit[0] for unit, run in samples)
         seconds, mib = (statistics.median(run[i] for _, run in samples) for i in (0, 1))
