@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import itertools
 from collections import defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -66,6 +66,7 @@ class Uses:
         self._program, self._written, self._sizes = program, set(configuration.written), sizes
         self._by_bytes: dict[object, list[Use]] = defaultdict(list)
         self._core_ids: set[str] = set()
+        self._stints = dict(_stints(configuration.body, [0], has_window=False))
         for entry in model.walk(configuration.body):
             self._core_ids.update(entry.ids if isinstance(entry, model.Herd) else ())
             for operand in model.operands(entry):
@@ -113,7 +114,9 @@ class Uses:
             if other.site in inside and other.operand.view == use.operand.view:
                 if use.site is other.site and len(getattr(use.site, "routes", ())) == 1:
                     continue
-                if self._keeps_apart(use, names, is_private, alone=use.site is other.site):
+                # A skip between the two would leave the first at the address of an earlier trip.
+                is_together = self._stints[use.site] == self._stints[other.site]
+                if is_together and self._keeps_apart(use, names, is_private, alone=use.site is other.site):
                     continue
             elif _apart(use.cells({}), other.cells({})) or _all_or_nothing(use, other, names):
                 continue
@@ -128,6 +131,21 @@ class Uses:
         if walk is None or clashing or (not alone and idle - self._core_ids):
             return False
         return not Layout(walk[0]).revisits
+
+
+def _stints(
+    body: list[Instruction], stint: list[int], *, has_window: bool
+) -> Iterator[tuple[Instruction, int]]:
+    """Numbers the instructions. Those with one number are issued together, with no time between them."""
+    for entry in body:
+        yield entry, stint[0]
+        is_apart = isinstance(entry, model.Ring) or (isinstance(entry, model.Herd) and not entry.in_order)
+        waits = isinstance(entry, model.Await | model.Wait) or (isinstance(entry, model.Launch) and entry.ids)
+        pauses = bool(is_apart or waits or (has_window and isinstance(entry, model.Loop)))
+        stint[0] += pauses
+        for inner in model.bodies(entry):
+            yield from _stints(inner, stint, has_window=has_window or is_apart)
+        stint[0] += pauses
 
 
 def _moving_part(use: Use, names: set[str]) -> dict[Expr, int]:

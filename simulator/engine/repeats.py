@@ -6,6 +6,7 @@ Two snapshots that agree enclose a period, which repeats for as long as the trip
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections import defaultdict, deque
 from collections.abc import Mapping
@@ -34,8 +35,8 @@ _ENDLESS_TRIPS = 1 << 24
 # What looking may cost, in tasks simulated: so many at first, and then this share of the run.
 _FREE_TASKS = 400
 _SHARE = 1 / 8
-LEAST_GAIN = 2
-"""A snapshot is taken only if a skip may save this many times what it costs."""
+# A snapshot is taken only if a skip may save this many times what it costs.
+_LEAST_GAIN = 2
 
 
 class _History:
@@ -108,7 +109,7 @@ class Repeats:
             if not pace or (leader is not None and history.ended - leader.history.ended < 4 << 2 * pace):
                 return
             leaders[pace] = loop
-        is_worthwhile = loop in self.cutter.cuts or self._tasks_left(loop) >= LEAST_GAIN * self._cost()
+        is_worthwhile = loop in self.cutter.cuts or self._tasks_left(loop) >= _LEAST_GAIN * self._cost()
         if is_worthwhile and self._lessons.may_skip_busy and self._uniformity.of(loop.scope):
             self._due.append(loop)
             scheduler.at_end_of_cycle = self._look_at_due
@@ -182,7 +183,7 @@ class Repeats:
             history.glances.clear()
         tick, last = history.glances.get(glance.key, (0, None))
         history.glances[glance.key] = history.ticks, glance
-        if last is None or history.ticks <= history.expected or glance.gain(last, 1) < LEAST_GAIN * cost:
+        if last is None or history.ticks <= history.expected or glance.gain(last, 1) < _LEAST_GAIN * cost:
             return False
         if not self._can_afford(loop, "snapshots", 2 * cost):
             return False
@@ -224,7 +225,8 @@ class Repeats:
     def _holds(self, snapshot: Snapshot) -> bool:
         """A snapshot from inside a period that was skipped is of no use, and neither is one of an earlier dispatch."""
         rows = snapshot.totals.mark[0]
-        is_inside = any(first < rows <= last for first, last in self._skips[-64:])
+        later = itertools.takewhile(lambda skip: skip[1] >= rows, reversed(self._skips))
+        is_inside = any(first < rows for first, _ in later)
         return not is_inside and snapshot.totals.now >= self._trace.origin
 
     def _read_free(self) -> list[int]:

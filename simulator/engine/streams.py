@@ -22,6 +22,8 @@ from herdsim.simulator.engine.trace import INPUT, ROOM, Track
 from herdsim.simulator.program.encoding import encode_transfer, tile_kind
 from herdsim.simulator.program.model import Route, Stream, Transfer
 
+_GRAIN_CYCLES = 2.0**-22
+
 
 class Endpoint:
     """A transfer on one route. Endpoints with the same `chain` take their turns in order.
@@ -236,7 +238,9 @@ class StreamProcess:
 
     def _share(self, link: SharedLink, cycles: float) -> simpy.Event:
         if link.name:
-            self._trace.dram_cycles[link.name] = self._trace.dram_cycles.get(link.name, 0) + cycles
+            # Whole grains add up exactly, so a period counted many times gives what simulating it does.
+            totals = self._trace.dram_cycles
+            totals[link.name] = totals.get(link.name, 0) + (cycles - cycles % _GRAIN_CYCLES)
         return link.submit(cycles)
 
     def _send(self, put: Move, size: int, start: int, held_by: int) -> None:

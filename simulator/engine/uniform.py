@@ -178,16 +178,18 @@ def _drift(expr: Expr, name: str, ranges: Ranges, breaks: list[tuple[int, int]])
     if not isinstance(expr, tuple) or name not in ex.variables(expr):
         return _Drift(1, Fraction(expr == name))
     operator, *operands = expr
+    known_breaks = len(breaks)
     parts = [_drift(operand, name, ranges, breaks) for operand in operands]
     period, (a, b, *_) = math.lcm(*(part.period for part in parts)), parts
     if operator == "+" or not any(part.slope for part in parts):
         return _Drift(period, a.slope + b.slope)
     if operator in _COMPARISONS:
-        rest = bounds(ex.substitute(ex.sub(*operands), {name: 0}), ranges)
-        if period > 1 or rest is None:
+        first = ranges[name].start if name in ranges else 0
+        rest = bounds(ex.substitute(ex.sub(*operands), {name: first}), ranges)
+        if period > 1 or rest is None or len(breaks) > known_breaks:
             raise _Unlike
         if slope := a.slope - b.slope:
-            roots = [-end / slope for end in rest]
+            roots = [first - end / slope for end in rest]
             breaks.append((math.floor(min(roots)), math.ceil(max(roots))))
         return _Drift(1, Fraction(0))
     left, right = (bounds(operand, ranges) for operand in operands[:2])
