@@ -144,7 +144,7 @@ class Await:
 
 @dataclass(slots=True, eq=False, repr=False)
 class Loop:
-    """`repeats` says that no timing or check depends on the trip."""
+    """`repeats` is read from older saved programs, and not used: the engine proves for itself which trips are alike."""
 
     variable: str
     lower: Expr

@@ -223,7 +223,7 @@ class Timeline:
         )
 
     def spans(self, track: Track) -> Spans:
-        """Everything but idle time, with the repeats of a timing-only run written out."""
+        """Everything but idle time, with the skipped repeats written out."""
         rows, _, columns = self._stretches([track])
         spans = Spans(*(np.stack(column, axis=1).ravel() for column in columns))
         kept = (spans.state != IDLE) & ((spans.end > spans.start) | (spans.state == BUSY))

@@ -55,7 +55,10 @@ class Scope(NamedTuple):
 
 
 class RandomProgram:
-    def __init__(self, seed):
+    """With `long_trips`, most loops that are in no other have about as many."""
+
+    def __init__(self, seed, long_trips=0):
+        self._long_trips = long_trips
         self.rng, self.lines, self.channels = random.Random(seed), [], []
         self._numbers, self._level = itertools.count(), 0
         self._most_lines = self.rng.choice([60, 100, 200])
@@ -237,8 +240,10 @@ class RandomProgram:
 
     def loop(self, scope):
         first, step = self.index(scope, 2), self.constant(scope, self.rng.choice([1, 1, 2]))
+        long_trips, self._long_trips = self._long_trips, 0
+        is_computed = self.rng.random() < 0.3
         last = (
-            self.index(scope, 5) if self.rng.random() < 0.3 else self.constant(scope, self.rng.randint(2, 4))
+            self.index(scope, 5) if is_computed else self.constant(scope, self.rng.randint(2, 4) + long_trips)
         )
         inits, variable = self.passable(scope), self.name("index")
         (results, assigned, types), args = self.results(inits), self.results(inits)[0]
@@ -250,10 +255,13 @@ class RandomProgram:
         else:
             heading = f"{assigned}scf.for {self(variable)} = {self(first)} to {self(last)} step {self(step)}"
         self.lines.append(heading + f" iter_args({pairs}){types}" * bool(inits) + " {")
-        body = scope.inner(variable, *args)
+        # Addresses that are made from a long loop's counter would seldom come round.
+        is_hidden = long_trips and self.rng.random() < 0.8
+        body = scope.inner(*[variable] * (not is_hidden), *args)
         self.block(body)
         given = self.finish(body, inits)
         self.lines.append("}")
+        self._long_trips = long_trips
 
         def run(v):
             carried = [v.get(init) for init in inits]

@@ -29,7 +29,7 @@ def outcome(result):
         "diagnostics": result.diagnostics,
         "writes": writes,
         "spans": {str(track): np.stack(timeline.spans(track)[:6], 1).tolist() for track in timeline.tracks},
-        "bands": [np.stack([band.start, band.end], 1).tolist() for band in bands],
+        "bands": [np.stack([band.start, band.end], 1)[band.end > band.start].tolist() for band in bands],
     }
 
 

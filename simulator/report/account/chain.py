@@ -1,6 +1,6 @@
 """The rows of a trace that the end of the run waited for: each row's cause, and that row's, back to the start.
 
-Repeats that a timing-only run skipped are never written out. The chain enters each turn of a repeat at some row, and
+Repeats that a run skipped are never written out. The chain enters each turn of a repeat at some row, and
 once it enters at the same row again, it goes the same way round for as long as the turns last.
 """
 

@@ -5,8 +5,9 @@ import pytest
 import herdsim
 from herdsim.simulator.engine import array, cuts
 from support import random_fifos, random_pipelines
-from support.air_text import add, alloc, dealloc, dma, i32, in_herd, l1, loop
+from support.air_text import add, alloc, dealloc, dma, herd, i32, in_herd, in_segment, l1, loop
 from support.devices import round_device
+from support.random_programs import RandomProgram
 from support.twins import twin_dispatches
 
 
@@ -57,6 +58,34 @@ def test_skipping_changes_nothing_in_iron(short_loops_settle, timing_only):
         program = random_fifos.streaming(**random_fifos.random_design(seed))
         skipped += has_skipped(twin_dispatches(program, 1 + seed % 2, timing_only=timing_only))
     assert skipped >= 3
+
+
+@pytest.mark.parametrize("seed", [86, 216, 227, 339, 407, 411, 669])
+def test_skipping_changes_nothing_in_programs_of_any_shape(short_loops_settle, seed):
+    """These have branches, and loops that carry tokens and buffers. The seeds are ones whose loops settle."""
+    program = herdsim.compile(RandomProgram(seed, long_trips=60).text, device="npu2")
+    assert has_skipped(twin_dispatches(program, timing_only=seed % 2 == 0))
+
+
+def test_a_buffer_that_is_freed_after_its_herd_is_not_used_after_that():
+    """The controller gets to the dealloc while the core has most of its trips still to issue."""
+    tile, host = l1(8), i32(8)
+    trips = loop("i", 400, dma("%p", tile, "%a", host) + dma("%b", host, "%p", tile))
+    body = alloc("p", tile) + herd(trips, p=tile, a=host, b=host) + dealloc("p", tile)
+    assert herdsim.run(in_segment(body, a=host, b=host)).diagnostics == ()
+
+
+@pytest.mark.parametrize("way", ["whole", "each", "ring", "blocks", "resident", "tokens", "shared"])
+def test_a_long_loop_on_channels_has_few_events(way):
+    text = random_pipelines.pipeline(trips=6000, way_in=way, way_out="ring")
+    result = herdsim.run(herdsim.compile(text, device=round_device()), timing_only=True)
+    assert len(result._timeline.rows) < 2000
+
+
+def test_a_long_loop_on_fifos_has_few_events():
+    result = herdsim.run(random_fifos.streaming(objects=10**6, stages=2, lanes=2), timing_only=True)
+    assert result.bytes_moved["L3->L2"] == 64 * 10**6
+    assert len(result._timeline.rows) < 4000
 
 
 def test_a_long_loop_costs_no_more_than_a_short_one():
