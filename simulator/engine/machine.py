@@ -46,7 +46,7 @@ class Machine:
         steering = binary.steering.buffers if options.timing_only else frozenset()
         allocator, self.player = Allocator(self.context, on_chip, steering), None
         if options.skips_repeats and not options.timing_only:
-            self.player = Player(allocator, on_chip, binary.steering.buffers, tick)
+            self.player = Player(allocator, on_chip, binary.steering, tick)
         self.controller = Controller(allocator, binary, self.player, lessons)
         self.returned: tuple[Any, ...] | None = None
         self.dispatches = 0

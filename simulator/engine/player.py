@@ -11,17 +11,20 @@ import weakref
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
+from herdsim.simulator.compute.steering import Steering
 from herdsim.simulator.engine import wires
 from herdsim.simulator.engine.allocator import Allocator, OnChip
 from herdsim.simulator.engine.cores import Cell, Work
 from herdsim.simulator.engine.fabric import Fabric
+from herdsim.simulator.engine.foresight import Foresight
+from herdsim.simulator.engine.memory import Contents
 from herdsim.simulator.engine.payload import Piece
 from herdsim.simulator.engine.shifts import Formulas, Shifts, Unplayable, counter_names
 from herdsim.simulator.engine.streams import Move
 from herdsim.simulator.engine.tape import Log, Stretch, Tape
 from herdsim.simulator.engine.trips import Countdown
 from herdsim.simulator.program import model
-from herdsim.simulator.program.model import Buffer, Operand
+from herdsim.simulator.program.model import Operand
 
 Steps = Mapping[Countdown, int]
 """The trips that a period makes of each loop that goes on through it."""
@@ -33,29 +36,34 @@ _EVENTS_IN_A_TICK = 20_000
 
 
 class Mark:
-    """A moment of a run. `state` is all of the data side that has to be the same at the end of a period."""
+    """A moment of a run. `state` is all of the data side that has to be the same at the end of a period.
 
-    def __init__(self, position: int, state: object, fabric: Fabric | None, losses: int) -> None:
+    `steering` is the data that steers the run, which need not be.
+    """
+
+    def __init__(
+        self, position: int, state: object, steering: object, fabric: Fabric | None, losses: int
+    ) -> None:
         self.position, self.state, self.fabric, self.losses = position, state, fabric, losses
+        self.steering = steering
         streams = fabric.streams if fabric else ()
         self.pieces = {get: len(get.pieces or ()) for get in wires.first_gets(streams)}
 
 
 class Player:
-    """`steering` are the buffers whose data decides the course of the run.
-
-    `events` counts the transfers and the runs of code that have been played, and `tick` is called now and then.
+    """`events` counts the transfers and the runs of code that have been played, and `tick` is called now and then.
     `further` has the trips by which dispatches that were played have put each loop ahead of the engine.
     """
 
     def __init__(
-        self, allocator: Allocator, on_chip: OnChip, steering: frozenset[Buffer], tick: Callable[[], None]
+        self, allocator: Allocator, on_chip: OnChip, steering: Steering, tick: Callable[[], None]
     ) -> None:
         self._allocator, self._on_chip, self._steering, self._tick = allocator, on_chip, steering, tick
         self._context = allocator.context
         self.events = 0
         self.wires = wires.Wires()
         self.further: dict[Countdown, int] = {}
+        self._foresight: Foresight | None = None
         self._log: Log | None = None
         self._dropped = self._refusals = 0
         self._marks: weakref.WeakSet[Mark] = weakref.WeakSet()
@@ -107,7 +115,9 @@ class Player:
         oldest = min(held, default=position)
         del log[: oldest - self._dropped]
         self._dropped = oldest
-        mark = Mark(position, self._state(), self._fabric, self._on_chip.losses())
+        state = self._state()
+        steering = [held.data.tobytes() for held in self._steering_contents() if held.data is not None]
+        mark = Mark(position, state, steering, self._fabric, self._on_chip.losses())
         self._marks.add(mark)
         return mark
 
@@ -119,8 +129,22 @@ class Player:
         self._context.backlog.work_off()
         if self._fabric is not None and wires.carry_unwritten(self._fabric.streams):
             return object()
-        held = tuple(self._on_chip.state(self._steering).values())
+        held = tuple(self._on_chip.state(frozenset()).values())
         return held, self._allocator.turns(), self._fabric and self._assigned_values()
+
+    def _steering_contents(self) -> list[Contents]:
+        buffers = self._steering.buffers
+        return [held for key, held in self._on_chip.contents.items() if key[0] in buffers] if buffers else []
+
+    def periods_alike(self, before: Mark, now: Mark, steps: Steps, most: int) -> int:
+        """For how many more periods, up to `most`, the data that steers the run will take it the same way."""
+        if most < 1 or before.steering == now.steering:
+            return most
+        if self._log is None or before.position < self._dropped:
+            return 0
+        self._foresight = self._foresight or Foresight(self._context.program, self._steering)
+        log, held = self.between(before), self._steering_contents()
+        return self._foresight.periods(log, self._formulas(), counter_names(steps), held, most)
 
     def _assigned_values(self) -> dict[object, list[object]]:
         """The inputs of open tasks that their trips do not give."""

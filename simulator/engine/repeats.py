@@ -214,7 +214,10 @@ class Repeats:
         return Snapshot(self._controller, self._array, self.cutter.cuts, self._read_free(), self._player)
 
     def period(self, before: Snapshot, after: Snapshot) -> Period:
-        return Period(before, after, self.cutter.cuts, self._uniformity)
+        period = Period(before, after, self.cutter.cuts, self._uniformity)
+        if self._player is not None and before.mark is not None and after.mark is not None:
+            period.times = self._player.periods_alike(before.mark, after.mark, period.steps, period.times)
+        return period
 
     def may_have_moved(self, *tasks: Access) -> bool:
         """Whether some of these tasks may stand for others, at other addresses, or for trips that were left out."""

@@ -12,7 +12,7 @@ from herdsim.simulator.engine import array
 from herdsim.simulator.engine.arguments import InPlace
 from herdsim.simulator.engine.cuts import Miscut
 from herdsim.simulator.engine.machine import Machine
-from support.air_text import add, alloc, dma, i32, in_herd, l1, loop
+from support.air_text import add, alloc, dma, function, herd, i32, in_herd, l1, launch, loop
 from support.devices import round_device
 from support.random_loops import random_design, write
 from support.twins import random_arguments, twin_dispatches
@@ -93,3 +93,29 @@ def test_cores_share_calls_where_nothing_repeats(work, monkeypatch):
     text = write((2, 2), (1, 14), 8, "staged", work, True, 0)
     (result,) = twin_dispatches(herdsim.compile(text, device=round_device()))
     assert not result._trace.repeats and max(sizes) == 4
+
+
+def counting(size, wrap, sends_more):
+    """A core counts its trips in L1, and does more each time that the count wraps: more code, or another transfer."""
+    (points, trips), tile, count = size, l1(8), l1(1)
+    host, row = i32(points, trips, 8), f"[%point, %i, 0] [1, 1, 8] [{8 * trips}, 8, 1]"
+    step = f"""%old = memref.load %n[%c0] : {count}
+    %one = arith.constant 1 : i32
+    %last = arith.constant {wrap} : i32
+    %more = arith.addi %old, %one : i32
+    %new = arith.remui %more, %last : i32
+    memref.store %new, %n[%c0] : {count}
+    memref.store %new, %p[%c0] : {tile}
+    %wraps = arith.cmpi eq, %more, %last : i32
+    scf.if %wraps {{ {dma("%p", tile, "%a" + row, host) if sends_more else add("p", "p", "p", tile)} }}
+    """
+    trip = dma("%p", tile, "%a" + row, host) + step + dma("%b" + row, host, "%p", tile)
+    core = alloc("n", count) + alloc("p", tile) + loop("i", trips, trip)
+    return function(launch(herd(core, point="index", a=host, b=host), points, a=host, b=host), a=host, b=host)
+
+
+@pytest.mark.parametrize("sends_more", [False, True])
+@pytest.mark.parametrize(("size", "wrap"), [((1, 200), 70), ((40, 1), 17), ((30, 2), 25), ((9, 40), 150)])
+def test_a_count_that_steers_the_run_is_played_up_to_where_it_wraps(size, wrap, sends_more):
+    result, _ = twin_dispatches(herdsim.compile(counting(size, wrap, sends_more), device=round_device()), 2)
+    assert result._trace.repeats or (sends_more and size[0] == 1)
