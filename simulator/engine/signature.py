@@ -211,9 +211,10 @@ class Snapshot:
                 shares.update((share, (stream, i)) for i, share in enumerate(waits))
                 found += what, now - stream.start, self._row(stream.cause), [s.processed for s in waits]
                 self._time(stream, "start")
-                # The rows of streams that share a channel overlap, so they cannot be counted period by period.
+                # Rows on a shared channel overlap, so those of this period must all have ended before the next's began.
                 ends = (*stream.puts, *(get for receiver in stream.receivers for get in receiver.gets))
-                if any(move.endpoint.port in fabric.shared_ports for move in ends):
+                shared = (move.endpoint for move in ends if move.endpoint.port in fabric.shared_ports)
+                if any(self._free[endpoint.track] > stream.start for endpoint in shared):
                     raise Unreadable
             for receiver in stream.receivers:
                 found += (
@@ -225,6 +226,7 @@ class Snapshot:
         if shims.free_at > now:
             self._time(shims, "free_at")
             found += shims.free_at - now, self._row(shims.freed_by)
+        found += (link.state(shares) for link in fabric.shared_ports.values())
         return [*found, shims.state(self.numbers, shares)]
 
     def _timer(self, owner: object) -> object:

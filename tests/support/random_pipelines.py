@@ -38,6 +38,7 @@ DESIGNS = {
     "stages": [1, 1, 2],
     "relaunched": [False] * 5 + [True],
     "flaw": [None] * 8 + ["short", "long", "outside", "overlap", "freed"],
+    "crowded": [False, False, False, True],
 }
 DEVICES = {
     "streams": {"hop_cycles": [0, 4], "lock_cycles": [0, 3]},
@@ -177,8 +178,15 @@ class Pipeline:
             return loop("i", self.trips, herd(trip, (self.cores, 1), name, i="index", **self.given))
         return herd(loop("i", self.trips, trip), (self.cores, 1), name, **self.given)
 
-    def text(self, way_in, way_out, stages, **code):
+    def text(self, way_in, way_out, stages, crowded, **code):
         load, store = self.feed(way_in), self.drain(way_out)
+        # With two more inputs, a core has more streams than DMA channels.
+        for name in "mn" * crowded:
+            self.before += alloc(f"all{name}", l2(self.width))
+            self.before += dma(f"%all{name}", l2(self.width), self.window("a", 0, self.width), self.host)
+            self.given[f"all{name}"] = l2(self.width)
+            load += alloc(name, self.tile) + dma(f"%{name}", self.tile, f"%all{name}", l2(self.width))
+            load += add(name, name, name, self.tile) + dealloc(name, self.tile)
         if stages == 1:
             herds = self.herd("only", load, store, **code)
         else:
