@@ -57,6 +57,9 @@ simulation_options = _together(
 )
 
 
+_SOURCES = ".py", ".c", ".cc", ".cpp", ".cxx", ".h", ".hpp"
+
+
 def check_outputs(outputs: Iterable[str | None], inputs: Iterable[str | None] = ()) -> None:
     """Refuse, before any work is done, an output that cannot be written or that would replace an input."""
     taken = {os.path.realpath(path): "an input" for path in inputs if path and os.path.isfile(path)}
@@ -64,6 +67,9 @@ def check_outputs(outputs: Iterable[str | None], inputs: Iterable[str | None] = 
         real = os.path.realpath(path)
         if real in taken:
             raise error("input", f"the output would overwrite {taken[real]}", Location(path))
+        # A script can import or build files that no option names.
+        if real.endswith(_SOURCES) and os.path.isfile(real):
+            raise error("input", "the output would overwrite a source file", Location(path))
         if os.path.isdir(real) or not (os.path.exists(path) or os.path.isdir(os.path.dirname(real))):
             problem = "it is a folder" if os.path.isdir(real) else "its folder does not exist"
             raise error("input", f"cannot write the file: {problem}", Location(path))
