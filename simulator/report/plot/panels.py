@@ -107,7 +107,10 @@ def draw_row(
         inside = (end >= window.first) & (start <= window.last)
         seen.append(Layer(start[inside], end[inside], colour))
     edges = window.edges
-    if sum(len(layer.start) for layer in seen) > len(edges) // 3:
+    pixel = edges[1] - edges[0]
+    # Many boxes that are each widened to a pixel would make a row look far busier than it is.
+    widening = sum(np.maximum(0, 1 - (layer.end - layer.start) / pixel).sum() for layer in seen)
+    if sum(len(layer.start) for layer in seen) > len(edges) // 3 or widening > len(edges) // 20:
         shares = np.array([coverage(layer.start, layer.end, edges) for layer in seen])
         if stacked:
             rows = max(1, round((top - bottom) * _COLUMNS_PER_INCH))
@@ -119,7 +122,6 @@ def draw_row(
         extent = (window.first, window.last, bottom, top)
         axes.imshow(pixels, extent=extent, aspect="auto", interpolation="nearest", zorder=2)
         return
-    pixel = edges[1] - edges[0]
     for start, end, colour in seen:
         if len(start):
             # A box is never thinner than a pixel, and a wide one gives one up to show where the next begins.

@@ -9,9 +9,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.colors import to_rgb
+from matplotlib.figure import Figure
 
 import herdsim
 from herdsim.simulator.report.account.tables import percent
+from herdsim.simulator.report.plot import panels
 from herdsim.simulator.report.plot.memory import BUFFER_COLOURS
 from herdsim.simulator.report.plot.sampling import coverage, extremes
 from support import air_text as air
@@ -39,6 +41,17 @@ def render(figure):
 
 def area_of(picture, colour):
     return (np.abs(picture - np.multiply(to_rgb(colour), 255)).max(axis=2) < 2).sum()
+
+
+def test_many_short_steps_do_not_make_a_row_look_busier_than_it_is():
+    figure = Figure(figsize=(6, 1))
+    axes = figure.add_axes((0, 0, 1, 1))
+    starts = np.arange(0, 1_000_000, 6_000)
+    window = panels.Window(0, 1_000_000, 6)
+    panels.draw_row(axes, window, [panels.Layer(starts, starts + 120, "#35597f")], 0, 1, stacked=True)
+    axes.set(xlim=window[:2], ylim=(0, 1))
+    picture = render(figure)
+    assert area_of(picture, "#35597f") / picture[..., 0].size == pytest.approx(0.02, abs=0.01)
 
 
 @pytest.mark.parametrize(("name", "magic"), [("a.png", b"\x89PNG"), ("a.SVG", b"<?xml"), ("a.pdf", b"%PDF")])
