@@ -100,6 +100,11 @@ def test_each_round_gains_what_the_one_before_promised(rounds):
     assert all(entry["kind"] == "main-work" or entry["gain_share"] < 0.1 for entry in rounds[-1][1]["advice"])
 
 
+def test_tensors_with_the_same_fault_share_a_sentence(rounds):
+    first = rounds[0][1]["advice"][0]
+    assert len(first["also_at"]) > first["how"].count("The runs of") == 1
+
+
 def test_the_diagnosis_names_the_store_and_the_columns_that_it_misses(folder, steps):
     line = 1 + (folder / "broken.py").read_text().partition("C[rows, 0:W]")[0].count("\n")
     assert f"broken.py:{line}: error[mismatch]" in steps[1].stderr

@@ -6,7 +6,7 @@ from herdsim.compiler.ir.attributes import Symbol
 from herdsim.compiler.ir.ops import Block, Op, Value, lookup
 from herdsim.compiler.ir.types import DYNAMIC, L3, FunctionType, MemRefType, Type
 
-_UNNAMED = "op_has_no_registered_library_name"
+UNNAMED = "op_has_no_registered_library_name"
 # The real compiler makes DMAs of these before it gets to the others.
 _NO_CALLS = ("linalg.copy", "linalg.yield", "linalg.index")
 _RESHAPES = ("memref.reshape", "memref.expand_shape", "memref.collapse_shape")
@@ -43,7 +43,7 @@ def call_library(
 
 def _function_name(op: Op, derive: bool) -> str:
     if op.name == "linalg.generic" and (op.attr("library_call") or not derive):
-        return str(op.attr("library_call") or _UNNAMED)
+        return str(op.attr("library_call") or UNNAMED)
     return "_".join([op.name.replace(".", "_"), *(_spelled(value.type) for value in op.operands)])
 
 

@@ -26,6 +26,7 @@ _KINDS = {
     "software": ("core.library", "done in software: the scalar unit has no such instruction"),
     "lanes": ("core.library", "done one lane at a time: the vector unit has no such instruction"),
 }
+NOTES = {kind: note for kind, (_, note) in _KINDS.items() if note}
 
 
 class Item(NamedTuple):
@@ -101,9 +102,9 @@ class Bill:
             lines[location] += cycles
             parts[f"kernels.{kernel}" if kernel else _KINDS[kind][0]] += cycles
         notes = {
-            item.location: _KINDS[item.kind][1]
+            item.location: NOTES[item.kind]
             for item in sorted(items, key=items.__getitem__)
-            if _KINDS[item.kind][1] and items[item] >= lines[item.location] / 3
+            if item.kind in NOTES and items[item] >= lines[item.location] / 3
         }
         operations = sum(charge.operations * count for charge, count in self._counts.items())
         least = sum(charge.least_cycles * count for charge, count in self._counts.items())

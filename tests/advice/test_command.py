@@ -1,6 +1,7 @@
 """What `herdsim advise` takes, and what it says of gains that cannot be trusted or cannot be had."""
 
 import json
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -9,7 +10,10 @@ import numpy as np
 import pytest
 
 import herdsim
+from herdsim.advice import examine, trials
 from herdsim.advice.report import ADVICE_FORMAT
+from herdsim.advice.subject import Subject
+from herdsim.simulator.kernels import registry
 from support.command import herdsim_command
 
 AIR, IRON = (Path(__file__).parent / "designs" / f"{name}_faults.py" for name in ("air", "iron"))
@@ -30,6 +34,11 @@ func.func @copy(%in: WHOLE, %out: WHOLE) {
   }
   return
 }
+"""
+SPIN = """
+      %word = memref.load %a[%c0] : memref<WIDTHxi32, 2>
+      %trips = arith.index_cast %word : i32 to index
+      scf.for %i = %c0 to %trips step %c1 { memref.store %word, %a[%i] : memref<WIDTHxi32, 2> }
 """
 
 
@@ -83,7 +92,7 @@ def test_a_second_buffer_that_does_not_fit_is_not_advised():
 def test_a_bound_is_worded_as_one(tmp_path):
     text, _ = advise(tmp_path, AIR, "--timing-only", "--", "reread", 1)
     assert "read W from DRAM once" in text
-    assert "   bound  at most " in text
+    assert re.search(r"   bound  [\d,]+ cycles if this cost were gone, ", text)
     assert "is read 16 times" in text
 
 
@@ -97,16 +106,30 @@ def test_a_saved_program_gets_the_changes_that_need_no_compiler(tmp_path):
 
 
 def test_a_design_that_its_data_steers_is_simulated_with_the_data():
-    spin = """
-      %word = memref.load %a[%c0] : memref<WIDTHxi32, 2>
-      %trips = arith.index_cast %word : i32 to index
-      scf.for %i = %c0 to %trips step %c1 { memref.store %word, %a[%i] : memref<WIDTHxi32, 2> }
-    """
-    source, given = copy(41, 2048, spin), np.full((41, 2048), 9, np.int32)
+    source, given = copy(41, 2048, SPIN), np.full((41, 2048), 9, np.int32)
     report = herdsim.advise(source, given).to_dict()
     mended = herdsim.run(source.replace("{air.disable_ping_pong}", ""), given)
     assert not report["designs"][0]["timing_only"]
     assert report["designs"][0]["cycles"] - report["advice"][0]["gain_cycles"] == mended.cycles
+
+
+def test_the_data_is_that_of_the_dispatch_though_the_script_reuses_its_array(tmp_path):
+    (script := tmp_path / "reuses.py").write_text(
+        "import herdsim, numpy as np\ngiven = np.full((9, 256), 200, np.int32)\n"
+        f"print(herdsim.run({copy(9, 256, SPIN)!r}, given).cycles)\ngiven[:] = 1"
+    )
+    text, report = advise(tmp_path, script)
+    assert report["designs"][0]["cycles"] == int(text.split()[0])
+
+
+def test_a_dispatch_that_fails_on_a_fresh_device_is_refused_and_not_blamed():
+    program, too_far = herdsim.compile(copy(2, 64, SPIN)), np.full((2, 64), 65, np.int32)
+    subject = Subject(program, None, (too_far,), registry.current(), 1, 1, 1)
+    with pytest.raises(
+        herdsim.HerdsimError, match="longest dispatch of copy does not run by itself"
+    ) as caught:
+        examine([subject])
+    assert caught.value.diagnostic.code == "unsupported"
 
 
 def test_of_several_designs_the_one_that_runs_often_comes_first(tmp_path):
@@ -127,7 +150,48 @@ def test_the_simulations_are_bounded(tmp_path):
     text, report = advise(tmp_path, AIR, "--timing-only", "--simulations", 1, "--", "aliasing", 1)
     assert report["designs"][0]["simulations"] == 1
     assert report["designs"][0]["untried"] > 0
-    assert "raise --simulations" in " ".join(text.split())
+    assert "give --simulations more than 1." in " ".join(text.split())
+
+
+def test_a_design_that_is_slow_to_simulate_gets_few_changes_unless_more_are_asked_for(tmp_path, monkeypatch):
+    now, simulate = [0], trials.simulate
+
+    def slowly(*arguments, **options):
+        result = simulate(*arguments, **options)
+        now[0] += 60
+        return result
+
+    monkeypatch.setattr(trials, "simulate", slowly)
+    monkeypatch.setattr(trials, "process_time", lambda: now[0])
+    text, report = advise(tmp_path, AIR, "--timing-only", "--", "aliasing", 1)
+    assert (report["designs"][0]["simulations"], report["designs"][0]["cut_short"]) == (3, True)
+    assert report["advice"][0]["kind"] == "no-aliasing"
+    assert "The search stopped early" in " ".join(text.split())
+    _, report = advise(tmp_path, AIR, "--timing-only", "--simulations", 40, "--", "aliasing", 1)
+    assert not report["designs"][0]["cut_short"]
+
+
+def test_a_simulation_that_overruns_the_time_is_dropped(monkeypatch):
+    now, simulate = [0], trials.simulate
+
+    def with_a_clock(*arguments, on_progress, **options):
+        """The baseline is quick, and the time runs out once the first change has begun."""
+        if arguments[0].buffers[-1].copies > 1:
+            now[0] += 100
+            on_progress(None)
+        return simulate(*arguments, **options)
+
+    monkeypatch.setattr(trials, "simulate", with_a_clock)
+    monkeypatch.setattr(trials, "process_time", lambda: now[0])
+    report = herdsim.advise(copy(101, 4096)).to_dict()
+    assert (report["advice"], report["designs"][0]["cut_short"]) == ([], True)
+
+
+def test_the_report_does_not_replace_a_source_that_the_script_builds(tmp_path):
+    (kernel := tmp_path / "kernel.cc").write_text("// mine")
+    done = herdsim_command("advise", AIR, "--json", kernel)
+    assert (done.exit_code, kernel.read_text()) == (2, "// mine")
+    assert "would overwrite a source file" in done.stderr
 
 
 def test_a_program_that_fails_gets_its_error_and_no_advice(tmp_path):

@@ -95,7 +95,7 @@ def test_each_change_keeps_the_outputs(tmp_path, body, dtype, counts):
     given = np.random.default_rng(0).integers(1, 50, (8, 128))
     given = given.astype(session.run(program, ()).arguments[0].dtype)
     expected = session.run(program, [given]).arguments[1].astype(float)
-    baseline = Trials(*recorder.subjects.values()).baseline
+    baseline = Trials(*recorder.subjects.values(), simulations=0).baseline
     whatifs = [*core_code.loop_changes(baseline), *settings.recompilations(baseline)]
     kinds = [whatif.kind.name for whatif in whatifs]
     assert {kind: kinds.count(kind) for kind in kinds} == counts

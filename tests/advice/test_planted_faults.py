@@ -84,6 +84,12 @@ def test_a_channel_between_bursts_and_a_steady_core_gets_deeper(tmp_path):
     check_first_advice(report, "deeper-channel", source, "bursts", mended["runs"][0]["cycles"])
 
 
+@pytest.mark.parametrize("fault", ["reread", "short_runs", "prologue", "division"])
+def test_two_simulations_go_to_what_relieves_the_critical_path(tmp_path, fault):
+    report = advice_for(tmp_path, DESIGNS / "air_faults.py", "--simulations", 2, "--", fault, 1)
+    assert report["advice"][0]["kind"] == FAULTS["air"][fault]
+
+
 @pytest.mark.parametrize("front_end", FAULTS)
 def test_a_tuned_design_gets_no_advice(tmp_path, front_end):
     report = advice_for(tmp_path, DESIGNS / f"{front_end}_faults.py", "--", "tuned", 1)
@@ -106,13 +112,17 @@ def test_rereads_are_found_in_transfers_that_the_compiler_splits(tmp_path):
     assert "is read 4 times" in entry["how"]
 
 
-def test_a_slow_line_of_a_kernel_is_named_in_its_cxx(tmp_path):
+@pytest.mark.parametrize(
+    ("function", "fault", "how"),
+    [("twice", "in_cxx", "done in software"), ("thrice", "scalar_cxx", "Work on whole vectors")],
+)
+def test_a_slow_line_of_a_kernel_is_named_in_its_cxx(tmp_path, function, fault, how):
     source, kernel = tmp_path / "calls.mlir", DESIGNS / "slow.cc"
-    source.write_text(design("twice", trips=200))
+    source.write_text(design(function, trips=200))
     report = advice_for(tmp_path, source, "--kernels", kernel)
     _, mended = run_with_report(tmp_path, source, *DEVICE, "--kernels", f"{kernel} -DMENDED")
-    check_first_advice(report, "free-line", kernel, "in_cxx", mended["runs"][0]["cycles"])
-    assert "done in software" in report["advice"][0]["how"]
+    check_first_advice(report, "free-line", kernel, fault, mended["runs"][0]["cycles"])
+    assert how in report["advice"][0]["how"]
 
 
 def test_a_kernel_with_no_slow_line_gets_the_bound_for_its_call(tmp_path):

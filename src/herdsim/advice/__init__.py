@@ -6,6 +6,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Collection
 from typing import Any
 
@@ -20,9 +21,9 @@ from herdsim.simulator.files import StrPath
 from herdsim.simulator.program.model import Program
 
 _MOST_DESIGNS = 3
-# Without a number from the user, a design gets as many simulations as have about this many rows of trace in all.
-_ROWS = 1_500_000
-_SIMULATIONS = range(8, 41)
+# Without a number from the user: the most simulations of a design, and the CPU time for all the designs.
+_SIMULATIONS = 40
+_SECONDS = 15
 
 
 def advise(program: Any, *arguments: Any, device: Device | StrPath | None = None) -> Advice:
@@ -46,19 +47,18 @@ def examine(
 ) -> tuple[list[Entry], int]:
     """The entries of the designs that took the most cycles, and how many others there are."""
     running = [subject for subject in subjects if subject.total_cycles]
-    entries = []
-    for subject in sorted(running, key=lambda subject: -subject.total_cycles)[:_MOST_DESIGNS]:
-        trials = _trials_of(subject, on_progress)
-        affordable = _ROWS // max(1, trials.baseline.result._trace.mark()[0])
-        trials.left = simulations or min(max(affordable, _SIMULATIONS[0]), _SIMULATIONS[-1])
+    chosen, entries = sorted(running, key=lambda subject: -subject.total_cycles)[:_MOST_DESIGNS], []
+    for subject in chosen:
+        seconds = math.inf if simulations else _SECONDS / len(chosen)
+        trials = _trials_of(subject, simulations or _SIMULATIONS, seconds, on_progress)
         entries.append(design_entry(subject, trials, search(trials)))
     return entries, len(running) - len(entries)
 
 
-def _trials_of(subject: Subject, on_progress: OnProgress | None) -> Trials:
+def _trials_of(subject: Subject, simulations: int, seconds: float, on_progress: OnProgress | None) -> Trials:
     """The design has run, so a fault in running it again is not to be reported as the design's."""
     try:
-        return Trials(subject, on_progress)
+        return Trials(subject, simulations, seconds, on_progress)
     except ProgramError as problem:
         reason = problem.diagnostic.message.partition("\n")[0]
         message = f"the longest dispatch of {subject.program.name} does not run by itself: {reason}"

@@ -23,9 +23,9 @@ from herdsim.simulator.program.model import (
 )
 from herdsim.simulator.program.queries import element_count, static_trips
 
-SECOND_BUFFER = Kind("second-buffer", weight=0.75)
+SECOND_BUFFER = Kind("second-buffer", weight=0.75, relieves="waits")
 """Written out by hand. It ranks after an option that makes the compiler do the same."""
-DEEPER_FIFO = Kind("deeper-fifo")
+DEEPER_FIFO = Kind("deeper-fifo", relieves="waits")
 
 
 def second_buffers(baseline: Baseline) -> Iterator[WhatIf]:
@@ -97,14 +97,8 @@ def _is_renewed(program: Program, number: int, scope: Loop | Herd, alloc: Site, 
     return own[0].writes and (not own[0].reads or is_called) and all(transfer.put for transfer in transfers)
 
 
-def _key(scope: Instruction) -> object:
-    return (
-        scope.variable
-        if isinstance(scope, Loop)
-        else (scope.ids, scope.location)
-        if isinstance(scope, Herd)
-        else None
-    )
+def _key(scope: Loop | Herd) -> object:
+    return scope.variable if isinstance(scope, Loop) else (scope.ids, scope.location)
 
 
 def _doubled(scopes: Mapping[int, object], program: Program) -> Program:

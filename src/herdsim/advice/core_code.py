@@ -11,9 +11,9 @@ from herdsim.advice.whatif import Kind, Line, WhatIf, line_of, rewritten
 from herdsim.simulator.program.code import CoreInstruction
 from herdsim.simulator.program.model import Compute, Instruction, Program
 
-RECIPROCAL = Kind("reciprocal", side="cores")
-WIDER_VECTORS = Kind("wider-vectors", side="cores")
-UNROLL = Kind("unroll", weight=0.9, side="cores")
+RECIPROCAL = Kind("reciprocal", relieves="cores")
+WIDER_VECTORS = Kind("wider-vectors", relieves="cores")
+UNROLL = Kind("unroll", weight=0.9, relieves="cores")
 
 Rewrite = Callable[[Editor, CoreInstruction], list[CoreInstruction] | None]
 

@@ -11,14 +11,16 @@ from collections.abc import Iterator, Sequence
 
 from herdsim.advice.subject import Baseline
 from herdsim.advice.whatif import Kind, Line, WhatIf, line_of, listed, rewritten
+from herdsim.compiler.passes.library_calls import UNNAMED
 from herdsim.simulator.compute import flow
+from herdsim.simulator.compute.bill import NOTES
 from herdsim.simulator.device.model import KernelCost
 from herdsim.simulator.diagnostics import Location
 from herdsim.simulator.program.code import PURE, Block, Code, CoreInstruction
 from herdsim.simulator.program.model import Compute, Instruction, Program
 
-FREE_LINE = Kind("free-line", is_bound=True, weight=0.5, combine=False, side="cores")
-MAIN_WORK = Kind("main-work", is_bound=True, weight=0.1, combine=False, side="cores")
+FREE_LINE = Kind("free-line", is_bound=True, weight=0.5, combine=False, relieves="cores")
+MAIN_WORK = Kind("main-work", is_bound=True, weight=0.1, combine=False, relieves="cores")
 """A line that is nearly all that the cores do is what the design is for, so little of its bound can be had,
 unless the profile knows why it is slow."""
 
@@ -27,6 +29,15 @@ _MOST_LINES = 6
 _WHOLE_BUFFER = frozenset({"call", "structured", "fill", "copy", "matmul"})
 _SHAPING = frozenset({"broadcast", "reshape", "repack", "pick"})
 
+_SCALAR = "scalar code, which works on one element at a time"
+_ANY_WAY = "Do it less often, or with cheaper ops"
+# By the reason that a line is slow.
+_WAYS = {
+    _SCALAR: "Work on whole vectors, with aie::load_v and aie::store_v",
+    NOTES["scalar product"]: "Pack the tiles for the matrix unit, as air.micro_tile does, or call a kernel",
+    NOTES["spill"]: "Keep fewer vectors live at once: unroll less, or split the loop",
+}
+
 
 def line_bounds(baseline: Baseline) -> Iterator[WhatIf]:
     account, work = baseline.result._account, dict[Line, list[CoreInstruction]]()
@@ -34,21 +45,21 @@ def line_bounds(baseline: Baseline) -> Iterator[WhatIf]:
         for step in _Code(compute.code).work():
             work.setdefault(line_of(step.location), []).append(step)
     total = max(1, sum(line.cycles for line in account.lines))
-    notes = {line_of(line.location): line.note for line in account.lines if line.note}
+    notes = dict.fromkeys(_scalar_lines(baseline), _SCALAR)
+    notes |= {line_of(line.location): line.note for line in account.lines if line.note}
     cycles = {line: baseline.cycles_at({line}) for line in work}
     for line in sorted(work, key=lambda line: -cycles[line])[:_MOST_LINES]:
         share, inner = cycles[line] / total, _lines_of_kernel(baseline, line)
-        kernels = [f"@{step.attributes[0]}" for step in work[line] if step.opcode == "call"]
+        called = [step.attributes[0] for step in work[line] if step.opcode == "call"]
+        kernels = ["this call" if name == UNNAMED else f"@{name}" for name in called]
         slow = [key for key, spent in inner.most_common(2) if key[1] in notes and spent >= cycles[line] / 5]
         for family, place in slow:
             yield _kernel_line(baseline, family, place, notes[place], total)
         if sum(inner[key] for key in slow) >= _MAIN_SHARE * cycles[line]:
             continue
-        way = (
-            "Call it less often, or make the kernel faster"
-            if kernels
-            else "Do it less often, or with cheaper ops"
-        )
+        way = _WAYS.get(notes.get(line, ""), _ANY_WAY)
+        if kernels:
+            way = "Call it less often, or make the kernel faster"
         for (_, (file, number)), spent in inner.most_common(1):
             way += f": {spent / cycles[line]:.0%} of it is at {os.path.basename(file)}:{number}"
         yield WhatIf(
@@ -65,7 +76,16 @@ def line_bounds(baseline: Baseline) -> Iterator[WhatIf]:
 
 def _how(share: float, note: str | None, way: str) -> str:
     reason = f" ({note})" if note else ""
-    return f"It takes {share:.0%} of the cycles of core code{reason}. {way}. The bound is for its being free."
+    return f"It takes {share:.0%} of the cycles of core code{reason}. {way}."
+
+
+def _scalar_lines(baseline: Baseline) -> set[Line]:
+    """The lines of C++ that have no vector work."""
+    kinds: dict[Line, set[str]] = {}
+    for item in baseline.in_kernels:
+        if item.call and line_of(item.call) != line_of(item.location):
+            kinds.setdefault(line_of(item.location), set()).add(item.kind)
+    return {line for line, found in kinds.items() if found - {"control"} == {"scalar"}}
 
 
 def _lines_of_kernel(baseline: Baseline, call: Line) -> Counter[tuple[str, Line]]:
@@ -90,7 +110,7 @@ def _kernel_line(baseline: Baseline, family: str, line: Line, note: str, total: 
         FREE_LINE,
         Location(*line),
         f"make this line of {family} cheaper",
-        _how(spent / total, note, "Do it less often, or with cheaper ops"),
+        _how(spent / total, note, _WAYS.get(note, _ANY_WAY)),
         spent,
         on_program=functools.partial(_with_cheaper_kernel, family, max(0, kept)),
         free_lines=frozenset([line]),

@@ -37,6 +37,7 @@ def design_entry(subject: Subject, trials: Trials, findings: Findings) -> Entry:
         "has_source": subject.source is not None or subject.program.iron is not None,
         "timing_only": not trials.needs_data,
         "simulations": len(trials.done),
+        "cut_short": trials.is_cut_short,
         "untried": findings.untried,
         "advice": [_advice_entry(trial, subject, trials) for trial in findings.ranked],
     }
@@ -45,27 +46,24 @@ def design_entry(subject: Subject, trials: Trials, findings: Findings) -> Entry:
 def _advice_entry(trial: Trial, subject: Subject, trials: Trials) -> Entry:
     first, result = trial.whatifs[0], trials.baseline.result
     gain_us = trial.gain_cycles / subject.program.device.clock_hz * 1e6
-    # What-ifs that differ in more than their names each have their say.
-    titles: dict[str, list[str]] = {}
-    for whatif in trial.whatifs:
-        titles.setdefault(whatif.title, []).extend(whatif.names)
     places = dict.fromkeys(whatif.location._replace(column=0) for whatif in trial.whatifs)
     # A sentence that several share stands once, at its last place: the facts then come before the way out.
-    sentences = [sentence for whatif in trial.whatifs for sentence in re.split(r"(?<=\.) ", whatif.how)]
-    sentences += ["The cores and DRAM are about as slow, so neither change gains much alone."] * len(
-        trial.kinds[1:]
-    )
+    said = [(text, one.names) for one in trial.whatifs for text in re.split(r"(?<=\.) ", one.how)]
+    last = {text: at for at, (text, _) in enumerate(said)}
+    sentences = _with_names(sorted(said, key=lambda pair: last[pair[0]]))
+    if trial.kinds[1:]:
+        sentences.append("The cores and DRAM are about as slow, so neither change gains much alone.")
     verdict = "blocked" if trial.obstacle else "advice"
     return {
         "kind": first.kind.name,
         "verdict": "tie" if trial.is_tie else verdict,
         "with_kind": trial.kinds[1].name if trial.kinds[1:] else None,
         "is_bound": any(kind.is_bound for kind in trial.kinds),
-        "title": ", and ".join(title.replace("{names}", listed(names)) for title, names in titles.items()),
+        "title": ", and ".join(_with_names((whatif.title, whatif.names) for whatif in trial.whatifs)),
         "file": first.location.file,
         "line": first.location.line,
         "also_at": [{"file": place.file, "line": place.line} for place in list(places)[1:]],
-        "how": " ".join(reversed(dict.fromkeys(reversed(sentences)))),
+        "how": " ".join(sentences),
         "obstacle": trial.obstacle,
         "gain_cycles": trial.gain_cycles,
         "gain_us": gain_us,
@@ -73,6 +71,14 @@ def _advice_entry(trial: Trial, subject: Subject, trials: Trials) -> Entry:
         "margin_cycles": round(trial.margin_cycles),
         "score": trial.weight * gain_us * subject.total_cycles / subject.longest_cycles,
     }
+
+
+def _with_names(texts: Iterable[tuple[str, Sequence[str]]]) -> list[str]:
+    """Texts that differ only in their names become one."""
+    merged: dict[str, list[str]] = {}
+    for text, names in texts:
+        merged.setdefault(text, []).extend(names)
+    return [text.replace("{names}", listed(names)) for text, names in merged.items()]
 
 
 class Advice:
@@ -151,8 +157,10 @@ def _remarks(report: dict[str, Any], shown: int) -> Iterator[str]:
     yield f"Simulations: {sum(design['simulations'] for design in designs)}."
     if shown > 1:
         yield "Each gain is measured alone, so make one change and ask again."
-    if untried := sum(design["untried"] for design in designs):
-        yield f"Kinds of change that were not tried: {untried}; raise --simulations."
+    if short := [design for design in designs if design["cut_short"]]:
+        untried, most = sum(one["untried"] for one in short), max(one["simulations"] for one in short)
+        rest = f", with {untried} of the less likely changes untried" * bool(untried)
+        yield f"The search stopped early to save time{rest}. To go on, give --simulations more than {most}."
     if report["designs_passed_over"]:
         yield f"Designs that take less time, and were not looked at: {report['designs_passed_over']}."
     if not all(design["has_source"] for design in designs):
@@ -163,7 +171,7 @@ def _remarks(report: dict[str, Any], shown: int) -> Iterator[str]:
 
 def _gain(entry: Entry) -> str:
     share = f"{entry['gain_share']:.0%}" if entry["gain_share"] >= 0.01 else "under 1%"
-    return f"{'at most ' * entry['is_bound']}{entry['gain_cycles']:,} cycles, {share} of the latency"
+    return f"{entry['gain_cycles']:,} cycles{' if this cost were gone' * entry['is_bound']}, {share} of the latency"
 
 
 def _place(entry: Entry) -> str:

@@ -24,7 +24,7 @@ from herdsim.simulator.program.model import (
 from herdsim.simulator.program.patterns import Dims
 from herdsim.simulator.program.queries import address, static_dims, static_trips, view_registers
 
-READ_ONCE = Kind("read-once", is_bound=True, weight=0.75, side="dram")
+READ_ONCE = Kind("read-once", is_bound=True, weight=0.75, relieves="dram")
 
 _LEAST_REREAD = 1.25
 

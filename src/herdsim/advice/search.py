@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from herdsim.advice import buffers, core_code, free_lines, rereads, settings, traffic, waits
+from herdsim.advice.subject import Baseline
 from herdsim.advice.trials import Trial, Trials
 from herdsim.advice.whatif import WhatIf
 
@@ -46,7 +47,7 @@ def search(trials: Trials) -> Findings:
         if whatif.promise >= least and not (trials.needs_data and whatif.spoils_data):
             key = whatif.kind if whatif.kind.combine else whatif
             groups.setdefault(key, {}).setdefault(whatif.step, []).append(whatif)
-    ordered = sorted(groups.values(), key=lambda group: -_promise(group[max(group)]))
+    ordered = sorted(groups.values(), key=lambda group: -_promise(baseline, group[max(group)]))
     # The largest step of each comes first, so that a small budget still reaches every kind.
     wholes = [(trials.of(group[max(group)]), group) for group in ordered]
     hopeful = [
@@ -64,8 +65,10 @@ def search(trials: Trials) -> Findings:
     return Findings(list(_distinct(ranked)), sum(whole is None for whole, _ in wholes))
 
 
-def _promise(whatifs: Sequence[WhatIf]) -> float:
-    return whatifs[0].kind.weight * max(whatif.promise for whatif in whatifs)
+def _promise(baseline: Baseline, whatifs: Sequence[WhatIf]) -> float:
+    """A large design gets few simulations, so those that relieve its critical path come first."""
+    kind = whatifs[0].kind
+    return kind.weight * min(baseline.cycles_of(kind.relieves), max(whatif.promise for whatif in whatifs))
 
 
 def _score(trial: Trial) -> float:
@@ -110,12 +113,13 @@ def _parts_of(trials: Trials, whole: Trial) -> list[Trial]:
 
 def _best_pair(trials: Trials, groups: Sequence[Group]) -> list[Trial]:
     """Where the cores and DRAM are about as slow, relieving either gains little, and relieving both gains much."""
-    sides: dict[str, list[Trial]] = {"cores": [], "dram": []}
+    of_cores, of_dram = list[Trial](), list[Trial]()
+    sides = {"cores": of_cores, "dram": of_dram, "shims": of_dram}
     for group in groups:
-        if side := group[max(group)][0].kind.side:
+        if (side := sides.get(group[max(group)][0].kind.relieves)) is not None:
             wholes = (trials.of(group[step]) for step in sorted(group, reverse=True))
-            sides[side] += itertools.islice((whole for whole in wholes if whole and not whole.obstacle), 1)
-    pairs = sorted(itertools.product(*sides.values()), key=lambda pair: -pair[0].weight * pair[1].weight)
+            side += itertools.islice((whole for whole in wholes if whole and not whole.obstacle), 1)
+    pairs = sorted(itertools.product(of_cores, of_dram), key=lambda pair: -pair[0].weight * pair[1].weight)
     better = [
         both
         for one, other in pairs[:_MOST_PAIRS]

@@ -16,12 +16,12 @@ from herdsim.simulator.diagnostics import HerdsimError
 from herdsim.simulator.program.layout import configurations
 from herdsim.simulator.program.model import Herd, Launch, Program, Transfer, operands, walk
 
-PING_PONG = Kind("ping-pong")
+PING_PONG = Kind("ping-pong", relieves="waits")
 SCHEDULING_PASS = Kind("scheduling-pass", combine=False)
 ANOTHER_SHIM = Kind("another-shim", combine=False)
-DEEPER_CHANNEL = Kind("deeper-channel")
-LAUNCH_TILE = Kind("launch-tile")
-MORE_CORES = Kind("more-cores", weight=0.25, side="cores")
+DEEPER_CHANNEL = Kind("deeper-channel", relieves="waits")
+LAUNCH_TILE = Kind("launch-tile", relieves="waits")
+MORE_CORES = Kind("more-cores", weight=0.25, relieves="cores")
 """It takes more of the array, so it ranks after a change that gains about as much for nothing."""
 
 _NO_PING_PONG = "air.disable_ping_pong"

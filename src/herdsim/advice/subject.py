@@ -6,7 +6,9 @@ import functools
 from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
 
 from herdsim.compiler.ir.ops import Op
 from herdsim.compiler.mapping.design import Site, sites
@@ -18,6 +20,19 @@ from herdsim.simulator.program.model import Instruction, Program, Transfer
 from herdsim.simulator.report.account.lines import profile_of
 from herdsim.simulator.report.result import Result
 from herdsim.simulator.report.total import design_of
+
+Cost = Literal["cores", "dram", "shims", "streams", "waits", "any"]
+"""What a change relieves. With fewer `waits`, the same work overlaps better."""
+
+_MOST_COPIED_BYTES = 16 << 20
+# How the causes on the critical path begin.
+_CAUSES: dict[Cost, tuple[str, ...]] = {
+    "cores": ("compute", "locks"),
+    "dram": ("dram", "strided read", "stream latency"),
+    "shims": ("shim",),
+    "streams": ("stream", "shared channel"),
+    "any": ("",),
+}
 
 
 class Source(NamedTuple):
@@ -66,7 +81,14 @@ class Recorder:
         subject.dispatches += 1
         subject.total_cycles += result.cycles
         if result.cycles > subject.longest_cycles:
-            subject.longest_cycles, subject.arguments = result.cycles, result._given
+            subject.longest_cycles, subject.arguments = result.cycles, tuple(map(_kept, result._given))
+
+
+def _kept(argument: Any) -> Any:
+    """A script may go on to reuse an array whose data steers the design. No simulation may work on it in place."""
+    if not isinstance(argument, np.ndarray):
+        return argument
+    return np.array(argument) if argument.nbytes <= _MOST_COPIED_BYTES else np.asarray(argument)
 
 
 class Baseline:
@@ -87,6 +109,13 @@ class Baseline:
     def slack_cycles(self) -> int:
         """The most that any change to the transfers can gain."""
         return self.cycles - min(self.core_cycles, default=0)
+
+    def cycles_of(self, cost: Cost) -> int:
+        """How much of the run one cost accounts for: about the most that relieving it alone can gain."""
+        account = self.result._account
+        if cost == "waits":
+            return self.cycles - max(account.bounds.values(), default=0)
+        return sum(part.cycles for part in account.path if part.cause.startswith(_CAUSES[cost]))
 
     def cycles_at(self, lines: Collection[tuple[str, int]]) -> float:
         """The cycles of some lines of core code, with the kernels that they call, over all cores."""

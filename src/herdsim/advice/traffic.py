@@ -27,11 +27,11 @@ from herdsim.simulator.program.model import (
 )
 from herdsim.simulator.program.queries import element_count
 
-NO_ALIASING = Kind("no-aliasing", is_bound=True, side="dram")
-LONGER_RUNS = Kind("longer-runs", is_bound=True, weight=0.75, side="dram")
-FEWER_TASKS = Kind("fewer-tasks", is_bound=True, weight=0.75, side="dram")
-NO_PROLOGUE = Kind("no-prologue", is_bound=True, weight=0.5)
-WIDER_STREAM = Kind("wider-stream", is_bound=True, weight=0.5, combine=False)
+NO_ALIASING = Kind("no-aliasing", is_bound=True, relieves="dram")
+LONGER_RUNS = Kind("longer-runs", is_bound=True, weight=0.75, relieves="dram")
+FEWER_TASKS = Kind("fewer-tasks", is_bound=True, weight=0.75, relieves="shims")
+NO_PROLOGUE = Kind("no-prologue", is_bound=True, weight=0.5, relieves="waits")
+WIDER_STREAM = Kind("wider-stream", is_bound=True, weight=0.5, combine=False, relieves="streams")
 
 _PADDING_BYTES = 64
 # Measured designs gain little from closing the gaps between longer runs than this, and the model would promise more.
@@ -54,11 +54,9 @@ def _by_line(baseline: Baseline) -> dict[tuple[Line, int], list[Transfer]]:
 
 def _changed(line: Line, number: int, change: Callable[[Transfer], Transfer], program: Program) -> Program:
     def edit(one: Instruction, _: object) -> Sequence[Instruction]:
-        is_meant = isinstance(one, Transfer) and (line_of(one.location), one.view.buffers[0]) == (
-            line,
-            number,
-        )
-        return [change(one) if isinstance(one, Transfer) and is_meant else one]
+        if isinstance(one, Transfer) and line_of(one.location) == line and one.view.buffers[0] == number:
+            return [change(one)]
+        return [one]
 
     return rewritten(program, edit)
 
@@ -82,7 +80,7 @@ def _strides(baseline: Baseline) -> Iterator[WhatIf]:
             yield common(
                 kind=NO_ALIASING,
                 title="keep the rows of {names} from aliasing in DRAM",
-                how=f"Rows of {name} start {gap_bytes:,} bytes apart, and at a multiple of {period:,} they crowd "
+                how=f"Rows of {{names}} start {gap_bytes:,} bytes apart. At a multiple of {period:,} they crowd "
                 f"into a part of DRAM. Pad each row by {_PADDING_BYTES} bytes, or move wider tiles.",
                 on_program=functools.partial(_changed, line, number, _padded),
             )
@@ -90,8 +88,8 @@ def _strides(baseline: Baseline) -> Iterator[WhatIf]:
             yield common(
                 kind=LONGER_RUNS,
                 title="move {names} in longer runs",
-                how=f"{name} moves in runs of {run_bytes:,} bytes. Make the tile longer in its last dimension, or "
-                "store the tensor tile by tile.",
+                how=f"The runs of {{names}} have {run_bytes:,} bytes. Make the tile longer in its last dimension, "
+                "or store the tensor tile by tile.",
                 on_program=functools.partial(_changed, line, number, _contiguous),
             )
 
@@ -173,7 +171,8 @@ def _no_prologue(baseline: Baseline) -> Iterator[WhatIf]:
             gets[0].location,
             "start the cores before the first load of {names} has ended",
             "Nothing leaves an L2 buffer until its whole load has arrived. Load it in smaller pieces, in a loop, so "
-            "that the cores work on one while the next arrives.",
+            "that the cores work on one while the next arrives. The first piece still takes its time, and smaller "
+            "pieces may have shorter runs, so expect less than the bound.",
             baseline.slack_cycles,
             names=tuple(baseline.name_of(fills[get]) for get in gets),
             about=frozenset(["prologue"]),

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import contextlib
 import gc
+import math
 from collections.abc import Callable, Sequence
+from time import process_time
 from typing import NamedTuple
 
 from herdsim.advice import fit
 from herdsim.advice.subject import Baseline, Subject
 from herdsim.advice.whatif import Kind, WhatIf
 from herdsim.simulator.diagnostics import HerdsimError, UnsupportedError
-from herdsim.simulator.dispatch import simulate
+from herdsim.simulator.dispatch import Progress, simulate
 from herdsim.simulator.kernels.registry import registry_scope
 from herdsim.simulator.program.model import Program
 from herdsim.simulator.report.accuracy import margin
@@ -18,6 +21,13 @@ from herdsim.simulator.report.evidence import NOISE
 from herdsim.simulator.report.result import Result
 
 OnProgress = Callable[[str], None]
+
+# However slow a design is to simulate, there is time for about so many changes.
+_LEAST_SIMULATIONS = 3
+
+
+class _OutOfTime(Exception):
+    pass
 
 
 class Trial(NamedTuple):
@@ -46,36 +56,60 @@ class Trial(NamedTuple):
 
 
 class Trials:
-    """Simulations are for timing only, unless the arguments' data steers the design. `left` may be spent."""
+    """Simulations are for timing only, unless the arguments' data steers the design.
 
-    def __init__(self, subject: Subject, on_progress: OnProgress | None = None) -> None:
-        self._on_progress = on_progress
-        self._subject, self.needs_data, self.left = subject, False, 0
+    There are at most `simulations`, in about `seconds` of CPU time. It `is_cut_short` once one more was wanted.
+    """
+
+    def __init__(
+        self,
+        subject: Subject,
+        simulations: int,
+        seconds: float = math.inf,
+        on_progress: OnProgress | None = None,
+    ) -> None:
+        self._subject, self._most, self._on_progress = subject, simulations, on_progress
+        self.needs_data = self.is_cut_short = False
+        self._deadline, start = math.inf, process_time()
         self.done: dict[frozenset[WhatIf], Trial] = {}
         try:
             result = self._simulate(subject.program)
         except UnsupportedError:
             self.needs_data = True
             result = self._simulate(subject.program)
+        self._seconds_each = process_time() - start
+        self._deadline = start + max(seconds, (_LEAST_SIMULATIONS + 1.5) * self._seconds_each)
         self.baseline = Baseline(subject, result)
 
     def _simulate(self, program: Program) -> Result:
         with registry_scope(self._subject.stand_ins):
             return simulate(
-                program, self._subject.arguments, timing_only=not self.needs_data, checks=False, raw=True
+                program,
+                self._subject.arguments,
+                timing_only=not self.needs_data,
+                checks=False,
+                raw=True,
+                on_progress=self._mind_the_time,
             )
 
+    def _mind_the_time(self, _: Progress) -> None:
+        """A change can make a run much slower to simulate, as when its repeats are no longer skipped."""
+        if process_time() > self._deadline:
+            raise _OutOfTime
+
     def of(self, whatifs: Sequence[WhatIf]) -> Trial | None:
-        """None if it would take a simulation, and none is left."""
+        """None if it would take a simulation, and none is left, or no time."""
         key = frozenset(whatifs)
-        if key not in self.done and self.left > 0:
+        has_time = process_time() + self._seconds_each <= self._deadline
+        if key not in self.done and len(self.done) < self._most and has_time:
             if self._on_progress:
-                count = f"change {len(self.done) + 1} of at most {len(self.done) + self.left}"
+                count = f"change {len(self.done) + 1} of at most {self._most}"
                 self._on_progress(f"{self._subject.program.name}, {count} ({whatifs[0].kind.name})")
-            self.left -= 1
-            self.done[key] = self._measure(tuple(whatifs))
+            with contextlib.suppress(_OutOfTime):
+                self.done[key] = self._measure(tuple(whatifs))
             if self.needs_data:
                 gc.collect()  # A finished engine is a cycle that holds its buffers.
+        self.is_cut_short |= key not in self.done
         return self.done[key]._replace(whatifs=tuple(whatifs)) if key in self.done else None
 
     def _measure(self, whatifs: tuple[WhatIf, ...]) -> Trial:

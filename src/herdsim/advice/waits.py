@@ -12,8 +12,8 @@ from herdsim.simulator.program.layout import configurations
 from herdsim.simulator.program.model import Instruction, Program, Transfer, Wait
 from herdsim.simulator.program.queries import address, static_dims
 
-LATER_WAIT = Kind("later-wait")
-NO_WAIT = Kind("no-wait", is_bound=True, weight=0.75)
+LATER_WAIT = Kind("later-wait", relieves="waits")
+NO_WAIT = Kind("no-wait", is_bound=True, weight=0.75, relieves="waits")
 
 
 def later_waits(baseline: Baseline) -> Iterator[WhatIf]:

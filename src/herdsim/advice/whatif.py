@@ -9,9 +9,9 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
-from herdsim.advice.subject import Source
+from herdsim.advice.subject import Cost, Source
 from herdsim.simulator.diagnostics import Location
 from herdsim.simulator.program import expr as ex
 from herdsim.simulator.program.model import If, Instruction, Loop, Program, Scope
@@ -23,19 +23,19 @@ class Kind(NamedTuple):
     """`name` is what the JSON report calls it. It is ranked by its gain times `weight`.
 
     What-ifs of one kind that `combine` are also tried together, since each may hide the gain of the others. So may one
-    that relieves the cores and one that relieves DRAM, which is what their `side` tells.
+    that `relieves` the cores and one that relieves DRAM or the shims.
     """
 
     name: str
     is_bound: bool = False
     weight: float = 1
     combine: bool = True
-    side: Literal["cores", "dram", ""] = ""
+    relieves: Cost = "any"
 
 
 @dataclass(eq=False, frozen=True)
 class WhatIf:
-    """`title` has `{names}` where the names go. `promise` is the most cycles that it can gain.
+    """`title` and `how` have `{names}` where the names go. `promise` is the most cycles that it can gain.
 
     `step` tells apart the sizes of one change, such as the depths of a fifo. Of several what-ifs that are `about`
     the same thing, only the best is shown, and the bound for a free line gives way to a change that `covers` that line.

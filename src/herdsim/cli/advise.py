@@ -32,7 +32,7 @@ from herdsim.simulator.files import write_json
     "--simulations",
     type=click.IntRange(min=1),
     metavar="N",
-    help="The most for each design. [default: 40, and fewer for a large design]",
+    help="The most for each design. [default: 40, or as many as fit in about 15 seconds]",
 )
 @click.option("--json", "json_file", metavar="FILE", help="Write all the advice as JSON.")
 def command(

@@ -271,7 +271,7 @@ def elementwise(compute, dtype, **more):
 
 def division():
     def compute(a, c):
-        c[:] = a[:] * 0.25 if mended else a[:] / 4.0  # fault: division
+        c[:] = a[:] * 0.2 if mended else a[:] / 5.0  # fault: division
 
     return elementwise(compute, air.bf16, vector=32)
 
