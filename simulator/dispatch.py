@@ -213,7 +213,7 @@ class LoadedDesign:
         machine = self._build()
         self._events_before = machine.events
         machine.context.taps[:] = [machine.player.tap, *taps] if machine.player else taps
-        machine.context.backlog.is_open = machine.player is not None and not taps
+        machine.context.backlog.is_open = self._options.skips_repeats and not taps
         machine.start(arguments)
         if not machine.finish(lambda: self._findings.unloading(machine)):
             so_far = self._result(machine, machine.trace_so_far(), machine.cycles)

@@ -128,10 +128,12 @@ class LoadedKernel(View):
         result = session.run(self._loaded, arrays, raw=True)
         updates, kept = [], list(arrays)
         for position, (before, after) in enumerate(zip(arrays, result.arguments, strict=False)):
-            if self._loaded.touched.get(parameters[position].buffer):  # type: ignore[arg-type]
+            if (buffer := parameters[position].buffer) is None:
+                continue
+            if self._loaded.touched.get(buffer):
                 updates.append((bytes_of(before), bytes_of(after)))
                 kept[position] = before.copy()
-            elif isinstance(before, np.ndarray):
+            else:
                 kept[position] = after.reshape(before.shape)
         # A wrong output is explained by running again, on the arguments as they were.
         result._given = tuple(kept)
