@@ -29,6 +29,7 @@ from herdsim.calibrate.record import percentiles
 from herdsim.calibrate.regression import Floats, rank_correlation
 from herdsim.calibrate.runs import Run, read_runs
 from herdsim.cli.console import show_diagnostics
+from herdsim.simulator.device.model import Device
 from herdsim.simulator.diagnostics import HerdsimError
 from herdsim.simulator.files import replacing, write_text
 from herdsim.simulator.report.accuracy import expected_error
@@ -125,9 +126,14 @@ def by_kernel(data: dict[str, Any], errors: Floats, stated: Floats, *, ranks: bo
     return table(*rows, [*(f"**{cell}**" for cell in ("all", *figures(data["kernel"] != ""))), *[""] * ranks])
 
 
+def written_preset(name: str) -> Device:
+    """Loading by name would give the preset from before a refit, which is kept."""
+    return load_device(PRESETS / f"{name}.toml")
+
+
 def fitted_fields() -> Iterable[Sequence[str]]:
     for name in DEVICES:
-        preset, base = load_device(name), load_device(PRESETS / "published" / f"{name}.toml")
+        preset, base = written_preset(name), load_device(PRESETS / "published" / f"{name}.toml")
         assert preset.calibration is not None
         pairs = zip(*(parameters(one, preset.calibration.covers) for one in (base, preset)), strict=True)
         for before, after in pairs:
@@ -136,7 +142,7 @@ def fitted_fields() -> Iterable[Sequence[str]]:
 
 
 def part_errors() -> Iterable[Sequence[str]]:
-    records = [calibration.parts for name in DEVICES if (calibration := load_device(name).calibration)]
+    records = [calibration.parts for name in DEVICES if (calibration := written_preset(name).calibration)]
     for name in dict.fromkeys([*PARTS, *records[0]]):
         part, found = part_named(name), [parts.get(name) for parts in records]
         cells = (f"{one.p90_error:.0%} ({one.runs:g})" if one else "" for one in found)

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from herdsim.simulator.report.result import Result
 
 _MEDIAN_OF_P90 = 0.41  # In a normal distribution.
+_DIFFER = "figures differ from the calibrated ones"
 _TIMED_DIRECTLY = ("streams", "latency")  # By the manuals, and by traces of single transfers.
 
 
@@ -157,7 +158,7 @@ def _caveat(name: str, doubt: Doubt) -> str:
     if doubt.is_outdated:
         return ", for which this device has to be calibrated again"
     if doubt.changed:
-        return ", whose figures differ from the calibrated ones"
+        return f", whose {_DIFFER}"
     return "" if _is_measured(name, doubt.runs) else ", which no measured run checks"
 
 
@@ -171,6 +172,8 @@ def _combined(contributions: Iterable[Contribution], changed: Collection[str]) -
     p90 = round(math.hypot(*(part.p90 for part in exact)), 4)
     parts = tuple(part._replace(share=round(part.share, 4), p90=round(part.p90, 4)) for part in exact)
     text = f"up to {p90:.0%} in 9 runs of 10" + (f", most of all from {parts[0].words}" if parts else "")
+    if changed and _DIFFER not in text:
+        text += f"; some of the device's {_DIFFER}"
     uncalibrated = sorted(part.part for part in parts if not _is_measured(part.part, part.runs))
     return ExpectedError(
         round(p90 * _MEDIAN_OF_P90, 4), p90, text, tuple(sorted(changed)), tuple(uncalibrated), parts

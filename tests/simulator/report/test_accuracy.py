@@ -154,6 +154,13 @@ def test_only_a_change_to_the_timing_widens_the_error(changes, changed):
         run_text(doubling(200), device=d).expected_error for d in (npu2, with_fields(npu2, changes))
     )
     assert (after.changed, after.p90 > before.p90) == (changed, bool(changed))
+    assert ("differ from the calibrated ones" in str(after)) == bool(changed)
+
+
+def test_a_change_is_told_even_where_another_part_is_most_in_doubt():
+    slow = with_fields(herdsim.load_device("npu2"), {"clock_hz": 1e9})
+    text = str(run_text(doubling(), device=slow).expected_error)
+    assert text.endswith("the host's dispatch; some of the device's figures differ from the calibrated ones")
 
 
 def test_a_transfer_on_the_chip_borrows_no_error_from_whole_programs():
