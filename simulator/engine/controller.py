@@ -209,7 +209,7 @@ class Controller(Sequencer):
         yield gate
         if self.context.options.skips_repeats:
             ends_here = len(scheduler.open) <= 1 and self.fabric.configuration.body[-1] is launch
-            self.repeats.point_ended(grid, is_followed=not ends_here)
+            self.repeats.point_ended(grid, math.prod(launch.tile), is_followed=not ends_here)
         if grid.begun < grid.total:
             yield scheduler.delay(shims.point_wait_cycles())
             self.settle()

@@ -172,7 +172,9 @@ class Cutter:
         lessons, steps = self._lessons, self._steps
         reached = [cut for cut in self.cuts.values() if not cut.is_untouched]
         lessons.tries += 1
-        lessons.may_cut = bool(reached) and lessons.tries < _MOST_TRIES
+        # A loop whose trips differ is the likeliest reason for no skip at all, and then more trips will not help.
+        is_hopeless = not steps and self._uniformity.has_found_unlike
+        lessons.may_cut = bool(reached) and lessons.tries < _MOST_TRIES and not is_hopeless
         needed = {cut: 4 * cut.issued for cut in self.cuts.values() if cut.loop.history or cut in reached}
         if all(cut in steps and cut.missing < 3 * cut.issued for cut in reached):
             # If whole periods were left over, the skip came too late, and next time it may come later still.

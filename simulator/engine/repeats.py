@@ -119,9 +119,12 @@ class Repeats:
         for loop in dict.fromkeys(reversed(due)):
             self._look(loop, is_busy=True)
 
-    def point_ended(self, points: Countdown, *, is_followed: bool) -> None:
-        """The L3 transfers of a launch point have ended. The last point is like the others unless it `is_followed`."""
+    def point_ended(self, points: Countdown, at_once: int, *, is_followed: bool) -> None:
+        """The L3 transfers of so many points have ended. The last point is like the others unless it `is_followed`."""
         points.spare = int(is_followed)
+        # A first snapshot needs one period to be compared over, and one to skip.
+        if points.history is None and points.total - points.begun < 2 * at_once:
+            return
         is_busy = is_followed and len([*self._array.busy_tasks()]) > 1
         if self._fabric.shims.open or (is_busy and not self._lessons.may_skip_busy):
             points.history = None

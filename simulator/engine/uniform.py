@@ -97,6 +97,10 @@ class Uniformity:
                 self._known[scope] = None
         return self._known[scope]
 
+    @property
+    def has_found_unlike(self) -> bool:
+        return None in self._known.values()
+
     def turns(self, loop: Countdown, step: int, oldest: int | None = None) -> int:
         """How many more times a loop can do what it did in its last `step` trips, and since the trip `oldest`."""
         alike = self.of(loop.scope)
