@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from herdsim.simulator.compute.flow import from_memory
 from herdsim.simulator.device.core import CoreCosts
 from herdsim.simulator.program.code import PURE, Block, Code, Contraction, CoreInstruction
 from herdsim.simulator.program.dtypes import bits
@@ -79,6 +80,8 @@ class Translation:
         self._kept = self._kept_in_registers(run, loop) if loop else set()
         self._carried: dict[tuple[object, ...], Value] = {}
         carried = list(zip(loop.args[1:], loop.yields, strict=True)) if loop else []
+        self._data = from_memory(run)
+        self._data |= {register for register, following in carried if following in self._data}
         for register, _ in carried:
             self._values[register] = self.graph.carried(*self._kind(register))
         for one in run:
@@ -117,12 +120,27 @@ class Translation:
             self._store(one)
         elif one.opcode in ("gather", "scatter"):
             return self._masked(one)
-        # Index arithmetic is left to the address generators.
-        elif one.opcode in PURE and all(
-            self._types[r].dtype != "index" for r in (*one.results, *one.operands[:1])
-        ):
+        elif one.opcode in PURE and not self._is_addressing(one):
             return self._compute(one, list(map(self._value, one.operands)))
         return None
+
+    def _is_addressing(self, one: CoreInstruction) -> bool:
+        """Index arithmetic is left to the address generators, unless it works on what the run has loaded."""
+        is_index = any(
+            self._types[register].dtype == "index" for register in (*one.results, *one.operands[:1])
+        )
+        return is_index and self._data.isdisjoint(one.operands)
+
+    def _address(self, indices: Sequence[int]) -> Value | None:
+        """What an access has to wait for."""
+        loaded = [self._value(register) for register in indices if register in self._data]
+        return self.graph.apply("cast", "i32", 1, *loaded) if loaded else None
+
+    def _is_strided(self, access: CoreInstruction, vector: int, memref: int) -> bool:
+        """Whether the lanes of a vector lie apart in memory, as those of a column do."""
+        lanes, shape = self._types[vector].shape, self._types[memref].shape
+        dims = [dim for dim, size in zip(access.attributes, lanes, strict=True) if size > 1 and dim >= 0]
+        return bool(dims) and any(size != 1 for size in shape[max(dims) + 1 :])
 
     def _load(self, one: CoreInstruction) -> Value:
         """What the run has loaded or stored already is still in its register."""
@@ -132,7 +150,13 @@ class Translation:
         if place in self._kept:
             value = self._carried[place] = self.graph.carried(*kind)
         else:
-            value = self.graph.load(*kind)
+            is_strided = self._is_strided(one, one.results[0], one.operands[0])
+            address = self._address(one.operands[1:])
+            value = (
+                self._load_lanes(self.graph.input(*kind), 1, address)
+                if is_strided
+                else self.graph.load(*kind, address=address)
+            )
         self._in_memory[place] = value
         return value
 
@@ -140,19 +164,31 @@ class Translation:
         place = _place(one)
         value = self._in_memory[place] = self._value(one.operands[0])
         if place not in self._kept:
-            self.graph.store(value)
+            address = self._address(one.operands[2:])
+            if self._is_strided(one, *one.operands[:2]):
+                self._store_lanes(value, 1, address)
+            else:
+                self.graph.store(value, address=address)
 
     def _masked(self, one: CoreInstruction) -> Value | None:
         """Lanes that are not next to each other in memory go one by one."""
-        graph, value = self.graph, self._value(one.operands[0])
-        dtype, lanes = value[:2]
-        pieces, size = (1, lanes) if one.attributes[0] else (lanes, 1)
-        for _ in range(pieces):
-            if one.opcode == "gather":
-                value = graph.apply("insert", dtype, lanes, value, graph.load(dtype, size))
-            else:
-                graph.store(graph.apply("extract", dtype, size, value))
-        return value if one.opcode == "gather" else None
+        value, address = self._value(one.operands[0]), self._address(one.operands[3:])
+        size = value.lanes if one.attributes[0] else 1
+        if one.opcode == "gather":
+            return self._load_lanes(value, size, address)
+        self._store_lanes(value, size, address)
+        return None
+
+    def _load_lanes(self, value: Value, size: int, address: Value | None) -> Value:
+        """Fills a vector, `size` lanes at a time."""
+        graph, (dtype, lanes) = self.graph, value[:2]
+        for _ in range(lanes // size):
+            value = graph.apply("insert", dtype, lanes, value, graph.load(dtype, size, address=address))
+        return value
+
+    def _store_lanes(self, value: Value, size: int, address: Value | None) -> None:
+        for _ in range(value.lanes // size):
+            self.graph.store(self.graph.apply("extract", value.dtype, size, value), address=address)
 
     def _compute(self, one: CoreInstruction, inputs: list[Value]) -> Value:
         graph, (dtype, lanes) = self.graph, self._kind(one.results[0])
@@ -170,12 +206,14 @@ class Translation:
             return graph.convert(product, dtype) if bits(dtype) < 32 else product._replace(dtype=dtype)
         if one.opcode == "reduce":
             self.operations += inputs[0].lanes
-            op = "add" if one.attributes[0] in ("addf", "mulf", "addi", "muli") else "logic"
+            op = {"addf": "add", "addi": "add", "mulf": "mul", "muli": "mul"}.get(one.attributes[0], "logic")
             return graph.apply("cast", dtype, lanes, graph.reduce(op, dtype, inputs[0], lanes, *inputs[1:]))
         op = _BY_NAME.get(one.opcode) or _BY_CLASS.get(name := ELEMENTWISE[one.opcode].cost, name)
         if op == "div" and (by := self._constants.get(one.operands[1])) is not None:
             # Division by a constant is a multiply and a shift. A float's is exact only for a power of two.
             op = "mul" if dtype[0] == "i" or abs(math.frexp(by)[0]) == 0.5 else op
+        if op == "convert" and dtype == inputs[0].dtype:
+            op = "cast"  # An index has 32 bits on a core.
         if one.opcode in ELEMENTWISE and op not in ("convert", "cast"):
             self.operations += lanes * (1 + (op == "fma"))
             dtype = inputs[-1].dtype if dtype == "i1" else dtype

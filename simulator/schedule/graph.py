@@ -19,6 +19,7 @@ from herdsim.simulator.schedule.values import (
 )
 
 _MOVES = ("shuffle", "broadcast", "extract", "insert")
+_REDUCTIONS = {"reduce_add": "add", "reduce_mul": "mul", "reduce_max": "logic"}
 _MOST_PARTS = 8
 _TABLE_LANES = 4
 
@@ -92,27 +93,31 @@ class Graph(Listing):
                 total = self._multiply(wide, m * n, [self._spread(one, step, m * n) for one in (a, b)], total)
             return total or a
         rate = core.macs.get("i8" if dtype == "bfp16" and dtype not in core.macs else dtype)
-        slow = core.scalar["f32_multiply" if is_float else "integer_multiply"]
-        busy = math.ceil(m * k * n / rate if rate else m * k * n * slow)
+        totals = [total] if total else []
+        if rate is None:
+            slow = self._scalar_cycles("f32_multiply" if is_float else "integer_multiply", dtype)
+            return self._slow(slow, m * k * n, "lanes", wide, m * n, [a, b, *totals])
         latency = self._latency("float_multiply" if is_float else "integer_multiply")
-        return self._emit("vector", busy, latency, "matrix", wide, m * n, [a, b], [total] if total else [])
+        return self._emit(
+            "vector", math.ceil(m * k * n / rate), latency, "matrix", wide, m * n, [a, b], totals
+        )
 
     def apply(self, op: str, dtype: str, lanes: int, *inputs: Value) -> Value:
         """An operation whose result has this type. `fma` takes the sum last."""
+        if not inputs and op in ("cast", "convert", "shift", *_REDUCTIONS):
+            return self.input(dtype, lanes)  # Its operand is a constant, or undefined.
         if op == "cast":
             parts = tuple(dict.fromkeys(part for value in inputs for part in value.parts))
-            return Value(dtype, lanes, parts[-_MOST_PARTS:]) if parts else self.input(dtype, lanes)
-        if op.startswith("reduce_"):
-            return self.reduce("add" if op == "reduce_add" else "logic", dtype, inputs[0])
+            return Value(dtype, lanes, parts[-_MOST_PARTS:])
+        if op in _REDUCTIONS:
+            return self.reduce(_REDUCTIONS[op], dtype, inputs[0])
         if op in _MOVES:
             passes = 1 if op != "shuffle" else self._passes(dtype, lanes)
             return self._emit("move", passes, self._latency("shuffle"), "vector", dtype, lanes, inputs)
         if lanes == 1:
             return self._scalar(op, dtype, inputs)
         if op == "convert":
-            return (
-                self.convert(inputs[0]._replace(lanes=lanes), dtype) if inputs else self.input(dtype, lanes)
-            )
+            return self.convert(inputs[0]._replace(lanes=lanes), dtype)
         if op == "lookup":
             return self._look_up(dtype, lanes, inputs)
         if op in ("mul", "fma"):
@@ -163,7 +168,8 @@ class Graph(Listing):
             )
             wide.parts[0].operands, wide.parts[0].array = load.operands, load.array
             # It takes the place of the load among the accesses.
-            self._all.insert(len(self._all) - 1 - self._all[::-1].index(load), self._all.pop())
+            place = next(n for n in reversed(range(len(self._all))) if self._all[n] is load)
+            self._all.insert(place, self._all.pop())
             return wide._replace(narrow=value)
         passes = (
             self._words(min(source, dtype, key=bits), lanes) if dtype != "bfp16" else math.ceil(lanes / 64)
@@ -235,7 +241,7 @@ class Graph(Listing):
 
     def _function(self, op: str, dtype: str, lanes: int, inputs: tuple[Value, ...]) -> Value:
         name = FUNCTIONS.get(op) or ("float_divide" if dtype in FLOATS else "integer_divide")
-        if name not in self.core.vector:
+        if name not in self.core.vector or "64" in dtype.removeprefix("acc64"):
             return self._by_lanes(name, dtype, lanes, inputs)
         if self._is_emulated(self.core.vector[name]):
             return self._timed("vector", name, math.ceil(lanes / self._port_lanes), dtype, lanes, inputs)

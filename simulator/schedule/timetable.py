@@ -14,7 +14,11 @@ from herdsim.simulator.schedule.instructions import ANY_ARRAY, Instruction, Orig
 # Half a vector register, and the smallest part of an accumulator, hold a value of their own.
 _PART_BYTES = {"vector": 32, "accumulator": 64}
 # An instruction word has a header and a field for each unit that it uses (llvm-aie, AIE2Slots.td).
-_HEADER_BYTES, _FIELD_BYTES, _CALL_BYTES = 2, 2.5, 24
+_HEADER_BYTES, _FIELD_BYTES = 2, 2.5
+# Moving the arguments into place, and the jump with its delay slots.
+CALL_BYTES = 24
+# A device may give any figure. These keep the work of scheduling in bounds, and are far beyond those of a real core.
+_MOST_PORTS, _MOST_PARTS, _MOST_PASSES = 32, 4096, 4096
 
 
 class Issue(NamedTuple):
@@ -51,8 +55,8 @@ class _Port:
         self._after.update(dict.fromkeys(passed, cycle))
         return cycle
 
-    def take(self, cycle: int) -> None:
-        self._after[cycle] = cycle + 1
+    def take(self, cycle: int, cycles: int = 1) -> None:
+        self._after[cycle] = cycle + cycles
 
 
 class _File:
@@ -144,7 +148,8 @@ class Timetable:
     def __init__(self, core: CoreCosts, body: Sequence[Instruction], *, is_loop: bool) -> None:
         self._core = core
         loads, stores = (
-            [_Port() for _ in range(max(round(n), 1))] for n in (core.load_ports, core.store_ports)
+            [_Port() for _ in range(min(max(round(n), 1), _MOST_PORTS))]
+            for n in (core.load_ports, core.store_ports)
         )
         self._ports = {
             "load": loads[::-1],
@@ -154,7 +159,9 @@ class Timetable:
         }
         self._ports |= {unit: [_Port()] for unit in ("scalar", "move", "vector")}
         sizes = {"vector": core.vector_register_bytes, "accumulator": core.accumulator_bytes}
-        self._files = {name: _File(int(size // _PART_BYTES[name])) for name, size in sizes.items()}
+        self._files = {
+            name: _File(min(int(size // _PART_BYTES[name]), _MOST_PARTS)) for name, size in sizes.items()
+        }
         self.issues: dict[Instruction, Issue] = {}
         self.work: dict[str, Weights] = {unit: Weights(float) for unit in self._ports}
         self.last: Issue | None = None
@@ -180,7 +187,7 @@ class Timetable:
         return (
             _HEADER_BYTES * max(self.end - in_calls, 0)
             + _FIELD_BYTES * fields
-            + _CALL_BYTES * len(self._calls)
+            + CALL_BYTES * len(self._calls)
         )
 
     def busiest(self) -> tuple[float, Weights]:
@@ -254,11 +261,16 @@ class Timetable:
         (start, cause), ports = wait, self._ports[one.unit]
         cycle = earliest = int(start)
         taken = []
-        for _ in range(math.ceil(one.busy)):
+        for _ in range(min(passes := math.ceil(one.busy), _MOST_PASSES)):
             port = min(ports, key=lambda port: port.free_from(cycle)) if len(ports) > 1 else ports[0]
             cycle = port.free_from(cycle)
             port.take(cycle)
             taken.append((port, cycle))
+        if passes > _MOST_PASSES:
+            rest = math.ceil((passes - _MOST_PASSES) / len(ports))
+            for port in ports:
+                port.take(port.free_from(cycle), rest)
+            cycle += rest
         if taken and taken[0][1] > earliest:
             port, start = taken[0]
             cause = port.holders.get(int(start) - 1, cause)

@@ -94,11 +94,13 @@ class Listing:
             name = "float_add"  # Whatever rounds goes through a lane of the vector unit.
         elif op == "convert":
             name = "convert" if floats else "integer"
-        latency = self.core.scalar[name] * (2 if "f64" in floats else 1)
-        return self._slow(latency, 1, "software", dtype, 1, inputs)
+        return self._slow(self._scalar_cycles(name, *floats), 1, "software", dtype, 1, inputs)
 
     def _by_lanes(self, name: OpClass, dtype: str, lanes: int, inputs: Iterable[Value]) -> Value:
-        return self._slow(self.core.scalar[name], lanes, "lanes", dtype, lanes, inputs)
+        return self._slow(self._scalar_cycles(name, dtype), lanes, "lanes", dtype, lanes, inputs)
+
+    def _scalar_cycles(self, name: OpClass, *dtypes: str) -> float:
+        return self.core.scalar[name] * (2 if "f64" in dtypes else 1)
 
     def _slow(
         self, latency: float, times: int, kind: Kind, dtype: str, lanes: int, inputs: Iterable[Value]

@@ -105,6 +105,27 @@ def test_control_flow_that_data_decides_counts_what_was_executed():
         made.cycles((array([5, 0, 2], "index"),))
 
 
+def test_an_index_from_memory_is_waited_for_and_its_arithmetic_is_not_free():
+    table = "memref<64xindex>"
+    body = f"""%r = scf.for %i = %c0 to %c64 step %c1 iter_args(%p = %c0) -> (index) {{
+          %x = memref.load %m[%p] : {table} %q = arith.remui %x, %n : index scf.yield %q : index }}
+        memref.store %r, %m[%c0] : {table}"""
+    made = routine(f"(%m: {table}, %n: index)", body)
+    assert made.cycles((None, 5)) == LOOP + 64 * (LOAD + 36 + TRIP) + STORE
+    lookup = f"""%x = memref.load %m[%c0] : {table} %y = memref.load %m[%x] : {table}
+        memref.store %y, %m[%c1] : {table}"""
+    assert routine(f"(%m: {table})", lookup).cycles((None,)) == 2 * LOAD + STORE
+
+
+@pytest.mark.parametrize(("dim", "expected"), [("j", LOAD + STORE), ("i", LOAD + 16 * 2 + STORE)])
+def test_a_column_is_read_a_lane_at_a_time(dim, expected):
+    tile = "memref<16x16xbf16>"
+    body = f"""%zero = arith.constant 0.0 : bf16
+        %x = vector.transfer_read %t[%c0, %c0], %zero {{permutation_map = affine_map<(i, j) -> ({dim})>}} : {tile}, {V}
+        vector.store %x, %m[%c0] : {M}, {V}"""
+    assert routine(f"(%t: {tile}, %m: {M})", body).cycles((None, None)) == expected
+
+
 def test_host_code_is_free():
     host = routine_of(code_of(f"(%m: {M})", vector_loop(f"%z = math.log %x : {V}")), on_core=False)
     assert host.run((array(range(64), "bf16"),)) == ((), 0)

@@ -81,6 +81,36 @@ def test_nothing_overlaps_a_call_of_the_library():
     assert schedule.size_bytes < 64
 
 
+@pytest.mark.parametrize("op", ["add", "mul", "div"])
+def test_a_vector_of_doubles_is_hardly_faster_than_its_lanes(op):
+    def cycles(lanes):
+        graph = Graph(CORE)
+        graph.apply(op, "f64", lanes, graph.input("f64", lanes), graph.input("f64", lanes))
+        return straight(graph).interval
+
+    assert cycles(16) == pytest.approx(16 * cycles(1), rel=0.1)
+
+
+def test_a_product_in_software_is_calls_and_not_a_long_program():
+    graph = Graph(CORE)
+    graph.matmul("f64", 8, 8, 8, graph.input("f64", 64), graph.input("f64", 64))
+    schedule = straight(graph)
+    assert schedule.length == pytest.approx(8**3 * 2 * CORE.scalar["f32_multiply"], abs=10)
+    assert schedule.size_bytes < CORE.program_bytes
+
+
+@pytest.mark.parametrize(
+    ("field", "value", "length"),
+    [
+        ("load_ports", 1e12, 14),
+        ("vector_register_bytes", 1e12, 14),
+        ("float_lanes", 2**-30, 32 * 2**30 + 13),
+    ],
+)
+def test_a_device_may_give_any_figure(field, value, length):
+    assert straight(product(core=CORE.model_copy(update={field: value}))).length == length
+
+
 def random_graph(rng):
     graph = Graph(CORE, pads=rng.random() < 0.5)
     dtype, lanes = rng.choice(["bf16", "f32", "i8", "i16", "i32"]), rng.choice([1, 16, 32, 64])
