@@ -15,12 +15,9 @@ from herdsim.simulator.diagnostics import Location
 from herdsim.simulator.kernels.call import Args, BoundKernel
 from herdsim.simulator.program.code import Block, Code, Contraction, CoreInstruction
 from herdsim.simulator.program.dtypes import bits, is_float
-from herdsim.simulator.schedule import Graph, loop, straight
+from herdsim.simulator.schedule import CALL_BYTES, Graph, loop, straight
 
 WHOLE_BUFFER = frozenset({"fill", "copy", "matmul"})
-
-# Moving the arguments into place, and the jump with its delay slots.
-_CALL_BYTES = 24
 
 
 class BlockCost(NamedTuple):
@@ -50,14 +47,6 @@ class Prices:
         self.core, self._code = core, code
         self.constants = {i.results[0]: i.attributes[0] for i in code.block.walk() if i.opcode == "const"}
         self._blocks: dict[int, BlockCost] = {}
-
-    def size_bytes(self) -> float:
-        """The program memory that the code takes, without the functions that it calls."""
-        steps = list(self._code.block.walk())
-        blocks = [(self._code.block, None), *((block, step) for step in steps for block in step.blocks)]
-        return sum(self.block(*pair).size_bytes for pair in blocks) + _CALL_BYTES * sum(
-            map(_stands_apart, steps)
-        )
 
     def block(self, block: Block, owner: CoreInstruction | None) -> BlockCost:
         """Without its loops, branches, calls and whole-buffer instructions."""
@@ -90,14 +79,20 @@ class Prices:
             weights[Item(owner.location, "control")] += cycles - sum(weights.values())
         each = Charge(cycles, weights, sum(p.operations for p in parts), sum(one.least for one in schedules))
         drain = sum(schedule.length - schedule.interval for schedule in schedules)
-        return BlockCost(each, drain, sum(schedule.size_bytes for schedule in schedules))
+        # The compiler writes out a loop of one trip.
+        jumps = sum(_stands_apart(one) and self._trips(one) != 1 for one in body)
+        return BlockCost(each, drain, sum(one.size_bytes for one in schedules) + CALL_BYTES * jumps)
 
     def _overlapping_trips(self, owner: CoreInstruction) -> int:
         """Measured loops that the compiler generated take their whole length for each trip. Those around the matrix
         unit are taken to be pipelined, as in C++, if their count is known.
         """
-        bounds: list[Any] = [self.constants.get(register) for register in owner.operands[:3]]
-        if None in bounds or bounds[2] <= 0 or all(one.opcode != "contract" for one in owner.blocks[0].body):
+        return self._trips(owner) if any(one.opcode == "contract" for one in owner.blocks[0].body) else 0
+
+    def _trips(self, step: CoreInstruction) -> int:
+        """Of a loop with constant bounds. It is 0 for anything else."""
+        bounds: list[Any] = [self.constants.get(register) for register in step.operands[:3]]
+        if step.opcode != "for" or None in bounds or bounds[2] <= 0:
             return 0
         return int(-((bounds[0] - bounds[1]) // bounds[2]))
 

@@ -155,16 +155,14 @@ class Routine:
         cycles = self._cycles.get(key)
         return self._cycles.keep(key, self._count(args)) if cycles is None else cycles
 
-    def size_bytes(self) -> float:
-        """The program memory of the code itself."""
-        return self._prices.size_bytes()
+    def block_bytes(self, block: Block, owner: CoreInstruction | None) -> float:
+        """The program memory of one block, without those inside it."""
+        return self._prices.block(block, owner).size_bytes
 
-    def function_sizes(self) -> dict[str, tuple[float, Location]]:
-        """The program memory of each compiled function that it calls, with a line that does."""
-        calls = ((step, self._kernels[id(step)]) for step in self._code.block.walk() if step.opcode == "call")
-        return {
-            step.attributes[0]: (one.size_bytes(), step.location) for step, one in calls if one.size_bytes
-        }
+    def function_bytes(self, call: CoreInstruction) -> float:
+        """The program memory of the function that a call reaches. It is 0 for all but scheduled C++."""
+        size_bytes = self._kernels[id(call)].size_bytes
+        return size_bytes() if size_bytes else 0
 
     def footprint(self, args: Args) -> list[Footprint]:
         """For each memref input, the elements that are used before being written, and those written."""

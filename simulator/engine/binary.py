@@ -79,12 +79,8 @@ class Binary:
 
     @functools.cached_property
     def _too_large(self) -> list[Diagnostic]:
-        found: list[Diagnostic] = []
-        for herd in self.traits:
-            sites = (entry for entry in walk(herd.body) if isinstance(entry, Compute))
-            codes = [(site.location, self.codes[site].routine) for site in sites]
-            found += overflow(self._program.device.core, herd.location, codes)
-        return found
+        routines = {compute: code.routine for compute, code in self.codes.items()}
+        return [one for herd in self.traits for one in overflow(self._program.device.core, herd, routines)]
 
     def mixes(self) -> dict[Compute, dict[str, float]]:
         """What the cycles of each run of code rest on."""
