@@ -240,7 +240,7 @@ class Kernels:
         return kernel._replace(
             cycles=lambda args: site.cycles(args) or kernel.cycles(args),
             profile=site.profile,
-            size_bytes=lambda: site.size_bytes or 0,
+            size_bytes=lambda: site.size_bytes,
         )
 
     def _native(self) -> NativeKernels:

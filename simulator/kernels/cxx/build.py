@@ -45,7 +45,7 @@ def compile_unit(source: str, line: CommandLine, architecture: str) -> Unit:
     if not (content := cache.file_digest(source)):
         raise error("input", "cannot read the kernel's source", Location(source))
     flags = [*host_flags(line, architecture), *listing.DEBUG_FLAGS, "-x", "c++", source]
-    recipe = _digests(HERE / "compilers.py", HERE / "listing.py", _CYCLES / "stubs.py")
+    recipe = _digests(HERE / "compilers.py", HERE / "listing.py", _CYCLES / "stubs.py", _CYCLES / "llvm.py")
     key = digest(compiler.identity, *recipe, content, *flags)
     known = cache.fetch(key)
     if known and all(cache.file_digest(path) == value for path, value in known["inputs"].items()):

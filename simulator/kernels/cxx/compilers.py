@@ -18,7 +18,7 @@ from herdsim.simulator.kernels.cxx.paths import cache_dir
 
 # The address of the byte that says whether the eight at address 0 may be touched. It is also in runtime/protocol.h.
 _SHADOW_OFFSET = "0x100000000000"
-_INSTALL = "pip install 'herdsim[cxx]', or install clang++ or g++ (version 12 or later)"
+_INSTALL = "pip install 'herdsim[cxx]', or install g++ 12 or clang++ 16, or a later one"
 
 # Integers wrap, floats are not fused, and a loop without an end stays in the code.
 _COMMON = """-O2 -fPIC -fno-strict-aliasing -fwrapv -ffp-contract=off -fno-math-errno -fno-finite-loops

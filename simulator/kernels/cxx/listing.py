@@ -23,11 +23,11 @@ _AS_PEANO = """-S -emit-llvm -fno-discard-value-names -fno-vectorize -fno-slp-ve
 
 
 @contextlib.contextmanager
-def _if_readable() -> Iterator[None]:
-    """LLVM's text differs by version. A kernel whose IR cannot be read still runs, with a rough count of cycles."""
+def if_readable() -> Iterator[None]:
+    """A kernel that cannot be read or scheduled still runs, with a rough count of cycles."""
     try:
         yield
-    except (LookupError, ValueError, RecursionError):
+    except Exception:
         if os.environ.get("HERDSIM_DEBUG"):
             raise
 
@@ -45,7 +45,7 @@ def compile_with_listing(
         changed.write_text(stubs.for_the_host(text))
         done = compiler.compile([*DEBUG_FLAGS, "-c", str(changed), "-o", str(output)], checked=True)
         if not done.returncode:
-            with _if_readable():
+            with if_readable():
                 changed.write_text(stubs.for_the_core(text))
                 optimising = [*DEBUG_FLAGS, *_AS_PEANO.split(), str(changed), "-o", str(listed)]
                 if (optimised := compiler.compile(optimising, checked=False)).returncode:
@@ -65,6 +65,6 @@ def outlines(units: Sequence[Unit], symbols: Iterable[str]) -> dict[str, str]:
     found = {}
     for symbol in symbols:
         if any(module.defines(symbol) for module in modules):
-            with _if_readable():
+            with if_readable():
                 found[symbol] = outline_text(outline_of(modules, symbol))
     return found

@@ -46,6 +46,11 @@ def build_error(output: str, source: str) -> HerdsimError:
     related = [Related(other, words) for other, _, words in later if not is_own_header(other.file)]
     if _NO_FILE.search(text):
         code, hint = "unsupported" if re.search("aie|adf", text) else "input", "name its folder with -I"
+    elif "__bf16 is not supported" in text:
+        code, hint = (
+            "unsupported",
+            "this clang++ is too old: pip install 'herdsim[cxx]', or use version 16 or later",
+        )
     elif in_api or _UNKNOWN_NAME.search(text):
         code, hint = "unsupported", _LACKING
     elif _WRONG_EVERYWHERE.search(text) or _is_error_directive(place):

@@ -1,4 +1,4 @@
-"""The cycles of a C++ kernel, from a schedule of its code. docs/kernels.md gives the method.
+"""The cycles of a C++ kernel, from a schedule of its code. docs/core-cycles.md gives the method.
 
     clang's IR --stubs--> the API as instructions --clang -O2--> listing --outlining--> outline --pricing--> cycles
 

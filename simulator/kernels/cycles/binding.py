@@ -13,6 +13,7 @@ from herdsim.simulator.diagnostics import Location
 from herdsim.simulator.kernels.call import Args, Call, Profile
 from herdsim.simulator.kernels.cxx import cache
 from herdsim.simulator.kernels.cxx.convention import Convention
+from herdsim.simulator.kernels.cxx.listing import if_readable
 from herdsim.simulator.kernels.cxx.paths import digest
 from herdsim.simulator.kernels.cycles.library import trace_of
 from herdsim.simulator.program.kernels import NativeFunction
@@ -63,25 +64,34 @@ class ScheduledCall:
             cache.store(key, known := answer())
         return known
 
-    def _facts(self) -> tuple[list[int], float | None]:
-        return (self._pricing.steering, self._pricing.size_bytes()) if self._pricing else ([], None)
+    def _facts(self) -> tuple[list[int], float]:
+        with if_readable():
+            if self._pricing:
+                return self._pricing.steering, self._pricing.size_bytes()
+        return [], 0
 
     def _work_out(self, numbers: Sequence[int | None], largest_bytes: int) -> list[Any]:
         """The cycles, the reason for any doubt, and the fields of the profile."""
         from herdsim.simulator.kernels.cycles.counting import TooLong
 
-        if self._pricing is None:
-            return [None, "it was built by another version of herdsim", [], 0, 0]
-        try:
-            price = self._pricing.price(numbers, largest_bytes)
-        except TooLong:
-            return [None, "its branches are too many to follow", [], 0, 0]
+        reason = "its code could not be scheduled"
+        with if_readable():
+            try:
+                if self._pricing:
+                    return self._scheduled(self._pricing, numbers, largest_bytes)
+                reason = "it was built by another version of herdsim"
+            except TooLong:
+                reason = "its branches are too many to follow"
+        return [None, reason, [], 0, 0]
+
+    def _scheduled(self, pricing: Pricing, numbers: Sequence[int | None], largest_bytes: int) -> list[Any]:
+        price = pricing.price(numbers, largest_bytes)
         rows = [[*place[:2], kind, cycles] for (place, kind), cycles in price.profile.lines.items()]
         cycles = price.cycles
         if self._trace is not None:
             # The call itself lies outside the markers of a trace.
             (arguments, traced), call = self._trace, self._device.core.call_cycles
-            own = self._pricing.price(arguments, 0).cycles - call
+            own = pricing.price(arguments, 0).cycles - call
             cycles = math.ceil(call + (cycles - call) * traced / max(own, 1))
         return [cycles, price.doubt, rows, *price.profile[1:]]
 

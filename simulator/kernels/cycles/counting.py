@@ -63,9 +63,12 @@ _UNSIGNED |= {f"u{name}": _comparison(name) for name in ("lt", "le", "gt", "ge")
 def _compute(op: str, bits: int, operands: list[Any]) -> Number:
     """Numbers are kept signed, so that true is -1."""
     if op == "select":
-        return None if operands[0] is None else operands[1 if operands[0] else 2]
+        if operands[0] is None:
+            return operands[1] if operands[1] == operands[2] else None
+        return operands[1 if operands[0] else 2]
     if None in operands:
-        return None
+        settling = {"and": 0, "or": -1}.get(op)
+        return settling if settling in operands else None
     size = 1 << bits
     try:
         value = _SIGNED[op](*operands) if op in _SIGNED else _UNSIGNED[op](*(x % size for x in operands))
@@ -81,25 +84,35 @@ class _Turning:
         self.number, self.loop, self.trips = number, loop, 0
         self.is_guessed = False
         self.gaps: list[Number] = []
-        self.before: tuple[Counter[Any], dict[str, Number]] | None = None
+        self.before: tuple[int, dict[str, Number]] | None = None
 
 
 class Counts:
     """`counts` has these keys, with the numbers of a function and of one of its blocks or loops:
 
-    ("block", function, block) for the runs of a block, and ("copied", function, block) for the bytes that it has the
-    library copy; ("loop", function, loop, trips) for the runs of a loop, where `trips` is None if data decides.
+    ("block", function, block) for the runs of a block, ("copied", function, block, bytes) for its calls of the
+    library's copy; and ("loop", function, loop, trips) for the runs of a loop. The last part is None if data decides.
     """
 
     def __init__(self, outline: Outline, arguments: Sequence[Number], most_steps: int = _MOST_STEPS) -> None:
-        self.counts = Counter[Any]()
+        self._journal: list[tuple[Any, int]] = []
         self._functions, self._steps_left = outline, most_steps
         self._call(0, arguments, 0)
+        self.counts = self._since(0)
+
+    def _note(self, *key: Any) -> None:
+        self._journal.append((key, 1))
+
+    def _since(self, start: int) -> Counter[Any]:
+        counts = Counter[Any]()
+        for key, count in self._journal[start:]:
+            counts[key] += count
+        return counts
 
     def _call(self, number: int, arguments: Sequence[Number], depth: int) -> None:
         if depth > _MOST_CALLS_DEEP:
             raise TooLong
-        function, counts = self._functions[number], self.counts
+        function = self._functions[number]
         values: dict[Operand, Number] = dict(zip(function.parameters, arguments, strict=False))
         heads = {loop.blocks[0]: (index, loop) for index, loop in enumerate(function.loops)}
         turning: list[_Turning] = []
@@ -114,7 +127,7 @@ class Counts:
             block = function.blocks[index]
             while turning and index not in turning[-1].loop.blocks:
                 ended = turning.pop()
-                counts["loop", number, ended.number, None if ended.is_guessed else ended.trips] += 1
+                self._note("loop", number, ended.number, None if ended.is_guessed else ended.trips)
             arrived = {
                 name: value(operand) for name, operand in block.arrivals.get(str(previous), {}).items()
             }
@@ -123,7 +136,7 @@ class Counts:
                     turning.append(_Turning(*heads[index]))
                 self._begin_trip(turning[-1], arrived)
             values.update(arrived.items())
-            counts["block", number, index] += 1
+            self._note("block", number, index)
             self._steps_left -= 4 + len(block.control)
             if self._steps_left < 0:
                 raise TooLong
@@ -131,7 +144,8 @@ class Counts:
                 if op == "call":
                     self._call(bits, list(map(value, operands)), depth + 1)
                 elif op == "copy":
-                    counts["copied", number, index] += max(value(operands[0]) or 0, 0)
+                    size = value(operands[0])
+                    self._note("copied", number, index, None if size is None else max(size, 0))
                 else:
                     values[result] = _compute(op, bits, list(map(value, operands)))
             if not block.successors:
@@ -150,15 +164,15 @@ class Counts:
         """Two trips show how a loop goes on, if all are alike. Then all but its last few are added up at once."""
         turning.trips += 1
         if turning.trips == 2 and turning.loop.compared:
-            turning.before = self.counts.copy(), dict(counters)
+            turning.before = len(self._journal), dict(counters)
         if turning.trips != 3 or turning.before is None or len(turning.gaps) != 2:
             return
-        (first, second), (counts, earlier) = turning.gaps, turning.before
+        (first, second), (start, earlier) = turning.gaps, turning.before
         if first is None or second is None or first == second:
             return
         if (skipped := second // (first - second) - 2) > 0:
             turning.trips += skipped
-            self.counts.update({key: count * skipped for key, count in (self.counts - counts).items()})
+            self._journal += [(key, count * skipped) for key, count in self._since(start).items()]
             for name, now in counters.items():
                 then = earlier[name]
                 counters[name] = None if now is None or then is None else now + (now - then) * skipped

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import graphlib
 import itertools
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 
 from herdsim.simulator.kernels.cycles.llvm import Function, Instruction, Module, Value
@@ -12,6 +13,9 @@ CASTS = ("sext", "zext", "trunc", "ptrtoint", "ptrtoaddr", "inttoptr", "freeze",
 _ARITHMETIC = ("add", "sub", "mul", "shl", "lshr", "ashr", "and", "or", "xor", "udiv", "sdiv", "urem", "srem")
 _OTHERS = ("icmp", "select", "phi", "getelementptr", "alloca")
 _INTEGER_CALLS = ("smin", "smax", "umin", "umax", "abs", "usub.sat")
+_SLOW = ("udiv", "sdiv", "urem", "srem", "fmul", "fdiv", "frem")
+# The trips of a loop, and the cycles of a call, where the longer way of a branch is guessed.
+_MANY = 64
 
 
 def integer_call(step: Instruction) -> str:
@@ -24,7 +28,9 @@ def names(values: Iterable[Value]) -> Iterator[str]:
 
 
 class Flow:
-    """`loops` has the blocks of each loop by its head. `data` are the values that depend on memory or on floats."""
+    """`loops` has the blocks of each loop by its head. `data` are the values that depend on memory or on floats,
+    and `hidden` those of them that can never be known without it.
+    """
 
     def __init__(self, function: Function) -> None:
         self.function, self.blocks = function, function.blocks
@@ -50,7 +56,15 @@ class Flow:
                     body[label] = None
                     waiting += self.predecessors[label]
             self.loops[head] = list(body)
-        self.data = self.downstream(name for name, step in self.made.items() if not _is_index(step))
+        self._depths = Counter(label for body in self.loops.values() for label in body)
+        sources = [name for name, step in self.made.items() if not _is_index(step)]
+        self.data = self.downstream(sources)
+        self.hidden = self.downstream(sources, stop=self._is_gate)
+
+    def _is_gate(self, step: Instruction) -> bool:
+        """An `&&` or an `||` outside all loops, which one side can settle whatever data says of the other."""
+        is_logic = step.type == "i1" and step.opcode in ("and", "or", "select")
+        return is_logic and _is_index(step) and not self._depths[self.home[step.result]]
 
     def _back_edges(self) -> list[tuple[str, str]]:
         entry = next(iter(self.blocks))
@@ -66,12 +80,14 @@ class Flow:
                 path[successor] = iter(self.successors[successor])
         return found
 
-    def downstream(self, sources: Iterable[str]) -> set[str]:
+    def downstream(
+        self, sources: Iterable[str], stop: Callable[[Instruction], bool] = lambda _: False
+    ) -> set[str]:
         found, waiting = set(), list(sources)
         while waiting:
             if (name := waiting.pop()) and name not in found:
                 found.add(name)
-                waiting += [user.result for user in self.users.get(name, ())]
+                waiting += [user.result for user in self.users.get(name, ()) if not stop(user)]
         return found
 
     def upstream(
@@ -80,7 +96,7 @@ class Flow:
         """The whole numbers that these are computed from, without looking behind an instruction that `stop` picks."""
         found, waiting = set(), list(names(values))
         while waiting:
-            if (name := waiting.pop()) not in found and name not in self.data:
+            if (name := waiting.pop()) not in found and name not in self.hidden:
                 found.add(name)
                 waiting += names(
                     self.made[name].operands if name in self.made and not stop(self.made[name]) else ()
@@ -132,13 +148,13 @@ class Flow:
         return False
 
     def weight_from(self, start: str) -> int:
-        """How much code lies ahead of a block, before any loop around it comes round."""
+        """A guess at how much work lies ahead of a block, before any loop around it comes round."""
         seen, waiting = set(), [start]
         while waiting:
             if (label := waiting.pop()) not in seen and self.blocks[label][-1].opcode != "unreachable":
                 seen.add(label)
                 waiting += [to for to in self.successors[label] if (label, to) not in self.back_edges]
-        return sum(len(self.blocks[label]) for label in seen)
+        return sum(sum(map(_weight, self.blocks[label])) * _MANY ** self._depths[label] for label in seen)
 
     def arrays(self, address: Value) -> frozenset[str]:
         """The parameters, locals and statics that an address may point into, or whatever else it came from."""
@@ -196,6 +212,11 @@ class Flow:
 
         # A kernel's statics are mostly tables, which nothing writes.
         return a == b or not (is_own(a) or is_own(b) or "@" in (a[0], b[0]))
+
+
+def _weight(step: Instruction) -> int:
+    is_call = step.opcode == "call" and (not step.detail.startswith("llvm.") or ".mem" in step.detail)
+    return _MANY if is_call or step.opcode in _SLOW else 1
 
 
 def _is_index(step: Instruction) -> bool:

@@ -19,6 +19,7 @@ _TYPE = re.compile(
 )
 _PIECE = re.compile(r'"[^"]*"|[(\[{<]|[)\]}>]|,')
 _ATTACHED = re.compile(r", !([\w.]+) !(\d+)")
+_CONSTANT = re.compile(r"splat \(|<[a-z]")
 _SCALAR_BYTES = {"ptr": 8, "bfloat": 2, "half": 2, "float": 4, "double": 8, "x86_fp80": 16}
 
 
@@ -26,7 +27,8 @@ class Instruction(NamedTuple):
     """`type` is the result's, or that of what a store stores. `types` are the operands'.
 
     `detail` is a comparison's predicate, a call's function, or the type that an address steps through. `labels` are
-    the blocks that a branch leads to, or that a phi's operands come from.
+    the blocks that a branch leads to, or that a phi's operands come from. `attached` has its metadata, and for a call
+    the least `align` of its pointers.
     """
 
     result: str
@@ -98,10 +100,13 @@ def _instruction(line: str) -> Instruction:
             (type_in(rest), found[1].strip('@"'), split(found[2])) if found else (kind, "", [])
         )
         pieces = [piece for piece in pieces if not piece.startswith("metadata")]
+        attached["align"] = min(re.findall(r"\balign (\d+)", rest), key=int, default="1")
     elif opcode == "phi":
         pairs = [split(pair[pair.rindex("[ ") + 2 : -2]) for pair in split(rest)]
         kind, labels = type_in(rest), [label for _, label in pairs]
         pieces = [f"{kind} {value}" for value, _ in pairs]
+    elif opcode in ("indirectbr", "callbr"):
+        raise ValueError(f"cannot follow {opcode}")
     elif opcode in ("br", "switch"):
         labels = re.findall(f"label (%{_NAME})", rest)
         pieces = re.findall(r"\b(i\d+ [^ ,]+), label", rest)
@@ -119,7 +124,8 @@ def _instruction(line: str) -> Instruction:
             detail = rest[: rest.index(f" {kind} ")].split()[-1]
         opcode = "add" if opcode == "or" and rest.startswith("disjoint") else opcode
     pieces = [piece for piece in pieces if not piece.startswith("align ")]
-    types = [type_in(piece) if " " in piece else kind for piece in pieces]
+    # The second operand of arithmetic has no type of its own, though a constant vector names that of its lanes.
+    types = [type_in(piece) if " " in piece and not _CONSTANT.match(piece) else kind for piece in pieces]
     return Instruction(result, opcode, kind, list(map(_value, pieces)), types, detail, labels, attached)
 
 

@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from herdsim.simulator.kernels.cxx.objects import plain_name
 from herdsim.simulator.kernels.cxx.paths import is_own_header
 from herdsim.simulator.kernels.cycles.counting import trips_of
 from herdsim.simulator.kernels.cycles.flow import CASTS, Flow, integer_call, names
@@ -18,7 +19,8 @@ from herdsim.simulator.kernels.cycles.stubs import LEAST_TRIPS
 
 # Functions of the C library whose cost is that of the model's call of a library.
 _LIBRARY = re.compile(
-    r"llvm\.|mem(cpy|move|set)$|(a?(sin|cos|tan)h?|exp2?|log(2|10|1p)?|pow|sqrt|erf|l?r(int|ound)|fmod|ldexp)f?$|$"
+    r"llvm\.|mem(cpy|move|set)$|$|"
+    r"(a?(sin|cos|tan)h?|atan2|exp(2|m1)?|log(2|10|1p)?|pow|sqrt|cbrt|hypot|erfc?|l?r(int|ound)|fmod|ldexp)f?$"
 )
 # Values for whatever a loop's bounds are computed from. A count that they all give is taken to be constant.
 _SEEDS = (1 << 12, 3 << 14, 5 << 17)
@@ -107,6 +109,9 @@ class _FunctionOutliner:
     def _callee(self, step: Instruction) -> int | None:
         return self._owner.number(self._module, step.detail) if step.opcode == "call" else None
 
+    def _is_outlined(self, step: Instruction) -> bool:
+        return self._callee(step) is not None
+
     def _steering(self, block: list[Instruction]) -> Iterator[Value]:
         """The values that decide how much a block does, and where it leads."""
         for step in block:
@@ -117,7 +122,8 @@ class _FunctionOutliner:
             elif step.opcode == "call":
                 yield copied_bytes(step)
                 if not _LIBRARY.match(step.detail) and block[-1].opcode != "unreachable":
-                    self._unknown[step.detail] = None
+                    is_named = not step.detail.startswith("%")
+                    self._unknown[plain_name(step.detail) if is_named else "a call through a pointer"] = None
         if block[-1].labels:
             yield from block[-1].operands[:1]
 
@@ -134,14 +140,16 @@ class _FunctionOutliner:
         return self._line
 
     def _operand(self, value: Value) -> Operand:
-        return None if value in self._flow.data else value
+        return None if value in self._flow.hidden else value
 
     def _block(self, label: str) -> Block:
         flow, block = self._flow, self._flow.blocks[label]
         last, free = block[-1], set[str]()
         if flow.loops.get(label) == [label]:
             free = flow.linear(label) | ({*names(last.operands)} - flow.data)
-        steps = BlockSteps(self._module, flow, self._kinds, label, free, self._line_of).steps
+        steps = BlockSteps(
+            self._module, flow, self._kinds, label, free, self._line_of, self._is_outlined
+        ).steps
         arrivals: dict[str, dict[str, Operand]] = {}
         for phi in (step for step in block if step.opcode == "phi" and step.result in self._needed):
             for value, source in zip(phi.operands, phi.labels, strict=True):

@@ -11,6 +11,7 @@ from herdsim.simulator.diagnostics import Location
 from herdsim.simulator.kernels.call import Profile
 from herdsim.simulator.kernels.cycles.counting import Counts, Number
 from herdsim.simulator.kernels.cycles.outline import Block, Function, Loop, Outline, Step
+from herdsim.simulator.kernels.cycles.steps import WORD_BYTES
 from herdsim.simulator.schedule import Graph, Schedule, loop, straight
 
 if TYPE_CHECKING:
@@ -19,10 +20,10 @@ if TYPE_CHECKING:
 # Peano repeats the body of a loop up to 4 times if it knows the count and the body stays small, unless a hint
 # promises enough trips to pipeline (llvm-aie, AIEBaseTargetTransformInfo.cpp).
 _MOST_COPIES, _MOST_COPIED_STEPS, _TRIPS_TO_PIPELINE = 4, 200, 9
-_OPERATIONS = dict.fromkeys(("add", "mul", "div", "logic", "shift", "reduce_add", "reduce_max"), 1)
+_OPERATIONS = dict.fromkeys(
+    ("add", "mul", "div", "logic", "shift", "reduce_add", "reduce_mul", "reduce_max"), 1
+)
 _OPERATIONS |= dict.fromkeys(("tanh", "exp2", "rsqrt", "sqrt", "inv", "library"), 1) | {"fma": 2}
-# The library copies and fills a word at a time.
-_WORD_BYTES = 4
 _COPY_A_WORD = [Step("load", "i32", 1, [], 0, [0, True]), Step("store", "i32", 1, [0], 0, [0, True])]
 
 
@@ -64,7 +65,9 @@ def _graph(core: CoreCosts, steps: Sequence[Step]) -> Graph:
 def _operations(steps: Sequence[Step]) -> int:
     """The arithmetic on elements."""
     products = sum(2 * math.prod(step.detail[1:]) for step in steps if step.op == "matmul")
-    sized = ((step.op, steps[step.inputs[0]] if "reduce" in step.op else step) for step in steps)
+    sized = (
+        (step.op, steps[step.inputs[0]] if "reduce" in step.op and step.inputs else step) for step in steps
+    )
     return products + sum(_OPERATIONS.get(op, 0) * step.lanes for op, step in sized)
 
 
@@ -73,6 +76,7 @@ class Pricing:
 
     def __init__(self, outline: Outline, core: CoreCosts) -> None:
         self._outline, self._core = outline, core
+        self._copy = loop(_graph(core, _COPY_A_WORD))
         self._schedules: dict[tuple[int, int], tuple[Schedule, int]] = {}
 
     @property
@@ -96,13 +100,12 @@ class Pricing:
                 lines[Location(*function.lines[line]), kind] += cycles * share
             operations += _operations(block.steps) * runs * count
             least += schedule.least * runs / copies * count
-        for (kind, number, index, *_), count in counts.items():
+        for (kind, number, index, *size), count in counts.items():
             function = self._outline[number]
             place = Location(*function.lines[function.blocks[index].line if kind == "copied" else 0])
             if kind == "copied":
-                lines[place, "scalar"] += loop(_graph(self._core, _COPY_A_WORD)).cycles(
-                    -(-count // _WORD_BYTES)
-                )
+                copied = max(largest_bytes / count, 1) if size == [None] else size[0]
+                lines[place, "scalar"] += count * self._copy.cycles(math.ceil(copied / WORD_BYTES))
             elif kind == "block" and index == 0:
                 lines[place, "control"] += count * self._core.call_cycles
         unknown = [name for function in self._outline for name in function.unknown]
@@ -111,6 +114,8 @@ class Pricing:
             doubt = "an argument that steers it is read from memory"
         elif any(key[0] == "loop" and key[3] is None for key in counts):
             doubt = "data decides the trips of a loop"
+        elif any(key[0] == "copied" and key[3] is None for key in counts):
+            doubt = "data decides the length of a copy"
         return Price(math.ceil(round(sum(lines.values()), 6)), Profile(dict(lines), operations, least), doubt)
 
     def _passes(self, counts: Counter[Any], largest_bytes: int) -> Iterator[tuple[int, int, int, float]]:

@@ -30,7 +30,8 @@ _API = _table(
     extract="get",
     insert="set vector",
     cast="extract insert grow join reinterpret unaligned",
-    reduce_add="reduce_add reduce_mul",
+    reduce_add="reduce_add",
+    reduce_mul="reduce_mul",
     reduce_max="reduce_max reduce_min",
     lookup="fetch compute load_lut_2x_int8 load_lut_2x_int16 load_lut_2x_int32 load_lut_2x_float",
     rsqrt="invsqrt",
@@ -56,6 +57,10 @@ _ONE_INSTRUCTION = re.compile(r"llvm\.([su](min|max|add|sub)|abs|fabs|copysign|c
 # The products that one sliding instruction adds up in each lane.
 _POINTS = {"i8": 8, "i16": 4}
 _MOST_BYTES_IN_LINE = 256
+# Memory that is aligned less than this is copied and filled a word at a time, as the library does with any.
+_HOST_VECTOR_ALIGNMENT, WORD_BYTES = 16, 4
+# Bits are counted by a chain of shifts, masks and adds.
+_STEPS_TO_COUNT_BITS = 12
 _INDEX = ("i32", 1)
 
 
@@ -105,7 +110,10 @@ def copied_bytes(step: Instruction) -> Value:
 
 
 class BlockSteps:
-    """`free` are values that cost nothing: the counters of a hardware loop, and addresses that step by themselves."""
+    """`free` are values that cost nothing: the counters of a hardware loop, and addresses that step by themselves.
+
+    `is_outlined` says whether a call is of a function that has its own blocks.
+    """
 
     def __init__(
         self,
@@ -115,8 +123,9 @@ class BlockSteps:
         label: str,
         free: set[str],
         line_of: Callable[[Instruction], int],
+        is_outlined: Callable[[Instruction], bool],
     ) -> None:
-        self._module, self._flow, self._kinds = module, flow, kinds
+        self._module, self._flow, self._kinds, self._is_outlined = module, flow, kinds, is_outlined
         self.steps: list[Step] = []
         self._values: dict[Value, int] = {}
         self._shared: dict[object, int] = {}
@@ -225,15 +234,22 @@ class BlockSteps:
         return self._add(op, kind, inputs)
 
     def _call(self, step: Instruction, kind: Kind) -> int | None:
-        if _NO_CODE.match(step.detail) or copied_bytes(step) != 0 or self._module.defines(step.detail):
+        if _NO_CODE.match(step.detail) or copied_bytes(step) != 0 or self._is_outlined(step):
             return None
         if step.detail.startswith("llvm.mem"):
-            kind = ("i8", max(int(step.operands[2] or 0), 1))
-            value = self._add("input" if "set" in step.detail else "load", kind, [], [None, True])
-            return self._add("store", kind, [value], [None, True])
+            size = int(step.operands[2] or 0)
+            is_vector = int(step.attached["align"]) >= _HOST_VECTOR_ALIGNMENT
+            for piece in [("i8", max(size, 1))] if is_vector else [_INDEX] * -(-size // WORD_BYTES):
+                value = self._add("input" if "set" in step.detail else "load", piece, [], [None, True])
+                self._add("store", piece, [value], [None, True])
+            return None
         inputs = self._inputs(step)
         if step.detail.startswith(("llvm.fmuladd", "llvm.fma.")):
             return self._add("add", kind, [self._add("mul", kind, inputs[:2]), *inputs[2:]])
+        if step.detail.startswith("llvm.ctpop"):
+            for _ in range(_STEPS_TO_COUNT_BITS):
+                inputs = [self._add("logic", kind, inputs)]
+            return inputs[0]
         return self._add("logic" if _ONE_INSTRUCTION.match(step.detail) else "library", kind, inputs)
 
     def _api(self, step: Instruction) -> int:

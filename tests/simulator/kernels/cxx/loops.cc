@@ -2,6 +2,7 @@
 #define AIE_API_EMULATE_BFLOAT16_MMUL_WITH_BFP16 1
 #include <aie_api/aie.hpp>
 #include <aie_kernels/aie_kernel_utils.h>
+#include <string.h>
 
 #define SQUARE_ALL                                                                                           \
   for (int i = 0; i < trips; ++i, in += 32, out += 32)                                                       \
@@ -43,6 +44,38 @@ void multiply(const bfloat16 *__restrict factors, float *__restrict sums) {
       for (int n = 0; n < 4; ++n)
         aie::store_v(corner(n), block[n].to_vector<float>());
     }
+}
+
+void sum_of_nothing(int *in, int *out) {
+  aie::vector<int, 16> undefined;
+  out[0] = aie::reduce_add(undefined);
+}
+
+void add_to_lanes(int *in, int *out) {
+  typedef int Lanes __attribute__((vector_size(64)));
+  *(Lanes *)out = *(Lanes *)in + 3;
+}
+
+void loop_or_not(int *__restrict in, int *__restrict out, int count) {
+  if (in[0])
+    for (int i = 0; i < count; ++i) out[i] = in[i];
+  else
+    AIE_LOOP_UNROLL_FULL for (int i = 0; i < 12; ++i) out[i] = in[i] + i;
+}
+
+void loop_if_asked(int *__restrict in, int *__restrict out, int count) {
+  if (in[0] && count > 0)
+    for (int i = 0; i < count; ++i) out[i] = in[i] + 1;
+}
+
+void copy_given(int *in, int *out, int size) { memcpy(out, in, size); }
+void copy_read(int *in, int *out) { memcpy(out, in, in[0]); }
+void copy_short(int *in, int *out) { memcpy(out, in, 256); }
+void count_bits(int *in, int *out) { out[0] = __builtin_popcount(in[0]); }
+
+void call_through(int *in, int *out) {
+  void (*volatile function)(int *, int *) = count_bits;
+  function(in, out);
 }
 
 #define ROUNDS(hint)                                                                                         \

@@ -8,6 +8,7 @@ import pytest
 import herdsim
 from herdsim.simulator.diagnostics import Location
 from herdsim.simulator.kernels.cxx import build, flags, paths
+from herdsim.simulator.kernels.cycles import binding
 from herdsim.simulator.kernels.cycles.outline import read_outline
 from herdsim.simulator.kernels.cycles.pricing import Pricing
 from support.cxx import compiled, design, line_of
@@ -64,6 +65,42 @@ def test_a_count_from_memory_gives_one_pass_over_the_largest_buffer(price):
     cycles, _, doubt = price("square_unpromised", None)
     assert cycles == price("square_unpromised", 4096 // 64).cycles
     assert doubt == "an argument that steers it is read from memory"
+
+
+def test_undefined_and_constant_vectors_are_scheduled(price):
+    assert [price(name).cycles for name in ("sum_of_nothing", "add_to_lanes")] == [CALL + 1, CALL + 7 + 2 + 1]
+
+
+def test_a_kernel_runs_even_if_scheduling_it_fails(monkeypatch):
+    monkeypatch.delenv("HERDSIM_DEBUG", raising=False)
+    monkeypatch.setattr(Pricing, "_schedule", lambda *_: {}["a fault"])
+    monkeypatch.setattr(binding, "_MOST_STORED", 0)
+    result = herdsim.run(compiled(design("rounds_rolled"), SOURCE), np.zeros((1, 64), np.int32))
+    (note,) = result.diagnostics
+    assert note.message.endswith("rough count, because its code could not be scheduled")
+
+
+def test_a_branch_on_data_goes_to_a_loop_and_not_to_more_lines(price):
+    assert price("loop_or_not", 1100).cycles - price("loop_or_not", 100).cycles == 1000 * (7 + 1)
+
+
+def test_an_argument_settles_a_condition_that_it_shares_with_data(price):
+    assert price("loop_if_asked", 0).cycles < price("loop_if_asked", 1).cycles < 2 * CALL
+
+
+def test_a_copy_goes_by_words_however_its_length_is_known(price):
+    cycles, _, doubt = price("copy_read")
+    assert doubt == "data decides the length of a copy"
+    assert cycles == pytest.approx(price("copy_given", 4096).cycles, abs=10)
+    assert price("copy_short").cycles == CALL + 7 + 256 // 4
+
+
+def test_counting_bits_is_no_call_of_the_library(price):
+    assert price("count_bits").cycles == CALL + 7 + 12 + 1
+
+
+def test_a_call_through_a_pointer_is_named_in_words(price):
+    assert price("call_through").doubt == "the cost of a call through a pointer is not known"
 
 
 def test_a_function_that_cannot_fit_in_program_memory_is_warned_of():
