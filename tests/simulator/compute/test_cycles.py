@@ -209,3 +209,15 @@ def test_an_air_runner_architecture_gives_a_rate_for_each_op(op, expected):
 def test_an_architecture_without_a_rate_is_refused():
     with pytest.raises(ValueError, match=r"linalg\.fill on f32 needs"):
         core_costs_from_arch({"linalg.fill": {"datatypes": {"f32": {"efficiency": 1}}}})
+
+
+def test_a_product_across_lanes_multiplies():
+    wide, tile = "vector<16xf32>", "memref<16xf32>"
+
+    def reduced(kind):
+        body = f"""%x = vector.load %t[%c0] : {tile}, {wide} %r = vector.reduction <{kind}>, %x : {wide} into f32
+            memref.store %r, %t[%c0] : {tile}"""
+        return routine(f"(%t: {tile})", body).cycles((None,))
+
+    # Each of four levels has an emulated multiply in place of an add.
+    assert reduced("mul") - reduced("add") >= 4 * (30 - ADD)

@@ -41,3 +41,11 @@ def test_a_core_holds_only_the_branches_that_its_ids_leave(role):
     (some,), (each,) = roles("%first", "%first"), roles(*["%first", "%second"] * 2)
     assert some.startswith("the code of 1 of these cores")
     assert each.startswith("the code of each of these cores")
+
+
+def test_a_loop_of_one_trip_takes_no_room_of_its_own():
+    def loops(end):
+        return warnings(f"scf.for %i = %c0 to {end} step %c1 {{ }} " * 50 + SEND)
+
+    assert loops("%c1") == []
+    assert len(loops("%y")) == 1

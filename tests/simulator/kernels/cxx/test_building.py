@@ -9,6 +9,7 @@ import pytest
 import herdsim
 from herdsim.simulator.kernels import registry_scope
 from herdsim.simulator.kernels.cxx import build, compilers, flags
+from herdsim.simulator.kernels.cxx.messages import build_error
 from herdsim.simulator.kernels.cxx.paths import cache_dir
 from support.command import codes, herdsim_command, run_with_report
 from support.cxx import compiled, design
@@ -172,3 +173,8 @@ def test_a_saved_program_takes_the_cxx_that_is_named_for_it():
     assert herdsim_command("compile", "design.mlir", "-o", "saved.json").exit_code == 0
     assert herdsim_command("run", "saved.json").exit_code == 3
     assert herdsim_command("run", "saved.json", "--kernels", "fill.cc -DEXTRA=2").exit_code == 0
+
+
+def test_a_clang_without_bfloat16_is_called_too_old():
+    problem = build_error("<built-in>:1:10: error: __bf16 is not supported on this target", "kernel.cc")
+    assert "too old" in problem.diagnostic.hint
