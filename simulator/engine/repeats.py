@@ -259,7 +259,8 @@ class Repeats:
     def skip(self, period: Period) -> None:
         scheduler, first = self._scheduler, period.before.totals
         rows = np.array(self._trace.rows[first.mark[0] * len(ROW_FIELDS) :: len(ROW_FIELDS)], np.int64)
-        self._free[np.unique(rows)] += period.cycles * period.times
+        # A track that has many rows is still added to once.
+        self._free[rows] += period.cycles * period.times
         period.skip(scheduler, self._trace, self._array)
         if self._player is not None:
             self._player.readdress(period.steps)

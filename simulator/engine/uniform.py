@@ -9,8 +9,7 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Iterator, Mapping
-from fractions import Fraction
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from herdsim.simulator.engine.binary import Binary
 from herdsim.simulator.engine.footprints import Use, Uses
@@ -22,6 +21,9 @@ from herdsim.simulator.program.expr import Expr
 from herdsim.simulator.program.model import Instruction, Launch, Loop
 from herdsim.simulator.program.queries import address
 from herdsim.simulator.program.ranges import Ranges, bounds, loop_range
+
+if TYPE_CHECKING:
+    from fractions import Fraction
 
 _COMPARISONS = "==", "!=", "<", "<="
 _DIVISIONS = "floordiv", "ceildiv", "div"
@@ -179,6 +181,9 @@ def _period(expr: Expr, names: set[str], ranges: Ranges, breaks: list[tuple[int,
 
 
 def _drift(expr: Expr, name: str, ranges: Ranges, breaks: list[tuple[int, int]]) -> _Drift:
+    # Few runs get here, and the import brings in `decimal`.
+    from fractions import Fraction
+
     if not isinstance(expr, tuple) or name not in ex.variables(expr):
         return _Drift(1, Fraction(expr == name))
     operator, *operands = expr
