@@ -18,6 +18,8 @@ from herdsim.simulator.program.model import Compute, Herd, If, Instruction, Oper
 from herdsim.simulator.program.opcodes import ELEMENTWISE
 
 _MOST_NAMED = 3
+# The estimate can be a quarter too high, for scalar code, and a design that works must not be called broken.
+_MARGIN = 4 / 3
 
 
 class _Part(NamedTuple):
@@ -28,11 +30,11 @@ class _Part(NamedTuple):
 
 def overflow(core: CoreCosts, herd: Herd, routines: Mapping[Compute, Routine]) -> Iterator[Diagnostic]:
     """Each core is compiled by itself, without the branches that its ids rule out."""
-    if _total(_parts(herd, {}, routines)) <= core.program_bytes:
+    if _total(_parts(herd, {}, routines)) <= _MARGIN * core.program_bytes:
         return
     places = itertools.product(*map(range, herd.shape))
     cores = [_parts(herd, dict(zip(herd.ids, place, strict=True)), routines) for place in places]
-    if too_large := [parts for parts in cores if _total(parts) > core.program_bytes]:
+    if too_large := [parts for parts in cores if _total(parts) > _MARGIN * core.program_bytes]:
         parts = max(too_large, key=_total)
         total, whose = _total(parts), "each" if len(too_large) == len(cores) else len(too_large)
         largest = sorted((part for part in parts if part.size_bytes > total / 10), reverse=True)

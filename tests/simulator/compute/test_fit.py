@@ -27,7 +27,7 @@ def warnings(body):
       return
     }}"""
     device = herdsim.load_device("npu2")
-    device = device.model_copy(update={"core": device.core.model_copy(update={"program_bytes": 1024})})
+    device = device.model_copy(update={"core": device.core.model_copy(update={"program_bytes": 768})})
     result = herdsim.run(herdsim.compile(text, device=device), timing_only=True)
     return [one.message for one in result.diagnostics if one.code == "hardware"]
 

@@ -80,7 +80,7 @@ void call_through(int *in, int *out) {
 
 #define ROUNDS(hint)                                                                                         \
   unsigned state = in[0];                                                                                    \
-  hint for (int i = 0; i < 1600; ++i) state = state * state + i;                                             \
+  hint for (int i = 0; i < 2200; ++i) state = state * state + i;                                             \
   for (int i = 0; i < 64; ++i) out[i] = state;
 
 void rounds_rolled(int *in, int *out) { ROUNDS() }
