@@ -106,12 +106,12 @@ def test_the_timeline_zooms_and_pans(visit):
 
 
 def test_a_long_run_on_32_cores_is_small_and_zooms_to_single_steps(visit, tmp_path):
-    page = visit(run_text(doubling(64, (8, 4), points=16), timing_only=True, device="npu2"))
+    page = visit(run_text(doubling(64, (8, 4), points=15), timing_only=True, device="npu2"))
     assert (tmp_path / "a.html").stat().st_size < 3_000_000
     assert page.locator(".notice").count() == 0
     page.select_option("#scope", "all")
     page.locator("[data-zoom=in]").first.evaluate("button => { for (let i = 0; i < 7; i++) button.click(); }")
-    assert painted(page, "#timeline", "--busy") > 300
+    assert painted(page, "#timeline", "--busy") > 1000
 
 
 def test_keys_zoom_about_the_pointer_and_the_tooltip_follows(visit):
