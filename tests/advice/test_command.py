@@ -65,6 +65,7 @@ def test_the_text_gives_the_line_the_gain_and_the_way(tmp_path):
     assert design["cycles"] == herdsim.run(path).cycles
     assert "      9 | %a = memref.alloc()" in text
     assert f"   gain   {first['gain_cycles']:,} cycles, {first['gain_share']:.0%} of the latency" in text
+    assert "Script:" not in text
     assert "   how    Remove air.disable_ping_pong at line 8." in text
     assert [entry["kind"] for entry in report["advice"]].count("second-buffer") == 0
 
@@ -144,6 +145,16 @@ def test_of_several_designs_the_one_that_runs_often_comes_first(tmp_path):
     ]
     assert (report["advice"][0]["design"], report["designs_passed_over"]) == ("often", 1)
     assert "of the latency of often" in text
+
+
+def test_a_script_that_keeps_changing_design_is_told_what_that_costs(tmp_path):
+    texts = [copy(1, 64), copy(2, 64)]
+    (script := tmp_path / "turns.py").write_text(
+        f"import herdsim\nfor text in 3 * {texts!r}: herdsim.run(text)"
+    )
+    text, report = advise(tmp_path, script)
+    assert report["total"]["design_changes"] == 5
+    assert f"\nScript: changes of design take {report['total']['design_changes_us']:,.0f} us" in text
 
 
 def test_the_simulations_are_bounded(tmp_path):

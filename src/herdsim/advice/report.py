@@ -22,6 +22,9 @@ Entry = dict[str, Any]
 
 _MOST_SHOWN = {"advice": 5, "tie": 2, "blocked": 2}
 _WIDTH = 116
+_TOTAL_KEYS = "latency_us", "design_changes", "design_changes_us"
+# Changes of design get a word from this share of a script's time on.
+_COSTLY_CHANGES = 0.1
 
 
 def design_entry(subject: Subject, trials: Trials, findings: Findings) -> Entry:
@@ -82,14 +85,15 @@ def _with_names(texts: Iterable[tuple[str, Sequence[str]]]) -> list[str]:
 
 
 class Advice:
-    """What `herdsim.advise` gives. Print it, or read `to_dict()`."""
+    """What `herdsim.advise` gives. Print it, or read `to_dict()`. `total` is that of a script's runs."""
 
-    def __init__(self, designs: Sequence[Entry], passed_over: int = 0) -> None:
+    def __init__(self, designs: Sequence[Entry], passed_over: int = 0, total: Entry | None = None) -> None:
         names = told_apart([design["name"] for design in designs])
         self._designs: list[Entry] = [
             design | {"name": name} for design, name in zip(designs, names, strict=True)
         ]
         self._passed_over = passed_over
+        self._total = {key: total[key] for key in _TOTAL_KEYS} if total else None
 
     def to_dict(self) -> dict[str, Any]:
         """The JSON report."""
@@ -102,6 +106,7 @@ class Advice:
             "format": ADVICE_FORMAT,
             "designs": [{key: design[key] for key in design if key != "advice"} for design in self._designs],
             "designs_passed_over": self._passed_over,
+            "total": self._total,
             "advice": [{key: entry[key] for key in entry if key != "score"} for entry in every],
         }
 
@@ -149,6 +154,13 @@ def _lines(report: dict[str, Any]) -> Iterator[str]:
     for entry in shown["blocked"]:
         text = f"{_place(entry)}: {entry['title']}: it would gain {_gain(entry)}, but {entry['obstacle']}."
         yield from _wrapped("Blocked: ", text)
+    if (total := report["total"]) and total["design_changes_us"] > _COSTLY_CHANGES * total["latency_us"]:
+        yield from _wrapped(
+            "Script: ",
+            f"changes of design take {total['design_changes_us']:,.0f} us, "
+            f"{total['design_changes_us'] / total['latency_us']:.0%} of the time of all its dispatches. Run the "
+            "dispatches of one design together, where their order is free.",
+        )
     yield from textwrap.wrap(" ".join(_remarks(report, len(shown["advice"]))), _WIDTH)
 
 

@@ -67,14 +67,14 @@ def command(
         ):
             hint = "it takes --device, --timing-only, --no-checks, --strict, --simulations and --json"
             raise error("input", "with --exec, the command compiles and loads its own programs", hint=hint)
-        status, advice = _of_command((program, *script_args), session, device, simulations)
+        status, found = _of_command((program, *script_args), session, device, simulations)
     else:
         recorder = Recorder(session)
         launcher.execute(session, program, script_args, kernels, function, args_file)
         subjects = [] if session.exit_status else list(recorder.subjects.values())
         with contextlib.closing(ProgressLine()) as progress:
-            advice = Advice(*examine(subjects, simulations, progress.update if sys.stderr.isatty() else None))
-    status = status or session.exit_status
+            found = examine(subjects, simulations, progress.update if sys.stderr.isatty() else None)
+    status, advice = status or session.exit_status, Advice(*found, session.runs.total())
     if json_file and not status:
         with ending.finishing():
             write_json(json_file, advice.to_dict())
@@ -88,7 +88,7 @@ def command(
 
 def _of_command(
     words: tuple[str, ...], session: Session, device: str | None, simulations: int | None
-) -> tuple[int, Advice]:
+) -> tuple[int, tuple[list[Entry], int]]:
     """Each process of the command examines its own designs as it ends: only it has their sources and stand-ins."""
     from herdsim.cli.exec import merge_events, run_command
     from herdsim.journal import Journal
@@ -107,4 +107,4 @@ def _of_command(
         earlier = designs.setdefault(repr(entry), entry)
         if earlier is not entry:
             earlier["dispatches"] += entry["dispatches"]
-    return status, Advice(list(designs.values()), sum(event.get("passed_over", 0) for event in events))
+    return status, (list(designs.values()), sum(event.get("passed_over", 0) for event in events))
