@@ -1,7 +1,6 @@
 """The `herdsim` command. Each subcommand is the `command` of the module of its name."""
 
 import gc
-import os
 import sys
 from importlib import import_module
 from typing import NoReturn
@@ -9,10 +8,9 @@ from typing import NoReturn
 import click
 
 from herdsim import __version__
-from herdsim.cli import ending
+from herdsim.cli import ending, process
 from herdsim.simulator.diagnostics import Diagnostic, exception_for
 
-_OBJECTS_BETWEEN_COLLECTIONS = 50_000
 _COMMANDS = {
     "run": "Simulate a script, a .mlir file or a bundled example.",
     "exec": "Run a command, such as `make run`, as if the toolchain and an NPU were there.",
@@ -94,10 +92,7 @@ def cli() -> None:
 
 
 def main() -> None:
-    # Tiles are small, and threads only slow their products down.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    # A compiled design and a run's record are many objects that stay, and every collection would walk them again.
-    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    process.tune()
     ending.guard_streams()
     try:
         with ending.uninterrupted():  # The group lifts this while a command runs.
