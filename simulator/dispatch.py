@@ -155,9 +155,8 @@ class LoadedDesign:
             try:
                 return self._answer(given, raw, taps)
             except (HerdsimError, Halt):
-                if not (self._machine and self._machine.controller.repeats.cutter.cuts):
+                if self._fault_stands():
                     raise
-                lessons.may_cut = False
             except Miscut:
                 pass
             shown = self._load()[0].kernels.abandon()
@@ -166,6 +165,19 @@ class LoadedDesign:
             self._load()[0].kernels.shown = shown
             for array, contents in kept:
                 array[...] = contents
+
+    def _fault_stands(self) -> bool:
+        """Not if trips were left out, or if a race that is to be shown with it may have been moved by a skip."""
+        if (machine := self._machine) is None:
+            return True
+        if machine.controller.repeats.cutter.cuts:
+            self._lessons.may_cut = False
+            return False
+        try:
+            self._diagnostics(machine)
+        except Miscut:
+            return False
+        return True
 
     def _answer(self, given: Sequence[Any], raw: bool, taps: Sequence[Tap]) -> Result:
         """Play a dispatch from an earlier one if it must repeat that, and otherwise simulate it."""
@@ -191,7 +203,8 @@ class LoadedDesign:
         if replay is None:
             return self._simulate(arguments, taps)
         result = replay.record(self._build(), arguments, self._simulate)
-        if replay.has_failed:
+        # A fault is shown with what was found before it, and a tape does not say when that was.
+        if replay.has_failed or (self._findings.came_early and binary.may_fail and not self.timing_only):
             self._replay, self._tapings_left = None, self._tapings_left - 1
         return result
 
@@ -200,12 +213,19 @@ class LoadedDesign:
         if self._machine is None:
             binary, on_chip = self._load()
             on_chip.is_expired |= self.program.reloads
-            options, steering = self._options, binary.steering
+            options, steering, findings = self._options, binary.steering, self._findings
             in_l3 = not steering.is_whole or any(buffer.level == "L3" for buffer in steering.buffers)
             if not steering.is_visible or (in_l3 and not self.timing_only):
                 options = options._replace(skips_repeats=False)
             self._machine = Machine(
-                self.program, binary, on_chip, options, self._findings.add, self._tick, self._lessons
+                self.program,
+                binary,
+                on_chip,
+                options,
+                findings.add,
+                findings.conflicts,
+                self._tick,
+                self._lessons,
             )
         return self._machine
 

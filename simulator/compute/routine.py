@@ -102,10 +102,6 @@ class Routine:
 
         return sharing_of(self._code, self._kernels)
 
-    def has_watched(self, args: Args) -> bool:
-        """Whether the footprints of C++ on these arguments are known from an earlier run."""
-        return self._watcher.has_seen(args)
-
     def run_watched(self, args: Args) -> tuple[Args, int, list[Footprint]]:
         """Also the footprints of this very run, for code that `is_native`: it calls compiled C++."""
         outputs, cycles = self._watcher.watch(self._run, args)

@@ -22,8 +22,8 @@ _MOST_KEPT_RUNS = 1024
 class Watcher:
     """Keeps what the calls of one routine were seen to touch, by its arguments.
 
-    A race may be found after a run, when it is too late to watch. So each core's first few runs on new arguments
-    are watched unasked.
+    A race may be found after a run, when it is too late to watch, in a dispatch that cannot start again. So each
+    core's first few runs on new arguments are watched unasked.
     """
 
     def __init__(self, kernels: Kernels) -> None:
@@ -37,9 +37,6 @@ class Watcher:
             return False
         self._unasked[core] += 1
         return True
-
-    def has_seen(self, args: Args) -> bool:
-        return self._key(args) in self._seen
 
     def watch(self, run: Callable[[Args], Any], args: Args) -> Any:
         with self._kernels.watching() as touched:

@@ -72,6 +72,11 @@ class Binary:
             self._steering_inputs[compute] = own
         return self._steering_inputs[compute]
 
+    @property
+    def may_fail(self) -> bool:
+        """Whether any of its code can on some data."""
+        return any(code.routine.is_native or code.routine.sharing is None for code in self.codes.values())
+
     def warnings(self) -> list[Diagnostic]:
         """What the code and its kernels have found so far, each once."""
         found = (one for code in self.codes.values() for one in code.routine.warnings)

@@ -9,7 +9,7 @@ from herdsim.simulator.engine.facts import Report
 from herdsim.simulator.engine.races import RaceJudge
 from herdsim.simulator.engine.tasks import Scheduler
 from herdsim.simulator.engine.trace import Trace
-from herdsim.simulator.program.model import Program
+from herdsim.simulator.program.model import Compute, Program
 
 Tap = Callable[..., None]
 """Is told of each thing that a dispatch does to its data, as a word and then its details:
@@ -30,7 +30,10 @@ class Options(NamedTuple):
 
 
 class Context(NamedTuple):
-    """While `recorded` has an entry, no code runs. Each work takes the results and cycles of the next one in it."""
+    """While `recorded` has an entry, no code runs. Each work takes the results and cycles of the next one in it.
+
+    `watched` has the calls of C++ that were found in no order with another access. Each of their runs is watched.
+    """
 
     program: Program
     options: Options
@@ -41,6 +44,7 @@ class Context(NamedTuple):
     taps: list[Tap]
     recorded: list[Iterator[Any]]
     backlog: Backlog
+    watched: set[Compute]
 
     @property
     def device(self) -> Device:

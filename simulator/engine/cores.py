@@ -29,13 +29,17 @@ class Cell(NamedTuple):
 
 
 class Work(Access):
-    """One execution of a run of code. Without code it marks a wait, such as a barrier."""
+    """One execution of a run of code. Without code it marks a wait, such as a barrier.
+
+    It has `footprints` if it called C++ that was watched.
+    """
 
     __slots__ = (
         "arguments",
         "cells",
         "code",
         "cycles",
+        "footprints",
         "handles",
         "number",
         "overhead",
@@ -53,6 +57,7 @@ class Work(Access):
         self.handles: list[Handle] = []
         self.cycles = self.overhead = 0
         self.waited = 0
+        self.footprints: Sequence[Any] | None = None
         self.results: tuple[Any, ...] = ()
 
     def begin(self, stall: int) -> bool:
@@ -110,11 +115,9 @@ class Work(Access):
             if code.routine.is_native:
                 code.kernels.where = functools.partial(describe, self.issuer.tile, self.trip)
             # What compiled C++ touches is known only once it has run.
-            if code.routine.is_native and (
-                unclean or (self.conflicts and not code.routine.has_watched(values))
-            ):
-                self.results, cycles, footprints = code.routine.run_watched(values)
-                self._check_marks(footprints, context.report)
+            if code.routine.is_native and (unclean or self.site in context.watched):
+                self.results, cycles, self.footprints = code.routine.run_watched(values)
+                self._check_marks(self.footprints, context.report)
             else:
                 if unclean:
                     self._check_marks(code.routine.footprint(values), context.report)

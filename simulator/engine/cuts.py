@@ -37,6 +37,7 @@ class Lessons:
 
     def __init__(self) -> None:
         self.trips: dict[object, int] = {}
+        self.watched: set[model.Compute] = set()
         self.tries = 0
         self.may_cut = self.may_skip_busy = self.may_restart = True
 

@@ -11,7 +11,7 @@ from herdsim.simulator.engine.context import Context, Options
 from herdsim.simulator.engine.controller import Controller
 from herdsim.simulator.engine.cores import Failure, Work
 from herdsim.simulator.engine.cuts import Lessons, Miscut
-from herdsim.simulator.engine.facts import Report
+from herdsim.simulator.engine.facts import Race, Report
 from herdsim.simulator.engine.locks import Acquiring
 from herdsim.simulator.engine.player import Player
 from herdsim.simulator.engine.races import RaceJudge
@@ -35,14 +35,18 @@ class Machine:
         on_chip: OnChip,
         options: Options,
         report: Report,
+        conflicts: Callable[[Race], bool],
         tick: Callable[[], None],
         lessons: Lessons,
     ) -> None:
-        self._report, self._lessons = report, lessons
-        races = RaceJudge(self._race_found, enabled=options.checks)
+        self._report, self._conflicts, self._lessons = report, conflicts, lessons
+        self._always_watched = frozenset(lessons.watched)
+        races = RaceJudge(self._race_found, self._is_harmless, enabled=options.checks)
         self.program, self.binary, self._on_tick = program, binary, tick
         self.scheduler = Scheduler(self._tick, races.judge)
-        self.context = Context(program, options, self.scheduler, Trace(), races, report, [], [], Backlog())
+        self.context = Context(
+            program, options, self.scheduler, Trace(), races, report, [], [], Backlog(), lessons.watched
+        )
         steering = binary.steering.buffers if options.timing_only else frozenset()
         allocator, self.player = Allocator(self.context, on_chip, steering), None
         if options.skips_repeats and not options.timing_only:
@@ -63,6 +67,18 @@ class Machine:
             lessons.may_cut = lessons.may_skip_busy = False
             raise Miscut
         self._report(race)
+
+    def _is_harmless(self, pair: Race) -> bool:
+        """C++ may touch other bytes in each call, so a call that nothing orders is judged by what it was seen to do."""
+        works = (party.task for party in pair if isinstance(party.task, Work))
+        calls = [work for work in works if work.code is not None and work.code.routine.is_native]
+        if not calls or self.context.options.timing_only:
+            return False
+        self._lessons.watched.update(work.site for work in calls)
+        unseen = {work.site for work in calls if work.footprints is None}
+        if self._lessons.may_restart and not unseen <= self._always_watched:
+            raise Miscut
+        return not self._conflicts(pair)
 
     @property
     def events(self) -> int:

@@ -9,7 +9,7 @@ before it, and it is locks, streams and the host's waits that have to lead from 
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from herdsim.simulator.engine.facts import Party, Race, Report
@@ -28,11 +28,14 @@ def party_of(entry: Entry, region: Region, writes: bool) -> Party:
 
 
 class RaceJudge:
-    """`replaced` has, for a core's access to a buffer that cores share, its own accesses that it stands for."""
+    """`replaced` has, for a core's access to a buffer that cores share, its own accesses that it stands for.
 
-    def __init__(self, report: Report, *, enabled: bool) -> None:
+    A pair that nothing orders is let off if it `is_harmless`, and the next pair of the same two ops is still judged.
+    """
+
+    def __init__(self, report: Report, is_harmless: Callable[[Race], bool], *, enabled: bool) -> None:
         self.replaced: dict[Task, list[Party]] = {}
-        self._report, self._enabled = report, enabled
+        self._report, self._is_harmless, self._enabled = report, is_harmless, enabled
         self._settled = 0
         self._found: set[object] = set()
         self._doubts: dict[object, list[Race]] = {}
@@ -109,6 +112,8 @@ class RaceJudge:
                     self._doubt(older)
 
     def _doubt(self, pair: Race) -> None:
+        if self._is_harmless(pair):
+            return
         doubts = self._doubts.setdefault(pair.key, [])
         doubts.append(pair)
         if len(doubts) == (_MOST_DOUBTS if self._has_synchronous_gets else 1):

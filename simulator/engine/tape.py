@@ -228,6 +228,8 @@ class Tape:
     ) -> Step:
         code = work.code
         assert code is not None
+        if work.site in work.issuer.context.watched:
+            raise Unplayable
         reads: list[object] = [value.task for value in fixed if type(value) is Cell]
         writes: list[object] = [work] if code.compute.results else []
         looked_up: list[tuple[int, Any, Sequence[Any]]] = []

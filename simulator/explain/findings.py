@@ -15,7 +15,7 @@ from herdsim.simulator.program.model import Program
 
 
 class Findings:
-    """Keeps the first diagnostic of each kind at each place."""
+    """Keeps the first diagnostic of each kind at each place. Some `came_early` if the dispatch was still running."""
 
     def __init__(self, program: Program, *, checks: bool) -> None:
         self._program, self._checks = program, checks
@@ -24,6 +24,7 @@ class Findings:
     def clear(self) -> None:
         self.diagnostics: dict[object, Diagnostic] = {}
         self._seen: set[object] = set()
+        self.came_early = False
 
     def _keep(self, diagnostics: Iterable[Diagnostic | None]) -> None:
         for found in filter(None, diagnostics):
@@ -69,6 +70,12 @@ class Findings:
 
                 self._keep([unwritten_output(finding)])
 
+    @staticmethod
+    def conflicts(pair: facts.Race) -> bool:
+        from herdsim.simulator.explain.races import conflict
+
+        return conflict(*pair) is not None
+
     def halted(self, halt: facts.Halt) -> HerdsimError:
         from herdsim.simulator.explain.bounds import explain
 
@@ -85,6 +92,7 @@ class Findings:
             self._keep(stranded(machine))
 
     def dispatch_ended(self, machine: Machine) -> None:
+        self.came_early = bool(self.diagnostics)
         if self._checks and self._program.iron:
             from herdsim.simulator.explain.iron.leftovers import loose_ends
 

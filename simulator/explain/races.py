@@ -15,14 +15,18 @@ from herdsim.simulator.program.dtypes import Array
 from herdsim.simulator.program.model import Instruction
 
 
-def race(program: model.Program, earlier: Party, later: Party) -> Diagnostic | None:
-    """None if a closer look at the code shows that the two need not conflict."""
+def conflict(earlier: Party, later: Party) -> tuple[Party, Party] | None:
+    """The two accesses as they were executed. None if a closer look at the code shows that they need not conflict."""
     first, second = _as_executed(earlier), _as_executed(later)
     if first is None or second is None or not (first.writes or second.writes):
         return None
-    earlier, later = first, second
-    if not (earlier.exact or later.exact or _reads_what_is_written(earlier, later)):
+    return (first, second) if first.exact or second.exact or _reads_what_is_written(first, second) else None
+
+
+def race(program: model.Program, earlier: Party, later: Party) -> Diagnostic | None:
+    if (executed := conflict(earlier, later)) is None:
         return None
+    earlier, later = executed
     buffer = later.handle.buffer
     shared = _shared_elements(earlier, later, dtypes.itemsize(buffer.dtype))
     theirs, ours = _location(earlier), _location(later)
@@ -89,7 +93,7 @@ def _footprints(party: Party) -> list[Any]:
     work = party.task
     if not isinstance(work, Work) or work.code is None or any(value is None for value in work.values()):
         return []
-    pairs = zip(work.places, work.code.routine.footprint(work.values()), strict=True)
+    pairs = zip(work.places, work.footprints or work.code.routine.footprint(work.values()), strict=True)
     return [footprint for place, footprint in pairs if place.region is party.region]
 
 

@@ -171,3 +171,17 @@ def test_a_stand_in_that_is_declared_between_two_loads_is_used():
         assert [session.run(program, []).arguments[0][0] for _ in range(4)] == [0] * 4
         herdsim.kernel("zero_f32_mn", cycles=1)(lambda tile: tile.fill(7))
         assert session.run(program, []).arguments[0][0] == 7
+
+
+def test_a_fault_in_a_later_dispatch_comes_with_what_was_found_before_it():
+    divide = f"%v = memref.load %p[%c0] : {TILE}\n%q = arith.divsi %v, %v : i32\nmemref.store %q, %p[%c0] : {TILE}\n"
+    body = alloc("p", TILE) + alloc("s", TILE) + dma("%b", HOST, "%s", TILE) + dma("%p", TILE, "%b", HOST)
+    body += dma("%p", TILE, "%a", HOST) + divide + dma("%a", HOST, "%p", TILE)
+    numbers = itertools.cycle(range(5))
+
+    def zeros_at_last(program, rng):
+        is_last = next(numbers) == 4
+        return [array * (not is_last) for array in random_arguments(program, rng)]
+
+    *_, problem = twin_dispatches(herdsim.compile(in_herd(body, a=HOST, b=HOST)), 5, zeros_at_last)
+    assert [found.severity for found in problem.diagnostics] == ["error", "warning"]

@@ -106,3 +106,14 @@ def test_a_fault_at_a_late_trip_is_not_skipped(write_stride, code):
     except herdsim.ProgramError as problem:
         found = problem.diagnostics
     assert code in [diagnostic.code for diagnostic in found]
+
+
+def test_a_fault_after_a_race_with_a_skipped_loop_is_shown_with_that_race():
+    tile, host = l1(8), i32(8)
+    put = "%sent = " + dma("%b", host, "%p", tile).replace("nd ", "nd async ")
+    divide = f"%v = memref.load %q[%c0] : {tile}\n%r = arith.divsi %v, %v : i32\nmemref.store %r, %q[%c0] : {tile}\n"
+    body = alloc("p", tile) + alloc("q", tile) + dma("%p", tile, "%a", host) + loop("i", 600, put)
+    body += dma("%p", tile, "%a", host) + dma("%q", tile, "%b", host) + divide
+    program = herdsim.compile(in_herd(body, a=host, b=host))
+    (problem,) = twin_dispatches(program, arguments=lambda *_: [None, None])
+    assert "by zero" in str(problem) and "race" in [found.code for found in problem.diagnostics]

@@ -66,6 +66,12 @@ int ticket(const int *) {
   return ++calls / 50;
 }
 
+void write_once(int *row, int *out, int when) {
+  static int calls;
+  out[0] = row[0];
+  if (calls++ == when) row[1] = 7;
+}
+
 void sum_into(const int *in, int *out) {
   for (int i = 0; i < 64; i++)
     out[i] += in[i]; // accumulate

@@ -51,3 +51,45 @@ def test_a_static_that_steers_the_run_is_never_taken_to_repeat():
     for timing_only in (False, True):
         results = twin_dispatches(compiled(text, SOURCE), 5, timing_only=timing_only)
         assert results[-1].cycles > results[0].cycles
+
+
+def beside_a_put(when, ordered_trip, trips=60):
+    """The kernel writes `row` in one trip alone. A put reads it meanwhile, in all trips but one."""
+    host = "memref<64xi32>"
+    return f"""func.func private @write_once({TILE}, {TILE}, i32)
+    func.func @main(%data: {host}) {{
+      %zero = arith.constant 0 : index
+      %one = arith.constant 1 : index
+      air.herd tile (%x, %y) in (%nx=%one, %ny=%one) args(%a=%data) : {host} {{
+        %first = arith.constant 0 : index
+        %step = arith.constant 1 : index
+        %trips = arith.constant {trips} : index
+        %ordered = arith.constant {ordered_trip} : index
+        %when = arith.constant {when} : i32
+        %row = memref.alloc() : {TILE}
+        %out = memref.alloc() : {TILE}
+        linalg.fill ins(%when : i32) outs(%row : {TILE})
+        linalg.fill ins(%when : i32) outs(%out : {TILE})
+        scf.for %trip = %first to %trips step %step {{
+          %sent = air.dma_memcpy_nd async (%a[] [] [], %row[] [] []) : ({host}, {TILE})
+          %waits = arith.cmpi eq, %trip, %ordered : index
+          scf.if %waits {{ air.wait_all [%sent] }}
+          %done = air.execute {{ func.call @write_once(%row, %out, %when) : ({TILE}, {TILE}, i32) -> () }}
+          air.wait_all [%sent, %done]
+        }}
+      }}
+      return
+    }}"""
+
+
+@pytest.mark.parametrize(("when", "ordered"), [(0, 0), (0, 1), (40, 0), (40, 40), (59, 0), (99, 0)])
+def test_a_race_is_judged_by_what_that_very_call_did(when, ordered):
+    (result,) = twin_dispatches(compiled(beside_a_put(when, ordered), SOURCE))
+    races = [found.message for found in result.diagnostics if found.code == "race"]
+    assert [f"trip {when} of" in message for message in races] == [True] * (when not in (ordered, 99))
+
+
+def test_a_race_in_a_later_dispatch_is_not_played_over():
+    results = twin_dispatches(compiled(beside_a_put(21, 0, trips=4), SOURCE), 7)
+    raced = [any(found.code == "race" for found in result.diagnostics) for result in results]
+    assert raced == [number == 5 for number in range(7)]
