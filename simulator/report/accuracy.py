@@ -25,6 +25,8 @@ if TYPE_CHECKING:
 
 _MEDIAN_OF_P90 = 0.41  # In a normal distribution.
 _DIFFER = "figures differ from the calibrated ones"
+_CALIBRATE_AGAIN = "this device has to be calibrated again"
+_UNCHECKED = ", which no measured run checks"
 _TIMED_DIRECTLY = ("streams", "latency")  # By the manuals, and by traces of single transfers.
 
 
@@ -94,7 +96,8 @@ def expected_error(device: Device, basis: Basis, *, is_program: bool = True) -> 
     record = device.calibration
     if record is None:
         return ExpectedError(None, None, f"unknown: {device.name} is not calibrated against measured runs")
-    noise = Contribution("noise", "the scatter between runs", 0, noise_of(record), record.runs)
+    rest = "the scatter between runs" if record.parts else "the machine as a whole"
+    noise = Contribution("noise", rest, 0, noise_of(record), record.runs)
     parts, changed = [noise] * is_program, set[str]()
     for name, share in basis.shares().items():
         doubt = doubt_of(device, record, name, basis.origins.get(name, "given"))
@@ -128,7 +131,7 @@ def error_of_total(
     if switching_us:
         words, assumed, *_ = PARTS["switch"]
         share = switching_us / whole_us
-        parts["switch"] = Contribution("switch", words, share, assumed * share, 0)
+        parts["switch"] = Contribution("switch", words + _UNCHECKED, share, assumed * share, 0)
     for error, latency_us in runs:
         for part in (Contribution(**entry) for entry in error["parts"]):
             earlier = parts.get(part.part) or part._replace(share=0, p90=0)
@@ -156,10 +159,10 @@ def margin(before: Result, after: Result) -> float | None:
 
 def _caveat(name: str, doubt: Doubt) -> str:
     if doubt.is_outdated:
-        return ", for which this device has to be calibrated again"
+        return f", for which {_CALIBRATE_AGAIN}"
     if doubt.changed:
         return f", whose {_DIFFER}"
-    return "" if _is_measured(name, doubt.runs) else ", which no measured run checks"
+    return "" if _is_measured(name, doubt.runs) else _UNCHECKED
 
 
 def _is_measured(name: str, runs: float) -> bool:
@@ -174,6 +177,8 @@ def _combined(contributions: Iterable[Contribution], changed: Collection[str]) -
     text = f"up to {p90:.0%} in 9 runs of 10" + (f", most of all from {parts[0].words}" if parts else "")
     if changed and _DIFFER not in text:
         text += f"; some of the device's {_DIFFER}"
+    if _CALIBRATE_AGAIN not in text and any(_CALIBRATE_AGAIN in part.words for part in parts):
+        text += f"; {_CALIBRATE_AGAIN}"
     uncalibrated = sorted(part.part for part in parts if not _is_measured(part.part, part.runs))
     return ExpectedError(
         round(p90 * _MEDIAN_OF_P90, 4), p90, text, tuple(sorted(changed)), tuple(uncalibrated), parts

@@ -99,9 +99,9 @@ def doubt_of(device: Device, record: Calibration, name: str, origin: Origin = "g
         error, runs = record.parts[name].p90_error, record.parts[name].runs
     elif not record.parts:
         # The first device files have one error for the whole run, which `noise_of` gives. They were fitted before
-        # core code was scheduled, so of code they vouch only for cycles that the user gave.
+        # core code was scheduled and loading had a cost, so of code they vouch only for cycles that the user gave.
         is_given = name.startswith("kernels.@") and origin == "given"
-        if name.startswith(("core.", "kernels.")) and not is_given:
+        if name.startswith(("core.", "kernels.", "load")) and not is_given:
             return Doubt(part.words, error, runs, is_outdated=True)
         if name in (*record.covers, "dispatch", "control", "dram", "streams"):
             error, runs = 0, record.runs

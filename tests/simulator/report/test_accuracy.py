@@ -91,6 +91,14 @@ def test_a_record_from_before_the_parts_vouches_for_the_machine_and_not_for_core
     assert rope.p90 > 0.6 and str(rope).endswith("has to be calibrated again")
 
 
+@pytest.mark.parametrize("part", ["core.matrix", "load"])
+def test_such_a_record_asks_for_a_calibration_even_where_the_machine_is_most_in_doubt(part):
+    old = round_device(calibration={"runs": 9, "median_error": 0.02, "p90_error": 0.12})
+    error = expected_error(old, Basis([Exposure("dram", 900, 0, 1000), Exposure(part, 100, 0, 1000)], 1000))
+    text = "up to 13% in 9 runs of 10, most of all from the machine as a whole; this device has to be calibrated again"
+    assert error.text == error_of_total([(error.to_json(), 1)] * 2, 0)["text"] == text
+
+
 @pytest.mark.parametrize(("busy", "doubt"), [(600, 0), (900, 0.35)])
 def test_hidden_work_counts_once_its_error_could_outgrow_the_launch(busy, doubt):
     error = stated(("dram", 1000, 1000), ("core.scalar", 0, busy))
@@ -105,6 +113,7 @@ def test_a_total_adds_the_doubts_of_one_part_and_has_its_changes_of_design():
         {"switch": PARTS["switch"].assumed / 4, "dispatch": 0.05, "dram": 0.05, "noise": 0.03}
     )
     assert total["uncalibrated"] == ["switch"]
+    assert total["text"].endswith("from changes of design, which no measured run checks")
     unknown = run("xcvc1902").expected_error.to_json()
     assert error_of_total([(host, 10), (unknown, 10)], 5) == unknown
 
