@@ -14,6 +14,7 @@ from herdsim.simulator.report.evidence import (
     PARTS,
     Doubt,
     Origin,
+    changed_tables,
     doubt_of,
     noise_of,
     part_named,
@@ -86,7 +87,7 @@ def basis_of(result: Result) -> Basis:
     origins: dict[str, Origin] = {
         f"kernels.@{kernel['name']}": "counted" if kernel["name"] in result._rough else "scheduled"
         for kernel in result._kernels
-        if kernel["by"] != "stand-in"
+        if kernel["by"] != "stand-in" and kernel["name"] not in result.program.device.custom_kernels
     }
     return Basis([*host, *result._exposures], result.latency_us * per_us, origins)
 
@@ -109,6 +110,10 @@ def expected_error(device: Device, basis: Basis, *, is_program: bool = True) -> 
         words = doubt.words + _caveat(name, doubt)
         parts.append(Contribution(name, words, share, cycles / basis.cycles, doubt.runs))
         changed.update(doubt.changed)
+        if (
+            name == "dram"
+        ):  # Its traffic crosses streams, which leave the critical path if they are made faster.
+            changed.update(changed_tables(device, record, PARTS["streams"]))
     return _combined(parts, changed)
 
 

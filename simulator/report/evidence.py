@@ -2,6 +2,7 @@
 
 import functools
 import json
+import operator
 import zlib
 from collections.abc import Iterable
 from typing import Any, Literal, NamedTuple
@@ -17,6 +18,7 @@ LEAST_RUNS = 0.5
 
 class Part(NamedTuple):
     """`assumed` is its error at the 90th percentile where no measured run has it. `tables` are those that time it.
+    If only a few fields of those do, `fields` names them.
 
     Runs cannot bring its error under `least`, because the next program's is not the code that they measured.
     """
@@ -25,12 +27,15 @@ class Part(NamedTuple):
     assumed: float
     tables: tuple[str, ...] = ()
     least: float = 0
+    fields: tuple[str, ...] = ()
 
 
 # docs/accuracy.md gives the reason for each figure.
 PARTS = {
-    "dispatch": Part("the host's dispatch", 0.5, ("control",)),
-    "load": Part("loading designs", 0.6, ("control",)),
+    "dispatch": Part("the host's dispatch", 0.5, ("control",), fields=("control.dispatch_us",)),
+    "load": Part(
+        "loading designs", 0.6, ("control",), fields=("control.reconfigure_us", "control.load_core_us")
+    ),
     "switch": Part("changes of design", 0.8, ("control",)),
     "control": Part("starting and awaiting transfers", 0.5, ("clock_hz", "control")),
     "dram": Part("DRAM traffic", 0.3, ("clock_hz", "dram")),
@@ -45,6 +50,8 @@ PARTS = {
 _OTHER_CODE = Part("core code", 0.5, ("core",), 0.18)
 TRACED_FAMILIES = ("matmul_bf16", "matmul_i8")
 _TRACED_KERNEL, _SHIPPED_KERNEL = 0.3, 0.6
+# A call is billed to its first family, so a kernel of these kinds holds the cycles of a second too.
+_SECOND_FAMILY = {"matmul": ("kernels.matmul_output",), "matvec": ("kernels.reduce",)}
 
 Origin = Literal["given", "scheduled", "counted"]
 """The cycles of a user's kernel are given with its stand-in, or come from its C++."""
@@ -85,10 +92,11 @@ def part_named(name: str, origin: Origin = "given") -> Part:
         return PARTS.get(name, _OTHER_CODE)
     family = name.removeprefix("kernels.")
     if family.startswith("@"):
-        words, assumed, tables, _ = OWN_KERNELS[origin]
+        words, assumed, tables, *_ = OWN_KERNELS[origin]
         return Part(words.format(family[1:]), assumed, (name, *tables))
     assumed = _TRACED_KERNEL if family in TRACED_FAMILIES else _SHIPPED_KERNEL
-    return Part(f"the {family.replace('_', ' ')} kernel", assumed, (name,))
+    tables = name, *_SECOND_FAMILY.get(family.partition("_")[0], ())
+    return Part(f"the {family.replace('_', ' ')} kernel", assumed, tables)
 
 
 def doubt_of(device: Device, record: Calibration, name: str, origin: Origin = "given") -> Doubt:
@@ -105,9 +113,20 @@ def doubt_of(device: Device, record: Calibration, name: str, origin: Origin = "g
             return Doubt(part.words, error, runs, is_outdated=True)
         if name in (*record.covers, "dispatch", "control", "dram", "streams"):
             error, runs = 0, record.runs
-    recorded = dict(entry.rpartition("=")[::2] for entry in record.checksums)
-    changed = tuple(t for t in part.tables if t in recorded and recorded[t] != _checksum(device, t))
+    changed = changed_tables(device, record, part)
     return Doubt(part.words, (error**2 + part.assumed**2) ** 0.5 if changed else error, runs, changed)
+
+
+def changed_tables(device: Device, record: Calibration, part: Part) -> tuple[str, ...]:
+    """Those of a part that differ from the calibrated ones. Earlier records have no checksums of single fields."""
+    recorded = dict(entry.rpartition("=")[::2] for entry in record.checksums)
+    if part.fields and all(recorded.get(field) == _checksum(device, field) for field in part.fields):
+        return ()
+    # A kernel that the record does not name had no rate.
+    rated = {f"kernels.{family}": "" for family in device.kernels if recorded} | recorded
+    return tuple(
+        table for table in part.tables if table in rated and rated[table] != _checksum(device, table)
+    )
 
 
 def noise_of(record: Calibration) -> float:
@@ -116,14 +135,17 @@ def noise_of(record: Calibration) -> float:
 
 
 def checksums(device: Device, parts: Iterable[str]) -> tuple[str, ...]:
-    """One for each table of timing fields, and one for each kernel among `parts`."""
-    tables = (*_TIMING_TABLES, *sorted(name for name in parts if name.startswith("kernels.")))
-    return tuple(f"{table}={_checksum(device, table)}" for table in tables)
+    """For each table of timing fields, each field that a part names, and each kernel with a rate or in `parts`."""
+    kernels = {name for name in parts if name.startswith("kernels.")} | {
+        f"kernels.{f}" for f in device.kernels
+    }
+    fields = (field for part in PARTS.values() for field in part.fields)
+    return tuple(f"{name}={_checksum(device, name)}" for name in (*_TIMING_TABLES, *fields, *sorted(kernels)))
 
 
 def _checksum(device: Device, table: str) -> str:
-    group, _, family = table.partition(".")
-    own: Any = device.kernels.get(family) if family else getattr(device, group)
+    group, _, key = table.partition(".")
+    own: Any = device.kernels.get(key) if group == "kernels" else operator.attrgetter(table)(device)
     if hasattr(own, "model_dump"):
         later = _LATER_FIELDS.get(table, {}).items()
         own = {key: value for key, value in own.model_dump().items() if (key, value) not in later}

@@ -11,7 +11,7 @@ from herdsim.calibrate.parameters import with_values
 from herdsim.simulator.device import load
 from herdsim.simulator.device.load import with_fields
 from herdsim.simulator.report.accuracy import Basis, basis_of, error_of_total, expected_error, margin
-from herdsim.simulator.report.evidence import NOISE, OWN_KERNELS, PARTS
+from herdsim.simulator.report.evidence import NOISE, OWN_KERNELS, PARTS, checksums
 from herdsim.simulator.report.exposure import Exposure
 from support.devices import round_device
 from support.report_runs import doubling, launches, run_text
@@ -152,7 +152,7 @@ def test_a_device_that_is_not_calibrated_says_so(name):
 @pytest.mark.parametrize(
     ("changes", "changed"),
     [
-        ({"control.queue_depth": 5}, ("control",)),
+        ({"control.dispatch_us": 80}, ("control",)),
         ({"core.call_cycles": 99, "dram.aliasing_efficiency": 1}, ("core", "dram")),
         ({"columns": 4, "name": "half"}, ()),
     ],
@@ -164,6 +164,45 @@ def test_only_a_change_to_the_timing_widens_the_error(changes, changed):
     )
     assert (after.changed, after.p90 > before.p90) == (changed, bool(changed))
     assert ("differ from the calibrated ones" in str(after)) == bool(changed)
+
+
+def doubt_after(changes, part, name="npu2"):
+    """The doubt of a run that is all one part, and its changed tables."""
+    device = with_fields(herdsim.load_device(name), changes)
+    error = expected_error(device, Basis([Exposure(part, 1000, 0, 1000)], 1000))
+    return next(one.p90 for one in error.parts if one.part == part), error.changed
+
+
+@pytest.mark.parametrize(("part", "field"), [("dispatch", "dispatch_us"), ("load", "load_core_us")])
+def test_the_host_s_costs_are_widened_only_by_their_own_fields(part, field):
+    own, _ = doubt_after({}, part)
+    assert doubt_after({"control.queue_depth": 8, "control.switch_core_us": 1}, part) == (own, ())
+    widened = pytest.approx(math.hypot(own, PARTS[part].assumed), abs=1e-4)
+    assert doubt_after({f"control.{field}": 1}, part) == (widened, ("control",))
+
+
+@pytest.mark.parametrize(
+    ("part", "family", "doubt"),
+    [
+        ("matmul_bf16", "matmul_bf16", 0.4243),
+        ("matmul_i8", "matmul_output", 0.4243),
+        ("@mine", "@mine", 0.4243),
+    ],
+)
+def test_a_rate_for_a_kernel_that_no_measured_run_had_is_a_change(part, family, doubt):
+    rate = {f"kernels.{family}.cycles_per_unit": 9}
+    assert doubt_after(rate, f"kernels.{part}", "npu1") == (doubt, (f"kernels.{family}",))
+    assert doubt_after(rate, "kernels.rope", "npu1") == (0.6, ())
+
+
+def test_a_rate_that_the_device_had_when_it_was_calibrated_is_no_change():
+    rate = {"kernels.exp.cycles_per_unit": 9}
+    recorded = checksums(with_fields(herdsim.load_device("npu1"), rate), ())
+    assert doubt_after(rate | {"calibration.checksums": recorded}, "kernels.exp", "npu1") == (0.6, ())
+
+
+def test_faster_streams_are_told_though_they_leave_the_critical_path():
+    assert doubt_after({"streams.bytes_per_cycle": 64}, "dram") == (doubt_after({}, "dram")[0], ("streams",))
 
 
 def test_a_change_is_told_even_where_another_part_is_most_in_doubt():
@@ -195,3 +234,4 @@ def test_a_preset_is_its_published_figures_with_the_fitted_fields(name):
             value = value[key]
         values[tuple(field.split("."))] = value
     assert with_values(published, values) == preset.model_copy(update={"calibration": None})
+    assert preset.calibration.checksums == checksums(preset, preset.calibration.covers)

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import herdsim
+from herdsim.simulator.device.load import with_fields
 from herdsim.simulator.dispatch import LoadedDesign
 from support.cxx import CALL_LINE, compiled, design, line_of
 
@@ -195,6 +196,13 @@ def cycles_with_stand_in(name, cycles, *numbers):
     with herdsim.simulator.kernels.registry_scope():
         herdsim.kernel(name, cycles=cycles)(lambda *_: None)
         return run(name, *numbers).cycles
+
+
+def test_cycles_that_the_device_gives_are_not_stated_as_those_of_the_code():
+    device = with_fields(herdsim.load_device("npu2"), {"custom_kernels.copy_vectors": 10**8})
+    program = compiled(design("copy_vectors", "0 : i32", "0 : i32"), SOURCE, device=device)
+    text = "up to 30% in 9 runs of 10, most of all from the cycles given for copy_vectors"
+    assert herdsim.run(program, timing_only=True).expected_error.text.startswith(text)
 
 
 def test_the_cycles_need_no_data_and_say_if_they_are_only_a_count(compiler):
