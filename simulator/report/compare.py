@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import os
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
@@ -79,6 +79,10 @@ class _Total(_Part):
     latency_us: float
     dispatches: Count
     design_changes: Count
+    expected_error: _ExpectedError | None = None
+
+    def figures(self) -> dict[str, float]:
+        return self.model_dump(exclude={"expected_error"})
 
 
 class _Report(_Part):
@@ -200,7 +204,9 @@ class Comparison:
         return {
             "format": COMPARISON_FORMAT,
             "run_count": {"before": before.run_count, "after": after.run_count},
-            "total": _changes(dict(before.total), dict(after.total)) if before.total and after.total else {},
+            "total": _changes(before.total.figures(), after.total.figures())
+            if before.total and after.total
+            else {},
             "runs": [_compare_runs(*pair) for pair in _pairs(before, after)],
             "diagnostics": _changes(*findings),
         }
@@ -221,7 +227,9 @@ class Comparison:
             )
         if max(before, after) > 1 and (total := data["total"]):
             rows = zip(("latency, us", "dispatches", "changes of design"), total.values(), strict=True)
-            blocks.append(["the whole script", *_table({"": dict(rows)})])
+            errors = (one.total and one.total.expected_error for one in self._reports)
+            stated = _error_line(error.text for error in errors if error)
+            blocks.append(["the whole script", *_table({"": dict(rows)}), *stated])
         if findings := data["diagnostics"]:
             blocks.append(
                 [
@@ -256,7 +264,11 @@ def _describe(run: dict[str, Any]) -> Iterator[str]:
     }
     yield from _table(groups)
     yield from (f"{side + ':':<8}{words}" for side, words in run["bottleneck"].items() if words)
-    if errors := dict.fromkeys(filter(None, run["expected_error"].values())):
+    yield from _error_line(run["expected_error"].values())
+
+
+def _error_line(texts: Iterable[str]) -> Iterator[str]:
+    if errors := dict.fromkeys(filter(None, texts)):
         yield f"{'error:':<8}{'; then '.join(errors)}"
 
 

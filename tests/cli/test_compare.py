@@ -121,6 +121,7 @@ def test_long_reports_are_paired_by_name_and_their_totals_are_compared(compare, 
 
     def long_report(runs, dispatches):
         total = {"latency_us": 10.0 * dispatches, "dispatches": dispatches, "design_changes": dispatches - 1}
+        total["expected_error"] = {"text": f"up to {dispatches // 10}%"}
         return json.dumps(json.loads(report(*runs)) | {"total": total})
 
     done = compare(long_report([up, down], 200), long_report([down, up], 400), "--json", "change.json")
@@ -128,3 +129,5 @@ def test_long_reports_are_paired_by_name_and_their_totals_are_compared(compare, 
     assert [list(run["function"].values()) for run in change["runs"]] == [["up", "up"], ["down", "down"]]
     assert change["run_count"] == {"before": 200, "after": 400}
     assert "latency, us 2,000.00 4,000.00 +2,000.00 +100.0%" in " ".join(done.stdout.split())
+    assert "\nerror:  up to 20%; then up to 40%\n" in done.stdout
+    assert list(change["total"]) == ["latency_us", "dispatches", "design_changes"]

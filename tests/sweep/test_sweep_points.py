@@ -59,6 +59,16 @@ def test_a_grid_of_flags_and_fields_agrees_with_single_runs():
     )
 
 
+def test_a_point_states_the_error_of_its_total_with_the_changes_of_design():
+    script = write_script(".", "copy(128)\ncopy(64)")
+    (row,) = rows_of(script, "--flag", "tile=256").values()
+    CliRunner().invoke(cli, ["run", str(script), "--json", "one.json"])
+    assert (
+        row["expected_error"] == json.loads(Path("one.json").read_text())["total"]["expected_error"]["text"]
+    )
+    assert "most of all from changes of design" in row["expected_error"]
+
+
 @pytest.mark.skipif(not pool.CAN_FORK, reason="one point kills the process that it was forked from")
 def test_every_ending_is_a_row_with_its_reason():
     expected = {

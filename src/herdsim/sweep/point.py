@@ -9,11 +9,11 @@ from pathlib import Path
 
 from herdsim import launcher
 from herdsim.faults import OUT_OF_MEMORY, diagnose
-from herdsim.runs import Entry
 from herdsim.session import COMPILE_AGAIN, Session
 from herdsim.simulator.device.checks import CHECKER
 from herdsim.simulator.device.load import DEFAULT_DEVICE
 from herdsim.simulator.diagnostics import Diagnostic
+from herdsim.simulator.report.total import Entry, Total
 from herdsim.sweep.job import Figures, Job, Outcome, Status
 
 _TAIL_BYTES = 1 << 16
@@ -89,7 +89,7 @@ def _judge(session: Session, compiled: bool, printed: list[str]) -> Outcome:
     checked = not session.timing_only and (session.outputs_compared > 0 or announced)
     return Outcome(
         status="ok",
-        figures=_figures(session.runs.entries(), session.runs.total()["latency_us"]),
+        figures=_figures(session.runs.entries(), session.runs.total()),
         checked=checked,
         warnings=codes,
     )
@@ -114,14 +114,13 @@ def _reason(fault: Diagnostic, printed: list[str]) -> str:
     return one_line(f"{headline} ({os.path.basename(fault.file)}:{fault.line})" if fault.line else headline)
 
 
-def _figures(runs: Sequence[Entry], latency_us: float) -> Figures:
+def _figures(runs: Sequence[Entry], total: Total) -> Figures:
     def fullest(level: str) -> int:
         uses = (use for run in runs for use in run["memory"] if use["level"] == level)
         return max((use["reserved_bytes"] for use in uses), default=0)
 
-    errors = [run["expected_error"] for run in runs]
     return Figures(
-        latency_us=latency_us,
+        latency_us=total["latency_us"],
         cycles=sum(run["cycles"] for run in runs),
         memory_bytes=max(sum(use["reserved_bytes"] for use in run["memory"]) for run in runs),
         l1_bytes=fullest("L1"),
@@ -129,7 +128,5 @@ def _figures(runs: Sequence[Entry], latency_us: float) -> Figures:
         dram_bytes=sum(n for run in runs for route, n in run["bytes_moved"].items() if "L3" in route),
         runs=len(runs),
         bottleneck=one_line(max(runs, key=lambda run: run["cycles"])["bottleneck"]),
-        expected_error=one_line(
-            max(errors, key=lambda error: (error["p90"] is None, error["p90"] or 0))["text"]
-        ),
+        expected_error=one_line(total["expected_error"]["text"]),
     )
