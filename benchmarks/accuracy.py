@@ -59,20 +59,31 @@ def runs_on(device: str, checkout: str) -> list[Run]:
     return registry + read_runs(str(DATA / f"{device}_iron.csv"))
 
 
+def as_preset(device: Device) -> Device:
+    """With `LEAST_ERRORS`, and no evidence for a script's own kernels: a user's may share only their names."""
+    own = device.calibration
+    assert own is not None
+    parts = {
+        name: part.model_copy(update={"p90_error": max(part.p90_error, LEAST_ERRORS.get(name, 0))})
+        for name, part in own.parts.items()
+        if "@" not in name
+    }
+    lists = {
+        key: tuple(one for one in getattr(own, key) if "@" not in one) for key in ("covers", "checksums")
+    }
+    return device.model_copy(update={"calibration": own.model_copy(update={"parts": parts, **lists})})
+
+
 def refit(device: str, checkout: str, jobs: int) -> None:
     runs, base = runs_on(device, checkout), load_device(PRESETS / "published" / f"{device}.toml")
     with open_bench(runs, base, (), jobs) as bench:
         parts = frozenset().union(*bench.parts)
         present = {one.name: one.start for one in parameters(load_device(device), parts)}
         outcome = fit(bench, runs, base, parameters(base, parts, HELD[device]), click.echo, present)
-    fields = record.calibrated(outcome, LEAST_ERRORS).model_dump()
-    # The core's table comes with the architecture, and a user's kernel is not the one whose name it shares.
-    del fields["core"]
-    own = fields["calibration"]
-    own["parts"] = {name: part for name, part in own["parts"].items() if "@" not in name}
-    own |= {key: [entry for entry in own[key] if "@" not in entry] for key in ("covers", "checksums")}
+    fields = as_preset(record.calibrated(outcome)).model_dump()
+    del fields["core"]  # That table comes with the architecture.
     write_text(PRESETS / f"{device}.toml", record.HEADING + tomli_w.dumps(fields))
-    write_text(DATA / f"{device}_errors.csv", record.errors_csv(outcome, LEAST_ERRORS))
+    write_text(DATA / f"{device}_errors.csv", record.errors_csv(outcome, as_preset))
     click.echo("\n".join(record.summary(outcome)))
 
 

@@ -4,7 +4,7 @@ import csv
 import io
 import shlex
 import textwrap
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -27,11 +27,8 @@ def device_file(fit: Fit, name: str) -> str:
     return HEADING + format_toml(calibrated(fit).model_copy(update={"name": name}))
 
 
-def calibrated(fit: Fit, least: Mapping[str, float] | None = None, without: str | None = None) -> Device:
-    """The fitted device with its record. `least` has errors under which the record must not put a part.
-
-    Runs of the kernel `without` give no evidence.
-    """
+def calibrated(fit: Fit, without: str | None = None) -> Device:
+    """The fitted device with its record. Runs of the kernel `without` give no evidence."""
     rows = [row for row, run in enumerate(fit.runs) if run.kernel != without]
     shares = [fit.bases[row].shares() for row in rows]
     parts = {name: _part(fit, name) for name in sorted(set().union(*shares))}
@@ -39,9 +36,7 @@ def calibrated(fit: Fit, least: Mapping[str, float] | None = None, without: str 
     assumed = np.array([*(part.assumed for part in parts.values()), NOISE])
     *errors, noise = part_errors(table, np.log1p(fit.unseen_errors[rows]), assumed).tolist()
     evidence = {
-        name: Evidence(
-            p90_error=round(max(error, part.least, (least or {}).get(name, 0)), 4), runs=round(runs, 1)
-        )
+        name: Evidence(p90_error=round(max(error, part.least), 4), runs=round(runs, 1))
         for (name, part), error, runs in zip(parts.items(), errors, table.sum(0).tolist(), strict=False)
         # A record with no part at all would be taken for one of the first device files.
         if runs >= LEAST_RUNS or name == "dispatch"
@@ -62,11 +57,11 @@ def calibrated(fit: Fit, least: Mapping[str, float] | None = None, without: str 
     return fit.device.model_copy(update={"calibration": calibration})
 
 
-def stated_errors(fit: Fit, least: Mapping[str, float] | None = None) -> tuple[Floats, Floats]:
+def stated_errors(fit: Fit, publish: Callable[[Device], Device]) -> tuple[Floats, Floats]:
     """The error that each run states, and the one that it would if no run of its kernel had been measured."""
     kernels = dict.fromkeys(run.kernel for run in fit.runs)
-    whole = calibrated(fit, least)
-    others = {kernel: calibrated(fit, least, kernel) if len(kernels) > 1 else whole for kernel in kernels}
+    whole = publish(calibrated(fit))
+    others = {kernel: publish(calibrated(fit, kernel)) if len(kernels) > 1 else whole for kernel in kernels}
     stated = [
         [expected_error(device, basis).p90 for device in (whole, others[run.kernel])]
         for run, basis in zip(fit.runs, fit.bases, strict=True)
@@ -81,12 +76,13 @@ def percentiles(errors: Floats) -> tuple[float, float]:
     return float(median), float(p90)
 
 
-def errors_csv(fit: Fit, least: Mapping[str, float] | None = None) -> str:
+def errors_csv(fit: Fit, publish: Callable[[Device], Device] = lambda device: device) -> str:
+    """`publish` gives the device that runs will use, if that is not the fitted one as it is."""
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
     names = "format kernel script flags measured_us predicted_us error unseen_error unseen_kernel_error"
     writer.writerow([*names.split(), "stated_error", "stated_unseen_kernel_error"])
-    columns = fit.errors, fit.unseen_errors, fit.unseen_kernel_errors, *stated_errors(fit, least)
+    columns = fit.errors, fit.unseen_errors, fit.unseen_kernel_errors, *stated_errors(fit, publish)
     for run, *errors in zip(fit.runs, *columns, strict=True):
         words = map(_as_text, (run.kernel, run.script.name, shlex.join(run.flags)))
         latencies = f"{run.latency_us:.10g}", f"{run.latency_us * (1 + errors[0]):.2f}"
