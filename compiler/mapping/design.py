@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, NamedTuple
@@ -199,18 +200,22 @@ class Site(NamedTuple):
         herd = self.herd
         if herd is None:
             yield from [(None, {})] if may_hold(self.guards, {}) else []
-        for core, ids in core_ids(herd) if herd else []:
-            if may_hold(self.guards, ids):
-                yield core, ids
+        else:
+            for position, ids in where_may_hold(self.guards, tuple(herd.ids), tuple(herd.shape)):
+                yield herd.cores[position], dict(zip(herd.ids, ids, strict=True))
 
     def replace(self, *instructions: Instruction) -> None:
         at = self.block.index(self.instruction)
         self.block[at : at + 1] = instructions
 
 
-def core_ids(herd: model.Herd) -> list[tuple[Tile, dict[str, Expr]]]:
-    grid = itertools.product(*map(range, herd.shape))
-    return [(core, dict(zip(herd.ids, ids, strict=True))) for core, ids in zip(herd.cores, grid, strict=True)]
+@functools.lru_cache(maxsize=1024)
+def where_may_hold(
+    guards: tuple[Expr, ...], names: tuple[str, ...], shape: tuple[int, ...]
+) -> list[tuple[int, tuple[int, ...]]]:
+    """The position and the ids of each point of a grid that may pass some guards. Many ops stand under the same."""
+    grid = enumerate(itertools.product(*map(range, shape)))
+    return [(at, ids) for at, ids in grid if may_hold(guards, dict(zip(names, ids, strict=True)))]
 
 
 def may_hold(guards: tuple[Expr, ...], values: dict[str, Expr]) -> bool:

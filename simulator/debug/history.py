@@ -123,7 +123,7 @@ class History:
 
 
 def _handles(task: Move | Work) -> list[Handle]:
-    return [task.handle] if isinstance(task, Move) else task.handles[: len(task.places)]
+    return [task.handle] if isinstance(task, Move) else [*task.handles]
 
 
 def _written(work: Work) -> list[tuple[Handle, Place]]:

@@ -10,10 +10,11 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from herdsim.simulator.engine.memory import Contents, Handle
+from herdsim.simulator.engine.memory import Contents, Handle, Place
 
 if TYPE_CHECKING:
     from herdsim.simulator.compute.routine import Routine
+    from herdsim.simulator.engine.operands import BoundCode
 
 # Past these, runs and groups of runs that have not been seen yet are done one by one.
 _MOST_RUNS, _MOST_GROUPS = 8192, 1024
@@ -23,10 +24,11 @@ _FEWEST_SHARING = 3
 class _Run:
     """Some code on some arguments. `contents` is None until it is known to be one that can be put off."""
 
-    __slots__ = ("addresses", "arguments", "contents", "is_judged", "kind", "routine")
+    __slots__ = ("addresses", "arguments", "contents", "is_judged", "kind", "places", "routine")
 
-    def __init__(self, routine: Routine, arguments: tuple[Any, ...]) -> None:
+    def __init__(self, routine: Routine, arguments: tuple[Any, ...], places: list[Place]) -> None:
         self.routine, self.arguments, self.is_judged = routine, arguments, False
+        self.places = places  # Keeps its id from being reused.
         self.contents: list[Contents] | None = None
 
     def judge(self, handles: Sequence[Handle]) -> None:
@@ -48,20 +50,25 @@ class Backlog:
 
     def __init__(self) -> None:
         self.is_open = False
-        self._runs: dict[tuple[Any, ...], _Run] = {}
+        self._runs: dict[object, _Run] = {}
         self._waiting: list[_Run] = []
         self._groups: dict[tuple[_Run, ...], list[Callable[[int], None]] | None] = {}
         self._shared: dict[tuple[_Run, ...], Callable[[int], None]] = {}
 
-    def takes(self, routine: Routine, arguments: tuple[Any, ...], handles: Sequence[Handle]) -> bool:
+    def takes(
+        self, code: BoundCode, arguments: tuple[Any, ...], places: list[Place], handles: Sequence[Handle]
+    ) -> bool:
         """Put off a run whose buffers nothing is waiting on. The first of its like is not, because it may fail."""
+        routine = code.routine
         if routine.is_native or routine.data_dependence is not None:
             return False
-        key = routine, *[value if type(value) is int else id(value) for value in arguments]
+        key: Any = id(places)
+        if code.scalars:
+            key = key, *[value if type(value := arguments[i]) is int else id(value) for i in code.scalars]
         run = self._runs.get(key)
         if run is None:
             if len(self._runs) < _MOST_RUNS:
-                self._runs[key] = _Run(routine, arguments)
+                self._runs[key] = _Run(routine, arguments, places)
             return False
         if not run.is_judged:
             run.judge(handles)

@@ -45,11 +45,11 @@ def _shape(view: View) -> tuple[Expr, ...]:
     return () if static_dims(view) is not None else (*view.sizes, *view.strides)
 
 
-def _operand(view: View) -> str:
+def _operand(view: View) -> tuple[str, str, str]:
     """The buffer, the key of the place in it, and what the place was worked out from."""
     register = _register(view.register)
     key = _tuple([f"{register}.storage", _value(address(view)), *map(_value, _shape(view))])
-    return f"({register}, {key}, {_values(view_registers(view))})"
+    return register, key, _values(view_registers(view))
 
 
 def registers_of(driver: Any) -> tuple[int, dict[str, Any]]:
@@ -95,7 +95,7 @@ class Generated:
         self._recount(1)
         self._block([body] if isinstance(body, model.Ring) else body, 1)
         returned = (
-            _operand(entry.view) if isinstance(entry, Operand) else _value(entry) for entry in results
+            _tuple(_operand(entry.view)) if isinstance(entry, Operand) else _value(entry) for entry in results
         )
         source = [
             f"def drive(s, bindings, {', '.join(map(_register, parameters))}):",
@@ -183,8 +183,10 @@ def _transfer(transfer: model.Transfer, site: str) -> Lines:
 
 def _compute(compute: model.Compute, site: str) -> Lines:
     scalars = _values(entry for entry in compute.inputs if not isinstance(entry, Operand))
-    operands = _tuple(_operand(entry.view) for entry in compute.inputs if isinstance(entry, Operand))
-    yield f"work = compute({site}, {scalars}, {operands}, {_values(compute.after)})"
+    operands = [_operand(entry.view) for entry in compute.inputs if isinstance(entry, Operand)]
+    handles, keys, values = (_tuple(operand[part] for operand in operands) for part in range(3))
+    placed = f"{site}.get(keys := {keys}) or {site}.add(keys, {values})"
+    yield f"work = compute({site}, {scalars}, {handles}, {placed}, {_values(compute.after)})"
     for position, result in enumerate(compute.results):
         yield f"{_register(result)} = s.cell(work, {position})"
     if compute.token:

@@ -13,10 +13,10 @@ from herdsim.simulator.diagnostics import HerdsimError
 from herdsim.simulator.engine.context import Context
 from herdsim.simulator.engine.estimate import too_many_cycles
 from herdsim.simulator.engine.facts import ParameterChanged, Report, UnwrittenUse
-from herdsim.simulator.engine.memory import Handle, Place
-from herdsim.simulator.engine.operands import BoundCode
+from herdsim.simulator.engine.memory import Handle
+from herdsim.simulator.engine.operands import BoundCode, Placed
 from herdsim.simulator.engine.tasks import Access, Task
-from herdsim.simulator.engine.trace import Track
+from herdsim.simulator.engine.trace import Track, pack_row
 from herdsim.simulator.engine.trips import describe, in_context
 from herdsim.simulator.limits import MAX_CYCLES
 
@@ -48,13 +48,13 @@ class Work(Access):
         "waited",
     )
 
-    def __init__(self, code: BoundCode | None, number: int) -> None:
+    def __init__(
+        self, code: BoundCode | None, number: int, handles: tuple[Handle, ...], placed: Placed
+    ) -> None:
         Task.__init__(self)
-        self.code, self.number = code, number
-        self.arguments: list[Any] = []
+        self.code, self.number, self.handles = code, number, handles
+        self.places, self.arguments, _ = placed
         self.cells = False
-        self.places: list[Place] = []
-        self.handles: list[Handle] = []
         self.cycles = self.overhead = 0
         self.waited = 0
         self.footprints: Sequence[Any] | None = None
@@ -122,7 +122,7 @@ class Work(Access):
                 if unclean:
                     self._check_marks(code.routine.footprint(values), context.report)
                 may_wait = context.backlog.is_open and not self.cells and self.issuer.core is not None
-                if may_wait and context.backlog.takes(code.routine, values, self.handles):
+                if may_wait and context.backlog.takes(code, values, self.places, self.handles):
                     cycles = code.routine.cycles(values)
                 else:
                     self.results, cycles = code.routine.run(values)
@@ -188,7 +188,9 @@ class CoreProcess:
                 raise Failure(problem) from None
             yield env.timeout(cycles)
             start, end, track, site, cause = self.start, scheduler.now, self.track, work.number, self.cause
-            rows.extend((track, site, work.issued, start, start, end, 0, work.waited, cause, work.overhead))
+            rows.frombytes(
+                pack_row(track, site, work.issued, start, start, end, 0, work.waited, cause, work.overhead)
+            )
             scheduler.cause = len(rows)
             for handle in work.handles:
                 touch(handle.life, start, end)

@@ -18,7 +18,7 @@ from herdsim.simulator.engine.races import RaceJudge
 from herdsim.simulator.engine.sequencer import Steps
 from herdsim.simulator.engine.streams import Move
 from herdsim.simulator.engine.tasks import Scheduler
-from herdsim.simulator.engine.trace import Trace, Track
+from herdsim.simulator.engine.trace import Trace, Track, pack_row
 from herdsim.simulator.program.model import Herd, Launch, Program, Segment, operands, walk
 
 _EXTRA_BATCHES, _BATCH = 16, 256
@@ -181,6 +181,6 @@ class Machine:
                 site = trace.site(task.site)
                 stuck.setdefault(core, (core, site, task.ready, now, now, now, 0, task.stall))
         for row in stuck.values():
-            trace.rows.extend((*row, 0, 0))
+            trace.rows.frombytes(pack_row(*row, 0, 0))
         trace.close(now, self.scheduler.cause)
         return trace

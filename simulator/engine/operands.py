@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,10 +11,13 @@ from herdsim.simulator.diagnostics import HerdsimError, Location, error
 from herdsim.simulator.engine.facts import BadAddress, Halt
 from herdsim.simulator.engine.layout import Layout, dims_of
 from herdsim.simulator.engine.memory import Place, Storage
+from herdsim.simulator.engine.regions import Region
 from herdsim.simulator.kernels.linker import Kernels
 from herdsim.simulator.program import dtypes
 from herdsim.simulator.program.model import Compute, Operand, Transfer, View
 from herdsim.simulator.program.queries import static_dims
+
+_MOST_PLACED = 1024
 
 
 def checked_place(
@@ -93,15 +96,45 @@ class BoundCode:
         return self._unknown_results, self.routine.cycles(arguments)
 
 
-class BoundOperands:
-    """One issuer's places for the operands of a run of code, each with its position among the inputs."""
+class Placed(NamedTuple):
+    """Where the operands of a run of code are. Runs on the same places share these lists, so none is ever changed.
+
+    `arguments` has None for each scalar. Each of `ordered` is an operand's number, its region, whether it is
+    written, and whether all of the region is touched.
+    """
+
+    places: list[Place]
+    arguments: list[Any]
+    ordered: list[tuple[int, Region, bool, bool]]
+
+
+class BoundOperands(dict[tuple[Any, ...], Placed]):
+    """One issuer's places for the operands of a run of code, by the key of each. Its async runs are one `chain`."""
 
     def __init__(self, code: BoundCode, number: int) -> None:
-        self.code, self.number = code, number
+        self.code, self.number, self.chain = code, number, object()
         inputs = enumerate(code.compute.inputs)
-        self.tables = [
+        self._tables = [
             (i, entry, Places(code.compute, entry)) for i, entry in inputs if isinstance(entry, Operand)
         ]
+
+    def add(self, keys: tuple[Any, ...], values: tuple[tuple[int, ...], ...]) -> Placed:
+        placed, is_kept = Placed([], [None] * len(self.code.compute.inputs), []), len(self) < _MOST_PLACED
+        for number, (position, (_, reads, writes, exact), table) in enumerate(self._tables):
+            place = table.get(keys[number]) or table.add(keys[number], values[number])
+            is_kept = is_kept and keys[number] in table
+            placed.places.append(place)
+            placed.arguments[position] = place.view
+            if place.region is not None and (reads or writes):
+                placed.ordered.append((number, place.region, writes, exact))
+        if is_kept:
+            self[keys] = placed
+        return placed
+
+    def clear(self) -> None:
+        super().clear()
+        for _, _, table in self._tables:
+            table.clear()
 
 
 def needs_data(location: Location) -> HerdsimError:

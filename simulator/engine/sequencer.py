@@ -21,7 +21,7 @@ from herdsim.simulator.engine.facts import Halt, SizesDiffer, UseAfterFree
 from herdsim.simulator.engine.hazards import order_access, watch_access
 from herdsim.simulator.engine.locks import Acquiring, Releasing
 from herdsim.simulator.engine.memory import Handle
-from herdsim.simulator.engine.operands import BoundCode, BoundOperands, needs_data
+from herdsim.simulator.engine.operands import BoundCode, BoundOperands, Placed, needs_data
 from herdsim.simulator.engine.streams import Endpoint, Move
 from herdsim.simulator.engine.tasks import ON_ITS_OWN, Access, Gate, Issuer, Task, Tokens
 from herdsim.simulator.engine.trips import Countdown, Trip, counters, in_context
@@ -101,9 +101,8 @@ class Sequencer(Issuer):
             self._tables.append(Endpoints(functools.partial(self._endpoint, site)))
             return self._tables[-1]
         if isinstance(site, model.Compute):
-            operands = BoundOperands(self.codes[site], self.context.trace.site(site))
-            self._tables += [table for _, _, table in operands.tables]
-            return operands
+            self._tables.append(BoundOperands(self.codes[site], self.context.trace.site(site)))
+            return self._tables[-1]
         if isinstance(site, model.Acquire | model.Release):
             return site, [use.lock for use in site.locks if use.core in (None, self.tile)]
         return Pool(self.allocator, site.buffer, self.tile) if isinstance(site, model.Alloc) else site
@@ -256,28 +255,28 @@ class Sequencer(Issuer):
             self.pending += [self.scheduler.gate(ended)] if ended else ()
 
     def compute(
-        self, binding: BoundOperands, scalars: tuple[Any, ...], operands: tuple[Any, ...], tokens: Tokens
+        self,
+        binding: BoundOperands,
+        scalars: tuple[Any, ...],
+        handles: tuple[Handle, ...],
+        placed: Placed,
+        tokens: Tokens,
     ) -> Work:
-        code, tables = binding.code, binding.tables
-        compute, work = code.compute, Work(code, binding.number)
+        code = binding.code
+        compute, work = code.compute, Work(code, binding.number, handles, placed)
         self._issue(work, compute, compute.is_async, tokens)
-        work.arguments = arguments = [None] * len(compute.inputs)
-        for position, scalar in zip(code.scalars, scalars, strict=True) if scalars else ():
-            arguments[position] = scalar
-            if type(scalar) is Cell:
-                work.cells = True
-                work.follow((scalar.task,))
+        if scalars:
+            work.arguments = arguments = [*work.arguments]
+            for position, scalar in zip(code.scalars, scalars, strict=True):
+                arguments[position] = scalar
+                if type(scalar) is Cell:
+                    work.cells = True
+                    work.follow((scalar.task,))
         # Only a core's synchronous steps are ordered among themselves.
-        chain = self if self.core is not None and not compute.is_async else binding
-        for (position, (_, reads, writes, exact), table), (handle, key, values) in zip(
-            tables, operands, strict=True
-        ):
-            place = table.get(key) or table.add(key, values)
-            arguments[position] = place.view
-            work.places.append(place)
-            work.handles.append(handle)
-            if place.region is not None and (reads or writes):
-                self._order(work, place.region, handle, writes, exact, chain)
+        chain = self if self.core is not None and not compute.is_async else binding.chain
+        for number, region, writes, exact in placed.ordered:
+            self._order(work, region, handles[number], writes, exact, chain)
+        for handle in handles:
             if handle.freed_at is not None and handle not in self.lent:
                 self.context.report(UseAfterFree(compute, handle))
         if self.core is not None:
@@ -298,7 +297,7 @@ class Sequencer(Issuer):
 
     def mark(self, site: model.Barrier | model.Herd | model.Release) -> None:
         """A step without code, which takes one lock and puts the wait before it on the timeline."""
-        work = Work(None, self.context.trace.site(site))
+        work = Work(None, self.context.trace.site(site), (), Placed([], [], []))
         self.unpaid_locks += 1
         self._issue(work, site, False, ())
         self._step(work, False)

@@ -121,13 +121,17 @@ class Shifts:
         position += self._further.get(loop, 0) + (self.offsets[loop][n] if loop in self.offsets else 0)
         return self.trip(outer, n), scope, position, loop
 
-    def inputs(self, site: Site, tile: Tile | None, trip: Trip) -> dict[int, Sequence[int]]:
-        """By its position, each input that may move, with its value in every play."""
+    def moves(self, site: Site) -> list[Formula]:
+        """Those of an op's inputs that may differ from play to play."""
         if self._formulas is None or not self._names:
-            return {}
+            return []
         if site not in self._moving:
             self._moving[site] = self._formulas.moving(site, self._names)
-        if not (moving := self._moving[site]):
+        return self._moving[site]
+
+    def inputs(self, site: Site, tile: Tile | None, trip: Trip) -> dict[int, Sequence[int]]:
+        """By its position, each input that may move, with its value in every play."""
+        if self._formulas is None or not (moving := self.moves(site)):
             return {}
         known = self._formulas.known(tile, trip)
         shifted = {loop: number for loop, number in levels(trip) if loop in self.offsets}

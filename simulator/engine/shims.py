@@ -11,7 +11,7 @@ from herdsim.simulator.engine.context import Context
 from herdsim.simulator.engine.links import SharedLink
 from herdsim.simulator.engine.streams import Endpoint, Move
 from herdsim.simulator.engine.tasks import Gate, Task
-from herdsim.simulator.engine.trace import Track
+from herdsim.simulator.engine.trace import Track, pack_row
 from herdsim.simulator.program import dtypes, patterns
 from herdsim.simulator.program.descriptors import dram_runs
 
@@ -29,7 +29,9 @@ class _Push(Task):
         shims, scheduler = self.shims, self.shims.context.scheduler
         start = max(scheduler.now, shims.free_at)
         rows, cause = shims.context.trace.rows, scheduler.cause if start == scheduler.now else shims.freed_by
-        rows.extend((shims.track, self.number, start, start, start, start + self.cycles, 0, 0, cause, 0))
+        rows.frombytes(
+            pack_row(shims.track, self.number, start, start, start, start + self.cycles, 0, 0, cause, 0)
+        )
         shims.free_at, shims.freed_by = start + self.cycles, len(rows)
         scheduler.later(shims.free_at - scheduler.now, scheduler.finish, self, len(rows))
         return False

@@ -18,7 +18,7 @@ from herdsim.simulator.engine.memory import Handle, Place, Storage
 from herdsim.simulator.engine.operands import checked_place
 from herdsim.simulator.engine.payload import Carrier, Piece
 from herdsim.simulator.engine.tasks import Task
-from herdsim.simulator.engine.trace import INPUT, ROOM, Track
+from herdsim.simulator.engine.trace import INPUT, ROOM, Track, pack_row
 from herdsim.simulator.program.encoding import encode_transfer, tile_kind
 from herdsim.simulator.program.model import Route, Stream, Transfer
 
@@ -105,7 +105,9 @@ class Move(Carrier):
         if self.start_cycles:
             cycles, self.start_cycles = self.start_cycles, 0
             times = self.issued, now, now, now + cycles
-            stream.rows.extend((endpoint.track, endpoint.number, *times, 0, 0, stream.scheduler.cause, 0))
+            stream.rows.frombytes(
+                pack_row(endpoint.track, endpoint.number, *times, 0, 0, stream.scheduler.cause, 0)
+            )
             stream.scheduler.later(cycles, Move._started, self, len(stream.rows))
         else:
             endpoint.queue.append(self)
@@ -247,7 +249,9 @@ class StreamProcess:
         endpoint, rows, now = put.endpoint, self.rows, self.last_end
         self._trace.moves = tag = self._trace.moves + 1
         track, site = endpoint.track, endpoint.number
-        rows.extend((track, site, put.issued, put.ready, start, now, size, tag, self.cause, held_by))
+        rows.frombytes(
+            pack_row(track, site, put.issued, put.ready, start, now, size, tag, self.cause, held_by)
+        )
         self.cause = self.scheduler.cause = len(rows)
         if put.began < 0:
             put.began = start
@@ -292,7 +296,9 @@ class StreamProcess:
         endpoint, moved = get.endpoint, self._trace.bytes_moved
         start = max(start, get.ready)
         now, tag, track, site = self.scheduler.now, piece.tag, endpoint.track, endpoint.number
-        self.rows.extend((track, site, get.issued, get.ready, start, now, size, tag, self.cause, 0))
+        self.rows.frombytes(
+            pack_row(track, site, get.issued, get.ready, start, now, size, tag, self.cause, 0)
+        )
         route = put.endpoint.routes[endpoint.level]
         moved[route] = moved.get(route, 0) + size
         receiver.taken += size

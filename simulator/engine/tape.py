@@ -143,23 +143,35 @@ class Tape:
         targets: Sequence[Receiver],
     ) -> None:
         """The gets that this move fills by itself follow it in the log, and take their bytes straight from it."""
-        layout, log = place.layout, self._log
-        source = Spot(place) if start else self._moved(put, place, trip)
-        direct: dict[Receiver, Spot] = {}
-        while self._next < len(log) and log[self._next][0] == "receive" and log[self._next][-1] == tag:
-            _, get, filled, its_trip, _ = log[self._next]
-            if filled.layout.size_bytes != size or filled.contents.data is place.contents.data:
+        log, first = self._log, self._next
+        while self._next < len(log) and (entry := log[self._next])[0] == "receive" and entry[-1] == tag:
+            if entry[2].layout.size_bytes != size or entry[2].contents.data is place.contents.data:
                 break
-            direct[get.endpoint.receiver] = self._filled(get, filled, its_trip)
             self._next += 1
-        waiting = [receiver for receiver in targets if receiver not in direct]
+        gets = log[first : self._next]
+        key = put.site, place, size, start, targets, *[entry[2] for entry in gets]
+        if (step := self._known.get(key)) is None:
+            source = Spot(place) if start else self._moved(put, place, trip)
+            direct = {get.endpoint.receiver: self._filled(get, *where) for _, get, *where, _ in gets}
+            step = self._sender(put, source, size, start, direct, [r for r in targets if r not in direct])
+            moves = put, *(entry[1] for entry in gets)
+            if not any(move.endpoint.level == "L3" or self._shifts.moves(move.site) for move in moves):
+                self._known[key] = step
+        self._steps.append(step)
+
+    def _sender(
+        self,
+        put: Move,
+        source: Spot,
+        size: int,
+        start: int,
+        direct: Mapping[Receiver, Spot],
+        waiting: Sequence[Receiver],
+    ) -> Step:
+        place, layout = source.place, source.place.layout
         is_plain = size == layout.size_bytes and not layout.padding and not waiting
         if is_plain and all(layout.matches(spot.place.layout) for spot in direct.values()):
-            for target in direct.values():
-                self._steps.append(self._copy(target, source))
-                # The rest of a broadcast need not be gathered again.
-                source = target if target.place.layout.is_contiguous else source
-            return
+            return _broadcaster([*direct.values()], source)
         sending, arrived = self.wires.sending[put.endpoint.stream], self.wires.arrived
         window, indices = source.viewer(Form(np.dtype(np.uint8), layout.shape, layout.strides))
         pad_word, fills = put.site.pad_word, [_filler(spot) for spot in direct.values()]
@@ -179,16 +191,7 @@ class Tape:
 
         # A put that began in the play before may have been at any address.
         reads = source.touched if size == layout.size_bytes else place.contents
-        self._steps.append(
-            Step(send, [reads], [*(spot.touched for spot in direct.values()), sending, *waiting])
-        )
-
-    def _copy(self, target: Spot, source: Spot) -> Step:
-        if target.addresses or source.addresses:
-            return _copier(target, source)
-        if (key := (target.place, source.place)) not in self._known:
-            self._known[key] = _copier(target, source)
-        return self._known[key]
+        return Step(send, [reads], [*(spot.touched for spot in direct.values()), sending, *waiting])
 
     def _receive(self, get: Move, place: Place, trip: Trip, _: int) -> None:
         """A get is full, from bytes that were sent earlier."""
@@ -208,14 +211,15 @@ class Tape:
         """Code that can be shared cannot fail, so its trip does not matter, and one step serves wherever it recurs."""
         code, tile = work.code, work.issuer.tile
         assert code is not None
-        moving = self._shifts.inputs(work.site, tile, trip)
-        if moving or work.cells or code.routine.is_native or code.routine.sharing is None:
-            self._steps.append(self._run(work, iter(places), trip, [*arguments], moving, is_clean))
-            return
-        key = code, tile, *places, *[repr(arguments[position]) for position in code.scalars]
-        if key not in self._known:
-            self._known[key] = self._run(work, iter(places), trip, [*arguments], moving, is_clean)
-        self._steps.append(self._known[key])
+        key: Any = id(places)
+        if code.scalars:
+            key = key, *[repr(arguments[position]) for position in code.scalars]
+        if (step := self._known.get(key)) is None:
+            moving = self._shifts.inputs(work.site, tile, trip)
+            step = self._run(work, iter(places), trip, [*arguments], moving, is_clean)
+            if not (moving or work.cells or code.routine.is_native or code.routine.sharing is None):
+                self._known[key] = step
+        self._steps.append(step)
 
     def _run(
         self,
@@ -272,7 +276,21 @@ class Tape:
         self._steps.append(Step(lambda n: tape.play(range(n * times, (n + 1) * times)), None, None))
 
 
-def _copier(target: Spot, source: Spot) -> Step:
+def _broadcaster(targets: Sequence[Spot], source: Spot) -> Step:
+    reads, copies = [source.touched], list[Action]()
+    for target in targets:
+        copies.append(_copier(target, source))
+        # The rest of a broadcast need not be gathered again.
+        source = target if target.place.layout.is_contiguous else source
+
+    def broadcast(n: int) -> None:
+        for copy in copies:
+            copy(n)
+
+    return Step(copies[0] if len(copies) == 1 else broadcast, reads, [target.touched for target in targets])
+
+
+def _copier(target: Spot, source: Spot) -> Action:
     forms = target.place.layout.forms_with(source.place.layout)
     (to, at), (window, indices) = target.viewer(forms[0]), source.viewer(forms[1])
     if target.addresses is None and source.addresses is None:
@@ -292,7 +310,7 @@ def _copier(target: Spot, source: Spot) -> Step:
         def copy(n: int) -> None:
             to[at[n]] = window[indices[n]]
 
-    return Step(copy, [source.touched], [target.touched])
+    return copy
 
 
 def _filler(spot: Spot) -> Callable[[int, Array], None]:

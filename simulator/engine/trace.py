@@ -1,6 +1,7 @@
 """The record of a run, in flat arrays of integers so that a long run stays small."""
 
 import copy
+import struct
 from array import array
 from typing import Any, NamedTuple
 
@@ -16,6 +17,10 @@ STATES = ("idle", "busy", "waiting for input", "waiting for room", "waiting at a
 ROW_FIELDS = ("track", "site", "issued", "ready", "start", "end", "bytes", "tag", "cause", "detail")
 LIFE_FIELDS = ("slot", "start", "end", "freed")
 NEVER = 1 << 62
+
+# An array takes packed bytes three times as fast as it takes the numbers.
+pack_row = struct.Struct(f"{len(ROW_FIELDS)}q").pack
+_pack_life = struct.Struct(f"{len(LIFE_FIELDS)}q").pack
 
 
 class Track(NamedTuple):
@@ -109,7 +114,7 @@ class Trace:
 
     def begin_life(self, slot: int, now: int) -> int:
         """Add a lifetime that nothing has touched yet, and return its place in `lives`."""
-        self.lives.extend((slot, NEVER, now, 0))
+        self.lives.frombytes(_pack_life(slot, NEVER, now, 0))
         return len(self.lives) - len(LIFE_FIELDS)
 
     def touch(self, life: int, start: int, end: int) -> None:

@@ -69,7 +69,7 @@ def apply(operator: str, *operands: Expr) -> Expr:
     a, b = operands[:2]
     if operator == "select" and isinstance(a, int):
         return b if a else operands[2]
-    if all(isinstance(operand, int) for operand in operands):
+    if isinstance(a, int) and isinstance(b, int) and isinstance(operands[-1], int):
         try:
             return int(_function(operator)(*operands))
         except ZeroDivisionError:  # An error only if it is ever executed.
@@ -104,7 +104,7 @@ def substitute(expr: Expr, values: Mapping[str, Expr]) -> Expr:
         return expr
     if isinstance(expr, str):
         return values.get(expr, expr)
-    return apply(expr[0], *(substitute(operand, values) for operand in expr[1:]))
+    return apply(expr[0], *[substitute(operand, values) for operand in expr[1:]])
 
 
 def variables(*exprs: Expr) -> set[str]:

@@ -5,17 +5,15 @@ it has to be cut at the ends of a section as it is lowered. `mapping/locks.py` t
 """
 
 import functools
-import itertools
 import math
 from collections.abc import Callable
 from typing import NamedTuple
 
 from herdsim.compiler.ir.ops import Block, Op, trip_count
 from herdsim.compiler.lowering.control_flow import buffer_origins
-from herdsim.compiler.lowering.emitter import Emitter
+from herdsim.compiler.lowering.emitter import Emitter, is_memref
 from herdsim.compiler.lowering.touches import accesses, follow, fresh_symbols
-from herdsim.compiler.mapping.design import may_hold
-from herdsim.simulator.program.expr import Expr
+from herdsim.compiler.mapping.design import may_hold, where_may_hold
 
 HIERARCHY = ("air.launch", "air.segment", "air.herd")
 _COUNTED_LOOPS = ("scf.for", "affine.for")
@@ -77,32 +75,32 @@ def _accesses(emitter: Emitter, allocation: Op, name_of: Callable[[Op], str]) ->
     """In program order. There are none to lock if a barrier orders them, or code outside the herds takes part."""
     scope, device = allocation.enclosing(*HIERARCHY, "func.func"), emitter.design.device
     assert scope is not None
-    symbols, found = fresh_symbols(), []
+    symbols, found = fresh_symbols(), list[_Access]()
     symbols.integers |= emitter.symbols.integers
-    grids: dict[Op, list[tuple[int, ...]]] = {}
+    shapes: dict[Op, tuple[int, ...]] = {}
+    is_ours = functools.cache(lambda value: is_memref(value) and allocation.result in buffer_origins(value))
     has_barrier = functools.cache(lambda herd: _holds(herd, "gpu.barrier"))
     for op, guards, _ in follow(scope.body.ops, symbols):
         if op.name == "air.herd":
             sizes = [n for size in op.group("sizes") if isinstance(n := symbols.integer(size), int)]
             fits = 0 < min(sizes, default=1) <= math.prod(sizes) <= device.columns * device.core_rows
-            grids[op] = list(itertools.product(*map(range, sizes))) if fits else []
+            shapes[op] = tuple(sizes) if fits else (0,)
             symbols.integers.update(zip(op.body.args, (*_id_names(len(sizes)), *sizes), strict=False))
-        if op.name in HIERARCHY:
+        if op.name in HIERARCHY or not any(map(is_ours, op.operands)):
             continue
         for value, _, writes in accesses(op):
-            if allocation.result not in buffer_origins(value) or not may_hold(guards, {}):
+            if not is_ours(value) or not may_hold(guards, {}):
                 continue
             herd = op.enclosing("air.herd")
             if herd is None or has_barrier(herd):
                 return []
-            for position, ids in enumerate(grids[herd]):
-                if may_hold(guards, dict[str, Expr](zip(_id_names(len(ids)), ids, strict=True))):
-                    found.append(_Access(op, herd, position, (name_of(herd), ids), writes))
+            cores, name = where_may_hold(guards, _id_names(len(shapes[herd])), shapes[herd]), name_of(herd)
+            found += (_Access(op, herd, position, (name, ids), writes) for position, ids in cores)
     return found
 
 
-def _id_names(rank: int) -> list[str]:
-    return [f"id{i}" for i in range(rank)]
+def _id_names(rank: int) -> tuple[str, ...]:
+    return tuple(f"id{i}" for i in range(rank))
 
 
 def _out_of_step(every: list[_Access]) -> bool:

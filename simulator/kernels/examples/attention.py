@@ -87,7 +87,9 @@ def _queries_by_keys(variant: _Variant, call: Call) -> Plan:
     m, k, n = _product_shape(variant, call)
 
     def run(queries: Array, keys: Array, scores: Array) -> None:
-        product = unpack(queries, m, _INPUT_PANEL) @ unpack(keys, n, _INPUT_PANEL).mT
+        # BLAS is quicker on small matrices that it need not transpose, by more than this copy costs.
+        columns = f32(keys).reshape(*keys.shape[:-1], -1, n, _INPUT_PANEL).mT.reshape(*keys.shape[:-1], k, n)
+        product = unpack(queries, m, _INPUT_PANEL) @ columns
         accumulate(scores, pack(product, variant.panel))
 
     return Plan(run, product_work("matmul_bf16", m, k, n), together=True)

@@ -21,9 +21,12 @@ def _transposition(rows: int, columns: int) -> Array:
 
 
 def _turned(flat: Array, columns: int, width: int) -> Array:
-    """A matrix of runs of `width` elements, transposed. `take` moves such runs several times faster than a copy."""
+    """A matrix of runs of `width` elements, transposed. `take` moves such runs several times faster than a copy.
+
+    No index wraps, but that mode checks the least.
+    """
     runs = flat.reshape(*flat.shape[:-1], -1, width)
-    return runs.take(_transposition(runs.shape[-2] // columns, columns), -2)
+    return runs.take(_transposition(runs.shape[-2] // columns, columns), -2, mode="wrap")
 
 
 def unpack(panels: Array, rows: int, width: int, dtype: type = np.float32) -> Array:

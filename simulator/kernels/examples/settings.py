@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import argparse
 import ast
+import functools
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -73,12 +74,17 @@ class _QuietParser(argparse.ArgumentParser):
         raise argparse.ArgumentError(None, message)
 
 
+@functools.lru_cache(maxsize=1)
+def _calls_and_assignments(source: str) -> list[ast.AST]:
+    try:
+        return [node for node in ast.walk(ast.parse(source)) if isinstance(node, ast.Call | ast.Assign)]
+    except (SyntaxError, ValueError, RecursionError):
+        return []
+
+
 def _option_values(options: set[str], script: Path, arguments: Sequence[str]) -> set[str]:
     """What a script's `add_argument` calls make of its arguments, for some of its options."""
-    try:
-        nodes = list(ast.walk(ast.parse(_read(script))))
-    except (SyntaxError, ValueError, RecursionError):
-        return set()
+    nodes = _calls_and_assignments(_read(script))
     parser, wanted = _QuietParser(add_help=False, conflict_handler="resolve"), []
     for node in nodes:
         if isinstance(node, ast.Call) and getattr(node.func, "attr", "") == "add_argument":
