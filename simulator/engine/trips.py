@@ -58,8 +58,9 @@ def advance_of(before: Trip, after: Trip, steps: dict[Countdown, int]) -> bool:
             and old.values == new.values
             and advance_of(before[0], after[0], steps)
         )
+    # One run of a loop stands in another trip of those around it only if a skip has moved it there.
     step = after[2] - before[2]
-    return not step or steps.setdefault(new, step) == step
+    return before[0] == after[0] and (not step or steps.setdefault(new, step) == step)
 
 
 def unwind(trip: Trip) -> list[tuple[Loop | Launch, Any]]:

@@ -5,7 +5,24 @@ import pytest
 import herdsim
 from herdsim.simulator.engine import array, cuts
 from support import random_fifos, random_pipelines
-from support.air_text import add, alloc, dealloc, dma, herd, i32, in_herd, in_segment, l1, loop
+from support.air_text import (
+    add,
+    alloc,
+    dealloc,
+    dma,
+    function,
+    get,
+    herd,
+    i32,
+    in_herd,
+    in_segment,
+    l1,
+    l2,
+    launch,
+    loop,
+    put,
+    segment,
+)
 from support.devices import round_device
 from support.random_programs import RandomProgram
 from support.twins import twin_dispatches
@@ -117,3 +134,12 @@ def test_a_fault_after_a_race_with_a_skipped_loop_is_shown_with_that_race():
     program = herdsim.compile(in_herd(body, a=host, b=host))
     (problem,) = twin_dispatches(program, arguments=lambda *_: [None, None])
     assert "by zero" in str(problem) and "race" in [found.code for found in problem.diagnostics]
+
+
+def test_a_skip_of_a_loop_is_not_taken_for_a_period_of_the_launch_inside_it():
+    """Its points leave no rows to show that a skip lies between two. The channel keeps all in one configuration."""
+    host, stage = i32(8), l2(8)
+    fetch = alloc("p", stage) + get("c", "%p", stage) + dma("%a", host, "%p", stage)
+    body = put("c", "%a", host) + loop("i", 31, launch("", 10)) + launch(segment(fetch, a=host), a=host)
+    program = herdsim.compile(function(body, "air.channel @c []", a=host), device="npu2")
+    assert has_skipped(twin_dispatches(program, timing_only=True))
