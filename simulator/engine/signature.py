@@ -201,7 +201,8 @@ class Snapshot:
     def _fabric(self, controller: Sequencer) -> list[object]:
         fabric, now = controller.fabric, self._scheduler.now
         shims, shares = fabric.shims, dict[Any, object]()
-        found: list[object] = [len(fabric.endpoints), self._row(self._scheduler.cause)]
+        # Each load has a fabric of its own, and a skip does not repeat the record of loads.
+        found: list[object] = [fabric, len(fabric.endpoints), self._row(self._scheduler.cause)]
         for stream in fabric.streams:
             found += stream.last_end == now, stream.room_bytes, self.numbers(stream.puts), stream.headers()
             if stream.last_end == now:

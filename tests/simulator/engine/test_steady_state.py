@@ -143,3 +143,10 @@ def test_a_skip_of_a_loop_is_not_taken_for_a_period_of_the_launch_inside_it():
     body = put("c", "%a", host) + loop("i", 31, launch("", 10)) + launch(segment(fetch, a=host), a=host)
     program = herdsim.compile(function(body, "air.channel @c []", a=host), device="npu2")
     assert has_skipped(twin_dispatches(program, timing_only=True))
+
+
+def test_each_trip_of_a_loop_on_the_host_counts_as_a_load():
+    """An empty launch leaves nothing on the device to tell one load from the next."""
+    program = herdsim.compile(function(loop("i", 31, loop("j", 2, launch("", 10)))), device="npu2")
+    (result,) = twin_dispatches(program, timing_only=True)
+    assert [entry["times"] for entry in result.to_dict()["launches"]] == [62]
