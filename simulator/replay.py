@@ -189,7 +189,8 @@ class Replay:
             tape.play()
             arguments.copy_from(self._held, only=self._written)
             result.arguments, result.results = arguments.finals, read_results(self._program, machine.returned)
-        result.diagnostics = tuple(dict.fromkeys((*result.diagnostics, *machine.binary.warnings())))
+        warnings = machine.binary.warnings()
+        result.diagnostics = (*(found for found in result.diagnostics if found not in warnings), *warnings)
         return result
 
     def leave(self, simulate: Simulate) -> None:

@@ -72,6 +72,13 @@ void write_once(int *row, int *out, int when) {
   if (calls++ == when) row[1] = 7;
 }
 
+void read_past(const int *in, int *out) {
+  static int calls;
+  memset(out, 0, 256);
+  if (calls == 1) out[0] = in[64];
+  if (calls++ == 10) out[1] = in[65];
+}
+
 void sum_into(const int *in, int *out) {
   for (int i = 0; i < 64; i++)
     out[i] += in[i]; // accumulate

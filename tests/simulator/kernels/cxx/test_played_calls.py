@@ -93,3 +93,12 @@ def test_a_race_in_a_later_dispatch_is_not_played_over():
     results = twin_dispatches(compiled(beside_a_put(21, 0, trips=4), SOURCE), 7)
     raced = [any(found.code == "race" for found in result.diagnostics) for result in results]
     assert raced == [number == 5 for number in range(7)]
+
+
+def test_a_warning_in_a_played_dispatch_has_its_place_among_the_earlier_ones():
+    """The first of two calls reads past its operand in the sixth dispatch, and the second has done so at once."""
+    call = f"func.call @read_past(%row, %out) : ({TILE}, {TILE}) -> ()\n"
+    text = design("read_past").replace(call, call * 2)
+    results = twin_dispatches(compiled(text, SOURCE), 7)
+    overruns = [sum(found.code == "out-of-bounds" for found in one.diagnostics) for one in results]
+    assert overruns == [1] * 5 + [2] * 2 and not results[5]._was_simulated
