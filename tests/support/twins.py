@@ -21,7 +21,7 @@ def outcome(result):
     writes = [
         (get.site, get.place.address, describe(get.issuer.tile, get.trip)) for get in result._host_writes
     ]
-    values = [array.tobytes() for array in (*result.arguments, *result.results)]
+    values = [np.asarray(value).tobytes() for value in (*result.arguments, *result.results)]
     timeline = result._timeline
     bands = [band for own in timeline.bands().values() for band in own]
     return result.to_dict() | {
