@@ -153,10 +153,6 @@ class Work(Access):
             place.unclean_marks()
 
 
-class Failure(Exception):
-    """Carries an exception out of a process whole. SimPy would rebuild it, and lose its traceback."""
-
-
 class CoreProcess:
     def __init__(self, context: Context, tile: Tile) -> None:
         self.next: Work | None = None
@@ -185,7 +181,8 @@ class CoreProcess:
                 if self.start + cycles > MAX_CYCLES:
                     raise too_many_cycles(work.site.location)
             except Exception as problem:
-                raise Failure(problem) from None
+                scheduler.fail(problem)
+                return
             yield env.timeout(cycles)
             start, end, track, site, cause = self.start, scheduler.now, self.track, work.number, self.cause
             rows.frombytes(

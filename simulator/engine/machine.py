@@ -9,7 +9,7 @@ from herdsim.simulator.engine.backlog import Backlog
 from herdsim.simulator.engine.binary import Binary
 from herdsim.simulator.engine.context import Context, Options
 from herdsim.simulator.engine.controller import Controller
-from herdsim.simulator.engine.cores import Failure, Work
+from herdsim.simulator.engine.cores import Work
 from herdsim.simulator.engine.cuts import Lessons, Miscut
 from herdsim.simulator.engine.facts import Race, Report
 from herdsim.simulator.engine.locks import Acquiring
@@ -155,10 +155,7 @@ class Machine:
         scheduler, controller, idle_rounds = self.scheduler, self.controller, 0
         while True:
             ended = scheduler.ended
-            try:
-                scheduler.run()
-            except Failure as failure:
-                raise failure.args[0] from failure.args[0].__cause__
+            scheduler.run()
             self.context.backlog.work_off()
             idle_rounds = 0 if scheduler.ended > ended else idle_rounds + 1
             paused = [core for core in controller.array.cores.values() if core.paused]

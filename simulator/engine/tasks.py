@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 import simpy
+from simpy.events import URGENT, EventPriority
 
 from herdsim.simulator.device.model import Tile
 from herdsim.simulator.engine.trace import IDLE
@@ -198,6 +199,19 @@ class Scheduler:
             raise _Paused
 
         self.later(0, leave)
+
+    def fail(self, problem: Exception) -> None:
+        """Have `run` raise this before any other event.
+
+        If a process raised it, SimPy would first take the other events of the cycle, and then raise only a copy.
+        """
+
+        def leave(_: simpy.Event) -> None:
+            raise problem
+
+        event = self.env.event()
+        event.callbacks.append(leave)
+        self.env.schedule(event, EventPriority(URGENT - 1))
 
     def add(self, task: Task) -> None:
         self.open[task] = None

@@ -1,5 +1,6 @@
 """A run with data that plays the periods which it skips equals one that simulates every trip."""
 
+import itertools
 import random
 
 import numpy as np
@@ -119,3 +120,20 @@ def counting(size, wrap, sends_more):
 def test_a_count_that_steers_the_run_is_played_up_to_where_it_wraps(size, wrap, sends_more):
     result, _ = twin_dispatches(herdsim.compile(counting(size, wrap, sends_more), device=round_device()), 2)
     assert result._trace.repeats or (sends_more and size[0] == 1)
+
+
+def test_no_core_goes_on_in_the_cycle_in_which_another_fails(capsys):
+    """The cores get one broadcast, so they start together. A tape stops at the first fault, and so must the engine."""
+    tile, host = l1(8), i32(8)
+    divide = f"""%v = memref.load %p[%c0] : {tile}
+    vector.print %v : i32
+    %q = arith.divsi %v, %v : i32
+    memref.store %q, %p[%c0] : {tile}
+    """
+    program = herdsim.compile(
+        in_herd(alloc("p", tile) + dma("%p", tile, "%a", host) + divide, (3, 1), a=host)
+    )
+    values = itertools.cycle([1, 1, 1, 1, 0])
+    *fine, problem = twin_dispatches(program, 5, lambda *_: [np.full(8, next(values), np.int32)])
+    assert not fine[-1]._was_simulated and "by zero" in str(problem)
+    assert [line[-1] for line in capsys.readouterr().out.splitlines()] == 2 * [*"1" * 12, "0"]
