@@ -11,10 +11,10 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from herdsim.simulator.engine.memory import Contents, Handle, Place
+from herdsim.simulator.engine.operands import BoundCode
 
 if TYPE_CHECKING:
     from herdsim.simulator.compute.routine import Routine
-    from herdsim.simulator.engine.operands import BoundCode
 
 # Past these, runs and groups of runs that have not been seen yet are done one by one.
 _MOST_RUNS, _MOST_GROUPS = 8192, 1024
