@@ -102,6 +102,11 @@ class Routine:
 
         return sharing_of(self._code, self._kernels)
 
+    @property
+    def may_fail(self) -> bool:
+        """Whether a run that has gone well once may fail on other data."""
+        return self.is_native or self.sharing is None
+
     def run_watched(self, args: Args) -> tuple[Args, int, list[Footprint]]:
         """Also the footprints of this very run, for code that `is_native`: it calls compiled C++."""
         outputs, cycles = self._watcher.watch(self._run, args)

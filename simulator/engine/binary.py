@@ -75,7 +75,7 @@ class Binary:
     @property
     def may_fail(self) -> bool:
         """Whether any of its code can on some data."""
-        return any(code.routine.is_native or code.routine.sharing is None for code in self.codes.values())
+        return any(code.routine.may_fail for code in self.codes.values())
 
     def warnings(self) -> list[Diagnostic]:
         """What the code and its kernels have found so far, each once."""

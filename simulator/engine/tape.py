@@ -217,7 +217,7 @@ class Tape:
         if (step := self._known.get(key)) is None:
             moving = self._shifts.inputs(work.site, tile, trip)
             step = self._run(work, iter(places), trip, [*arguments], moving, is_clean)
-            if not (moving or work.cells or code.routine.is_native or code.routine.sharing is None):
+            if not (moving or work.cells or code.routine.may_fail):
                 self._known[key] = step
         self._steps.append(step)
 
