@@ -1,7 +1,8 @@
 """What every part of the engine shares during a run."""
 
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 from herdsim.simulator.device.model import Device
 from herdsim.simulator.engine.backlog import Backlog
@@ -23,13 +24,15 @@ Tap = Callable[..., None]
 """
 
 
-class Options(NamedTuple):
+@dataclass(slots=True, eq=False, repr=False)
+class Options:
     timing_only: bool = False
     checks: bool = True
     skips_repeats: bool = False
 
 
-class Context(NamedTuple):
+@dataclass(slots=True, eq=False, repr=False)
+class Context:
     """While `recorded` has an entry, no code runs. Each work takes the results and cycles of the next one in it.
 
     `watched` has the calls of C++ that were found in no order with another access. Each of their runs is watched.

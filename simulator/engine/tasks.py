@@ -145,6 +145,9 @@ class Timer(NamedTuple):
 
 
 class Environment(simpy.Environment):
+    # SimPy binds these once for each environment, but only those that its own class lists.
+    event, timeout = vars(simpy.Environment)["event"], vars(simpy.Environment)["timeout"]
+
     def delays(self) -> tuple[float, ...]:
         """How long it is to each of the events to come."""
         return tuple(sorted([entry[0] - self._now for entry in self._queue]))
