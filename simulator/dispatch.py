@@ -232,9 +232,8 @@ class LoadedDesign:
     def _simulate(self, arguments: Arguments, taps: Sequence[Tap] = ()) -> Result:
         machine = self._build()
         self._events_before = machine.events
-        machine.context.taps[:] = [machine.player.tap, *taps] if machine.player else taps
         machine.context.backlog.is_open = self._options.skips_repeats and not taps
-        machine.start(arguments)
+        machine.start(arguments, taps)
         if not machine.finish(lambda: self._findings.unloading(machine)):
             so_far = self._result(machine, machine.trace_so_far(), machine.cycles)
             problem = DeadlockError(self._findings.deadlock(machine))

@@ -150,64 +150,87 @@ class Allocator:
         return Contents(size, data, np.zeros(size, np.bool_) if checked else None)
 
 
-class Fanout:
-    """A lifetime of L1 that was allocated outside a herd. Each core gets its own handle when it first needs one."""
-
-    def __init__(self, pool: Pool, shared: Handle | None) -> None:
-        self.handles: dict[Tile, Handle] = {}
-        self._pool, self._shared = pool, shared
-
-    def on(self, core: Tile) -> Handle:
-        if core not in self.handles:
-            pool, shared = self._pool, self._shared
-            if shared is None:
-                self.handles[core] = pool.begin(core)
-            else:
-                # Locks order the cores, so each keeps the order of its own accesses alone.
-                storage = pool.allocator.apart(shared.storage, core)
-                self.handles[core] = Handle(pool.buffer, storage, shared.life)
-        return self.handles[core]
-
-
 class Pool:
-    """The copies of one buffer, as one issuer allocates them."""
+    """The copies of one buffer, as one issuer allocates them for one core, or for none."""
 
     def __init__(self, allocator: Allocator, number: int, core: Tile | None) -> None:
-        self.allocator, self.buffer = allocator, allocator.context.program.buffers[number]
+        self._allocator, self._buffer = allocator, allocator.context.program.buffers[number]
+        self._trace, self._scheduler = allocator.context.trace, allocator.context.scheduler
         self._number, self._core = number, core
-        self._copies: dict[Tile | None, list[tuple[Storage, int]]] = {}
+        self._slots: dict[Storage, int] = {}
+        self._copies: list[Storage] = []
         self._epoch = -1
-
-    def allocate(self) -> Handle | Fanout:
-        buffer = self.buffer
-        if buffer.level == "L1" and self._core is None and (buffer.locked or not buffer.shared):
-            return Fanout(self, self.begin(None) if buffer.locked else None)
-        return self.begin(self._core)
 
     def in_turn(self) -> list[tuple[Storage, bool]]:
         """The copies in the order that decides which is next, and whether each is free."""
-        copies = self._copies.values() if self._epoch == self.allocator.epoch else ()
-        return [(s, not s.holder or bool(s.holder.freed_at)) for own in copies for s, _ in own]
+        copies = self._copies if self._epoch == self._allocator.epoch else ()
+        return [(storage, not storage.holder or bool(storage.holder.freed_at)) for storage in copies]
 
-    def begin(self, core: Tile | None) -> Handle:
+    def _find_copies(self) -> None:
+        """Those in L3 outlive a configuration."""
+        allocator, buffer, core = self._allocator, self._buffer, self._core
+        if buffer.level != "L3" or not self._copies:
+            self._copies = [allocator.storage((buffer, core, copy)) for copy in range(buffer.copies)]
+            slots = (self._trace.slot(Slot(self._number, core, copy)) for copy in range(buffer.copies))
+            self._slots = dict(zip(self._copies, slots, strict=True))
+        self._epoch = allocator.epoch
+
+    def allocate(self) -> Handle:
         """Start a lifetime in the copy that has been free the longest."""
-        allocator, buffer, context = self.allocator, self.buffer, self.allocator.context
-        if self._epoch != allocator.epoch and buffer.level != "L3":
-            self._epoch, self._copies = allocator.epoch, {}
-        copies = self._copies.get(core)
-        if copies is None:
-            copies = self._copies[core] = [
-                (allocator.storage((buffer, core, copy)), context.trace.slot(Slot(self._number, core, copy)))
-                for copy in range(buffer.copies)
-            ]
-        if len(copies) > 1:
-            oldest = 0
-            for number, (storage, _) in enumerate(copies):
-                if storage.holder is None or storage.holder.freed_at:
-                    oldest = number
-                    break
-            copies.append(copies.pop(oldest))
-        storage, slot = copies[-1]
-        life = -1 if buffer.level == "L3" else context.trace.begin_life(slot, context.scheduler.now)
+        if self._epoch != self._allocator.epoch:
+            self._find_copies()
+        buffer, copies = self._buffer, self._copies
+        for storage in copies:
+            if storage.holder is None or storage.holder.freed_at is not None:
+                break
+        else:
+            storage = copies[0]
+        copies.remove(storage)
+        copies.append(storage)
+        life = (
+            -1 if buffer.level == "L3" else self._trace.begin_life(self._slots[storage], self._scheduler.now)
+        )
         handle = storage.holder = Handle(buffer, storage, life)
         return handle
+
+
+class Pools(dict[Tile | None, Pool]):
+    """Those of a buffer in L1 that is allocated outside a herd: one for each core, or one for all if it is locked."""
+
+    def __init__(self, allocator: Allocator, number: int) -> None:
+        self.allocator, self._number = allocator, number
+
+    def __missing__(self, core: Tile | None) -> Pool:
+        return self.setdefault(core, Pool(self.allocator, self._number, core))
+
+    def in_turn(self) -> list[tuple[Storage, bool]]:
+        return [copy for pool in self.values() for copy in pool.in_turn()]
+
+    def allocate(self) -> Fanout:
+        is_locked = self.allocator.context.program.buffers[self._number].locked
+        return Fanout(self, self[None].allocate() if is_locked else None)
+
+
+class Fanout:
+    """A lifetime of L1 that was allocated outside a herd. Each core gets its own handle when it first needs one."""
+
+    def __init__(self, pools: Pools, shared: Handle | None) -> None:
+        self.handles: dict[Tile, Handle] = {}
+        self._pools, self._shared = pools, shared
+
+    def on(self, core: Tile) -> Handle:
+        if core not in self.handles:
+            if (shared := self._shared) is None:
+                self.handles[core] = self._pools[core].allocate()
+            else:
+                # Locks order the cores, so each keeps the order of its own accesses alone.
+                storage = self._pools.allocator.apart(shared.storage, core)
+                self.handles[core] = Handle(shared.buffer, storage, shared.life)
+        return self.handles[core]
+
+
+def pool_of(allocator: Allocator, number: int, core: Tile | None) -> Pool | Pools:
+    """Where the issuer on a core, or on none, allocates a buffer."""
+    buffer = allocator.context.program.buffers[number]
+    fans_out = buffer.level == "L1" and core is None and (buffer.locked or not buffer.shared)
+    return Pools(allocator, number) if fans_out else Pool(allocator, number, core)

@@ -24,7 +24,7 @@ _FEWEST_SHARING = 3
 class _Run:
     """Some code on some arguments. `contents` is None until it is known to be one that can be put off."""
 
-    __slots__ = ("addresses", "arguments", "contents", "is_judged", "kind", "places", "routine")
+    __slots__ = ("addresses", "arguments", "contents", "cycles", "is_judged", "kind", "places", "routine")
 
     def __init__(self, routine: Routine, arguments: tuple[Any, ...], places: list[Place]) -> None:
         self.routine, self.arguments, self.is_judged = routine, arguments, False
@@ -39,6 +39,7 @@ class _Run:
         )
         if sharing is not None and is_apart and sharing.fits(self.arguments):
             self.kind, self.addresses = sharing.likeness(self.arguments)
+            self.cycles = self.routine.cycles(self.arguments)
             self.contents = [handle.storage.contents for handle in handles]
 
     def alone(self, _: int) -> None:
@@ -55,29 +56,29 @@ class Backlog:
         self._groups: dict[tuple[_Run, ...], list[Callable[[int], None]] | None] = {}
         self._shared: dict[tuple[_Run, ...], Callable[[int], None]] = {}
 
-    def takes(
+    def take(
         self, code: BoundCode, arguments: tuple[Any, ...], places: list[Place], handles: Sequence[Handle]
-    ) -> bool:
-        """Put off a run whose buffers nothing is waiting on. The first of its like is not, because it may fail."""
-        routine = code.routine
-        if routine.is_native or routine.data_dependence is not None:
-            return False
+    ) -> int:
+        """Put off a run whose buffers nothing is waiting on, and give its cycles. -1 if it has to be done now.
+
+        The first of its like has to, because it may fail.
+        """
         key: Any = id(places)
         if code.scalars:
             key = key, *[value if type(value := arguments[i]) is int else id(value) for i in code.scalars]
         run = self._runs.get(key)
         if run is None:
-            if len(self._runs) < _MOST_RUNS:
-                self._runs[key] = _Run(routine, arguments, places)
-            return False
+            if len(self._runs) < _MOST_RUNS and code.routine.data_dependence is None:
+                self._runs[key] = _Run(code.routine, arguments, places)
+            return -1
         if not run.is_judged:
             run.judge(handles)
         if run.contents is None:
-            return False
+            return -1
         for contents in run.contents:
             contents.backlog = self
         self._waiting.append(run)
-        return True
+        return run.cycles
 
     def work_off(self) -> None:
         """A group is planned only when it comes a second time."""

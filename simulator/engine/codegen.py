@@ -100,7 +100,7 @@ class Generated:
         source = [
             f"def drive(s, bindings, {', '.join(map(_register, parameters))}):",
             f" {_tuple(f'site_{i}' for i in range(len(self.sites)))} = bindings",
-            " transfer, compute, alloc, free = s.transfer, s.compute, s.alloc, s.free",
+            " transfer, compute, free = s.transfer, s.compute, s.free",
             *self._lines,
             f" return {_tuple(returned)}",
             " yield",
@@ -229,7 +229,7 @@ _LINES: dict[type, Callable[[Any, str], Lines]] = {
     model.Loop: _loop,
     model.Break: lambda *_: ["break"],
     model.If: lambda i, _: [f"if {_value(i.condition)}:", i.body, "else:", i.otherwise],
-    model.Alloc: lambda i, site: [f"{_register(i.register)} = alloc({site})"],
+    model.Alloc: lambda i, site: [f"{_register(i.register)} = {site}.allocate()"],
     model.Free: lambda i, site: [f"free({site}, {_register(i.register)})"],
     model.Transfer: _transfer,
     model.Compute: _compute,

@@ -18,9 +18,12 @@ Tap = Callable[..., None]
     send put size tag       a stream is about to take bytes from a put
     receive get size tag    a get is about to take bytes of that move
     work work               a run of code is about to run
-    done task cycle         a get or a run of code has written its buffers, and ends in this cycle
     fresh array value       an array has been given its first contents
     call function           something else has been done, which this function does again
+
+Only one that observes the run from outside the engine is also told:
+
+    done task cycle         a get or a run of code has written its buffers, and ends in this cycle
 """
 
 
@@ -36,6 +39,7 @@ class Context:
     """While `recorded` has an entry, no code runs. Each work takes the results and cycles of the next one in it.
 
     `watched` has the calls of C++ that were found in no order with another access. Each of their runs is watched.
+    `taps` are the `observers`, and then the player's tap while it keeps a log.
     """
 
     program: Program
@@ -45,6 +49,7 @@ class Context:
     races: RaceJudge
     report: Report
     taps: list[Tap]
+    observers: list[Tap]
     recorded: list[Iterator[Any]]
     backlog: Backlog
     watched: set[Compute]

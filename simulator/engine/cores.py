@@ -15,8 +15,8 @@ from herdsim.simulator.engine.estimate import too_many_cycles
 from herdsim.simulator.engine.facts import ParameterChanged, Report, UnwrittenUse
 from herdsim.simulator.engine.memory import Handle
 from herdsim.simulator.engine.operands import BoundCode, Placed
-from herdsim.simulator.engine.tasks import Access, Task
-from herdsim.simulator.engine.trace import Track, pack_row
+from herdsim.simulator.engine.tasks import Access
+from herdsim.simulator.engine.trace import IDLE, Track, pack_row
 from herdsim.simulator.engine.trips import describe, in_context
 from herdsim.simulator.limits import MAX_CYCLES
 
@@ -51,12 +51,12 @@ class Work(Access):
     def __init__(
         self, code: BoundCode | None, number: int, handles: tuple[Handle, ...], placed: Placed
     ) -> None:
-        Task.__init__(self)
+        # Task.__init__ is written out here, for speed.
+        self.waiting = self.order = self.cycles = self.overhead = self.waited = 0
+        self.after = self.conflicts = self.known_after = None
+        self.successors, self.stall = [], IDLE
         self.code, self.number, self.handles = code, number, handles
-        self.places, self.arguments, _ = placed
-        self.cells = False
-        self.cycles = self.overhead = 0
-        self.waited = 0
+        self.places, self.arguments, self.cells = placed.places, placed.arguments, False
         self.footprints: Sequence[Any] | None = None
         self.results: tuple[Any, ...] = ()
 
@@ -104,33 +104,38 @@ class Work(Access):
                 twin = next(context.recorded[0])
                 self.results = twin.results
                 return twin.cycles
-            unclean = False
+            unclean, backlog = False, context.backlog
             for place in self.places:
-                unclean = unclean or place.clean != place.contents.epoch
+                if place.clean != place.contents.epoch:
+                    unclean = True
                 if place.contents.backlog is not None:
-                    context.backlog.work_off()
+                    backlog.work_off()
             for tap in context.taps:
                 tap("work", self)
-            values = self.values() if self.cells else tuple(self.arguments)
-            if code.routine.is_native:
-                code.kernels.where = functools.partial(describe, self.issuer.tile, self.trip)
-            # What compiled C++ touches is known only once it has run.
-            if code.routine.is_native and (unclean or self.site in context.watched):
-                self.results, cycles, self.footprints = code.routine.run_watched(values)
-                self._check_marks(self.footprints, context.report)
+            values, routine = self.values() if self.cells else tuple(self.arguments), code.routine
+            if routine.is_native:
+                cycles = self._run_native(code, values, context, unclean)
             else:
                 if unclean:
-                    self._check_marks(code.routine.footprint(values), context.report)
-                may_wait = context.backlog.is_open and not self.cells and self.issuer.core is not None
-                if may_wait and context.backlog.takes(code, values, self.places, self.handles):
-                    cycles = code.routine.cycles(values)
-                else:
-                    self.results, cycles = code.routine.run(values)
+                    self._check_marks(routine.footprint(values), context.report)
+                may_wait = backlog.is_open and not self.cells and self.issuer.core is not None
+                if not may_wait or (cycles := backlog.take(code, values, self.places, self.handles)) < 0:
+                    self.results, cycles = routine.run(values)
             self.cycles = cycles
-            for tap in context.taps:
+            for tap in context.observers:
                 tap("done", self, context.scheduler.now + cycles + self.overhead)
         except HerdsimError as problem:
             raise in_context(problem, self.issuer.tile, self.trip) from problem.__cause__
+        return cycles
+
+    def _run_native(self, code: BoundCode, values: tuple[Any, ...], context: Context, unclean: bool) -> int:
+        """What compiled C++ touches is known only once it has run."""
+        code.kernels.where = functools.partial(describe, self.issuer.tile, self.trip)
+        if unclean or self.site in context.watched:
+            self.results, cycles, self.footprints = code.routine.run_watched(values)
+            self._check_marks(self.footprints, context.report)
+        else:
+            self.results, cycles = code.routine.run(values)
         return cycles
 
     def _check_marks(self, footprints: Sequence[Any], report: Report) -> None:
@@ -138,8 +143,8 @@ class Work(Access):
         unclean = [
             (place, handle.buffer, footprint)
             for place, handle, footprint in zip(self.places, self.handles, footprints, strict=False)
-            if place.clean != place.contents.epoch
-            and (place.settled[0] is not footprint or place.settled[1] != place.contents.epoch)
+            if (place.settled[0] is not footprint or place.settled[1] != place.contents.epoch)
+            and not place.is_written()
         ]
         for place, buffer, footprint in unclean:
             if footprint.needed is not None and (missing := ~place.marks().all(-1) & footprint.needed).any():

@@ -13,39 +13,24 @@ def order_access(
     task: Access, region: Region, handle: Handle, writes: bool, exact: bool, chain: object
 ) -> None:
     """Accesses of one `chain` are in order already. The cores of one herd run never wait for each other."""
-    group, issuer, judged = task.group, task.issuer, task.after is not None
-    raced, suspects = False, []
+    group, issuer, raced = task.group, task.issuer, False
     if region.table.is_crowded:
-        region.table.tend(region, issuer, writes, judged)
-    for other in region.overlaps:
-        for table in (other.writers, other.readers) if writes else (other.writers,):
-            for key in table:
-                if key is chain:
-                    continue
+        region.table.tend(region, issuer, writes, task.after is not None)
+    for table in region.met_by_write if writes else region.met_by_read:
+        for key in table:
+            if key is not chain:
                 earlier = table[key][0]
-                # A DMA within one buffer must not wait for its own first half.
-                if earlier is task or earlier is issuer.open_put:
-                    continue
-                if earlier.group is group and group is not None and earlier.issuer is not issuer:
+                if earlier.issuer is not issuer and earlier.group is group and group is not None:
                     raced = True
-                else:
-                    if not earlier.order:
-                        task.waiting += 1
-                        earlier.successors.append(task)
-                    if not judged:
-                        continue
-                    if _in_program_order(earlier, task):
-                        task.after.append(earlier)  # type: ignore[union-attr]
-                        continue
-                if table[key][1] is handle and earlier not in (task.after or ()):
-                    suspects.append(party_of(table[key], other, table is other.writers))
-    if suspects:
-        # The first is the one that is reported, which must not depend on when the regions were linked.
-        suspects.sort(key=lambda party: (not party.writes, party.region.low, party.region.cells))
-        for party in suspects:
-            issuer.context.races.suspect(party, Party(task, region, writes, exact, handle))
-    if judged and group is not None and (handle.buffer.level != "L1" or handle.buffer.shared):
-        _keep_replaced(task, region, writes, chain, raced)
+                # A DMA within one buffer must not wait for its own first half.
+                elif not earlier.order and earlier is not task and earlier is not issuer.open_put:
+                    task.waiting += 1
+                    earlier.successors.append(task)
+    if raced or task.after is not None:
+        _state_order(task, region, handle, writes, exact, chain)
+        is_shared = group is not None and (handle.buffer.level != "L1" or handle.buffer.shared)
+        if is_shared and task.after is not None:
+            _keep_replaced(task, region, writes, chain, raced)
     if not writes:
         region.readers[chain] = task, handle, exact
         return
@@ -54,6 +39,31 @@ def order_access(
         other.readers.clear()
         other.writers.clear()
     region.writers[chain] = task, handle, exact
+
+
+def _state_order(
+    task: Access, region: Region, handle: Handle, writes: bool, exact: bool, chain: object
+) -> None:
+    """Note which earlier accesses the program puts before this one, and have the others judged."""
+    group, issuer, after, suspects = task.group, task.issuer, task.after, []
+    for other in region.overlaps:
+        for table in (other.writers, other.readers) if writes else (other.writers,):
+            for key in table:
+                if key is chain or (earlier := table[key][0]) is task or earlier is issuer.open_put:
+                    continue
+                if earlier.issuer is issuer or earlier.group is not group or group is None:
+                    if after is None:
+                        continue
+                    if _in_program_order(earlier, task):
+                        after.append(earlier)
+                        continue
+                if table[key][1] is handle and earlier not in (after or ()):
+                    suspects.append(party_of(table[key], other, table is other.writers))
+    if suspects:
+        # The first is the one that is reported, which must not depend on when the regions were linked.
+        suspects.sort(key=lambda party: (not party.writes, party.region.low, party.region.cells))
+        for party in suspects:
+            issuer.context.races.suspect(party, Party(task, region, writes, exact, handle))
 
 
 def watch_access(

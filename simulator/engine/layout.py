@@ -43,7 +43,7 @@ class Layout:
     def __init__(self, dims: Dims, padding: tuple[tuple[int, int], ...] = ()) -> None:
         self.shape = tuple(size for size, _ in dims)
         self.strides = tuple(stride for _, stride in dims)
-        self.padding = padding
+        self.padding, self.is_contiguous = padding, self.strides == (1,)
         self.size_bytes = patterns.padded_count(dims, padding) if padding else math.prod(self.shape)
         self.low, self.high = patterns.extent(dims)
         self.cells = patterns.as_set(dims)
@@ -72,10 +72,6 @@ class Layout:
         """One dimension for each of the operand's, and a last one for the bytes of an element."""
         itemsize = dtypes.itemsize(dtype)
         return Layout((*((size, stride * itemsize) for size, stride in dims), (itemsize, 1)))
-
-    @property
-    def is_contiguous(self) -> bool:
-        return self.strides == (1,)
 
     @functools.cached_property
     def form(self) -> Form:

@@ -1,13 +1,13 @@
 """The device as a whole: it runs a dispatch to its end, or to the point where nothing can advance."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from herdsim.simulator.engine.allocator import Allocator, OnChip
 from herdsim.simulator.engine.arguments import Arguments
 from herdsim.simulator.engine.backlog import Backlog
 from herdsim.simulator.engine.binary import Binary
-from herdsim.simulator.engine.context import Context, Options
+from herdsim.simulator.engine.context import Context, Options, Tap
 from herdsim.simulator.engine.controller import Controller
 from herdsim.simulator.engine.cores import Work
 from herdsim.simulator.engine.cuts import Lessons, Miscut
@@ -45,7 +45,7 @@ class Machine:
         self.program, self.binary, self._on_tick = program, binary, tick
         self.scheduler = Scheduler(self._tick, races.judge)
         self.context = Context(
-            program, options, self.scheduler, Trace(), races, report, [], [], Backlog(), lessons.watched
+            program, options, self.scheduler, Trace(), races, report, [], [], [], Backlog(), lessons.watched
         )
         steering = binary.steering.buffers if options.timing_only else frozenset()
         allocator, self.player = Allocator(self.context, on_chip, steering), None
@@ -91,9 +91,11 @@ class Machine:
             self.scheduler.later(0, self.controller.settle)
         self._on_tick()
 
-    def start(self, arguments: Arguments) -> None:
+    def start(self, arguments: Arguments, observers: Sequence[Tap]) -> None:
         """Begin a dispatch."""
-        controller = self.controller
+        controller, context = self.controller, self.context
+        context.taps[: len(context.observers)] = observers
+        context.observers[:] = observers
         controller.allocator.host.clear()
         registers = controller.registers = arguments.registers(controller.allocator)
 

@@ -2,7 +2,8 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -96,7 +97,8 @@ class BoundCode:
         return self._unknown_results, self.routine.cycles(arguments)
 
 
-class Placed(NamedTuple):
+@dataclass(slots=True, eq=False, repr=False)
+class Placed:
     """Where the operands of a run of code are. Runs on the same places share these lists, so none is ever changed.
 
     `arguments` has None for each scalar. Each of `ordered` is an operand's number, its region, whether it is

@@ -107,28 +107,37 @@ def hold(get: Carrier, piece: Piece) -> None:
         get.defined = get.defined if piece.defined is None else piece.defined
 
 
-def deliver(get: Carrier, pieces: Sequence[Piece], report: Report) -> None:
-    """Write the pieces of a full get into its buffer."""
-    place = get.place
-    layout, contents = place.layout.last_pass, place.contents
-    parts: Any = [piece.data for piece in pieces]
-    assert contents.data is not None
+def deliver(get: Carrier, last: Piece, report: Report) -> None:
+    """Write the pieces that a get holds into its buffer, with the one that fills it."""
+    place, contents = get.place, get.place.contents
     if contents.backlog is not None:
         contents.backlog.work_off()
-    if layout.revisits or layout is not place.layout:
-        layout.scatter(contents.data, place.address, np.concatenate(parts)[-layout.size_bytes :])
-    else:
-        if place.view is None:
-            place.view = layout.view(contents.data, place.address)
-        if len(parts) == 1:
-            place.view[...] = parts[0].reshape(layout.shape)
-        elif layout.is_contiguous:
-            # The last part may be a view of the very bytes that the others go to.
-            np.concatenate([*parts[:-1], parts[-1].copy()], out=place.view)
-        else:
-            place.view[...] = np.concatenate(parts).reshape(layout.shape)
-    if place.clean != contents.epoch or len(pieces) > 1 or pieces[0].defined is not None:
+    if get.pieces is None and place.view is not None and place.layout.is_contiguous:
+        place.view[...] = last.data
+        if place.clean != contents.epoch or last.defined is not None:
+            _mark_received(get, [last], report)
+        return
+    pieces, get.pieces = [*(get.pieces or ()), last], None
+    _write(place, [piece.data for piece in pieces])
+    if place.clean != contents.epoch or len(pieces) > 1 or last.defined is not None:
         _mark_received(get, pieces, report)
+
+
+def _write(place: Place, parts: list[Any]) -> None:
+    layout, data = place.layout.last_pass, place.contents.data
+    assert data is not None
+    if layout.revisits or layout is not place.layout:
+        layout.scatter(data, place.address, np.concatenate(parts)[-layout.size_bytes :])
+        return
+    if place.view is None:
+        place.view = layout.view(data, place.address)
+    if len(parts) == 1:
+        place.view[...] = parts[0].reshape(layout.shape)
+    elif layout.is_contiguous:
+        # The last part may be a view of the very bytes that the others go to.
+        np.concatenate([*parts[:-1], parts[-1].copy()], out=place.view)
+    else:
+        place.view[...] = np.concatenate(parts).reshape(layout.shape)
 
 
 def _mark_received(get: Carrier, pieces: Sequence[Piece], report: Report) -> None:

@@ -87,8 +87,7 @@ class Player:
     def tap(self, kind: str, task: Any, size: Any = None, tag: Any = None) -> None:
         """An entry has all of a task that a later skip may change."""
         log = self._log
-        if log is None or kind == "done":
-            return
+        assert log is not None
         if kind == "receive":
             if size and not task.remaining:
                 is_whole = size == task.place.layout.size_bytes
@@ -100,7 +99,8 @@ class Player:
         elif kind == "work":
             is_clean = True
             for place in task.places:
-                is_clean = is_clean and place.is_written()
+                if place.clean != place.contents.epoch and place.unclean_marks() is not None:
+                    is_clean = False
             log.append((kind, task, task.places, task.trip, task.arguments, is_clean))
         else:
             log.append((kind, task) if kind == "call" else (kind, task, size))
@@ -109,7 +109,10 @@ class Player:
 
     def mark(self) -> Mark:
         """The log is kept from the earliest mark that is still held."""
-        log = self._log = self._log or []
+        if self._log is None:
+            self._log = []
+            self._context.taps.append(self.tap)
+        log = self._log
         position = self._dropped + len(log)
         held = (mark.position for mark in self._marks if mark.position >= self._dropped)
         oldest = min(held, default=position)
@@ -123,7 +126,9 @@ class Player:
 
     def forget(self) -> None:
         """Drop the log, which keeps every task in it alive."""
-        self._dropped, self._log = self._dropped + len(self._log or ()) + 1, None
+        if self._log is not None:
+            self._dropped, self._log = self._dropped + len(self._log) + 1, None
+            self._context.taps.remove(self.tap)
 
     def _state(self) -> object:
         self._context.backlog.work_off()
@@ -169,10 +174,10 @@ class Player:
     def play(self, mark: Mark, steps: Steps, times: int) -> bool:
         """Do all that was done since the mark again, `times` over. False if that cannot be, and nothing was done.
 
-        Other taps have to be told of every event, so with them nothing is played.
+        Observers have to be told of every event, so with them nothing is played.
         """
         fabric, context = self._fabric, self._context
-        is_watched = len(context.taps) > 1 or context.recorded
+        is_watched = context.observers or context.recorded
         if fabric is None or is_watched or self._refusals >= _MOST_REFUSALS:
             return False
         try:

@@ -12,6 +12,8 @@ from herdsim.simulator.program.patterns import Dims
 Entry = tuple[Any, Any, bool]
 """An access, the handle of the lifetime that it belongs to, and whether it is known to touch its whole region."""
 
+Table = dict[object, Entry]
+
 _FEW = 8
 _CROWD = 16
 
@@ -21,6 +23,7 @@ class Region:
 
     `overlaps` has the regions that share a byte with it and matter: all of them if it is ever written, and
     otherwise the written ones. `covered` has those that lie wholly inside it. Both hold only while it `is_linked`.
+    `met_by_read` and `met_by_write` are the tables of `overlaps` that such an access has to look at.
     """
 
     __slots__ = (
@@ -31,6 +34,8 @@ class Region:
         "is_solid",
         "is_written",
         "low",
+        "met_by_read",
+        "met_by_write",
         "overlaps",
         "readers",
         "table",
@@ -43,10 +48,22 @@ class Region:
         self.is_written = self.is_linked = False
         length = high - low + 1
         self.is_solid = cells[-1:] in ((), ((length, 1),)) and length == patterns.count(cells)
-        self.readers: dict[object, Entry] = {}
-        self.writers: dict[object, Entry] = {}
+        self.readers: Table = {}
+        self.writers: Table = {}
+        self.unlink()
+
+    def unlink(self) -> None:
         self.overlaps: list[Region] = []
         self.covered: list[Region] = []
+        self.met_by_read: list[Table] = []
+        self.met_by_write: list[Table] = []
+
+    def link(self, other: Region) -> None:
+        self.overlaps.append(other)
+        self.met_by_read.append(other.writers)
+        self.met_by_write += other.writers, other.readers
+        if self.covers(other):
+            self.covered.append(other)
 
     def covers(self, other: Region) -> bool:
         return other is self or (self.is_solid and self.low <= other.low and other.high <= self.high)
@@ -159,13 +176,9 @@ class Regions:
 
     def _link(self, region: Region, others: Iterable[Region]) -> None:
         for other in others:
-            region.overlaps.append(other)
-            if region.covers(other):
-                region.covered.append(other)
+            region.link(other)
             if other is not region:
-                other.overlaps.append(region)
-                if other.covers(region):
-                    other.covered.append(region)
+                other.link(region)
         self.is_crowded = self.is_crowded or len(region.overlaps) > _CROWD
 
     def tend(self, region: Region, issuer: object, writes: bool, is_judged: bool) -> None:
@@ -186,7 +199,8 @@ class Regions:
             tasks = [task for task, _, _ in (*region.readers.values(), *region.writers.values())]
             is_over = not is_judged and all(task.order and task.issuer is tasks[0].issuer for task in tasks)
             if is_over or not tasks:
-                region.is_linked, region.overlaps, region.covered = False, [], []
+                region.is_linked = False
+                region.unlink()
             if is_over and tasks:
                 index, members = self._resting.setdefault(tasks[0].issuer, (RegionIndex(), set()))
                 if region not in members:
@@ -195,8 +209,10 @@ class Regions:
         self._linked = [region for region in self._linked if region.is_linked]
         self._all, self._written, self._effort = RegionIndex(), RegionIndex(), 0
         for region in self._linked:
-            region.overlaps = [other for other in region.overlaps if other.is_linked]
-            region.covered = [other for other in region.covered if other.is_linked]
+            kept = [other for other in region.overlaps if other.is_linked]
+            region.unlink()
+            for other in kept:
+                region.link(other)
             self._all.add(region)
             if region.is_written:
                 self._written.add(region)

@@ -13,7 +13,7 @@ from typing import Any
 
 from herdsim.simulator.device.model import Tile
 from herdsim.simulator.diagnostics import HerdsimError, error
-from herdsim.simulator.engine.allocator import Allocator, Fanout, Pool
+from herdsim.simulator.engine.allocator import Allocator, Fanout, Pool, Pools, pool_of
 from herdsim.simulator.engine.cores import Cell, CoreProcess, Work
 from herdsim.simulator.engine.estimate import FEW_TRIPS, check_size, too_many_events
 from herdsim.simulator.engine.fabric import Endpoints, Fabric
@@ -105,7 +105,7 @@ class Sequencer(Issuer):
             return self._tables[-1]
         if isinstance(site, model.Acquire | model.Release):
             return site, [use.lock for use in site.locks if use.core in (None, self.tile)]
-        return Pool(self.allocator, site.buffer, self.tile) if isinstance(site, model.Alloc) else site
+        return pool_of(self.allocator, site.buffer, self.tile) if isinstance(site, model.Alloc) else site
 
     def _endpoint(self, transfer: model.Transfer, key: tuple[int, ...]) -> Endpoint:
         return self.fabric.endpoint(transfer, self.tile, key)
@@ -126,7 +126,7 @@ class Sequencer(Issuer):
                 max(self._unchecked_until - self._issued, 0),
             )
             found += counts, ages, numbers([self._latest, *(task for _, task in self._marks)])
-        pools = (entry for own in self._bindings.values() for entry in own if type(entry) is Pool)
+        pools = (entry for own in self._bindings.values() for entry in own if type(entry) in (Pool, Pools))
         return [*found, *(pool.in_turn() for pool in pools)]
 
     def recount(self, names: tuple[str, ...], values: tuple[int, ...]) -> list[int]:
@@ -215,8 +215,12 @@ class Sequencer(Issuer):
         move = Move(endpoint, handle, place)
         self._issue(move, transfer, transfer.is_async, tokens)
         previous = self.tails.get(chain)
-        if previous is not None:
-            move.follow((previous,))
+        # Task.follow is written out here, for speed.
+        if previous is not None and not previous.order:
+            move.waiting += 1
+            previous.successors.append(move)
+        if move.after is not None and previous is not None:
+            move.after.append(previous)
         self.tails[chain] = move
         if not transfer.ahead:
             self._take_turn(move)
@@ -331,14 +335,14 @@ class Sequencer(Issuer):
             if after_trip is not None:
                 after_trip()
 
-    def alloc(self, pool: Pool) -> Handle | Fanout:
-        return pool.allocate()
-
     def free(self, site: model.Free, handle: Handle | Fanout) -> None:
-        for one in handle.handles.values() if isinstance(handle, Fanout) else (handle,):
-            one.freed_at = site.location
-            self.lent.discard(one)
-            self.context.trace.end_life(one.life)
+        if type(handle) is Handle:
+            handle.freed_at = site.location
+            self.lent.discard(handle)
+            self.context.trace.end_life(handle.life)
+        elif type(handle) is Fanout:
+            for own in handle.handles.values():
+                self.free(site, own)
 
     def join(self, tokens: Tokens, blocking: bool) -> Task | None:
         if blocking:

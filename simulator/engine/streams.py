@@ -17,7 +17,6 @@ from herdsim.simulator.engine.links import SharedLink
 from herdsim.simulator.engine.memory import Handle, Place, Storage
 from herdsim.simulator.engine.operands import checked_place
 from herdsim.simulator.engine.payload import Carrier, Piece
-from herdsim.simulator.engine.tasks import Task
 from herdsim.simulator.engine.trace import INPUT, ROOM, Track, pack_row
 from herdsim.simulator.program.encoding import encode_transfer, tile_kind
 from herdsim.simulator.program.model import Route, Stream, Transfer
@@ -89,13 +88,14 @@ class Move(Carrier):
     """Only a put of an addressed packet has one, from when it is first in its stream."""
 
     def __init__(self, endpoint: Endpoint, handle: Handle, place: Place) -> None:
-        Task.__init__(self)
+        # Task.__init__ is written out here, for speed.
+        self.waiting = self.order = self.start_cycles = 0
+        self.after = self.conflicts = self.known_after = self.data = self.defined = self.pieces = None
+        self.successors = []
         self.stall = ROOM if endpoint.put else INPUT
         self.endpoint, self.handle, self.place = endpoint, handle, place
         self.remaining = endpoint.layout.size_bytes
-        self.start_cycles = 0
         self.began = -1
-        self.data = self.defined = self.pieces = None
         self.senders: list[tuple[int, Move]] | None = None
 
     def begin(self, stall: int) -> bool:
@@ -109,9 +109,13 @@ class Move(Carrier):
                 pack_row(endpoint.track, endpoint.number, *times, 0, 0, stream.scheduler.cause, 0)
             )
             stream.scheduler.later(cycles, Move._started, self, len(stream.rows))
-        else:
-            endpoint.queue.append(self)
-            if stream.wake is not None and (stream.puts or endpoint.receiver.held or not self.remaining):
+            return False
+        endpoint.queue.append(self)
+        if stream.wake is not None:
+            # A get that takes all of the put cannot free a broadcast which still lacks another.
+            puts, size = stream.puts, self.remaining
+            may_send = puts and (endpoint.put or size < puts[0].remaining or all(stream.gets))
+            if may_send or endpoint.receiver.held or not size:
                 stream.poke()
         return False
 
@@ -141,12 +145,14 @@ class StreamProcess:
     def __init__(self, context: Context, stream: Stream, on_host_end: Callable[[Move], None]) -> None:
         self.scheduler, self.name = context.scheduler, stream.name
         self._trace, self._report, self._on_host_end = context.trace, context.report, on_host_end
-        self.rows, self._taps = context.trace.rows, context.taps
+        self.rows, self._taps, self._observers = context.trace.rows, context.taps, context.observers
         self.cause = 0
         self.puts: deque[Move] = deque()
         self.receivers = [Receiver(name) for name in stream.receivers]
         self.targets = self.receivers
         """Those that the first put goes to."""
+        self.gets = [receiver.gets for receiver in self.receivers]
+        """The queues of the receivers that every put goes to."""
         self.room_bytes = stream.room_bytes
         self.sent = 0
         self.last_end = -1
@@ -260,8 +266,7 @@ class StreamProcess:
             tap("send", put, size, tag)
         piece, full, kept = payload.take(put, size, tag), [], None
         for receiver in self.targets:
-            get = receiver.gets[0] if receiver.gets and not receiver.held else None
-            if get is not None and size <= get.remaining:
+            if receiver.gets and not receiver.held and size <= (get := receiver.gets[0]).remaining:
                 if self._receive(receiver, piece, start):
                     full.append(get)
             elif size:
@@ -292,15 +297,16 @@ class StreamProcess:
 
     def _receive(self, receiver: Receiver, piece: Piece, start: int) -> bool:
         """Give a piece to the first get. True if that fills it."""
-        get, put, size = receiver.gets[0], piece.put, piece.size
-        endpoint, moved = get.endpoint, self._trace.bytes_moved
-        start = max(start, get.ready)
-        now, tag, track, site = self.scheduler.now, piece.tag, endpoint.track, endpoint.number
+        get, size, now = receiver.gets[0], piece.size, self.scheduler.now
+        endpoint, ready = get.endpoint, get.ready
+        if start < ready:
+            start = ready
         self.rows.frombytes(
-            pack_row(track, site, get.issued, get.ready, start, now, size, tag, self.cause, 0)
+            pack_row(
+                endpoint.track, endpoint.number, get.issued, ready, start, now, size, piece.tag, self.cause, 0
+            )
         )
-        route = put.endpoint.routes[endpoint.level]
-        moved[route] = moved.get(route, 0) + size
+        self._trace.bytes_moved[piece.put.endpoint.routes[endpoint.level]] += size
         receiver.taken += size
         get.remaining -= size
         for tap in self._taps:
@@ -309,7 +315,7 @@ class StreamProcess:
             get.began = start
         if get.after is not None:
             # Part of a put shows only that the put has started.
-            get.after += [put] if piece.whole else put.after or ()
+            get.after += [piece.put] if piece.whole else piece.put.after or ()
         has_data = piece.data is not None and get.place.contents.data is not None
         if get.remaining:
             if has_data:
@@ -317,12 +323,11 @@ class StreamProcess:
             return False
         receiver.gets.popleft()
         if has_data:
-            pieces, get.pieces = [*get.pieces, piece] if get.pieces else [piece], None
             if endpoint.level == "L3":
-                get.senders = [(part.size, part.put) for part in pieces]
-            payload.deliver(get, pieces, self._report)
-            for tap in self._taps:
-                tap("done", get, self.scheduler.now)
+                get.senders = [(part.size, part.put) for part in (*(get.pieces or ()), piece)]
+            payload.deliver(get, piece, self._report)
+            for tap in self._observers:
+                tap("done", get, now)
         return True
 
     def _end(self, move: Move) -> None:

@@ -3,6 +3,7 @@
 import copy
 import struct
 from array import array
+from collections import defaultdict
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -95,7 +96,7 @@ class Trace:
         self.repeats: list[Repeat] = []
         self.configurations: list[Configuration] = []
         self.configuration_ends: list[ConfigurationEnd] = []
-        self.bytes_moved: dict[str, int] = {}
+        self.bytes_moved: dict[str, int] = defaultdict(int)
         self.dram_cycles: dict[str, float] = {}
         self.moves = 0
         self.origin = 0
