@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import mmap
+
 import numpy as np
 
 from herdsim.simulator.device.model import Tile
@@ -15,6 +17,17 @@ from herdsim.simulator.program.model import Buffer, Configuration
 
 Key = tuple[Buffer, Tile | None, int]
 """A buffer, the core that has its own instance of it, and the copy."""
+
+# No core has this much memory, so a larger buffer in L1 is a whole herd's, of which each core uses a slice.
+_SPARSE_BYTES = 1 << 17
+
+
+def _zeros(buffer: Buffer, rows: int, dtype: type) -> Array:
+    """A row of bytes for each instance of a buffer. Of a herd's, only the pages that are touched take memory."""
+    if buffer.level != "L1" or buffer.size_bytes < _SPARSE_BYTES:
+        return np.zeros((rows, buffer.size_bytes), dtype)
+    pages = mmap.mmap(-1, rows * buffer.size_bytes, access=mmap.ACCESS_COPY)
+    return np.frombuffer(pages, dtype).reshape(rows, -1)
 
 
 class OnChip:
@@ -45,7 +58,7 @@ class OnChip:
         if buffer.level != "L1" or core not in tiles:
             return np.zeros(buffer.size_bytes, np.uint8)
         if (buffer, copy) not in self._slabs:
-            self._slabs[buffer, copy] = np.zeros((len(tiles), buffer.size_bytes), np.uint8)
+            self._slabs[buffer, copy] = _zeros(buffer, len(tiles), np.uint8)
         return self._slabs[buffer, copy][tiles.index(core)]
 
     def state(self, steering: frozenset[Buffer]) -> dict[tuple[Key, str], object]:
@@ -147,7 +160,7 @@ class Allocator:
         for tap in self.context.taps if shared is None or buffer.initial else ():
             tap("fresh", data, data.copy() if buffer.initial else 0)
         checked = options.checks and not options.timing_only and buffer.level != "L3" and not buffer.initial
-        return Contents(size, data, np.zeros(size, np.bool_) if checked else None)
+        return Contents(size, data, _zeros(buffer, 1, np.bool_)[0] if checked else None)
 
 
 class Pool:

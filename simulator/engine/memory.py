@@ -22,7 +22,7 @@ class Contents:
     before `data` is touched.
     """
 
-    __slots__ = ("_whole", "backlog", "data", "epoch", "origin", "size_bytes", "written")
+    __slots__ = ("_high", "_low", "_whole", "backlog", "data", "epoch", "origin", "size_bytes", "written")
 
     def __init__(self, size_bytes: int, data: Array | None, written: Array | None = None) -> None:
         self.size_bytes = size_bytes
@@ -32,6 +32,16 @@ class Contents:
         self.origin: Any = None
         self.backlog: Any = None
         self._whole = -1
+        self._low, self._high = size_bytes, 0
+
+    def marks(self, layout: Layout, address: int) -> Array:
+        """Those of some bytes, to read or to set."""
+        assert self.written is not None
+        self._low, self._high = (
+            min(self._low, address + layout.low),
+            max(self._high, address + layout.high + 1),
+        )
+        return layout.view(self.written, address)
 
     def is_written(self) -> bool:
         """Whether every byte is, as far as that is checked."""
@@ -43,7 +53,11 @@ class Contents:
         """Equal at two moments only if the marks are. Until one has been lost, their number is enough."""
         if self.written is None or self.is_written():
             return None
-        return self.written.tobytes() if self.epoch else int(np.count_nonzero(self.written))
+        return (
+            self.written.tobytes()
+            if self.epoch
+            else int(np.count_nonzero(self.written[self._low : self._high]))
+        )
 
 
 class Storage:
@@ -120,8 +134,7 @@ class Place:
 
     def marks(self) -> Array:
         """For each of its bytes, whether it has been written."""
-        assert self.contents.written is not None
-        return self.layout.view(self.contents.written, self.address)
+        return self.contents.marks(self.layout, self.address)
 
     def unclean_marks(self) -> Array | None:
         """The marks, or None if all are set. Then it need not be looked at again in this epoch."""
