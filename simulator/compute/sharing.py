@@ -37,7 +37,7 @@ _WHOLE_ARRAYS = frozenset({"call", "fill", "copy", "matmul"})
 _MOST_CALLS = 256
 _MOST_APART = 4
 # Past this, the intermediate values of a shared call no longer fit the processor's cache.
-_MOST_SHARED_BYTES = 1 << 19
+_MOST_SHARED_BYTES = 768 << 10
 
 
 def sharing_of(code: Code, kernels: Mapping[int, BoundKernel]) -> Sharing | None:

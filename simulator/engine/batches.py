@@ -92,7 +92,8 @@ def _dependences(steps: Sequence[Step], kinds: Sequence[object]) -> tuple[list[i
         in_order = [_WORKER] * (job is not None and kind in (None, _WORKER))
         sides = reads or (), (*(writes or ()), *in_order)
         touched[identity] = [[part for thing in things for part in parts[thing]] for things in sides]
-    waiting, successors = list[int](), [list[int]() for _ in range(len(steps) + 1)]
+    waiting: list[int] = []
+    successors: list[list[int]] = [[] for _ in range(len(steps) + 1)]
     writer: dict[object, int] = defaultdict(lambda: -1)
     readers: dict[object, list[int]] = defaultdict(list)
     for number, step in enumerate(steps):

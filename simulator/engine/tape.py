@@ -277,7 +277,7 @@ class Tape:
 
 
 def _broadcaster(targets: Sequence[Spot], source: Spot) -> Step:
-    reads, copies = [source.touched], list[Action]()
+    reads, copies = [source.touched], []
     for target in targets:
         copies.append(_copier(target, source))
         # The rest of a broadcast need not be gathered again.

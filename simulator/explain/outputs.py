@@ -1,15 +1,18 @@
 """What the device wrote to L3: the ranges that it left out, and which transfer wrote an element last."""
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
 
 from herdsim.simulator.diagnostics import Diagnostic, Related
+from herdsim.simulator.engine.memory import Place
 from herdsim.simulator.engine.streams import Move
 from herdsim.simulator.engine.tasks import Access
 from herdsim.simulator.engine.trips import describe
 from herdsim.simulator.explain.wording import elements_of, op_name
 from herdsim.simulator.program import dtypes, patterns
+from herdsim.simulator.program.dtypes import Array
 from herdsim.simulator.program.model import Buffer, Compute, Program, operands, walk
 
 
@@ -29,17 +32,36 @@ def unwritten_outputs(program: Program, writes: list[Move]) -> Iterator[Diagnost
             if operand.reads or isinstance(entry, Compute):
                 by_buffer.pop(program.buffers[operand.view.buffers[0]], None)
     for buffer, moves in by_buffer.items():
-        written = np.zeros(moves[0].place.contents.size_bytes, np.bool_)
-        for move in moves:
-            move.place.layout.last_pass.view(written, move.place.address)[...] = True
         # The host may pass more bytes than the type has, and those are not the program's to write.
-        itemsize = dtypes.itemsize(buffer.dtype)
-        written = written[: min(buffer.size_bytes or written.size, written.size // itemsize * itemsize)]
-        if not written.all():
-            missing = np.flatnonzero(~written.reshape(-1, itemsize).all(axis=1))
+        itemsize, given = dtypes.itemsize(buffer.dtype), moves[0].place.contents.size_bytes
+        size = min(buffer.size_bytes or given, given // itemsize * itemsize)
+        written, grain = _written_grains([move.place for move in moves], given)
+        if not written[: -(-size // grain)].all():
+            missing = np.flatnonzero(~written.repeat(grain)[:size].reshape(-1, itemsize).all(axis=1))
             message = f"nothing wrote {elements_of(buffer.shape, missing)} of the output {buffer.name}"
             hint = "if they are meant to be written, check the offsets, the sizes and the loop bounds"
             yield Diagnostic("note", "unwritten-output", message, moves[0].site.location, (), hint)
+
+
+def _written_grains(places: list[Place], size_bytes: int) -> tuple[Array, int]:
+    """Which grains some places cover, and the bytes in a grain. Each run of bytes is made of whole ones."""
+    walks = {}
+    for layout in {place.layout for place in places if place.layout.size_bytes}:
+        is_run = bool(layout.cells) and layout.cells[-1][1] == 1
+        walks[layout] = (layout.cells[:-1], layout.cells[-1][0]) if is_run else (layout.cells, 1)
+    starts = [
+        (place.address + place.layout.low, *walks[place.layout]) for place in places if place.layout in walks
+    ]
+    steps = (step for rows, run in walks.values() for step in (run, *(stride for _, stride in rows)))
+    grain = math.gcd(size_bytes, *steps, *(start for start, _, _ in starts)) or 1
+    written = np.zeros(size_bytes // grain, np.bool_)
+    for start, rows, run in starts:
+        shape, strides = (
+            [*(size for size, _ in rows), run // grain],
+            [*(stride // grain for _, stride in rows), 1],
+        )
+        np.ndarray(shape, np.bool_, written, start // grain, strides)[...] = True
+    return written, grain
 
 
 def last_writer(writes: list[Move], buffer: Buffer, byte: int) -> Related | None:

@@ -52,7 +52,8 @@ def as_set(dims: Dims) -> Dims:
 
 def split_at(dims: Dims, inner: int) -> tuple[Dims, Dims] | None:
     """Outer and inner dimensions of the same walk, the inner ones making `inner` steps, if there are such."""
-    outer, tail = list(dims), list[tuple[int, int]]()
+    outer = list(dims)
+    tail: list[tuple[int, int]] = []
     while inner > 1 and outer:
         size, stride = outer.pop()
         taken = min(size, inner)

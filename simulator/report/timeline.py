@@ -417,21 +417,19 @@ def _later_turns(table: Array, times: int) -> tuple[Array, Array]:
 
 def _taking_turns(bands: list[Band]) -> list[Band]:
     """Buffers that share an address are never live together: one ends, at the latest, when the next begins."""
-    clipped = []
+    starts: dict[int, list[Array]] = {}
     for band in bands:
-        group = band.buffer.address_group
-        starts = [
-            other.start
-            for other in bands
-            if other is not band and group is not None and other.buffer.address_group == group
-        ]
-        following = np.sort(np.concatenate([*starts, [NEVER]]))
-        clipped.append(
-            band._replace(
-                end=np.minimum(band.end, following[np.searchsorted(following, band.start, side="right")])
-            )
-        )
-    return clipped
+        if band.buffer.address_group is not None:
+            starts.setdefault(band.buffer.address_group, []).append(band.start)
+    merged = {group: np.sort(np.concatenate([*own, [NEVER]])) for group, own in starts.items()}
+
+    def clipped(band: Band) -> Band:
+        if band.buffer.address_group is None:
+            return band
+        following = merged[band.buffer.address_group]
+        return band._replace(end=np.minimum(band.end, following[following.searchsorted(band.start, "right")]))
+
+    return [clipped(band) for band in bands]
 
 
 def live_bytes(bands: list[Band]) -> tuple[Array, Array]:

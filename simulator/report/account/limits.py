@@ -33,22 +33,22 @@ class TensorUse(NamedTuple):
 
 def tensor_uses(timeline: Timeline, sizes: Mapping[Buffer, int]) -> tuple[TensorUse, ...]:
     """In the order of the arguments. `sizes` has those that a type leaves open."""
-    uses: dict[tuple[int, ...], TensorUse] = {}
+    moved: dict[tuple[int, ...], Counter[Transfer]] = {}
     buffers = timeline.program.buffers
     for (_, _, number), size in timeline.tally.moved.items():
         if isinstance(site := timeline.sites[number], Transfer) and timeline.names.is_on_host(site):
             # Which of several buffers a transfer takes is not recorded, so they count as one.
-            numbers = tuple(sorted(set(site.view.buffers)))
-            whole = sum(buffers[n].size_bytes or sizes.get(buffers[n], 0) for n in numbers)
-            use = uses.get(numbers) or TensorUse(
-                buffers[numbers[0]], timeline.names.of_site(site), whole, 0, 0, ()
-            )
-            uses[numbers] = use._replace(
-                read_bytes=use.read_bytes + size * site.put,
-                written_bytes=use.written_bytes + size * (not site.put),
-                sites=use.sites if site in use.sites else (*use.sites, site),
-            )
-    return tuple(uses[numbers] for numbers in sorted(uses))
+            moved.setdefault(tuple(sorted(set(site.view.buffers))), Counter())[site] += size
+
+    def use(numbers: tuple[int, ...], sites: Counter[Transfer]) -> TensorUse:
+        whole = sum(buffers[n].size_bytes or sizes.get(buffers[n], 0) for n in numbers)
+        name, read = (
+            timeline.names.of_site(next(iter(sites))),
+            sum(n for site, n in sites.items() if site.put),
+        )
+        return TensorUse(buffers[numbers[0]], name, whole, read, sites.total() - read, tuple(sites))
+
+    return tuple(use(numbers, moved[numbers]) for numbers in sorted(moved))
 
 
 def least_cycles(
