@@ -1,7 +1,13 @@
 """Uninitialised reads, unwritten outputs, lifetimes, and addresses that leave their buffer."""
 
+import random
+
+import numpy as np
 import pytest
 
+import herdsim
+from herdsim.simulator.explain.wording import elements_of
+from support import air_text as air
 from support.faults import changed, findings, herd, in_segment, line_of, only
 
 L3, L2, L1 = "memref<64xi32>", "memref<64xi32, 1>", "memref<64xi32, 2>"
@@ -66,6 +72,21 @@ def test_an_output_that_is_written_in_part_gets_a_note():
     (note,) = notes("unwritten-output", staged(48, kept=48))
     assert note.message == "nothing wrote 16 elements, [48:64] of the output out"
     assert notes("unwritten-output", staged(64)) == []
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_the_note_names_just_the_elements_that_no_transfer_wrote(seed):
+    rng, flat, stage = random.Random(seed), air.i32(96), air.l2(96)
+    grain, body = rng.choice([1, 2, 3, 8]), air.alloc("s", stage) + air.dma("%s", stage, "%a", flat)
+    for _ in range(rng.randint(1, 4)):
+        rows, start = rng.randint(1, 3), grain * rng.randint(0, 3)
+        run, pitch = grain * rng.randint(1, 3), grain * rng.randint(0, 3)
+        window = f"%b[0, {start}] [{rows}, {run}] [{pitch}, 1]"
+        body += air.dma(window, flat, f"%s[0] [{rows * run}] [1]", stage)
+    result = herdsim.run(herdsim.compile(air.in_segment(body, a=flat, b=flat)), np.ones(96, np.int32))
+    missing = np.flatnonzero(result.arguments[1] == 0)
+    expected = [f"nothing wrote {elements_of((96,), missing)} of the output b"] if missing.size else []
+    assert [found.message for found in result.diagnostics if found.code == "unwritten-output"] == expected
 
 
 def test_lifetimes_get_notes():
