@@ -216,7 +216,7 @@ class LoadedDesign:
             options, steering, findings = self._options, binary.steering, self._findings
             in_l3 = not steering.is_whole or any(buffer.level == "L3" for buffer in steering.buffers)
             if not steering.is_visible or (in_l3 and not self.timing_only):
-                options = Options(options.timing_only, options.checks)
+                options = Options(options.timing_only, options.checks, skips_repeats=False)
             self._machine = Machine(
                 self.program,
                 binary,

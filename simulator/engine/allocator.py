@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import mmap
 
 import numpy as np
@@ -18,16 +19,23 @@ from herdsim.simulator.program.model import Buffer, Configuration
 Key = tuple[Buffer, Tile | None, int]
 """A buffer, the core that has its own instance of it, and the copy."""
 
-# No core has this much memory, so a larger buffer in L1 is a whole herd's, of which each core uses a slice.
+# A buffer in L1 that is this large is usually a whole herd's, of which each core uses a slice.
 _SPARSE_BYTES = 1 << 17
 
 
 def _zeros(buffer: Buffer, rows: int, dtype: type) -> Array:
-    """A row of bytes for each instance of a buffer. Of a herd's, only the pages that are touched take memory."""
-    if buffer.level != "L1" or buffer.size_bytes < _SPARSE_BYTES:
-        return np.zeros((rows, buffer.size_bytes), dtype)
-    pages = mmap.mmap(-1, rows * buffer.size_bytes, access=mmap.ACCESS_COPY)
-    return np.frombuffer(pages, dtype).reshape(rows, -1)
+    """A row of bytes for each instance of a buffer.
+
+    NumPy would give a herd's buffer huge pages or clear it whole, so that is mapped in small ones as they are touched.
+    """
+    if buffer.level == "L1" and buffer.size_bytes >= _SPARSE_BYTES:
+        # If there is no room, NumPy says so with the MemoryError that is expected.
+        with contextlib.suppress(OSError, OverflowError):
+            pages = mmap.mmap(-1, rows * buffer.size_bytes, access=mmap.ACCESS_COPY)
+            if hasattr(mmap, "MADV_NOHUGEPAGE"):
+                pages.madvise(mmap.MADV_NOHUGEPAGE)
+            return np.frombuffer(pages, dtype).reshape(rows, -1)
+    return np.zeros((rows, buffer.size_bytes), dtype)
 
 
 class OnChip:
@@ -177,10 +185,12 @@ class Pool:
     def in_turn(self) -> list[tuple[Storage, bool]]:
         """The copies in the order that decides which is next, and whether each is free."""
         copies = self._copies if self._epoch == self._allocator.epoch else ()
-        return [(storage, not storage.holder or bool(storage.holder.freed_at)) for storage in copies]
+        return [
+            (storage, storage.holder is None or storage.holder.freed_at is not None) for storage in copies
+        ]
 
     def _find_copies(self) -> None:
-        """Those in L3 outlive a configuration."""
+        """Get the storage of each copy in this configuration. That in L3 is kept from the first."""
         allocator, buffer, core = self._allocator, self._buffer, self._core
         if buffer.level != "L3" or not self._copies:
             self._copies = [allocator.storage((buffer, core, copy)) for copy in range(buffer.copies)]

@@ -1,7 +1,7 @@
 """What every part of the engine shares during a run."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from herdsim.simulator.device.model import Device
@@ -48,11 +48,11 @@ class Context:
     trace: Trace
     races: RaceJudge
     report: Report
-    taps: list[Tap]
-    observers: list[Tap]
-    recorded: list[Iterator[Any]]
-    backlog: Backlog
     watched: set[Compute]
+    taps: list[Tap] = field(default_factory=list)
+    observers: list[Tap] = field(default_factory=list)
+    recorded: list[Iterator[Any]] = field(default_factory=list)
+    backlog: Backlog = field(default_factory=Backlog)
 
     @property
     def device(self) -> Device:

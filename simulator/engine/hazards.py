@@ -27,7 +27,7 @@ def order_access(
                     task.waiting += 1
                     earlier.successors.append(task)
     if raced or task.after is not None:
-        _state_order(task, region, handle, writes, exact, chain)
+        _note_for_races(task, region, handle, writes, exact, chain)
         is_shared = group is not None and (handle.buffer.level != "L1" or handle.buffer.shared)
         if is_shared and task.after is not None:
             _keep_replaced(task, region, writes, chain, raced)
@@ -41,7 +41,7 @@ def order_access(
     region.writers[chain] = task, handle, exact
 
 
-def _state_order(
+def _note_for_races(
     task: Access, region: Region, handle: Handle, writes: bool, exact: bool, chain: object
 ) -> None:
     """Note which earlier accesses the program puts before this one, and have the others judged."""
@@ -51,6 +51,7 @@ def _state_order(
             for key in table:
                 if key is chain or (earlier := table[key][0]) is task or earlier is issuer.open_put:
                     continue
+                # These are the ones that `order_access` has made it wait for.
                 if earlier.issuer is issuer or earlier.group is not group or group is None:
                     if after is None:
                         continue

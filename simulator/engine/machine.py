@@ -5,7 +5,6 @@ from typing import Any
 
 from herdsim.simulator.engine.allocator import Allocator, OnChip
 from herdsim.simulator.engine.arguments import Arguments
-from herdsim.simulator.engine.backlog import Backlog
 from herdsim.simulator.engine.binary import Binary
 from herdsim.simulator.engine.context import Context, Options, Tap
 from herdsim.simulator.engine.controller import Controller
@@ -44,9 +43,7 @@ class Machine:
         races = RaceJudge(self._race_found, self._is_harmless, enabled=options.checks)
         self.program, self.binary, self._on_tick = program, binary, tick
         self.scheduler = Scheduler(self._tick, races.judge)
-        self.context = Context(
-            program, options, self.scheduler, Trace(), races, report, [], [], [], Backlog(), lessons.watched
-        )
+        self.context = Context(program, options, self.scheduler, Trace(), races, report, lessons.watched)
         steering = binary.steering.buffers if options.timing_only else frozenset()
         allocator, self.player = Allocator(self.context, on_chip, steering), None
         if options.skips_repeats and not options.timing_only:
@@ -94,6 +91,7 @@ class Machine:
     def start(self, arguments: Arguments, observers: Sequence[Tap]) -> None:
         """Begin a dispatch."""
         controller, context = self.controller, self.context
+        # Streams hold these very lists, and the player's tap stays last.
         context.taps[: len(context.observers)] = observers
         context.observers[:] = observers
         controller.allocator.host.clear()

@@ -35,12 +35,12 @@ class Contents:
         self._low, self._high = size_bytes, 0
 
     def marks(self, layout: Layout, address: int) -> Array:
-        """Those of some bytes, to read or to set."""
+        """Those of some bytes, to read or to set. Only the range that has been handed out is ever counted."""
         assert self.written is not None
-        self._low, self._high = (
-            min(self._low, address + layout.low),
-            max(self._high, address + layout.high + 1),
-        )
+        # An empty walk may have any address.
+        if layout.size_bytes:
+            self._low = min(self._low, address + layout.low)
+            self._high = max(self._high, address + layout.high + 1)
         return layout.view(self.written, address)
 
     def is_written(self) -> bool:
@@ -53,11 +53,9 @@ class Contents:
         """Equal at two moments only if the marks are. Until one has been lost, their number is enough."""
         if self.written is None or self.is_written():
             return None
-        return (
-            self.written.tobytes()
-            if self.epoch
-            else int(np.count_nonzero(self.written[self._low : self._high]))
-        )
+        if self.epoch:
+            return self.written.tobytes()
+        return int(np.count_nonzero(self.written[self._low : self._high]))
 
 
 class Storage:

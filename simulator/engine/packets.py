@@ -24,7 +24,7 @@ class PacketStream(StreamProcess):
         super().__init__(context, stream, on_host_end)
         self._headers, self._fans_out = headers, bool(stream.destinations)
         self._receiver_at = dict(zip(stream.destinations, self.receivers, strict=False))
-        self.targets, self.gets = [*self.receivers], []
+        self.targets, self.get_queues = [*self.receivers], []
 
     def _destination(self, put: Move) -> int | None:
         chosen = put.endpoint.destination

@@ -50,15 +50,16 @@ class Region:
         self.is_solid = cells[-1:] in ((), ((length, 1),)) and length == patterns.count(cells)
         self.readers: Table = {}
         self.writers: Table = {}
-        self.unlink()
+        self.clear_links()
 
-    def unlink(self) -> None:
+    def clear_links(self) -> None:
         self.overlaps: list[Region] = []
         self.covered: list[Region] = []
         self.met_by_read: list[Table] = []
         self.met_by_write: list[Table] = []
 
     def link(self, other: Region) -> None:
+        """Have accesses to this region look at the other. The way back is a link of its own."""
         self.overlaps.append(other)
         self.met_by_read.append(other.writers)
         self.met_by_write += other.writers, other.readers
@@ -200,7 +201,7 @@ class Regions:
             is_over = not is_judged and all(task.order and task.issuer is tasks[0].issuer for task in tasks)
             if is_over or not tasks:
                 region.is_linked = False
-                region.unlink()
+                region.clear_links()
             if is_over and tasks:
                 index, members = self._resting.setdefault(tasks[0].issuer, (RegionIndex(), set()))
                 if region not in members:
@@ -210,7 +211,7 @@ class Regions:
         self._all, self._written, self._effort = RegionIndex(), RegionIndex(), 0
         for region in self._linked:
             kept = [other for other in region.overlaps if other.is_linked]
-            region.unlink()
+            region.clear_links()
             for other in kept:
                 region.link(other)
             self._all.add(region)

@@ -113,8 +113,9 @@ class Move(Carrier):
         endpoint.queue.append(self)
         if stream.wake is not None:
             # A get that takes all of the put cannot free a broadcast which still lacks another.
+            # It may still drain its own FIFO.
             puts, size = stream.puts, self.remaining
-            may_send = puts and (endpoint.put or size < puts[0].remaining or all(stream.gets))
+            may_send = puts and (endpoint.put or size < puts[0].remaining or all(stream.get_queues))
             if may_send or endpoint.receiver.held or not size:
                 stream.poke()
         return False
@@ -151,8 +152,8 @@ class StreamProcess:
         self.receivers = [Receiver(name) for name in stream.receivers]
         self.targets = self.receivers
         """Those that the first put goes to."""
-        self.gets = [receiver.gets for receiver in self.receivers]
-        """The queues of the receivers that every put goes to."""
+        self.get_queues = [receiver.gets for receiver in self.receivers]
+        """Those of the receivers that every put goes to, which are none if a put chooses its own."""
         self.room_bytes = stream.room_bytes
         self.sent = 0
         self.last_end = -1

@@ -27,6 +27,7 @@ class Task:
     __slots__ = ("after", "conflicts", "known_after", "order", "stall", "successors", "waiting")
 
     def __init__(self, waiting: int = 0) -> None:
+        # Move and Work set these themselves, for speed.
         self.waiting = waiting
         self.order = 0
         self.successors: list[Task] = []
@@ -42,7 +43,7 @@ class Task:
             earlier.successors.append(self)
 
     def follow(self, tasks: Iterable[Task | None]) -> None:
-        """Wait as the program says."""
+        """Wait as the program says. `Sequencer.transfer` has this written out."""
         for earlier in tasks:
             if earlier is not None:
                 if not earlier.order:

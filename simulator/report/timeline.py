@@ -416,7 +416,10 @@ def _later_turns(table: Array, times: int) -> tuple[Array, Array]:
 
 
 def _taking_turns(bands: list[Band]) -> list[Band]:
-    """Buffers that share an address are never live together: one ends, at the latest, when the next begins."""
+    """Buffers that share an address are never live together: one ends, at the latest, when the next begins.
+
+    A band's own starts are among the next, which does no harm, since its lifetimes already end by then.
+    """
     starts: dict[int, list[Array]] = {}
     for band in bands:
         if band.buffer.address_group is not None:

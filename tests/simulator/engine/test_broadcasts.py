@@ -40,7 +40,7 @@ def test_a_broadcast_goes_on_in_the_cycle_that_it_can(monkeypatch):
 
     def always_looking(stream, *arguments):
         build(stream, *arguments)
-        stream.gets = []
+        stream.get_queues = []
 
     for seed in range(25):
         program = herdsim.compile(uneven_broadcast(random.Random(seed), 2 + seed % 3))
