@@ -6,8 +6,8 @@ import gc
 import os
 
 _OBJECTS_BETWEEN_COLLECTIONS = 50_000
-# glibc's numbers for M_MMAP_THRESHOLD and M_TRIM_THRESHOLD, and the bytes for each.
-_MALLOC_OPTIONS = {-3: 32 << 20, -1: 256 << 20}
+# glibc's numbers for M_MMAP_THRESHOLD and M_TRIM_THRESHOLD, and the bytes for each. Older releases refuse the second.
+_MALLOC_OPTIONS = (-3, 32 << 20), (-3, 96 << 20), (-1, 256 << 20)
 
 
 def tune() -> None:
@@ -17,5 +17,5 @@ def tune() -> None:
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     # Temporary arrays would go back to the system, and each of their pages would fault anew. Only glibc has this call.
     with contextlib.suppress(AttributeError, OSError, TypeError):
-        for option, size_bytes in _MALLOC_OPTIONS.items():
+        for option, size_bytes in _MALLOC_OPTIONS:
             ctypes.CDLL(None).mallopt(option, size_bytes)
