@@ -148,12 +148,27 @@ void wide_access(Word address, Word size, bool is_write, const void *caller) {
   if (!is_repeat) scalar_access(address, size, is_write, caller);
 }
 
+// The last read and the last write that a header announced while a call's work is counted.
+struct Announced {
+  Word address, size;
+} announced[2];
+
 // Only a buffer's alignment is the core's: statics and the stack are laid out by another compiler there.
 inline void vector_access(const void *pointer, Word size, Word alignment, bool is_write, const void *caller) {
   Word address = reinterpret_cast<Word>(pointer);
   if (!size || !check(address, size, is_write, caller)) return;
   if (address & (alignment - 1)) bad_access(kMisaligned, address, size, is_write, alignment, caller);
-  if (request.action == kProbe) (is_write ? outcome->vector_stores : outcome->vector_loads) += size;
+  if (request.action != kProbe) return;
+  (is_write ? outcome->vector_stores : outcome->vector_loads) += size;
+  announced[is_write] = {address, size};
+}
+
+// Whether a header's copy becomes a call depends on how wide the host's vectors are, so it must not count again.
+inline void library_access(const void *pointer, Word size, bool is_write, const void *caller) {
+  Word address = reinterpret_cast<Word>(pointer), offset = address - announced[is_write].address;
+  if (!size || !check(address, size, is_write, caller) || request.action != kProbe) return;
+  if (offset > announced[is_write].size || size > announced[is_write].size - offset)
+    (is_write ? outcome->vector_stores : outcome->vector_loads) += size;
 }
 
 // The compiler's record of a static, with the room that it has left after it.
@@ -178,13 +193,13 @@ void herdsim_refuse(const char *feature, const void *caller) { stop(kRefused, ca
 
 // The linker sends a kernel's calls of these functions here.
 void *__wrap_memmove(void *to, const void *from, size_t size) {
-  vector_access(from, size, 1, false, CALLER);
-  vector_access(to, size, 1, true, CALLER);
+  library_access(from, size, false, CALLER);
+  library_access(to, size, true, CALLER);
   return memmove(to, from, size);
 }
 void *__wrap_memcpy(void *, const void *, size_t) __attribute__((alias("__wrap_memmove")));
 void *__wrap_memset(void *to, int value, size_t size) {
-  vector_access(to, size, 1, true, CALLER);
+  library_access(to, size, true, CALLER);
   return memset(to, value, size);
 }
 void __wrap___assert_fail(const char *condition) { stop(kAssertion, CALLER, condition); }

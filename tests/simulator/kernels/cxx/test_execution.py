@@ -10,6 +10,7 @@ import pytest
 import herdsim
 from herdsim.simulator.device.load import with_fields
 from herdsim.simulator.dispatch import LoadedDesign
+from herdsim.simulator.kernels.cxx import compilers
 from support.cxx import CALL_LINE, compiled, design, line_of
 
 SOURCE = Path(__file__).with_name("kernels.cc").resolve()
@@ -205,7 +206,11 @@ def test_cycles_that_the_device_gives_are_not_stated_as_those_of_the_code():
     assert herdsim.run(program, timing_only=True).expected_error.text.startswith(text)
 
 
-def test_the_cycles_need_no_data_and_say_if_they_are_only_a_count(compiler):
+@pytest.mark.parametrize("level", [0, -1], ids=["widest", "narrowest"])
+def test_the_cycles_need_no_data_and_say_if_they_are_only_a_count(compiler, level, monkeypatch):
+    """They are the same on a host with narrow vectors, where g++ copies one by calling memcpy."""
+    machine = compilers.machines()[level]
+    monkeypatch.setattr(compilers, "machines", lambda: (machine,))
     full, timed = run("copy_vectors", 0, 0), run("copy_vectors", 0, 0, timing_only=True)
     assert full.cycles == timed.cycles
     assert "kernels.@copy_vectors" in full.expected_error.uncalibrated
