@@ -1,5 +1,6 @@
 """Loads a Program and runs it: the engine does the work, `explain` words what it finds, and a Result holds both."""
 
+import dataclasses
 import gc
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -216,7 +217,7 @@ class LoadedDesign:
             options, steering, findings = self._options, binary.steering, self._findings
             in_l3 = not steering.is_whole or any(buffer.level == "L3" for buffer in steering.buffers)
             if not steering.is_visible or (in_l3 and not self.timing_only):
-                options = Options(options.timing_only, options.checks, skips_repeats=False)
+                options = dataclasses.replace(options, skips_repeats=False)
             self._machine = Machine(
                 self.program,
                 binary,

@@ -99,8 +99,7 @@ class Player:
         elif kind == "work":
             is_clean = True
             for place in task.places:
-                if place.clean != place.contents.epoch and place.unclean_marks() is not None:
-                    is_clean = False
+                is_clean = is_clean and place.is_written()
             log.append((kind, task, task.places, task.trip, task.arguments, is_clean))
         else:
             log.append((kind, task) if kind == "call" else (kind, task, size))

@@ -336,11 +336,11 @@ class Sequencer(Issuer):
                 after_trip()
 
     def free(self, site: model.Free, handle: Handle | Fanout) -> None:
-        if type(handle) is Handle:
+        if isinstance(handle, Handle):
             handle.freed_at = site.location
             self.lent.discard(handle)
             self.context.trace.end_life(handle.life)
-        elif type(handle) is Fanout:
+        else:
             for own in handle.handles.values():
                 self.free(site, own)
 

@@ -110,9 +110,8 @@ def expected_error(device: Device, basis: Basis, *, is_program: bool = True) -> 
         words = doubt.words + _caveat(name, doubt)
         parts.append(Contribution(name, words, share, cycles / basis.cycles, doubt.runs))
         changed.update(doubt.changed)
-        if (
-            name == "dram"
-        ):  # Its traffic crosses streams, which leave the critical path if they are made faster.
+        # DRAM's traffic crosses streams, which leave the critical path if they are made faster.
+        if name == "dram":
             changed.update(changed_tables(device, record, PARTS["streams"]))
     return _combined(parts, changed)
 

@@ -6,7 +6,8 @@ import gc
 import os
 
 _OBJECTS_BETWEEN_COLLECTIONS = 50_000
-# glibc's numbers for M_MMAP_THRESHOLD and M_TRIM_THRESHOLD, and the bytes for each. Older releases refuse the second.
+# glibc's numbers for M_MMAP_THRESHOLD and M_TRIM_THRESHOLD, and the bytes for each.
+# Older releases refuse a mapping threshold over 32 MiB, and so keep the first.
 _MALLOC_OPTIONS = (-3, 32 << 20), (-3, 96 << 20), (-1, 256 << 20)
 
 
